@@ -1,0 +1,1 @@
+//! Workloads, the simulator and reports.

@@ -1,0 +1,1 @@
+//! Runs, calls and measures Corelane functions.

@@ -1,0 +1,1 @@
+//! The Function and FunctionPolicy resources.

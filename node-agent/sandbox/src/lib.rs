@@ -1,0 +1,1 @@
+//! Pinned, freezable function sandboxes on containerd.

@@ -1,0 +1,1 @@
+//! Decides which call runs where, as a pure state machine.

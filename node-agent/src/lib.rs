@@ -1,0 +1,1 @@
+//! Serves function calls on one node.

@@ -1,0 +1,1 @@
+//! Reconciles Corelane's resources and streams them to agents.

@@ -1,0 +1,13 @@
+use std::{env, error::Error, path::PathBuf};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    tonic_prost_build::configure()
+        .bytes(".corelane.v1")
+        .file_descriptor_set_path(out.join("descriptors.bin"))
+        .compile_protos(
+            &["corelane/v1/invoker.proto", "corelane/v1/admin.proto"],
+            &["."],
+        )?;
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! Corelane's gRPC messages and services.
+
+pub mod header;
+
+tonic::include_proto!("corelane.v1");
+
+/// The descriptors that gRPC reflection serves.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
