@@ -1,0 +1,160 @@
+//! The paper's metrics: response time and stretch, overall and for each function.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{Micros, Run, seconds};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Summary {
+    pub overall: Metrics,
+    /// The functions that had calls, by name.
+    pub functions: BTreeMap<String, Metrics>,
+    /// How many calls failed, by reason.
+    pub failures: BTreeMap<String, usize>,
+    /// From a sequence's first arrival to its last finish, as a mean over the sequences.
+    pub makespan_seconds: f64,
+}
+
+/// The distributions cover the calls that succeeded, and are absent if none did: a quick refusal
+/// must not pass for a quick answer.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Metrics {
+    pub calls: usize,
+    pub failed: usize,
+    pub cold_starts: usize,
+    pub response_seconds: Option<Distribution>,
+    pub stretch: Option<Distribution>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Distribution {
+    pub mean: f64,
+    pub p5: f64,
+    pub p25: f64,
+    pub p50: f64,
+    pub p75: f64,
+    pub p95: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+impl Summary {
+    /// Takes time linear in the number of calls.
+    pub fn of(run: &Run) -> Self {
+        let mut tallies = vec![Tally::default(); run.functions.len()];
+        let mut failures = vec![0; run.reasons.len()];
+        for outcome in run.outcomes() {
+            let tally = &mut tallies[outcome.function as usize];
+            tally.cold_starts += usize::from(outcome.cold);
+            if let Some(reason) = outcome.failure {
+                tally.failed += 1;
+                failures[reason as usize] += 1;
+            } else {
+                let idle = run.functions[outcome.function as usize].idle.max(1);
+                tally.responses.push(seconds(outcome.response()));
+                tally.stretches.push(outcome.response() as f64 / idle as f64);
+            }
+        }
+
+        let mut overall = Tally::default();
+        let mut functions = BTreeMap::new();
+        for (function, tally) in run.functions.iter().zip(tallies) {
+            overall.add(&tally);
+            let metrics = tally.into_metrics();
+            if metrics.calls > 0 {
+                functions.insert(function.name.clone(), metrics);
+            }
+        }
+        let failures = run.reasons.iter().map(str::to_owned).zip(failures);
+        Self {
+            overall: overall.into_metrics(),
+            functions,
+            failures: failures.filter(|&(_, count)| count > 0).collect(),
+            makespan_seconds: makespan(run),
+        }
+    }
+}
+
+fn makespan(run: &Run) -> f64 {
+    let spans = run.sequences.iter().filter_map(|outcomes| {
+        let end = outcomes.iter().map(|outcome| outcome.finish).max()?;
+        Some(seconds(end.saturating_sub(outcomes.first()?.arrival)))
+    });
+    spans.sum::<f64>() / run.sequences.len().max(1) as f64
+}
+
+#[derive(Clone, Default)]
+struct Tally {
+    failed: usize,
+    cold_starts: usize,
+    responses: Vec<f64>,
+    stretches: Vec<f64>,
+}
+
+impl Tally {
+    fn add(&mut self, other: &Self) {
+        self.failed += other.failed;
+        self.cold_starts += other.cold_starts;
+        self.responses.extend(&other.responses);
+        self.stretches.extend(&other.stretches);
+    }
+
+    fn into_metrics(self) -> Metrics {
+        Metrics {
+            calls: self.responses.len() + self.failed,
+            failed: self.failed,
+            cold_starts: self.cold_starts,
+            response_seconds: Distribution::of(self.responses),
+            stretch: Distribution::of(self.stretches),
+        }
+    }
+}
+
+impl Distribution {
+    pub fn of(mut values: Vec<f64>) -> Option<Self> {
+        if values.is_empty() {
+            return None;
+        }
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        let [p5, p25, p50, p75, p95, p99, max] =
+            quantiles(&mut values, [0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1.0]);
+        Some(Self {
+            mean,
+            p5,
+            p25,
+            p50,
+            p75,
+            p95,
+            p99,
+            max,
+        })
+    }
+}
+
+/// The median, or 0 of nothing.
+pub fn median(times: Vec<Micros>) -> Micros {
+    if times.is_empty() {
+        return 0;
+    }
+    let mut values: Vec<f64> = times.into_iter().map(|time| time as f64).collect();
+    let [median] = quantiles(&mut values, [0.5]);
+    median.round() as Micros
+}
+
+/// Interpolates between ranks, as NumPy and spreadsheets do. `fractions` ascend, so that each
+/// selection need look only above the last one.
+fn quantiles<const N: usize>(values: &mut [f64], fractions: [f64; N]) -> [f64; N] {
+    let last = values.len() - 1;
+    let mut settled = 0;
+    fractions.map(|fraction| {
+        let rank = fraction * last as f64;
+        let index = rank as usize;
+        let (_, &mut low, above) =
+            values[settled..].select_nth_unstable_by(index - settled, f64::total_cmp);
+        settled = index;
+        let high = above.iter().copied().reduce(f64::min).unwrap_or(low);
+        low + (high - low) * rank.fract()
+    })
+}

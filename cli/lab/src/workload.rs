@@ -1,0 +1,63 @@
+//! The calls to send or simulate.
+
+use crate::{Micros, Names};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    pub functions: Vec<Function>,
+    pub routes: Names,
+    /// Independent repetitions, each in arrival order. A trace has one.
+    pub sequences: Vec<Vec<Call>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Function {
+    pub name: String,
+    /// The memory limit in bytes, if known.
+    pub memory: Option<u64>,
+    /// The body to send with each call, if it matters.
+    pub payload: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Call {
+    pub arrival: Micros,
+    /// The time it takes with a core to itself.
+    pub duration: Micros,
+    /// The part of `duration` spent on the CPU: all of it unless the trace says otherwise.
+    pub cpu: Micros,
+    /// The payload's size.
+    pub bytes: u64,
+    /// An index into [`Workload::functions`].
+    pub function: u32,
+    /// An index into [`Workload::routes`].
+    pub route: Option<u32>,
+}
+
+impl Workload {
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.sequences.iter().flatten()
+    }
+
+    /// Each function's call of median duration (the lower of two), if it has any.
+    pub fn typical_calls(&self) -> Vec<Option<Call>> {
+        let mut by_function = vec![Vec::new(); self.functions.len()];
+        for call in self.calls() {
+            by_function[call.function as usize].push((call.duration, call));
+        }
+        let median = |mut calls: Vec<(Micros, &Call)>| {
+            let middle = calls.len().checked_sub(1)? / 2;
+            Some(*calls.select_nth_unstable_by_key(middle, |call| call.0).1.1)
+        };
+        by_function.into_iter().map(median).collect()
+    }
+
+    /// Each function's median duration, or 0 if it has no calls.
+    pub fn median_durations(&self) -> Vec<Micros> {
+        let mut by_function = vec![Vec::new(); self.functions.len()];
+        for call in self.calls() {
+            by_function[call.function as usize].push(call.duration);
+        }
+        by_function.into_iter().map(crate::stats::median).collect()
+    }
+}
