@@ -1,0 +1,92 @@
+"""A QEMU guest on the private network. Kubelets run here, and never on the host."""
+
+import io
+import os
+import re
+import subprocess
+import tarfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import tools
+from harness.daemons import Daemon, accepts
+from harness.guest_disk import GuestDisk, guest_disk
+from harness.kubectl import CommandFailed
+from harness.network import BRIDGE, GATEWAY, ip
+
+CPUS = 3
+SSH_PORT = 22
+
+
+class Guest:
+    def __init__(self, number: int, disk: GuestDisk) -> None:
+        self.number = number
+        self.name = f"node-{number}"
+        self.address = f"{GATEWAY.rpartition('.')[0]}.{10 + number}"
+        self._disk = disk
+
+    def run(self, script: str, stdin: bytes = b"") -> str:
+        """Runs a shell script as root, and returns its stdout."""
+        ssh = [tools.program("ssh"), "-F", "none", "-i", str(self._disk.ssh_key)]
+        for option in "StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=error":
+            ssh += ["-o", option]
+        ssh += [f"root@{self.address}", f"set -e; PATH=/usr/local/bin:$PATH; {script}"]
+        done = subprocess.run(ssh, input=stdin, capture_output=True)
+        if done.returncode:
+            raise CommandFailed(f"{script}: {(done.stdout + done.stderr).decode(errors='replace')}")
+        return done.stdout.decode(errors="replace")
+
+    def put(self, files: Mapping[str, str | Path]) -> None:
+        """Writes each text, or copies each of the host's files or folders, to its path."""
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            for path, source in files.items():
+                if isinstance(source, Path):
+                    tar.add(source, path)
+                else:
+                    entry = tarfile.TarInfo(path.lstrip("/"))
+                    entry.size = len(source.encode())
+                    tar.addfile(entry, io.BytesIO(source.encode()))
+        self.run("tar --extract --directory=/ --warning=no-timestamp", archive.getvalue())
+
+    def qemu(self) -> list[object]:
+        kernel_options = [
+            # The kernel has NVMe and ext4 built in, so it needs no initramfs.
+            "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1",
+            # What would only slow an emulated CPU, or mistake a busy host for a fault.
+            "mitigations=off init_on_alloc=0 audit=0 apparmor=0 cryptomgr.notests",
+            "tsc=reliable no_timer_check nowatchdog rcupdate.rcu_cpu_stall_suppress=1",
+            f"systemd.unit=guest.target systemd.hostname={self.name} systemd.service_watchdogs=0",
+            f"systemd.setenv=GUEST_ADDRESS={self.address}/24 systemd.setenv=GUEST_GATEWAY={GATEWAY}",
+        ]
+        accelerator, cpu = ("kvm", "host") if _has_kvm() else ("tcg,thread=multi", "Westmere")
+        return [
+            tools.program("qemu-system-x86_64"),
+            *("-accel", accelerator, "-cpu", cpu, "-smp", CPUS, "-m", "4G"),
+            *("-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio"),
+            *("-kernel", self._disk.kernel, "-append", " ".join(kernel_options)),
+            *("-drive", f"id=root,if=none,format=raw,snapshot=on,file={self._disk.root}"),
+            *("-device", "nvme,drive=root,serial=root"),
+            *("-netdev", f"tap,id=net,ifname={self.name},script=no,downscript=no"),
+            *("-device", f"virtio-net-pci,netdev=net,romfile=,mac=52:54:00:77:00:{self.number:02x}"),
+        ]
+
+
+@contextmanager
+def guest(directory: Path, number: int = 1) -> Iterator[Guest]:
+    """Boots from a fresh copy of the disk. Call it within `private_network`."""
+    machine = Guest(number, guest_disk())
+    ip(f"tuntap add {machine.name} mode tap")
+    try:
+        ip(f"link set {machine.name} master {BRIDGE} up")
+        console = directory / f"{machine.name}.log"
+        with Daemon(machine.qemu(), console, lambda: accepts(machine.address, SSH_PORT)):
+            yield machine
+    finally:
+        ip(f"link delete {machine.name}")
+
+
+def _has_kvm() -> bool:
+    cpu_can = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
+    return bool(cpu_can) and os.access("/dev/kvm", os.R_OK | os.W_OK)
