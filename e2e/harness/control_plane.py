@@ -63,7 +63,7 @@ class ControlPlane:
         names = f"IP:{self._host},IP:{API_SERVICE_ADDRESS},DNS:kubernetes.default.svc"
         subprocess.run(
             [tools.program("openssl"), "req", "-x509", "-nodes", "-subj", "/CN=kubernetes"]
-            + ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+            + ["-newkey", "rsa:2048"]
             + ["-addext", f"subjectAltName={names}", "-addext", "basicConstraints=CA:FALSE"]
             + ["-keyout", str(self._key), "-out", str(self.certificate)],
             check=True,
