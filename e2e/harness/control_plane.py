@@ -1,5 +1,6 @@
 """A real Kubernetes control plane as plain processes. It has no node."""
 
+import base64
 import json
 import secrets
 import ssl
@@ -44,7 +45,8 @@ class ControlPlane:
 
     def write_kubeconfig(self, name: str, token: str) -> Path:
         """For another identity, such as one from `kubectl create token`."""
-        cluster = {"server": self.url, "certificate-authority": str(self.certificate)}
+        authority = base64.b64encode(self.certificate.read_bytes()).decode()
+        cluster = {"server": self.url, "certificate-authority-data": authority}
         config = {
             "apiVersion": "v1",
             "kind": "Config",

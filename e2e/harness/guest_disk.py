@@ -77,8 +77,12 @@ def _build(scratch: Path) -> Path:
 
 
 def _bootstrap(release: str, variant: str, packages: list[str], root: Path) -> None:
-    # In a mount namespace, so that an interrupted build leaves nothing mounted.
     options = [f"--variant={variant}", f"--include={','.join(packages)}"]
+    # It ignores how this machine's apt is set up to reach a mirror, unless told.
+    dump = ["apt-config", "dump", "--no-empty", "Acquire::http", "Acquire::Check-Valid-Until"]
+    settings = subprocess.check_output(dump, text=True).splitlines()
+    options += [f"--aptopt={setting}" for setting in settings]
+    # In a mount namespace, so that an interrupted build leaves nothing mounted.
     _run("unshare", "--mount", tools.program("mmdebstrap"), *options, release, root)
 
 

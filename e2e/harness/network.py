@@ -10,6 +10,7 @@ from harness import tools
 
 BRIDGE = "cluster"
 GATEWAY = "10.77.0.1"
+DNS_SERVICE_ADDRESS = "10.96.0.10"
 CLONE_NEWNET = 0x40000000
 
 
