@@ -1,9 +1,14 @@
 //! The calls to send or simulate.
 
-use crate::{Micros, Names};
+use crate::{Micros, Names, stats};
+
+/// Traces round short calls down to 0, against which any wait is an endless stretch.
+const SHORTEST_IDLE_TIME: Micros = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
+    /// Where the calls come from, in a few words.
+    pub description: String,
     pub functions: Vec<Function>,
     pub routes: Names,
     /// Independent repetitions, each in arrival order. A trace has one.
@@ -52,12 +57,13 @@ impl Workload {
         by_function.into_iter().map(median).collect()
     }
 
-    /// Each function's median duration, or 0 if it has no calls.
-    pub fn median_durations(&self) -> Vec<Micros> {
+    /// Each function's median response time on an idle node that adds `overhead` to a call.
+    pub fn idle_times(&self, overhead: Micros) -> Vec<Micros> {
         let mut by_function = vec![Vec::new(); self.functions.len()];
         for call in self.calls() {
             by_function[call.function as usize].push(call.duration);
         }
-        by_function.into_iter().map(crate::stats::median).collect()
+        let idle = |durations| (stats::median(durations) + overhead).max(SHORTEST_IDLE_TIME);
+        by_function.into_iter().map(idle).collect()
     }
 }
