@@ -1,1 +1,38 @@
 //! Decides which call runs where, as a pure state machine.
+//!
+//! A driver (the agent, or the simulator) reports each event to a `handle_*` method of
+//! [`Scheduler`], carries out what [`Scheduler::poll_action`] then yields, and calls
+//! [`Scheduler::handle_timeout`] when [`Scheduler::poll_timeout`] says. Time is a [`Duration`]
+//! since any origin, and must not go back. Events about ids that are gone are ignored.
+
+mod action;
+mod config;
+mod cores;
+mod history;
+mod list;
+mod pool;
+mod queue;
+mod scheduler;
+mod strategy;
+mod window;
+
+use std::time::Duration;
+
+pub use action::{Action, Placement, Refusal};
+pub use config::{Config, FunctionSpec};
+pub use scheduler::Scheduler;
+pub use strategy::{Strategy, UnknownStrategy};
+
+slotmap::new_key_type! {
+    /// One revision of a function.
+    pub struct FunctionId;
+    pub struct CallId;
+    pub struct SandboxId;
+}
+
+/// An instant or a length of time. Sums saturate, and the greatest value means never.
+type Nanos = u64;
+
+fn nanos(time: Duration) -> Nanos {
+    time.as_nanos().try_into().unwrap_or(Nanos::MAX)
+}

@@ -1,0 +1,52 @@
+use std::time::Duration;
+
+use crate::{CallId, FunctionId, SandboxId};
+
+/// What the driver must do, in the order given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Fetch the function's image, holding no core, and answer with `handle_prepared`. It comes
+    /// before the function's first `Start`, and again after a failure to prepare or start.
+    Prepare { function: FunctionId },
+    /// Answer with `handle_ready` or `handle_lost`, even if the function is removed meanwhile.
+    Start {
+        sandbox: SandboxId,
+        function: FunctionId,
+        placement: Placement,
+    },
+    /// Thaw and pin the sandbox, send it the call, and answer with `handle_finish`.
+    Run {
+        call: CallId,
+        sandbox: SandboxId,
+        placement: Placement,
+        /// How long the call waited for this sandbox to start.
+        cold_start: Option<Duration>,
+    },
+    /// Freeze an idle sandbox. It comes before the `Run` or `Start` that takes its core.
+    Freeze { sandbox: SandboxId },
+    /// Answer with `handle_gone`. The sandbox's memory counts until then.
+    Stop { sandbox: SandboxId },
+    /// The call never started, and never will.
+    Refuse { call: CallId, refusal: Refusal },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// An index into the node's function cores.
+    Core(usize),
+    /// All of them, as the kernel sees fit.
+    Shared,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    QueueFull,
+    QueueBytes,
+    WaitedTooLong,
+    /// One sandbox of the function needs more than the whole memory pool.
+    TooLarge,
+    Removed,
+    PrepareFailed(FunctionId),
+    /// It comes before the `Stop` of that sandbox.
+    StartFailed(SandboxId),
+}

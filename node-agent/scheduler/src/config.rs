@@ -1,0 +1,47 @@
+use std::time::Duration;
+
+use crate::Strategy;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub strategy: Strategy,
+    pub cores: usize,
+    /// How many of a function's finished calls make up its expected time.
+    pub history_size: usize,
+    /// How far back FC counts a function's arrivals.
+    pub fair_choice_window: Duration,
+    /// The most that all sandboxes' memory limits may add up to, in bytes.
+    pub memory_pool: u64,
+    /// The most calls that may be queued. One that runs or whose sandbox is starting is not.
+    pub max_calls: usize,
+    /// The most payload bytes that may be queued.
+    pub max_bytes: u64,
+    /// The longest that a call may be queued.
+    pub max_wait: Duration,
+    /// How long an idle sandbox stays unfrozen if nothing needs its core.
+    pub idle_grace: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            strategy: Strategy::default(),
+            cores: 1,
+            history_size: 10,
+            fair_choice_window: Duration::from_secs(60),
+            memory_pool: 8 << 30,
+            max_calls: 10_000,
+            max_bytes: 512 << 20,
+            max_wait: Duration::from_secs(300),
+            idle_grace: Duration::from_millis(100),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FunctionSpec {
+    /// Each sandbox's memory limit, in bytes.
+    pub memory: u64,
+    /// How many sandboxes to keep ready.
+    pub min_warm: usize,
+}

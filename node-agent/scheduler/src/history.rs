@@ -1,0 +1,69 @@
+//! What this node has seen of one function.
+
+use std::collections::VecDeque;
+
+use crate::Nanos;
+use crate::strategy::Outlook;
+use crate::window::{TallyId, Window};
+
+#[derive(Debug)]
+pub(crate) struct History {
+    durations: VecDeque<Nanos>,
+    total: u128,
+    last_arrival: Option<Nanos>,
+    tally: TallyId,
+}
+
+/// A mean kept as a fraction, so that equal priorities tie exactly.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mean {
+    total: Nanos,
+    count: u64,
+}
+
+impl History {
+    pub(crate) fn new(window: &mut Window) -> Self {
+        Self {
+            durations: VecDeque::new(),
+            total: 0,
+            last_arrival: None,
+            tally: window.open(),
+        }
+    }
+
+    pub(crate) fn close(self, window: &mut Window) {
+        window.close(self.tally);
+    }
+
+    pub(crate) fn record_arrival(&mut self, now: Nanos, window: &mut Window) -> Outlook {
+        Outlook {
+            arrival: now,
+            previous_arrival: self.last_arrival.replace(now).unwrap_or(now),
+            expected: Mean {
+                total: self.total.try_into().unwrap_or(Nanos::MAX),
+                count: self.durations.len() as u64,
+            },
+            recent_calls: window.record(now, self.tally),
+        }
+    }
+
+    pub(crate) fn record_finish(&mut self, duration: Nanos, history_size: usize) {
+        self.durations.push_back(duration);
+        self.total += u128::from(duration);
+        self.trim(history_size);
+    }
+
+    pub(crate) fn trim(&mut self, history_size: usize) {
+        while self.durations.len() > history_size {
+            self.total -= self.durations.pop_front().map_or(0, u128::from);
+        }
+    }
+}
+
+impl Mean {
+    /// The mean of nothing is 0.
+    pub(crate) fn times(self, factor: u64) -> Nanos {
+        let product = u128::from(self.total) * u128::from(factor) / u128::from(self.count.max(1));
+        product.try_into().unwrap_or(Nanos::MAX)
+    }
+}

@@ -1,0 +1,211 @@
+//! The sandboxes, and the memory that they hold.
+
+mod eviction;
+mod stock;
+
+use std::ops::Index;
+
+use slotmap::{SecondaryMap, SlotMap};
+
+use self::eviction::Eviction;
+pub(crate) use self::stock::Stock;
+use crate::cores::Lane;
+use crate::list::{Links, List};
+use crate::{FunctionId, FunctionSpec, Nanos, SandboxId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    /// To be started as soon as others have given up its memory.
+    Planned,
+    Starting,
+    Busy,
+    /// Idle, but not yet frozen.
+    Thawed,
+    Frozen,
+    Stopping,
+}
+
+#[derive(Debug)]
+pub(crate) struct Sandbox {
+    pub(crate) function: FunctionId,
+    pub(crate) state: State,
+    /// The lane that it holds, or last held if idle. A start that no call asked for has none.
+    pub(crate) lane: Option<Lane>,
+    pub(crate) idle_since: Nanos,
+    pub(crate) memory: u64,
+}
+
+/// Sums of memory limits. They are wide so that no limit can overflow them.
+#[derive(Debug, Default)]
+pub(crate) struct Memory {
+    /// Of the sandboxes that exist, which must fit the pool.
+    pub(crate) used: u128,
+    /// What `used` will be once the stopping ones are gone and the planned ones have started.
+    pub(crate) committed: u128,
+    pub(crate) idle: u128,
+    /// Of the sandboxes that `min_warm` covers.
+    pub(crate) protected: u128,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Pool {
+    sandboxes: SlotMap<SandboxId, Sandbox>,
+    stocks: SecondaryMap<FunctionId, Stock>,
+    stock_links: Links<SandboxId>,
+    planned: List<SandboxId>,
+    thawed: List<SandboxId>,
+    links: Links<SandboxId>,
+    memory: Memory,
+    eviction: Eviction,
+}
+
+impl Pool {
+    pub(crate) fn add_function(&mut self, function: FunctionId, spec: FunctionSpec) {
+        self.stocks.insert(function, Stock::new(spec));
+    }
+
+    /// All its sandboxes must be stopping or gone.
+    pub(crate) fn remove_function(&mut self, function: FunctionId) {
+        self.eviction.refresh(&self.stocks, &self.sandboxes);
+        self.eviction.forget(function);
+        self.stocks.remove(function);
+    }
+
+    pub(crate) fn set_min_warm(&mut self, function: FunctionId, min_warm: usize) {
+        let stock = &mut self.stocks[function];
+        self.memory.protected -= stock.protected_memory();
+        stock.spec.min_warm = min_warm;
+        self.memory.protected += stock.protected_memory();
+        self.eviction.touch(function);
+    }
+
+    /// Adds a planned sandbox with no lane.
+    pub(crate) fn plan(&mut self, function: FunctionId) -> SandboxId {
+        let id = self.sandboxes.insert(Sandbox {
+            function,
+            state: State::Planned,
+            lane: None,
+            idle_since: 0,
+            memory: self.stocks[function].spec.memory,
+        });
+        self.count_live(id, 1);
+        self.planned.push_back(&mut self.links, id);
+        self.file(id);
+        id
+    }
+
+    /// Forgets a sandbox that is stopping.
+    pub(crate) fn remove(&mut self, id: SandboxId) {
+        if let Some(sandbox) = self.sandboxes.remove(id) {
+            self.memory.used -= u128::from(sandbox.memory);
+        }
+    }
+
+    /// Moves a sandbox on. None leaves `Stopping` or returns to `Planned`.
+    pub(crate) fn shift(&mut self, now: Nanos, id: SandboxId, state: State, lane: Option<Lane>) {
+        self.unfile(id);
+        let sandbox = &mut self.sandboxes[id];
+        let memory = u128::from(sandbox.memory);
+        let was = std::mem::replace(&mut sandbox.state, state);
+        sandbox.lane = lane;
+        if was == State::Planned && state != State::Planned {
+            self.planned.remove(&mut self.links, id);
+            self.memory.used += memory;
+        }
+        if was == State::Thawed {
+            self.thawed.remove(&mut self.links, id);
+        }
+        if state == State::Thawed {
+            self.thawed.push_back(&mut self.links, id);
+        }
+        match (was.is_idle(), state.is_idle()) {
+            (false, true) => {
+                sandbox.idle_since = now;
+                self.memory.idle += memory;
+            }
+            (true, false) => self.memory.idle -= memory,
+            _ => {}
+        }
+        match state {
+            State::Stopping => self.count_live(id, -1),
+            _ => self.file(id),
+        }
+    }
+
+    pub(crate) fn get(&self, id: SandboxId) -> Option<&Sandbox> {
+        self.sandboxes.get(id)
+    }
+
+    pub(crate) fn stock(&self, function: FunctionId) -> &Stock {
+        &self.stocks[function]
+    }
+
+    pub(crate) fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub(crate) fn first_planned(&self) -> Option<SandboxId> {
+        self.planned.front()
+    }
+
+    /// The unfrozen sandbox that has been idle the longest.
+    pub(crate) fn first_thawed(&self) -> Option<SandboxId> {
+        self.thawed.front()
+    }
+
+    /// A function's sandboxes that are planned, starting or idle.
+    pub(crate) fn unused(&self, function: FunctionId) -> Vec<SandboxId> {
+        self.stocks[function].unused(&self.stock_links).collect()
+    }
+
+    /// The idle sandbox to evict next.
+    pub(crate) fn victim(&mut self) -> Option<SandboxId> {
+        self.eviction.refresh(&self.stocks, &self.sandboxes);
+        self.eviction.victim()
+    }
+
+    /// The memory of the idle sandboxes that no `min_warm` needs.
+    pub(crate) fn spare_memory(&mut self) -> u128 {
+        self.eviction.refresh(&self.stocks, &self.sandboxes);
+        self.eviction.spare_memory()
+    }
+
+    fn count_live(&mut self, id: SandboxId, change: isize) {
+        let stock = &mut self.stocks[self.sandboxes[id].function];
+        self.memory.protected -= stock.protected_memory();
+        self.memory.committed -= stock.memory_of(stock.live);
+        stock.live = stock.live.saturating_add_signed(change);
+        self.memory.protected += stock.protected_memory();
+        self.memory.committed += stock.memory_of(stock.live);
+    }
+
+    fn file(&mut self, id: SandboxId) {
+        let sandbox = &self.sandboxes[id];
+        if let Some(list) = self.stocks[sandbox.function].list_for(sandbox) {
+            list.push_back(&mut self.stock_links, id);
+        }
+        self.eviction.touch(sandbox.function);
+    }
+
+    fn unfile(&mut self, id: SandboxId) {
+        let sandbox = &self.sandboxes[id];
+        if let Some(list) = self.stocks[sandbox.function].list_for(sandbox) {
+            list.remove(&mut self.stock_links, id);
+        }
+        self.eviction.touch(sandbox.function);
+    }
+}
+
+impl State {
+    pub(crate) fn is_idle(self) -> bool {
+        matches!(self, Self::Thawed | Self::Frozen)
+    }
+}
+
+impl Index<SandboxId> for Pool {
+    type Output = Sandbox;
+
+    fn index(&self, id: SandboxId) -> &Sandbox {
+        &self.sandboxes[id]
+    }
+}

@@ -1,0 +1,83 @@
+use super::{Sandbox, State};
+use crate::list::{Links, List};
+use crate::{FunctionSpec, SandboxId};
+
+/// One function's sandboxes, leaving out those that are stopping.
+#[derive(Debug)]
+pub(crate) struct Stock {
+    pub(crate) spec: FunctionSpec,
+    /// How many there are, planned and busy ones included.
+    pub(crate) live: usize,
+    /// Planned or starting, on a lane. The function's cold calls never outnumber these.
+    pub(crate) cold_starts: List<SandboxId>,
+    /// Planned or starting, with no lane.
+    pub(crate) warm_ups: List<SandboxId>,
+    thawed: List<SandboxId>,
+    frozen: List<SandboxId>,
+}
+
+impl Stock {
+    pub(super) fn new(spec: FunctionSpec) -> Self {
+        Self {
+            spec,
+            live: 0,
+            cold_starts: List::default(),
+            warm_ups: List::default(),
+            thawed: List::default(),
+            frozen: List::default(),
+        }
+    }
+
+    pub(crate) fn starting(&self) -> usize {
+        self.cold_starts.len() + self.warm_ups.len()
+    }
+
+    /// Idle or busy.
+    pub(crate) fn ready(&self) -> usize {
+        self.live - self.starting()
+    }
+
+    /// The idle sandbox that is cheapest to run. Taking the latest lets the rest age out.
+    pub(crate) fn warmest(&self) -> Option<SandboxId> {
+        self.thawed.back().or(self.frozen.back())
+    }
+
+    pub(super) fn coldest(&self) -> Option<SandboxId> {
+        self.frozen.front().or(self.thawed.front())
+    }
+
+    /// How many idle sandboxes could go without leaving fewer than `min_warm`.
+    pub(super) fn spare(&self) -> usize {
+        let idle = self.thawed.len() + self.frozen.len();
+        idle.min(self.live.saturating_sub(self.spec.min_warm))
+    }
+
+    pub(super) fn protected_memory(&self) -> u128 {
+        self.memory_of(self.live.min(self.spec.min_warm))
+    }
+
+    pub(super) fn memory_of(&self, sandboxes: usize) -> u128 {
+        sandboxes as u128 * u128::from(self.spec.memory)
+    }
+
+    pub(super) fn unused(&self, links: &Links<SandboxId>) -> impl Iterator<Item = SandboxId> {
+        [
+            &self.cold_starts,
+            &self.warm_ups,
+            &self.thawed,
+            &self.frozen,
+        ]
+        .into_iter()
+        .flat_map(|list| list.iter(links))
+    }
+
+    pub(super) fn list_for(&mut self, sandbox: &Sandbox) -> Option<&mut List<SandboxId>> {
+        match (sandbox.state, sandbox.lane) {
+            (State::Planned | State::Starting, Some(_)) => Some(&mut self.cold_starts),
+            (State::Planned | State::Starting, None) => Some(&mut self.warm_ups),
+            (State::Thawed, _) => Some(&mut self.thawed),
+            (State::Frozen, _) => Some(&mut self.frozen),
+            (State::Busy | State::Stopping, _) => None,
+        }
+    }
+}

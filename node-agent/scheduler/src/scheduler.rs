@@ -1,0 +1,117 @@
+//! The state machine. Each event updates the books, then `settle` takes every decision that has
+//! become possible.
+
+mod calls;
+mod dispatch;
+mod functions;
+mod sandboxes;
+mod warming;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use slotmap::SlotMap;
+
+use self::functions::Function;
+use self::warming::Warming;
+use crate::cores::Cores;
+use crate::pool::Pool;
+use crate::queue::Queue;
+use crate::window::Window;
+use crate::{Action, CallId, Config, FunctionId, Nanos, Refusal, SandboxId, nanos};
+
+/// One node's queue, cores and sandboxes.
+#[derive(Debug, Default)]
+pub struct Scheduler {
+    config: Config,
+    now: Nanos,
+    functions: SlotMap<FunctionId, Function>,
+    window: Window,
+    queue: Queue,
+    cores: Cores,
+    pool: Pool,
+    warming: Warming,
+    actions: VecDeque<Action>,
+}
+
+impl Scheduler {
+    pub fn new(config: Config) -> Self {
+        let mut scheduler = Self::default();
+        scheduler.set_config(Duration::ZERO, config);
+        scheduler
+    }
+
+    /// Running calls finish where they are, and lower queue limits bind only new arrivals.
+    pub fn set_config(&mut self, now: Duration, config: Config) {
+        self.advance(now);
+        let old = std::mem::replace(&mut self.config, config);
+        while let Some(sandbox) = self.pool.first_thawed() {
+            self.freeze(sandbox);
+        }
+        self.cores.configure(config.cores, config.strategy.pins());
+        self.window.length = nanos(config.fair_choice_window);
+        if config.strategy != old.strategy {
+            self.queue.rerank(config.strategy);
+        }
+        for function in self.functions.values_mut() {
+            function.history.trim(config.history_size);
+        }
+        self.settle();
+    }
+
+    pub fn handle_timeout(&mut self, now: Duration) {
+        self.advance(now);
+        while let Some((due, call)) = self.next_expiry()
+            && due <= self.now
+        {
+            self.refuse(call, Refusal::WaitedTooLong);
+        }
+        while let Some((due, sandbox)) = self.next_freeze()
+            && due <= self.now
+        {
+            self.freeze(sandbox);
+        }
+        self.wake_warming();
+        self.settle();
+    }
+
+    /// Drain this after each event.
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// When to call `handle_timeout`. Any event may change it, and an early call does no harm.
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        let expiry = self.next_expiry().map_or(Nanos::MAX, |(due, _)| due);
+        let freeze = self.next_freeze().map_or(Nanos::MAX, |(due, _)| due);
+        let due = expiry.min(freeze).min(self.warming.next_wake());
+        (due < Nanos::MAX).then(|| Duration::from_nanos(due))
+    }
+
+    fn advance(&mut self, now: Duration) {
+        self.now = self.now.max(nanos(now));
+    }
+
+    fn settle(&mut self) {
+        self.plan_prewarms();
+        self.evict_excess();
+        self.launch_planned();
+        let short_of_memory = self.dispatch();
+        if !short_of_memory {
+            self.plan_min_warm();
+        }
+        self.launch_planned();
+    }
+
+    fn next_expiry(&self) -> Option<(Nanos, CallId)> {
+        let call = self.queue.oldest()?;
+        let max_wait = nanos(self.config.max_wait);
+        Some((self.queue[call].since.saturating_add(max_wait), call))
+    }
+
+    fn next_freeze(&self) -> Option<(Nanos, SandboxId)> {
+        let sandbox = self.pool.first_thawed()?;
+        let grace = nanos(self.config.idle_grace);
+        Some((self.pool[sandbox].idle_since.saturating_add(grace), sandbox))
+    }
+}

@@ -1,0 +1,149 @@
+//! Adding, replacing and removing functions, and fetching their images.
+
+use std::time::Duration;
+
+use super::Scheduler;
+use super::warming::Wishes;
+use crate::history::History;
+use crate::pool::State;
+use crate::queue::Stage;
+use crate::{Action, FunctionId, FunctionSpec, Refusal};
+
+const NOT_RUNNING: [Stage; 3] = [Stage::Cold, Stage::Parked, Stage::Ranked];
+
+#[derive(Debug)]
+pub(super) struct Function {
+    pub(super) history: History,
+    pub(super) image: Image,
+    pub(super) wishes: Wishes,
+    /// Its record stays until its last sandbox stops.
+    removed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Image {
+    Unknown,
+    Preparing,
+    Present,
+}
+
+impl Scheduler {
+    pub fn add_function(&mut self, now: Duration, spec: FunctionSpec) -> FunctionId {
+        self.advance(now);
+        let function = self.functions.insert(Function {
+            history: History::new(&mut self.window),
+            image: Image::Unknown,
+            wishes: Wishes::default(),
+            removed: false,
+        });
+        self.queue.add_function(function);
+        self.pool.add_function(function, spec);
+        self.review(function);
+        self.settle();
+        function
+    }
+
+    /// Moves the history and the waiting calls of `old` to `new`, then removes `old`.
+    pub fn replace_function(&mut self, now: Duration, old: FunctionId, new: FunctionId) {
+        self.advance(now);
+        if old == new || !self.is_active(old) {
+            return;
+        }
+        if self.is_active(new)
+            && let Some([from, to]) = self.functions.get_disjoint_mut([old, new])
+        {
+            std::mem::swap(&mut from.history, &mut to.history);
+            for stage in NOT_RUNNING {
+                while let Some(call) = self.queue.first(old, stage) {
+                    self.queue.shift(self.now, call, new, Stage::Ranked);
+                }
+            }
+        }
+        self.remove_function(now, old);
+    }
+
+    /// Waiting calls are refused, and running ones finish. A sandbox that is starting holds its
+    /// core until the driver answers for it, so the driver should give up on those.
+    pub fn remove_function(&mut self, now: Duration, function: FunctionId) {
+        self.advance(now);
+        if !self.is_active(function) {
+            return;
+        }
+        self.refuse_all(function, &NOT_RUNNING, Refusal::Removed);
+        self.pool.set_min_warm(function, 0);
+        for sandbox in self.pool.unused(function) {
+            match self.pool[sandbox].state {
+                State::Planned => self.discard(sandbox),
+                State::Starting => {}
+                _ => self.stop(sandbox),
+            }
+        }
+        self.functions[function].removed = true;
+        self.review(function);
+        self.settle();
+    }
+
+    pub fn handle_prepared(&mut self, now: Duration, function: FunctionId, ok: bool) {
+        self.advance(now);
+        if !self.is_active(function) || self.functions[function].image != Image::Preparing {
+            return;
+        }
+        if ok {
+            self.functions[function].image = Image::Present;
+        } else {
+            self.functions[function].image = Image::Unknown;
+            self.note_failure(function);
+            let refusal = Refusal::PrepareFailed(function);
+            self.refuse_all(function, &[Stage::Parked], refusal);
+            if self.pool.stock(function).live == 0 {
+                self.refuse_all(function, &[Stage::Ranked], refusal);
+            }
+        }
+        while let Some(call) = self.queue.first(function, Stage::Parked) {
+            self.queue.shift(self.now, call, function, Stage::Ranked);
+        }
+        self.review(function);
+        self.settle();
+    }
+
+    /// How many of the function's sandboxes are idle or busy.
+    pub fn ready_sandboxes(&self, function: FunctionId) -> usize {
+        if self.functions.contains_key(function) {
+            self.pool.stock(function).ready()
+        } else {
+            0
+        }
+    }
+
+    /// Says whether the image is there, and has it fetched if not.
+    pub(super) fn prepare(&mut self, function: FunctionId) -> bool {
+        let image = &mut self.functions[function].image;
+        if *image == Image::Unknown {
+            *image = Image::Preparing;
+            self.actions.push_back(Action::Prepare { function });
+        }
+        *image == Image::Present
+    }
+
+    /// Acts on a change in what a function has or wants.
+    pub(super) fn review(&mut self, function: FunctionId) {
+        if self.is_active(function) {
+            self.review_wishes(function);
+        } else if self.pool.stock(function).live == 0
+            && let Some(record) = self.functions.remove(function)
+        {
+            self.warming
+                .forget(function, self.pool.stock(function).spec.memory);
+            self.pool.remove_function(function);
+            record.history.close(&mut self.window);
+        }
+    }
+
+    pub(super) fn is_active(&self, function: FunctionId) -> bool {
+        self.functions.get(function).is_some_and(|it| !it.removed)
+    }
+
+    pub(super) fn is_too_large(&self, function: FunctionId) -> bool {
+        self.pool.stock(function).spec.memory > self.config.memory_pool
+    }
+}

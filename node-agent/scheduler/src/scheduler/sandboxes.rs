@@ -1,0 +1,163 @@
+//! A sandbox's life, from its plan to its end.
+
+use std::time::Duration;
+
+use super::Scheduler;
+use super::functions::Image;
+use crate::pool::State;
+use crate::queue::Stage;
+use crate::{Action, FunctionId, Refusal, SandboxId};
+
+impl Scheduler {
+    pub fn handle_ready(&mut self, now: Duration, sandbox: SandboxId) {
+        self.advance(now);
+        let Some((function, State::Starting)) = self.look_up(sandbox) else {
+            return;
+        };
+        if self.is_active(function) {
+            self.rest(sandbox);
+            self.warming.end_start(sandbox);
+            self.note_success(function);
+        } else {
+            self.stop(sandbox);
+        }
+        self.settle();
+    }
+
+    /// The sandbox failed to start, or died while idle. If it is running a call, report the
+    /// call's finish instead.
+    pub fn handle_lost(&mut self, now: Duration, sandbox: SandboxId) {
+        self.advance(now);
+        match self.look_up(sandbox) {
+            Some((function, State::Starting)) => self.fail_start(function, sandbox),
+            Some((function, State::Thawed | State::Frozen)) => self.back_off(function),
+            _ => return,
+        }
+        self.stop(sandbox);
+        self.settle();
+    }
+
+    pub fn handle_gone(&mut self, now: Duration, sandbox: SandboxId) {
+        self.advance(now);
+        if let Some((_, State::Stopping)) = self.look_up(sandbox) {
+            self.pool.remove(sandbox);
+            self.settle();
+        }
+    }
+
+    /// Whether one more sandbox would fit if `evictable` bytes were given up.
+    pub(super) fn fits(&self, function: FunctionId, evictable: u128) -> bool {
+        let needed = u128::from(self.pool.stock(function).spec.memory);
+        self.pool.memory().committed - evictable + needed <= self.config.memory_pool.into()
+    }
+
+    pub(super) fn plan(&mut self, function: FunctionId) -> SandboxId {
+        let sandbox = self.pool.plan(function);
+        self.evict_excess();
+        sandbox
+    }
+
+    pub(super) fn evict_excess(&mut self) {
+        while self.pool.memory().committed > self.config.memory_pool.into()
+            && let Some(victim) = self.pool.victim()
+        {
+            self.stop(victim);
+        }
+    }
+
+    /// Starts the planned sandboxes, in order, as far as memory has really come free.
+    pub(super) fn launch_planned(&mut self) {
+        while let Some(sandbox) = self.pool.first_planned() {
+            let planned = &self.pool[sandbox];
+            let (function, lane) = (planned.function, planned.lane);
+            let used = self.pool.memory().used + u128::from(planned.memory);
+            if self.is_too_large(function) {
+                self.discard(sandbox);
+                self.requeue_stranded(function);
+            } else if used <= self.config.memory_pool.into() {
+                self.pool.shift(self.now, sandbox, State::Starting, lane);
+                self.actions.push_back(Action::Start {
+                    sandbox,
+                    function,
+                    placement: self.cores.placement(lane),
+                });
+            } else {
+                break;
+            }
+        }
+    }
+
+    /// Makes a starting or busy sandbox idle, unless a cold call takes it at once.
+    pub(super) fn rest(&mut self, sandbox: SandboxId) {
+        let (lane, is_new) = (
+            self.pool[sandbox].lane,
+            self.pool[sandbox].state == State::Starting,
+        );
+        let may_stay_thawed = match lane {
+            Some(lane) => self.cores.release(lane, Some(sandbox)),
+            None => !self.config.strategy.pins(),
+        };
+        self.pool.shift(self.now, sandbox, State::Thawed, lane);
+        self.offer(sandbox, is_new);
+        if !may_stay_thawed && self.pool[sandbox].state == State::Thawed {
+            self.freeze(sandbox);
+        }
+    }
+
+    pub(super) fn freeze(&mut self, sandbox: SandboxId) {
+        let lane = self.pool[sandbox].lane;
+        self.cores.vacate(sandbox, lane);
+        self.pool.shift(self.now, sandbox, State::Frozen, lane);
+        self.actions.push_back(Action::Freeze { sandbox });
+    }
+
+    pub(super) fn stop(&mut self, sandbox: SandboxId) {
+        self.retire(sandbox);
+        self.actions.push_back(Action::Stop { sandbox });
+    }
+
+    /// Drops a planned sandbox, of which the driver never heard.
+    pub(super) fn discard(&mut self, sandbox: SandboxId) {
+        self.retire(sandbox);
+        self.pool.remove(sandbox);
+    }
+
+    fn retire(&mut self, id: SandboxId) {
+        let sandbox = &self.pool[id];
+        let function = sandbox.function;
+        if sandbox.state.is_idle() {
+            self.cores.vacate(id, sandbox.lane);
+        } else if let Some(lane) = sandbox.lane {
+            self.cores.release(lane, None);
+        }
+        self.pool.shift(self.now, id, State::Stopping, None);
+        self.warming.end_start(id);
+        self.review(function);
+    }
+
+    fn fail_start(&mut self, function: FunctionId, sandbox: SandboxId) {
+        let refusal = Refusal::StartFailed(sandbox);
+        // Without its lane the start no longer counts, which shows whether a call relied on it.
+        if let Some(lane) = self.pool[sandbox].lane {
+            self.cores.release(lane, None);
+            self.pool.shift(self.now, sandbox, State::Starting, None);
+        }
+        if let Some(call) = self.stranded(function) {
+            self.refuse(call, refusal);
+        }
+        // Otherwise each call of a broken function would hold a core for a whole start in turn.
+        if self.pool.stock(function).ready() == 0 {
+            self.refuse_all(function, &[Stage::Parked, Stage::Ranked], refusal);
+        }
+        // The image may have been collected since it was fetched.
+        let image = &mut self.functions[function].image;
+        if *image == Image::Present {
+            *image = Image::Unknown;
+        }
+        self.note_failure(function);
+    }
+
+    fn look_up(&self, sandbox: SandboxId) -> Option<(FunctionId, State)> {
+        self.pool.get(sandbox).map(|it| (it.function, it.state))
+    }
+}

@@ -1,0 +1,215 @@
+//! Starts sandboxes that no call has asked for yet.
+//!
+//! These warm-ups hold no core, so they proceed on a busy node, and one that hangs blocks no call.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use super::Scheduler;
+use crate::{FunctionId, Nanos, SandboxId};
+
+const SECOND: Nanos = 1_000_000_000;
+const LONGEST_BACK_OFF: Nanos = 300 * SECOND;
+/// A warm-up that takes longer than this lets the next one begin.
+const PATIENCE: Nanos = 5 * SECOND;
+
+#[derive(Debug, Default)]
+pub(super) struct Warming {
+    /// Functions that may want a sandbox. Each is checked again when its turn comes.
+    prewarms: BTreeSet<FunctionId>,
+    /// By memory, so that if the first does not fit, none does.
+    min_warms: BTreeSet<(u64, FunctionId)>,
+    retries: BTreeSet<(Nanos, FunctionId)>,
+    /// The warm-ups under way, and when patience with each runs out.
+    under_way: VecDeque<(Nanos, SandboxId)>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Wishes {
+    prewarm: Option<Prewarm>,
+    /// How many starts in a row have failed.
+    failures: u32,
+    retry_at: Nanos,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Prewarm {
+    target: usize,
+    /// Ends the wish even if calls evict its sandboxes as fast as they start.
+    starts_left: usize,
+}
+
+impl Warming {
+    pub(super) fn next_wake(&self) -> Nanos {
+        let retry = self.retries.first().map_or(Nanos::MAX, |it| it.0);
+        retry.min(self.under_way.front().map_or(Nanos::MAX, |it| it.0))
+    }
+
+    pub(super) fn end_start(&mut self, sandbox: SandboxId) {
+        self.under_way.retain(|it| it.1 != sandbox);
+    }
+
+    pub(super) fn forget(&mut self, function: FunctionId, memory: u64) {
+        self.prewarms.remove(&function);
+        self.min_warms.remove(&(memory, function));
+    }
+}
+
+impl Scheduler {
+    pub fn set_min_warm(&mut self, now: Duration, function: FunctionId, min_warm: usize) {
+        self.advance(now);
+        if self.is_active(function) {
+            self.pool.set_min_warm(function, min_warm);
+            self.review(function);
+            self.settle();
+        }
+    }
+
+    /// Brings the function up to `sandboxes` once, as far as the pool allows. If idle sandboxes
+    /// do not free enough memory, busy ones are stopped as their calls end. A failure ends it.
+    pub fn prewarm(&mut self, now: Duration, function: FunctionId, sandboxes: usize) {
+        self.advance(now);
+        if self.is_active(function) {
+            let room = self.config.memory_pool / self.pool.stock(function).spec.memory.max(1);
+            let target = sandboxes.min(room.try_into().unwrap_or(usize::MAX));
+            self.functions[function].wishes.prewarm = Some(Prewarm {
+                target,
+                starts_left: target,
+            });
+            self.review(function);
+            self.settle();
+        }
+    }
+
+    /// Whether a prewarm or `min_warm` is unmet, can be met, and has not just failed.
+    pub fn is_warming(&self, function: FunctionId) -> bool {
+        if !self.is_active(function) || self.is_too_large(function) {
+            return false;
+        }
+        let (wishes, stock) = (&self.functions[function].wishes, self.pool.stock(function));
+        let protected = self.pool.memory().protected + u128::from(stock.spec.memory);
+        let can_grow = stock.starting() > 0 || protected <= self.config.memory_pool.into();
+        wishes.prewarm.is_some()
+            || (wishes.failures == 0 && stock.ready() < stock.spec.min_warm && can_grow)
+    }
+
+    pub(super) fn review_wishes(&mut self, function: FunctionId) {
+        let (wishes, stock) = (
+            &mut self.functions[function].wishes,
+            self.pool.stock(function),
+        );
+        wishes.prewarm.take_if(|wish| {
+            stock.ready() >= wish.target || (wish.starts_left == 0 && stock.starting() == 0)
+        });
+        if wishes.prewarm.is_some() {
+            self.warming.prewarms.insert(function);
+        }
+        if stock.live < stock.spec.min_warm {
+            self.warming.min_warms.insert((stock.spec.memory, function));
+        }
+    }
+
+    pub(super) fn note_success(&mut self, function: FunctionId) {
+        self.functions[function].wishes.failures = 0;
+        self.set_retry(function, 0);
+        self.review(function);
+    }
+
+    pub(super) fn note_failure(&mut self, function: FunctionId) {
+        let wishes = &mut self.functions[function].wishes;
+        wishes.prewarm = None;
+        wishes.failures = wishes.failures.saturating_add(1);
+        self.back_off(function);
+    }
+
+    /// Holds back `min_warm`, for twice as long after each failed start.
+    pub(super) fn back_off(&mut self, function: FunctionId) {
+        let doublings = self.functions[function].wishes.failures.clamp(1, 16) - 1;
+        let delay = (SECOND << doublings).min(LONGEST_BACK_OFF);
+        self.set_retry(function, self.now.saturating_add(delay));
+    }
+
+    pub(super) fn wake_warming(&mut self) {
+        self.warming.under_way.retain(|it| it.0 > self.now);
+        while let Some(&(due, function)) = self.warming.retries.first()
+            && due <= self.now
+        {
+            self.warming.retries.pop_first();
+            if self.is_active(function) {
+                self.review(function);
+            }
+        }
+    }
+
+    /// A prewarm may commit more than the pool, so that it gets memory even under constant load.
+    pub(super) fn plan_prewarms(&mut self) {
+        while let Some(&function) = self.warming.prewarms.first()
+            && self.may_warm_up()
+            && self.pool.memory().committed <= self.config.memory_pool.into()
+        {
+            self.warming.prewarms.pop_first();
+            if !self.is_active(function) {
+                continue;
+            }
+            let is_too_large = self.is_too_large(function);
+            let prewarm = &mut self.functions[function].wishes.prewarm;
+            prewarm.take_if(|_| is_too_large);
+            if let Some(mut wish) = *prewarm
+                && wish.starts_left > 0
+                && self.pool.stock(function).live < wish.target
+                && self.is_fit_to_warm(function)
+            {
+                wish.starts_left -= 1;
+                self.functions[function].wishes.prewarm = Some(wish);
+                self.warm_up(function);
+            }
+        }
+    }
+
+    /// `min_warm` takes only memory that is free or held by spare sandboxes.
+    pub(super) fn plan_min_warm(&mut self) {
+        while let Some(&(_, function)) = self.warming.min_warms.first()
+            && self.may_warm_up()
+        {
+            let spare = self.pool.spare_memory();
+            if !self.fits(function, spare) {
+                break;
+            }
+            self.warming.min_warms.pop_first();
+            let stock = self.pool.stock(function);
+            if stock.live < stock.spec.min_warm
+                && self.functions[function].wishes.retry_at <= self.now
+                && self.is_fit_to_warm(function)
+            {
+                self.warm_up(function);
+            }
+        }
+    }
+
+    fn may_warm_up(&self) -> bool {
+        self.warming.under_way.len() < self.config.cores.max(2)
+    }
+
+    /// A function that has yet to show that it can start gets one try at a time.
+    fn is_fit_to_warm(&mut self, function: FunctionId) -> bool {
+        let stock = self.pool.stock(function);
+        let is_on_trial = stock.ready() == 0 && stock.starting() > 0;
+        !is_on_trial && self.prepare(function)
+    }
+
+    fn warm_up(&mut self, function: FunctionId) {
+        let sandbox = self.plan(function);
+        let due = self.now.saturating_add(PATIENCE);
+        self.warming.under_way.push_back((due, sandbox));
+        self.review(function);
+    }
+
+    /// A time of 0 means that there is no wait.
+    fn set_retry(&mut self, function: FunctionId, at: Nanos) {
+        let old = std::mem::replace(&mut self.functions[function].wishes.retry_at, at);
+        self.warming.retries.remove(&(old, function));
+        if at > 0 {
+            self.warming.retries.insert((at, function));
+        }
+    }
+}
