@@ -1,0 +1,128 @@
+"""A real `corelane serve`, with its own containerd."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from harness import tools
+from harness.client import PATIENCE, Client
+from harness.daemons import wait_for
+from harness.resources import Resource, qualified
+
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+class Node(Client):
+    """As a context manager it starts, waits until it is ready, and cleans up.
+
+    `cores` is a count, or the CPUs themselves. `flags` go to `corelane serve`.
+    """
+
+    def __init__(
+        self,
+        directory: Path,
+        *resources: Resource,
+        cores: int | Iterable[int] = 1,
+        flags: Sequence[object] = (),
+    ) -> None:
+        super().__init__("127.0.0.1:0")
+        directory.mkdir(parents=True, exist_ok=True)
+        self.directory = directory
+        self.manifest = directory / "functions.yaml"
+        self.cpus = CPUS[-cores:] if isinstance(cores, int) else list(cores)
+        self.flags = [str(flag) for flag in flags]
+        # Short, as it will hold sockets.
+        self.state_dir = Path(tempfile.mkdtemp(prefix="corelane-", dir="/var/tmp"))
+        self.process: subprocess.Popen[bytes] | None = None
+        self.apply(*resources)
+
+    def apply(self, *resources: Resource) -> None:
+        """Replaces the whole file. The node notices a little later."""
+        self.write("".join(f"---\n{json.dumps(resource, indent=2)}\n" for resource in resources))
+
+    def write(self, text: str) -> None:
+        draft = self.manifest.with_suffix(".draft")
+        draft.write_text(text)
+        draft.replace(self.manifest)
+
+    def start(self, ready: bool = True) -> Self:
+        """Returns once it listens or, with `ready`, once its warm sandboxes are up."""
+        folders = [str(Path(tools.program(name)).parent) for name in ("containerd", "runc")]
+        command = [str(tools.binary("corelane")), "serve", "-f", str(self.manifest)]
+        command += ["--listen", self.address, "--state-dir", str(self.state_dir)]
+        command += ["--cores", ",".join(map(str, self.cpus)), *self.flags]
+        with self._log("stdout").open("wb") as stdout, self._log("stderr").open("wb") as stderr:
+            # The death signal covers a run that is itself killed.
+            self.process = subprocess.Popen(
+                ["setpriv", "--pdeathsig=TERM", *command],
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                env=os.environ | {"PATH": os.pathsep.join([*os.get_exec_path(), *folders])},
+                process_group=0,
+            )
+        listening = self.wait("an address", lambda: re.search(r"listening on (\S+)\n", self.logs))
+        self.address = listening[1]
+        if ready:
+            self.wait_until_ready()
+        return self
+
+    def wait(self, what: str, condition: Any) -> Any:
+        """Polls until the condition gives something true. Fails at once if the node exits."""
+
+        def check() -> Any:
+            if not self.process or self.process.poll() is not None:
+                raise RuntimeError(f"corelane serve exited:\n{self.stderr[-4000:]}")
+            return condition()
+
+        return wait_for(what, check, PATIENCE)
+
+    def wait_until_ready(self) -> None:
+        self.wait("/readyz", lambda: self.get("/readyz").status == 200)
+
+    def status(self, function: str | None = None) -> Any:
+        """All of /statusz, or one function's part (None if the node does not have it)."""
+        status = self.get("/statusz").json
+        return status["functions"].get(qualified(function)) if function else status
+
+    @property
+    def logs(self) -> str:
+        """What its functions have printed."""
+        return self._log("stdout").read_text(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self._log("stderr").read_text(errors="replace")
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
+        """Gives the exit code. It may be started again, on the same address and state."""
+        assert self.process, "it was never started"
+        self.process.send_signal(how)
+        return self.process.wait(PATIENCE)
+
+    def close(self) -> None:
+        if self.process and self.stop() < 0:
+            # Only a node clears the sandboxes that a killed one left.
+            self.apply()
+            self.start().stop()
+        shutil.rmtree(self.state_dir, ignore_errors=True)
+
+    def _log(self, stream: str) -> Path:
+        return self.directory / f"serve.{stream}"
+
+    def __enter__(self) -> Self:
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

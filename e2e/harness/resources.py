@@ -1,0 +1,38 @@
+"""Corelane's resources as dictionaries, for `corelane serve` and for kubectl."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from harness import images
+
+Resource = dict[str, Any]
+
+
+def function(
+    name: str,
+    image: Path | str | None = None,
+    env: Mapping[str, object] | list[Any] | None = None,
+    **spec: object,
+) -> Resource:
+    """`name` may start with `namespace/`. The image is the probe's by default."""
+    namespace, name = qualified(name).split("/")
+    image = image or images.probe()
+    spec["image"] = f"oci:{image}" if isinstance(image, Path) else image
+    if isinstance(env, Mapping):
+        env = [{"name": key, "value": str(value)} for key, value in env.items()]
+    if env:
+        spec["env"] = env
+    return _resource("Function", {"name": name, "namespace": namespace}, spec)
+
+
+def policy(name: str = "default", **spec: object) -> Resource:
+    return _resource("FunctionPolicy", {"name": name}, spec)
+
+
+def qualified(name: str) -> str:
+    return name if "/" in name else f"default/{name}"
+
+
+def _resource(kind: str, metadata: object, spec: object) -> Resource:
+    return {"apiVersion": "corelane.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
