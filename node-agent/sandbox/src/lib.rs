@@ -1,1 +1,36 @@
 //! Pinned, freezable function sandboxes on containerd.
+//!
+//! containerd creates and deletes a sandbox. Everything in between (pinning,
+//! freezing, connecting, killing) goes straight to the kernel, so a warm call
+//! never waits for containerd.
+
+mod cgroup;
+mod containerd;
+mod cpuset;
+mod egress;
+mod error;
+mod image;
+mod launch;
+mod logs;
+mod netns;
+mod oci;
+mod process;
+mod program;
+mod reactor;
+mod rootfs;
+mod runtime;
+mod sandbox;
+mod seccomp;
+mod spec;
+mod state_dir;
+mod user;
+
+pub use cgroup::{Cgroup, CgroupParent};
+pub use containerd::private::PrivateContainerd;
+pub use cpuset::{CpuSet, ParseCpuSetError};
+pub use error::{Error, Result};
+pub use image::{Image, ImageRequest, RegistryAuth};
+pub use logs::{Log, Stream};
+pub use runtime::{Options, Runtime};
+pub use sandbox::{Exit, Sandbox, State};
+pub use spec::{Mount, Spec};

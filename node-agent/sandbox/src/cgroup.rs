@@ -1,0 +1,201 @@
+//! cgroup v1 and v2, as plain files.
+
+pub(crate) mod control;
+pub(crate) mod oom;
+pub(crate) mod parent;
+pub(crate) mod rewrites;
+pub(crate) mod undertaker;
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+
+use crate::CpuSet;
+
+const ROOT: &str = "/sys/fs/cgroup";
+
+/// How the names of sandboxes, and so of their cgroups, begin.
+pub(crate) const PREFIX: &str = "corelane";
+
+/// Where sandboxes' cgroups go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CgroupParent {
+    /// A cgroup of our own, which is removed at shutdown.
+    Private,
+    /// The agent's pod, by its path within the hierarchy.
+    Pod(PathBuf),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Version {
+    V1,
+    V2,
+}
+
+impl Version {
+    pub(crate) fn of_host() -> Self {
+        static UNIFIED: LazyLock<bool> =
+            LazyLock::new(|| Path::new(ROOT).join("cgroup.controllers").exists());
+        if *UNIFIED { Self::V2 } else { Self::V1 }
+    }
+}
+
+/// A cgroup, by its path within the hierarchy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cgroup(PathBuf);
+
+impl Cgroup {
+    pub(crate) fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    pub fn of_this_process() -> io::Result<Self> {
+        let listing = fs::read_to_string("/proc/self/cgroup")?;
+        Self::from_listing(&listing, Version::of_host())
+            .ok_or_else(|| io::Error::other("/proc/self/cgroup names no memory cgroup"))
+    }
+
+    fn from_listing(listing: &str, version: Version) -> Option<Self> {
+        let wanted = if version == Version::V1 { "memory" } else { "" };
+        listing.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            let found = controllers.split(',').any(|name| name == wanted);
+            found.then(|| Self::new(path))
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        self.0.parent().map(Self::new)
+    }
+
+    pub fn children(&self) -> Vec<Self> {
+        subdirectories(&self.dir("freezer"))
+            .filter_map(|dir| Some(Self(self.0.join(dir.file_name()?))))
+            .collect()
+    }
+
+    pub fn is_sandbox(&self) -> bool {
+        self.name().starts_with(PREFIX)
+    }
+
+    /// Its processes, by their numbers in our PID namespace.
+    pub fn processes(&self) -> io::Result<Vec<u32>> {
+        let listing = fs::read_to_string(self.dir("freezer").join("cgroup.procs"))?;
+        let pids = listing.lines().filter_map(|pid| pid.parse().ok());
+        // Those that we cannot see are listed as 0.
+        Ok(pids.filter(|&pid| pid != 0).collect())
+    }
+
+    pub fn cpus(&self) -> io::Result<CpuSet> {
+        let file = self.file("cpuset.effective_cpus", "cpuset.cpus.effective");
+        fs::read_to_string(file)?.parse().map_err(io::Error::other)
+    }
+
+    /// In bytes. No limit reads as more than any machine has.
+    pub fn memory_limit(&self) -> io::Result<u64> {
+        match fs::read_to_string(self.file("memory.limit_in_bytes", "memory.max"))?.trim() {
+            "max" => Ok(u64::MAX),
+            bytes => bytes.parse().map_err(io::Error::other),
+        }
+    }
+
+    /// Kills whatever is in it, even if frozen.
+    pub(crate) fn kill(&self) {
+        for pid in self.processes().unwrap_or_default() {
+            let _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL);
+        }
+        let _ = fs::write(self.freezer_file(), freezer_value(false));
+    }
+
+    fn name(&self) -> &str {
+        let name = self.0.file_name().and_then(|name| name.to_str());
+        name.unwrap_or_default()
+    }
+
+    fn freezer_file(&self) -> PathBuf {
+        self.file("freezer.state", "cgroup.freeze")
+    }
+
+    fn cpuset_file(&self) -> PathBuf {
+        self.file("cpuset.cpus", "cpuset.cpus")
+    }
+
+    /// A control file, by its name in each version.
+    fn file(&self, v1: &str, v2: &str) -> PathBuf {
+        let (controller, _) = v1.split_once('.').unwrap_or_default();
+        let name = match Version::of_host() {
+            Version::V1 => v1,
+            Version::V2 => v2,
+        };
+        self.dir(controller).join(name)
+    }
+
+    fn dir(&self, controller: &str) -> PathBuf {
+        match Version::of_host() {
+            Version::V1 => self.within(&Path::new(ROOT).join(controller)),
+            Version::V2 => self.within(Path::new(ROOT)),
+        }
+    }
+
+    /// Its directory in each hierarchy that has it.
+    fn dirs(&self) -> Vec<PathBuf> {
+        let hierarchies = match Version::of_host() {
+            Version::V1 => subdirectories(Path::new(ROOT)).collect(),
+            Version::V2 => vec![PathBuf::from(ROOT)],
+        };
+        let dirs = hierarchies.iter().map(|hierarchy| self.within(hierarchy));
+        dirs.filter(|dir| dir.exists()).collect()
+    }
+
+    fn within(&self, hierarchy: &Path) -> PathBuf {
+        hierarchy.join(self.0.strip_prefix("/").unwrap_or(&self.0))
+    }
+}
+
+/// Whether a limit can be put on swap. cgroup v1 may be booted without.
+pub(crate) fn can_limit_swap() -> bool {
+    let limit = Path::new(ROOT).join("memory/memory.memsw.limit_in_bytes");
+    Version::of_host() == Version::V2 || limit.exists()
+}
+
+fn freezer_value(frozen: bool) -> &'static str {
+    match (Version::of_host(), frozen) {
+        (Version::V1, true) => "FROZEN",
+        (Version::V1, false) => "THAWED",
+        (Version::V2, true) => "1",
+        (Version::V2, false) => "0",
+    }
+}
+
+fn subdirectories(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|entry| entry.path())
+}
+
+/// Reads a number from an open control file: all of it, or the line `key value`.
+fn read_counter(file: &fs::File, key: Option<&str>) -> io::Result<u64> {
+    let mut buffer = [0; 256];
+    let length = std::os::unix::fs::FileExt::read_at(file, &mut buffer, 0)?;
+    let text = str::from_utf8(&buffer[..length]).map_err(io::Error::other)?;
+    parse_counter(text, key).ok_or_else(|| io::Error::other("the cgroup file has no such counter"))
+}
+
+fn parse_counter(text: &str, key: Option<&str>) -> Option<u64> {
+    text.lines().find_map(|line| match key {
+        Some(key) => line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok(),
+        None => line.parse().ok(),
+    })
+}

@@ -1,0 +1,116 @@
+//! Images, unpacked in containerd and ready to start from.
+
+pub(crate) mod config;
+mod layout;
+mod registry;
+mod unpack;
+
+use std::{
+    collections::HashMap,
+    fmt,
+    path::Path,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
+
+use self::config::ImageConfig;
+use crate::{
+    Error, Result, containerd::lease::Lease, error::blocking, runtime::Shared, user::User,
+};
+
+#[derive(Clone, Debug)]
+pub struct ImageRequest {
+    /// A registry reference, or `oci:PATH` for an OCI layout.
+    pub reference: String,
+    /// The namespace that wants it. Each must be let in by the registry itself.
+    pub tenant: String,
+    pub auth: Option<RegistryAuth>,
+}
+
+#[derive(Clone)]
+pub struct RegistryAuth {
+    pub username: String,
+    pub password: String,
+}
+
+impl fmt::Debug for RegistryAuth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RegistryAuth").finish_non_exhaustive()
+    }
+}
+
+/// Safe from garbage collection while any clone of it lives.
+#[derive(Clone)]
+pub struct Image(pub(crate) Arc<Prepared>);
+
+pub(crate) struct Prepared {
+    pub(crate) request: ImageRequest,
+    pub(crate) config: ImageConfig,
+    /// The snapshot that holds all of its layers.
+    pub(crate) snapshot: String,
+    /// Looked up at the first start.
+    pub(crate) user: OnceCell<User>,
+    lease: Lease,
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Image").field(&self.0.request).finish()
+    }
+}
+
+impl Image {
+    pub(crate) async fn prepare(shared: &Shared, request: ImageRequest) -> Result<Self> {
+        let lease = Lease::create(&shared.containerd, shared.new_id()).await?;
+        let config = fetch(shared, &request, &lease).await?;
+        let no_layers = || Error::Invalid(format!("the image {} is empty", request.reference));
+        Ok(Self(Arc::new(Prepared {
+            snapshot: config.chain_ids().pop().ok_or_else(no_layers)?,
+            request,
+            config,
+            user: OnceCell::new(),
+            lease,
+        })))
+    }
+
+    /// For when its snapshot was removed in spite of the lease.
+    pub(crate) async fn fetch_again(&self, shared: &Shared) -> Result<()> {
+        fetch(shared, &self.0.request, &self.0.lease)
+            .await
+            .map(drop)
+    }
+}
+
+async fn fetch(shared: &Shared, request: &ImageRequest, lease: &Lease) -> Result<ImageConfig> {
+    let Some(dir) = request.reference.strip_prefix("oci:") else {
+        return registry::pull(&shared.containerd, request, lease).await;
+    };
+    let dir = Path::new(dir).to_owned();
+    let image = blocking(move || layout::read(&dir)).await?;
+    unpack::unpack(shared, &image, lease).await?;
+    Ok(image.config)
+}
+
+/// Lets images that share a layer unpack it once.
+#[derive(Default)]
+pub(crate) struct LayerLocks(Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>);
+
+impl LayerLocks {
+    fn get(&self, chain_id: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut locks = self.0.lock();
+        locks.retain(|_, lock| lock.strong_count() > 0);
+        let entry = locks.entry(chain_id.to_owned()).or_default();
+        let lock = entry.upgrade().unwrap_or_default();
+        *entry = Arc::downgrade(&lock);
+        lock
+    }
+}
+
+/// In hexadecimal.
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    let digest = Sha256::digest(bytes);
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,220 @@
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use ipnet::IpNet;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use parking_lot::Mutex;
+use tokio::{process::Child, sync::oneshot, time::timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    Cgroup, CgroupParent, Error, Image, ImageRequest, Result, Sandbox, Spec,
+    cgroup::{
+        self,
+        parent::{Driver, Parent},
+        rewrites::Rewrites,
+        undertaker,
+    },
+    containerd::{CGROUP_LABEL, Containerd, lease},
+    egress::{self, Egress},
+    error::{Context, blocking, warn_on_error},
+    image::{LayerLocks, sha256},
+    launch,
+    netns::SocketMaker,
+    oci::Host,
+    state_dir,
+};
+
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
+const PARALLEL_REMOVALS: usize = 8;
+const MAX_OPEN_FILES: u64 = 65536;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// containerd's socket.
+    pub socket: PathBuf,
+    /// containerd must see it at the same path.
+    pub state_dir: PathBuf,
+    /// Labels what we make in containerd. Whatever else bears it is removed.
+    pub owner: String,
+    pub cgroup_parent: CgroupParent,
+    /// Whether to give functions a way out, through our network namespace.
+    pub egress: bool,
+}
+
+/// Prepares images and starts sandboxes.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) containerd: Containerd,
+    pub(crate) parent: Parent,
+    pub(crate) host: Host,
+    pub(crate) volatile_overlays: bool,
+    pub(crate) sandboxes_dir: PathBuf,
+    pub(crate) sockets: SocketMaker,
+    pub(crate) egress: Option<Egress>,
+    pub(crate) rewrites: Option<Arc<Rewrites>>,
+    pub(crate) layer_locks: LayerLocks,
+    pub(crate) stopping: CancellationToken,
+    tasks: TaskTracker,
+    /// Begins every id, and differs from run to run.
+    run: String,
+    next_id: AtomicU64,
+    undertaker: Mutex<Option<Child>>,
+    _lock: File,
+}
+
+impl Runtime {
+    /// Removes what an earlier run left behind before it returns.
+    pub async fn connect(options: Options) -> Result<Self> {
+        let dir = state_dir::create(&options.state_dir)?;
+        let parent = Parent::new(options.cgroup_parent, &dir);
+        let lock = lock(&dir, &parent).await?;
+        let containerd = Containerd::connect(&options.socket, options.owner).await?;
+        let sandboxes_dir = dir.join("sandboxes");
+        sweep(&containerd, &parent, &sandboxes_dir).await?;
+
+        let run = format!("{}-{}", cgroup::PREFIX, random_name()?);
+        let undertaker = undertaker::spawn(&parent, &run).context("run /bin/sh")?;
+        let rewrites = (parent.driver == Driver::Systemd).then(Rewrites::start);
+        Ok(Self(Arc::new(Shared {
+            containerd,
+            parent,
+            host: Host {
+                cgroups: cgroup::Version::of_host(),
+                can_limit_swap: cgroup::can_limit_swap(),
+                max_open_files: raise_open_files_limit()?.min(MAX_OPEN_FILES),
+            },
+            volatile_overlays: has_volatile_overlays(),
+            sandboxes_dir,
+            sockets: SocketMaker::start().context("start the socket thread")?,
+            rewrites: rewrites.transpose().context("watch cpusets")?,
+            layer_locks: LayerLocks::default(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            run,
+            next_id: AtomicU64::new(1),
+            undertaker: Mutex::new(undertaker),
+            _lock: lock,
+            egress: egress::start(dir, options.egress).await?,
+        })))
+    }
+
+    pub async fn prepare_image(&self, request: ImageRequest) -> Result<Image> {
+        Image::prepare(&self.0, request).await
+    }
+
+    /// Returns once the function's program runs, which is before it listens.
+    pub async fn start(&self, image: &Image, spec: Spec) -> Result<Sandbox> {
+        if self.0.stopping.is_cancelled() {
+            return Err(Error::ShuttingDown);
+        }
+        let (started, sandbox) = oneshot::channel();
+        let life = launch::run(self.0.clone(), image.clone(), spec, started);
+        self.0.tasks.spawn(life);
+        sandbox.await.map_err(|_| Error::ShuttingDown)?
+    }
+
+    /// Sets the private ranges that functions may reach, running ones included.
+    pub async fn set_egress_allow(&self, allow: Vec<IpNet>) -> Result<()> {
+        match &self.0.egress {
+            Some(egress) => egress.set_allow(allow).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Kills the sandboxes that remain, and undoes all that we did to the host.
+    pub async fn shutdown(&self) {
+        let shared = &self.0;
+        shared.stopping.cancel();
+        shared.tasks.close();
+        let _ = timeout(SHUTDOWN_TIMEOUT, shared.tasks.wait()).await;
+        if let Some(egress) = &shared.egress {
+            egress.stop().await;
+        }
+        let sweep = sweep(&shared.containerd, &shared.parent, &shared.sandboxes_dir);
+        match timeout(SHUTDOWN_TIMEOUT, sweep).await {
+            Ok(swept) => warn_on_error(swept),
+            Err(_) => tracing::warn!("containerd does not answer; the next run will clean up"),
+        }
+        let undertaker = shared.undertaker.lock().take();
+        if let Some(mut undertaker) = undertaker {
+            // Waiting closes its stdin.
+            let _ = undertaker.wait().await;
+        }
+    }
+}
+
+impl Shared {
+    pub(crate) fn new_id(&self) -> String {
+        let number = self.next_id.fetch_add(1, Ordering::Relaxed);
+        format!("{}-{number}", self.run)
+    }
+}
+
+/// In a pod, whoever holds the lock is an earlier agent on its way out.
+async fn lock(dir: &Path, parent: &Parent) -> Result<File> {
+    loop {
+        match state_dir::lock(dir, "runtime.lock") {
+            Err(Error::StateDirInUse(_)) if parent.driver != Driver::Private => {
+                tracing::info!("waiting for the agent that holds {} to exit", dir.display());
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            result => return result,
+        }
+    }
+}
+
+/// Removes all of the owner's sandboxes and leases, going on past failures.
+async fn sweep(containerd: &Containerd, parent: &Parent, sandboxes_dir: &Path) -> Result<()> {
+    parent.kill_sandboxes();
+    let records = async {
+        let containers = stream::iter(containerd.own_containers().await?);
+        let remove = containers.for_each_concurrent(PARALLEL_REMOVALS, |(id, labels)| async move {
+            // It may be frozen under an earlier pod.
+            let cgroup = labels.get(CGROUP_LABEL).map(Cgroup::new);
+            cgroup.filter(Cgroup::is_sandbox).inspect(Cgroup::kill);
+            warn_on_error(containerd.remove_container(&id).await);
+        });
+        remove.await;
+        lease::delete_all(containerd).await
+    };
+    let records = records.await;
+    warn_on_error(parent.remove_leftovers().await);
+    let dir = sandboxes_dir.to_owned();
+    records.and(blocking(move || state_dir::remove_tree(&dir)).await)
+}
+
+fn random_name() -> Result<String> {
+    let mut bytes = [0; 16];
+    File::open("/dev/urandom")
+        .and_then(|mut random| random.read_exact(&mut bytes))
+        .context("read /dev/urandom")?;
+    Ok(sha256(&bytes)[..8].to_owned())
+}
+
+/// Each sandbox holds about ten descriptors open.
+fn raise_open_files_limit() -> Result<u64> {
+    getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map(|()| hard))
+        .context("raise the limit on open files")
+}
+
+/// overlayfs has had the `volatile` option since Linux 5.10.
+fn has_volatile_overlays() -> bool {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let mut numbers = release
+        .split(['.', '-'])
+        .map(|part| part.parse::<u32>().ok());
+    (numbers.next().flatten(), numbers.next().flatten()) >= (Some(5), Some(10))
+}

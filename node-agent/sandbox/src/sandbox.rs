@@ -1,0 +1,166 @@
+use std::{
+    io,
+    net::Ipv4Addr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use nix::sys::signal::Signal;
+use tokio::{net::TcpStream, sync::SetOnce, time::timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{
+    CpuSet, Result,
+    cgroup::{control::Control, oom::OomWatch},
+    containerd::Containerd,
+    error::{Context, blocking},
+    logs::Logs,
+    netns::{Netns, SocketMaker},
+    process::Process,
+};
+
+const KILLED: u32 = 128 + Signal::SIGKILL as u32;
+/// What containerd reports when it does not know either.
+const UNKNOWN_CODE: u32 = 255;
+/// How long the news of an exit waits for its code and last log lines.
+const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long `remove` waits for containerd. The teardown goes on regardless.
+const REMOVE_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Running(CpuSet),
+    Frozen,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit {
+    /// As a shell gives it: 128 plus the number of a fatal signal.
+    pub code: u32,
+    pub out_of_memory: bool,
+}
+
+/// A running function. Dropping it kills and removes it in the background.
+pub struct Sandbox {
+    pub(crate) live: Arc<Live>,
+    pub(crate) removed: CancellationToken,
+    pub(crate) unwanted: DropGuard,
+}
+
+/// The kernel's handles on a sandbox.
+pub(crate) struct Live {
+    pub(crate) process: Process,
+    pub(crate) control: Arc<Control>,
+    pub(crate) oom: OomWatch,
+    pub(crate) netns: Netns,
+    pub(crate) sockets: SocketMaker,
+    pub(crate) logs: Arc<Logs>,
+    pub(crate) killed: AtomicBool,
+    pub(crate) exit: SetOnce<Exit>,
+}
+
+impl Sandbox {
+    /// Connects to loopback inside it.
+    pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
+        let socket = self.live.sockets.tcp(&self.live.netns).await?;
+        socket.set_nodelay(true)?;
+        socket.connect((Ipv4Addr::LOCALHOST, port).into()).await
+    }
+
+    /// Records a wish without blocking, and says whether it needs [`Self::settle`].
+    pub fn want(&self, state: State) -> bool {
+        self.live.control.want(state)
+    }
+
+    /// Makes the latest wish true. Calls may race.
+    pub async fn settle(&self) -> Result<()> {
+        self.live.settle().await
+    }
+
+    /// Returns once it has ended and its last log lines are in.
+    pub async fn exited(&self) -> Exit {
+        *self.live.exit.wait().await
+    }
+
+    pub fn last_log_lines(&self) -> Vec<String> {
+        self.live.logs.last_lines()
+    }
+
+    /// What all of its processes have used so far.
+    pub fn cpu_time(&self) -> io::Result<Duration> {
+        self.live.control.cpu_time()
+    }
+
+    /// Returns when nothing in it runs. It needs no help from containerd.
+    pub async fn kill(&self) {
+        self.live.kill().await;
+    }
+
+    /// Asks it to stop, kills it after `grace`, and removes all that it had.
+    pub async fn remove(&self, grace: Duration) {
+        self.live.signal(Signal::SIGTERM).await;
+        if timeout(grace, self.live.process.exited()).await.is_err() {
+            self.kill().await;
+        }
+        self.unwanted.token().cancel();
+        let _ = timeout(REMOVE_TIMEOUT, self.removed.cancelled()).await;
+    }
+}
+
+impl Live {
+    /// Waits for it to end, or ends it when `stop` fires, and publishes how.
+    pub(crate) async fn supervise(
+        &self,
+        containerd: &Containerd,
+        id: &str,
+        stop: impl Future<Output = ()>,
+        logs_drained: impl Future,
+    ) {
+        let seen_oom = tokio::select! {
+            () = self.process.exited() => false,
+            () = stop => false,
+            // Losing a child leaves a server half alive, so the whole sandbox goes.
+            () = self.oom.killed() => true,
+        };
+        let counted_oom = self.oom.has_killed();
+        let killed_by_us = self.killed.load(Ordering::Relaxed);
+        self.kill().await;
+        let (code, _) = tokio::join!(
+            timeout(REPORT_TIMEOUT, containerd.wait_task(id)),
+            timeout(REPORT_TIMEOUT, logs_drained),
+        );
+        let code = code.ok().and_then(Result::ok).unwrap_or(UNKNOWN_CODE);
+        // systemd removes an empty cgroup at once, counters and all. Then a
+        // SIGKILL that we did not send is the only evidence left.
+        let out_of_memory = seen_oom || counted_oom.unwrap_or(code == KILLED && !killed_by_us);
+        let _ = self.exit.set(Exit {
+            code,
+            out_of_memory,
+        });
+    }
+
+    pub(crate) async fn kill(&self) {
+        self.killed.store(true, Ordering::Relaxed);
+        self.signal(Signal::SIGKILL).await;
+        self.process.exited().await;
+    }
+
+    /// Signals before thawing, so that a killed function runs no further.
+    async fn signal(&self, signal: Signal) {
+        self.process.signal(signal);
+        self.control.want_ending();
+        // It fails only if the cgroup is gone.
+        let _ = self.settle().await;
+    }
+
+    async fn settle(&self) -> Result<()> {
+        if self.control.is_settled() {
+            return Ok(());
+        }
+        let control = self.control.clone();
+        blocking(move || control.settle().context("pin or freeze the sandbox")).await
+    }
+}

@@ -1,0 +1,70 @@
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path},
+};
+
+use crate::{CpuSet, Error, Log, Result};
+
+/// What to run. It has no `Debug`, because `env` and `mounts` hold secrets.
+#[derive(Clone)]
+pub struct Spec {
+    /// Labels the container, for people who look at containerd.
+    pub name: String,
+    /// Replaces the image's `ENTRYPOINT` and `CMD`, as in a Pod.
+    pub command: Vec<String>,
+    /// Replaces the image's `CMD`.
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub mounts: Vec<Mount>,
+    /// In bytes.
+    pub memory: u64,
+    /// Where it starts up.
+    pub cpus: CpuSet,
+    pub log: Log,
+}
+
+/// A directory of files that the function can read but not change.
+#[derive(Clone)]
+pub struct Mount {
+    pub path: String,
+    pub files: BTreeMap<String, Vec<u8>>,
+}
+
+impl Spec {
+    pub(crate) fn validate(&self) -> Result<()> {
+        // runc would refuse these too, but its message quotes the value.
+        for (name, value) in &self.env {
+            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                return Err(Error::Invalid(format!(
+                    "the environment variable {name:?} needs a name without '=', and no NUL byte"
+                )));
+            }
+        }
+        self.mounts.iter().try_for_each(Mount::validate)
+    }
+}
+
+impl Mount {
+    fn validate(&self) -> Result<()> {
+        let path = &self.path;
+        let reserved = |dir| Path::new(path).starts_with(dir);
+        if !path.strip_prefix('/').is_some_and(leads_down)
+            || ["/proc", "/sys", "/dev"].into_iter().any(reserved)
+        {
+            return Err(Error::Invalid(format!(
+                "cannot mount at {path:?}: use an absolute path outside /proc, /sys and /dev"
+            )));
+        }
+        match self.files.keys().find(|name| !leads_down(name)) {
+            Some(name) => Err(Error::Invalid(format!(
+                "the file name {name:?} leads out of its mount at {path}"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn leads_down(path: &str) -> bool {
+    let mut parts = Path::new(path).components();
+    !path.is_empty() && parts.all(|part| matches!(part, Component::Normal(_)))
+}
