@@ -50,11 +50,11 @@ def python_function(name: str, command: list[str], *layers: oci.Files) -> Path:
 
 
 def packages(requirements: Path) -> Path:
-    """A folder for PYTHONPATH that holds these requirements."""
+    """A folder for PYTHONPATH that holds these packages. The list must be complete."""
 
     def install(directory: Path) -> None:
         print(f"Installing {requirements.relative_to(tools.ROOT)}", file=sys.stderr)
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-warn-conflicts"]
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
         options = ["--root-user-action=ignore", f"--target={directory}"]
         subprocess.run([*pip, *options, f"--requirement={requirements}"], check=True)
 

@@ -66,7 +66,7 @@ def tree(source: Path, target: str | Path) -> dict[str, Path]:
 def libraries(programs: Iterable[Path]) -> dict[str, Path]:
     """The shared libraries and loader that these need, where this machine has them."""
     # It fails on a static program, which needs none.
-    listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    listing = subprocess.run(["ldd", *programs], check=False, capture_output=True, text=True).stdout
     return {path: Path(path) for path in re.findall(r"(?:\t|=> )(/.*) \(0x", listing)}
 
 

@@ -140,7 +140,7 @@ def _install_from_conda_forge(name: str, package: str) -> None:
 
 def _run(command: list[str], environment: dict[str, str], cwd: str | None = None) -> None:
     done = subprocess.run(
-        command, env=environment, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        command, env=environment, cwd=cwd, input="", capture_output=True, text=True, check=False
     )
     if done.returncode:
         raise MissingTool(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
