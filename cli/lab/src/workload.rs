@@ -20,6 +20,10 @@ pub struct Function {
     pub name: String,
     /// The memory limit in bytes, if known.
     pub memory: Option<u64>,
+    /// How many sandboxes it had when the calls began, if known.
+    pub warm: Option<u32>,
+    /// How long a sandbox takes to start with a core to itself, if known.
+    pub cold_start: Option<Micros>,
     /// The body to send with each call, if it matters.
     pub payload: Option<String>,
 }
@@ -37,6 +41,18 @@ pub struct Call {
     pub function: u32,
     /// An index into [`Workload::routes`].
     pub route: Option<u32>,
+}
+
+impl Call {
+    /// A call that arrives at 0 and never waits for I/O.
+    pub fn on_cpu(function: u32, duration: Micros) -> Self {
+        Self {
+            function,
+            duration,
+            cpu: duration,
+            ..Self::default()
+        }
+    }
 }
 
 impl Workload {
