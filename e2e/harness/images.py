@@ -31,11 +31,11 @@ def busybox() -> Path:
     return oci.build(DIRECTORY / "busybox", [files], Cmd=["busybox", "sleep", "inf"])
 
 
-def python_function(name: str, command: list[str], *layers: oci.Files) -> Path:
-    """This Python, with the folder `functions/NAME` as /app and its requirements.txt installed."""
+def python_function(name: str, module: str, *layers: oci.Files) -> Path:
+    """This Python, the folder `functions/NAME` and its requirements.txt. It runs `module`."""
     source = FUNCTIONS / name
-    code = {f"/app/{path.relative_to(source)}": path for path in source.rglob("*")}
-    code = {at: path for at, path in code.items() if path.is_file() and path.suffix != ".pyc"}
+    code = oci.tree(source, f"/app/functions/{name}")
+    code = {at: path for at, path in code.items() if path.suffix != ".pyc"}
     installed = packages(source / "requirements.txt")
     files = oci.tree(installed, "/packages")
     native = [path for path in files.values() if ".so" in path.suffixes]
@@ -43,7 +43,8 @@ def python_function(name: str, command: list[str], *layers: oci.Files) -> Path:
     return oci.build(
         DIRECTORY / name,
         [_python(), files, *layers, code],
-        Entrypoint=[str(PYTHON), *command],
+        Entrypoint=[str(PYTHON), "-m"],
+        Cmd=[f"functions.{name}.{module}"],
         WorkingDir="/app",
         Env=["PYTHONPATH=/packages", "PYTHONUNBUFFERED=1", "PYTHONDONTWRITEBYTECODE=1"],
     )
