@@ -1,1 +1,27 @@
-//! The Function and FunctionPolicy resources.
+//! The Function and FunctionPolicy resources, and what they resolve to on a node.
+
+mod definitions;
+mod fields;
+mod function;
+mod invalid;
+pub mod manifests;
+mod node_policy;
+mod policy;
+mod report;
+mod resolve;
+mod revision;
+mod status;
+mod units;
+
+pub use self::{
+    definitions::definitions,
+    function::{Function, FunctionSpec},
+    invalid::Invalid,
+    node_policy::NodePolicy,
+    policy::{DEFAULT_POLICY, FunctionPolicy, FunctionPolicySpec},
+    report::{Failure, FunctionReport, NodeReport},
+    resolve::{Declared, PORT, Source, SourceKind, SourceRef, registry_of},
+    revision::{Mount, RegistryAuth, Revision, Rollout},
+    status::{FunctionPolicyStatus, FunctionStatus},
+    units::{UnitError, format_bytes, format_duration, parse_bytes, parse_duration},
+};

@@ -1,0 +1,129 @@
+//! From paths to untyped documents.
+
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    io::{self, Read},
+    path::{self, Path, PathBuf},
+};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde_json::Value;
+
+use super::Error;
+use crate::format_bytes;
+
+const MAX_FILE_SIZE: u64 = 16 << 20;
+const MAX_DEPTH: usize = 32;
+const MAX_VALUES: usize = 1_000_000;
+
+pub(super) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let mut files = Vec::new();
+    for path in paths {
+        match path.is_dir() {
+            true => files.extend(list_folder(path).map_err(|error| Error::new(path, error))?),
+            false => files.push(path.clone()),
+        }
+    }
+    let mut seen = HashSet::new();
+    files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+    Ok(files)
+}
+
+fn list_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        // Editors keep their lock and backup files under a leading dot.
+        let wanted = [".yaml", ".yml", ".json"]
+            .iter()
+            .any(|end| name.ends_with(end));
+        if wanted && !name.starts_with('.') && entry.path().is_file() {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub(super) fn read(file: &Path) -> Result<Vec<Value>, Error> {
+    let text = read_text(file).map_err(|error| Error::new(file, error))?;
+    parse(&text).map_err(|problem| Error::new(file, problem))
+}
+
+fn read_text(file: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    let size = File::open(file)?
+        .take(MAX_FILE_SIZE + 1)
+        .read_to_end(&mut bytes)?;
+    if size as u64 > MAX_FILE_SIZE {
+        let limit = format_bytes(MAX_FILE_SIZE);
+        return Err(io::Error::other(format!(
+            "a file may hold {limit}: split it"
+        )));
+    }
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    io::read_to_string(
+        decoder
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes.as_slice()),
+    )
+}
+
+pub(super) fn parse(text: &str) -> Result<Vec<Value>, String> {
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_nodes: MAX_VALUES,
+            max_documents: MAX_VALUES,
+            max_events: 4 * MAX_VALUES,
+            enforce_alias_anchor_ratio: false,
+        },
+        // As kubectl reads them.
+        legacy_octal_numbers: true,
+        // A snippet could show a Secret.
+        with_snippet: false,
+    };
+    let documents = serde_saphyr::from_str_multiple_with_options::<Value, Vec<_>>(text, options);
+    let mut documents = documents.map_err(|error| explain(&error))?;
+    documents.retain(|document| !document.is_null());
+    documents.iter_mut().for_each(normalize);
+    Ok(documents)
+}
+
+fn explain(error: &serde_saphyr::Error) -> String {
+    let problem = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    match error {
+        serde_saphyr::Error::Budget { .. } => format!(
+            "{problem}: a file may nest {MAX_DEPTH} deep and hold {MAX_VALUES} values, aliases expanded"
+        ),
+        _ => format!("invalid YAML: {problem}"),
+    }
+}
+
+/// On the way to the API server, a null field is dropped and 1.0 becomes 1.
+fn normalize(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(normalize);
+        }
+        Value::Array(items) => items.iter_mut().for_each(normalize),
+        Value::Number(number) => {
+            let whole = number
+                .as_f64()
+                .and_then(|it| it.to_string().parse::<i64>().ok());
+            if let Some(whole) = whole.filter(|_| number.is_f64()) {
+                *value = whole.into();
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Makes `path` absolute, taking it as relative to the folder of `file`.
+pub(super) fn beside(file: &Path, path: &str) -> Result<PathBuf, Error> {
+    path::absolute(file.with_file_name(path)).map_err(|error| Error::new(file, error))
+}

@@ -1,0 +1,237 @@
+//! The FunctionPolicy resource. Its doc comments are what `kubectl explain` shows.
+
+use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
+
+use corelane_scheduler::Strategy;
+use ipnet::IpNet;
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    FunctionPolicyStatus, Invalid, NodePolicy,
+    fields::{Address, Count, Label, LabelKey, LabelValue, List, Size, Span, rules},
+    invalid::{ensure, parse},
+    node_policy::strategy_name,
+};
+
+/// The policy that the operator creates, and that gives way to every other.
+pub const DEFAULT_POLICY: &str = "default";
+
+const MAX_LABELS: usize = 32;
+const ONE_DESTINATION: &str = "set exactly one of address and service";
+
+/// How the selected nodes schedule calls. Every field has a default.
+#[derive(Clone, Debug, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "corelane.dev",
+    version = "v1alpha1",
+    kind = "FunctionPolicy",
+    status = "FunctionPolicyStatus",
+    shortname = "fnpolicy",
+    category = "corelane",
+    doc = "How a set of nodes schedules function calls.",
+    printcolumn(name = "Strategy", type_ = "string", json_path = ".spec.strategy"),
+    printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.nodes"),
+    printcolumn(name = "Cores", type_ = "integer", json_path = ".status.cores"),
+    printcolumn(name = "Mode", type_ = "string", json_path = ".status.coreMode"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Ready")].status"#
+    ),
+    printcolumn(
+        name = "Overlap",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Overlap")].status"#
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
+)]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "a mapping"
+)]
+pub struct FunctionPolicySpec {
+    /// Labels that a node must have. Where several policies select a node, the one with the
+    /// most labels wins, then any over the one named default, then the first by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "selector_schema")]
+    node_selector: BTreeMap<LabelKey, LabelValue>,
+    /// The order in which queued calls get a core.
+    #[serde(with = "strategy_name")]
+    #[schemars(schema_with = "strategy_schema")]
+    strategy: Strategy,
+    /// How many of a function's last calls make up its expected running time.
+    history_size: Count<1, 10_000>,
+    /// How far back the FC strategy counts a function's calls.
+    #[schemars(extend("default" = "60s"))]
+    fair_choice_window: Span,
+    /// The most memory that a node's sandboxes may have in all. What the agent's
+    /// pod has to spare is both the default and the ceiling.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    memory_pool: Option<Size<{ 4 << 20 }>>,
+    /// Limits on calls that wait for a core. Past them, calls are refused.
+    queue: Queue,
+    /// Where functions may connect, besides the internet and the cluster's DNS.
+    #[serde(skip_serializing_if = "Egress::is_empty")]
+    egress: Egress,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "a mapping"
+)]
+struct Queue {
+    /// How many calls may wait on a node.
+    max_calls: Count<1, 10_000_000>,
+    /// How large their payloads may be in all.
+    max_bytes: Size<1024>,
+    /// How long a call may wait.
+    max_wait: Span,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a mapping")]
+struct Egress {
+    /// Private addresses and Services that functions may reach.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    allow: List<Destination, 1024>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a mapping with address or service")]
+#[schemars(extend("x-kubernetes-validations" = rules(&[
+    ("has(self.address) != has(self.service)", ONE_DESTINATION),
+])))]
+struct Destination {
+    /// An IP address, or a range such as 10.1.0.0/16.
+    address: Option<Address>,
+    /// A Service: its cluster IPs or, if it is headless, its endpoints.
+    service: Option<ServiceRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a mapping with namespace and name")]
+struct ServiceRef {
+    /// The Service's namespace.
+    namespace: Label,
+    /// The Service's name.
+    name: Label,
+}
+
+impl FunctionPolicySpec {
+    /// Checks all that the schema and its CEL rules do.
+    pub fn parse(value: &Value) -> Result<Self, Invalid> {
+        let spec: Self = parse("spec", value)?;
+        let too_many = format!("must have at most {MAX_LABELS} labels");
+        ensure(
+            spec.node_selector.len() <= MAX_LABELS,
+            "spec.nodeSelector",
+            &too_many,
+        )?;
+        for (i, to) in spec.egress.allow.iter().enumerate() {
+            let one = to.address.is_some() != to.service.is_some();
+            ensure(one, format!("spec.egress.allow[{i}]"), ONE_DESTINATION)?;
+        }
+        Ok(spec)
+    }
+
+    pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
+        let mut wanted = self.node_selector.iter();
+        wanted.all(|(key, value)| labels.get(&key.0) == Some(&value.0))
+    }
+
+    /// Of the policies that select a node, the least wins.
+    pub fn precedence<'a>(&self, name: &'a str) -> impl Ord + use<'a> {
+        (
+            Reverse(self.node_selector.len()),
+            name == DEFAULT_POLICY,
+            name,
+        )
+    }
+
+    /// The Services in `egress.allow`, each as `namespace/name`.
+    pub fn services(&self) -> impl Iterator<Item = String> {
+        let services = self.egress.allow.iter().flat_map(|to| &to.service);
+        services.map(|service| format!("{}/{}", service.namespace, service.name))
+    }
+
+    /// `addresses` looks up one of [`Self::services`].
+    pub fn resolve(&self, addresses: impl Fn(&str) -> Vec<IpAddr>) -> NodePolicy {
+        let ranges = self
+            .egress
+            .allow
+            .iter()
+            .filter_map(|to| Some(to.address?.0));
+        let hosts = self.services().flat_map(|service| addresses(&service));
+        let mut egress_allow: Vec<_> = ranges.chain(hosts.map(IpNet::from)).collect();
+        egress_allow.sort();
+        egress_allow.dedup();
+        NodePolicy {
+            strategy: self.strategy,
+            history_size: self.history_size.0,
+            fair_choice_window: self.fair_choice_window.0,
+            memory_pool: self.memory_pool.map(|size| size.0),
+            max_calls: self.queue.max_calls.0,
+            max_bytes: self.queue.max_bytes.0,
+            max_wait: self.queue.max_wait.0,
+            egress_allow,
+        }
+    }
+}
+
+impl Default for FunctionPolicySpec {
+    fn default() -> Self {
+        let policy = NodePolicy::default();
+        Self {
+            node_selector: BTreeMap::new(),
+            strategy: policy.strategy,
+            history_size: Count(policy.history_size),
+            fair_choice_window: Span(policy.fair_choice_window),
+            memory_pool: None,
+            queue: Queue::default(),
+            egress: Egress::default(),
+        }
+    }
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        let policy = NodePolicy::default();
+        Self {
+            max_calls: Count(policy.max_calls),
+            max_bytes: Size(policy.max_bytes),
+            max_wait: Span(policy.max_wait),
+        }
+    }
+}
+
+impl Egress {
+    fn is_empty(&self) -> bool {
+        self.allow.is_empty()
+    }
+}
+
+fn strategy_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "enum": strategy_name::all()})
+}
+
+fn selector_schema(generator: &mut SchemaGenerator) -> Schema {
+    let (rule, hint) = LabelKey::rule("key");
+    json_schema!({
+        "type": "object",
+        "maxProperties": MAX_LABELS,
+        "additionalProperties": generator.subschema_for::<LabelValue>(),
+        "x-kubernetes-validations": rules(&[(&format!("self.all(key, {rule})"), hint)]),
+    })
+}

@@ -1,0 +1,34 @@
+//! What an agent says that it really did.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeReport {
+    pub strategy: String,
+    pub cpus: Vec<u32>,
+    /// Whether the kubelet keeps other pods off `cpus`.
+    pub exclusive: bool,
+    pub memory_pool: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FunctionReport {
+    /// The id of the revision that takes calls.
+    pub serving: Option<String>,
+    /// Whether `serving` has really started on this node.
+    pub started: bool,
+    pub warm_sandboxes: u32,
+    pub failure: Option<Failure>,
+}
+
+/// Why a revision did not start.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub revision: String,
+    /// ImagePullFailed, StartFailed, StartupTimeout, OutOfMemory or ExceedsMemoryPool.
+    pub reason: String,
+    /// Ends with the last log lines. The agent masks secrets' values in it.
+    pub message: String,
+}

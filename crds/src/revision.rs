@@ -1,0 +1,143 @@
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// Masking shorter values would garble a message, and show where they occur.
+const SHORTEST_MASKED: usize = 4;
+
+/// A Function with every reference resolved: all that a node needs to run it.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revision {
+    /// Changes with whatever a sandbox depends on, so not with timeouts or `min_warm`.
+    pub id: String,
+    pub namespace: String,
+    pub name: String,
+    /// A registry reference, or `oci:/absolute/path`.
+    pub image: String,
+    pub auth: Option<RegistryAuth>,
+    pub command: Vec<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// The values in `env` that came from Secrets.
+    pub secret_values: BTreeSet<String>,
+    pub mounts: Vec<Mount>,
+    /// In bytes.
+    pub memory: u64,
+    pub timeout: Duration,
+    pub startup_timeout: Duration,
+    pub min_warm: u32,
+}
+
+impl Revision {
+    /// `namespace/name`, as callers know it.
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// The same function with its tag pinned to `digest`.
+    pub fn pinned(self, digest: &str) -> Self {
+        Self {
+            id: short_hash(&format!("{}@{digest}", self.id)),
+            image: format!("{}@{digest}", self.image),
+            ..self
+        }
+    }
+
+    /// Hides each line of every value that came from a Secret.
+    pub fn mask(&self, text: &str) -> String {
+        let mounts = self.mounts.iter().filter(|mount| mount.secret);
+        let files = mounts.flat_map(|mount| mount.files.values());
+        let mut secrets: Vec<&str> = (self.secret_values.iter().map(String::as_str))
+            .chain(files.filter_map(|file| str::from_utf8(file).ok()))
+            .chain(self.auth.iter().map(|auth| auth.password.as_str()))
+            .flat_map(|value| value.lines().map(str::trim))
+            .filter(|line| line.len() >= SHORTEST_MASKED && text.contains(line))
+            .collect();
+        secrets.sort_by_key(|line| Reverse(line.len()));
+        let hide = |text: String, secret| text.replace(secret, "***");
+        secrets.into_iter().fold(text.into(), hide)
+    }
+}
+
+pub(crate) fn short_hash(text: &str) -> String {
+    let digest = Sha256::digest(text);
+    digest[..6]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+impl fmt::Debug for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Revision")
+            .field("function", &self.key())
+            .field("id", &self.id)
+            .field("image", &self.image)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What one node should do about one function.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rollout {
+    /// To serve. `None` means to go on with what is served now.
+    pub stable: Option<Revision>,
+    /// To start once, and to serve only if that works.
+    pub candidate: Option<Revision>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RegistryAuth {
+    pub username: String,
+    pub password: String,
+}
+
+impl fmt::Debug for RegistryAuth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RegistryAuth").finish_non_exhaustive()
+    }
+}
+
+/// A directory of read-only files.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub path: String,
+    #[serde(with = "base64_files")]
+    pub files: BTreeMap<String, Vec<u8>>,
+    /// Whether the files came from a Secret.
+    pub secret: bool,
+}
+
+impl fmt::Debug for Mount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mount")
+            .field("path", &self.path)
+            .finish_non_exhaustive()
+    }
+}
+
+mod base64_files {
+    use std::collections::BTreeMap;
+
+    use k8s_openapi::ByteString;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    type Files = BTreeMap<String, Vec<u8>>;
+
+    pub(super) fn serialize<S: Serializer>(files: &Files, to: S) -> Result<S::Ok, S::Error> {
+        let encoded = files.iter();
+        to.collect_map(encoded.map(|(name, bytes)| (name, ByteString(bytes.clone()))))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Files, D::Error> {
+        let files = BTreeMap::<String, ByteString>::deserialize(from)?.into_iter();
+        Ok(files.map(|(name, bytes)| (name, bytes.0)).collect())
+    }
+}
