@@ -78,3 +78,6 @@ impl Window {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

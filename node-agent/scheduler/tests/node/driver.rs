@@ -1,0 +1,274 @@
+//! A model of a node, which checks every action against the scheduler's promises.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use corelane_scheduler::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum State {
+    Starting,
+    Running(CallId),
+    Idle,
+    Frozen,
+    Stopping,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sandbox {
+    pub(crate) function: FunctionId,
+    pub(crate) state: State,
+    pub(crate) placement: Placement,
+}
+
+pub(crate) struct Node {
+    pub(crate) scheduler: Scheduler,
+    pub(crate) config: Config,
+    pub(crate) now: Duration,
+    pub(crate) specs: BTreeMap<FunctionId, FunctionSpec>,
+    pub(crate) preparing: BTreeSet<FunctionId>,
+    pub(crate) sandboxes: BTreeMap<SandboxId, Sandbox>,
+    /// The calls that have had neither a `Run` nor a `Refuse`, and were not cancelled.
+    pub(crate) waiting: BTreeMap<CallId, FunctionId>,
+    pub(crate) log: Vec<Action>,
+    prepared: BTreeSet<FunctionId>,
+}
+
+pub(crate) fn config(strategy: Strategy, cores: usize, memory_pool: u64) -> Config {
+    Config {
+        strategy,
+        cores,
+        memory_pool,
+        ..Config::default()
+    }
+}
+
+impl Node {
+    pub(crate) fn new(config: Config) -> Self {
+        Self {
+            scheduler: Scheduler::new(config),
+            config,
+            now: Duration::ZERO,
+            specs: BTreeMap::new(),
+            preparing: BTreeSet::new(),
+            sandboxes: BTreeMap::new(),
+            waiting: BTreeMap::new(),
+            log: Vec::new(),
+            prepared: BTreeSet::new(),
+        }
+    }
+
+    /// Reports any event, and carries out the actions that follow.
+    pub(crate) fn tell(&mut self, event: impl FnOnce(&mut Scheduler, Duration)) {
+        event(&mut self.scheduler, self.now);
+        while let Some(action) = self.scheduler.poll_action() {
+            self.carry_out(action);
+            self.log.push(action);
+        }
+    }
+
+    pub(crate) fn configure(&mut self, config: Config) {
+        self.config = config;
+        self.tell(|it, now| it.set_config(now, config));
+    }
+
+    pub(crate) fn add(&mut self, memory: u64, min_warm: usize) -> FunctionId {
+        let spec = FunctionSpec { memory, min_warm };
+        let function = self.scheduler.add_function(self.now, spec);
+        self.specs.insert(function, spec);
+        self.tell(|_, _| {});
+        function
+    }
+
+    pub(crate) fn replace(&mut self, old: FunctionId, new: FunctionId) {
+        for function in self.waiting.values_mut().filter(|it| **it == old) {
+            *function = new;
+        }
+        self.tell(|it, now| it.replace_function(now, old, new));
+    }
+
+    pub(crate) fn call(&mut self, function: FunctionId, bytes: u64) -> CallId {
+        let call = self.scheduler.handle_arrival(self.now, function, bytes);
+        assert!(self.waiting.insert(call, function).is_none());
+        self.tell(|_, _| {});
+        call
+    }
+
+    pub(crate) fn cancel(&mut self, call: CallId) {
+        self.waiting.remove(&call);
+        self.tell(|it, now| it.handle_cancel(now, call));
+    }
+
+    pub(crate) fn prepared(&mut self, function: FunctionId, ok: bool) {
+        assert!(self.preparing.remove(&function));
+        if ok {
+            self.prepared.insert(function);
+        }
+        self.tell(|it, now| it.handle_prepared(now, function, ok));
+    }
+
+    pub(crate) fn ready(&mut self, sandbox: SandboxId) {
+        assert_eq!(self.set(sandbox, State::Idle), State::Starting);
+        self.tell(|it, now| it.handle_ready(now, sandbox));
+    }
+
+    pub(crate) fn lose(&mut self, sandbox: SandboxId) {
+        let was = self.set(sandbox, State::Frozen);
+        assert!(matches!(was, State::Starting | State::Idle | State::Frozen));
+        self.tell(|it, now| it.handle_lost(now, sandbox));
+        assert_eq!(self.sandboxes[&sandbox].state, State::Stopping);
+    }
+
+    pub(crate) fn gone(&mut self, sandbox: SandboxId) {
+        assert_eq!(self.set(sandbox, State::Stopping), State::Stopping);
+        self.sandboxes.remove(&sandbox);
+        self.tell(|it, now| it.handle_gone(now, sandbox));
+    }
+
+    pub(crate) fn finish(&mut self, call: CallId, reusable: bool) {
+        let sandbox = self.all(State::Running(call))[0];
+        self.set(sandbox, State::Idle);
+        self.tell(|it, now| it.handle_finish(now, call, reusable));
+        assert!(reusable || self.sandboxes[&sandbox].state == State::Stopping);
+    }
+
+    /// Lets time pass, and fires each timeout when it is due.
+    pub(crate) fn wait(&mut self, millis: u64) {
+        let end = self.now + Duration::from_millis(millis);
+        while let Some(due) = self.scheduler.poll_timeout().filter(|&due| due <= end) {
+            self.now = self.now.max(due);
+            self.tell(|it, now| it.handle_timeout(now));
+        }
+        self.now = end;
+    }
+
+    /// Lets every fetch, start and stop succeed at once.
+    pub(crate) fn settle(&mut self) {
+        for _ in 0..10_000 {
+            if let Some(&function) = self.preparing.first() {
+                self.prepared(function, true);
+            } else if let Some(&sandbox) = self.all(State::Stopping).first() {
+                self.gone(sandbox);
+            } else if let Some(&sandbox) = self.all(State::Starting).first() {
+                self.ready(sandbox);
+            } else {
+                return;
+            }
+        }
+        panic!("sandboxes start and stop for ever");
+    }
+
+    /// A call with no payload, which gets whatever sandbox it needs at once.
+    pub(crate) fn send(&mut self, function: FunctionId) -> CallId {
+        let call = self.call(function, 0);
+        self.settle();
+        call
+    }
+
+    /// A whole call, on a node with a free core.
+    pub(crate) fn serve(&mut self, function: FunctionId, millis: u64) {
+        let call = self.send(function);
+        self.wait(millis);
+        self.finish(call, true);
+    }
+
+    pub(crate) fn all(&self, state: State) -> Vec<SandboxId> {
+        let found = self.sandboxes.iter().filter(|(_, it)| it.state == state);
+        found.map(|(&id, _)| id).collect()
+    }
+
+    pub(crate) fn running(&self) -> Vec<CallId> {
+        let call = |sandbox: &Sandbox| match sandbox.state {
+            State::Running(call) => Some(call),
+            _ => None,
+        };
+        self.sandboxes.values().filter_map(call).collect()
+    }
+
+    pub(crate) fn refusal(&self, id: CallId) -> Option<Refusal> {
+        self.log.iter().find_map(|&action| match action {
+            Action::Refuse { call, refusal } if call == id => Some(refusal),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn count(&self, wanted: impl Fn(&Action) -> bool) -> usize {
+        self.log.iter().filter(|action| wanted(action)).count()
+    }
+
+    pub(crate) fn starts(&self) -> usize {
+        self.count(|action| matches!(action, Action::Start { .. }))
+    }
+
+    fn carry_out(&mut self, action: Action) {
+        match action {
+            Action::Prepare { function } => assert!(self.preparing.insert(function)),
+            Action::Start {
+                sandbox,
+                function,
+                placement,
+            } => {
+                assert!(self.prepared.contains(&function), "started with no image");
+                assert!(!self.sandboxes.contains_key(&sandbox));
+                self.occupy(sandbox, function, State::Starting, placement);
+                let memory = self
+                    .sandboxes
+                    .values()
+                    .map(|it| self.specs[&it.function].memory);
+                assert!(
+                    memory.sum::<u64>() <= self.config.memory_pool,
+                    "pool exceeded"
+                );
+            }
+            Action::Run {
+                call,
+                sandbox,
+                placement,
+                ..
+            } => {
+                let Sandbox {
+                    function, state, ..
+                } = self.sandboxes[&sandbox];
+                assert_eq!(self.waiting.remove(&call), Some(function), "answered twice");
+                assert!(matches!(state, State::Idle | State::Frozen));
+                let shares = self.config.strategy == Strategy::Shared;
+                assert_eq!(placement == Placement::Shared, shares);
+                self.occupy(sandbox, function, State::Running(call), placement);
+            }
+            Action::Freeze { sandbox } => assert_eq!(self.set(sandbox, State::Frozen), State::Idle),
+            Action::Stop { sandbox } => {
+                let was = self.set(sandbox, State::Stopping);
+                assert!(matches!(was, State::Idle | State::Frozen));
+            }
+            Action::Refuse { call, .. } => {
+                assert!(self.waiting.remove(&call).is_some(), "answered twice");
+            }
+        }
+    }
+
+    fn occupy(&mut self, id: SandboxId, function: FunctionId, state: State, placement: Placement) {
+        self.sandboxes.remove(&id);
+        if let Placement::Core(core) = placement {
+            assert!(core < self.config.cores);
+            for other in self
+                .sandboxes
+                .values()
+                .filter(|it| it.placement == placement)
+            {
+                let is_off = matches!(other.state, State::Frozen | State::Stopping);
+                assert!(is_off, "core {core} given twice");
+            }
+        }
+        let sandbox = Sandbox {
+            function,
+            state,
+            placement,
+        };
+        self.sandboxes.insert(id, sandbox);
+    }
+
+    fn set(&mut self, id: SandboxId, state: State) -> State {
+        let sandbox = self.sandboxes.get_mut(&id).expect("no such sandbox");
+        std::mem::replace(&mut sandbox.state, state)
+    }
+}

@@ -1,0 +1,224 @@
+//! Random events in any order. The driver checks each action as it comes: no call is answered
+//! twice, no core is given twice, and the pool is never exceeded.
+
+use std::time::Duration;
+
+use corelane_scheduler::{Action, Config, FunctionId, Strategy as Policy};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+use crate::driver::{Node, State, config};
+
+#[derive(Clone, Debug)]
+enum Event {
+    Add(u64, usize),
+    Replace(Index, Index),
+    Remove(Index),
+    MinWarm(Index, usize),
+    Prewarm(Index, usize),
+    Configure(Config),
+    Call(Index, u64),
+    Cancel(Index),
+    Finish(Index, bool),
+    Prepared(Index, bool),
+    Ready(Index),
+    Lose(Index, State),
+    Gone(Index),
+    Repeat(Index),
+    Wait(u64),
+}
+
+fn configs() -> impl Strategy<Value = Config> {
+    let node = (select(&Policy::ALL), 1..5_usize, 1..16_u64);
+    let limits = (0..30_usize, 0..200_u64, 0..20_u64, 0..4_usize);
+    (node, limits).prop_map(|((strategy, cores, pool), limits)| Config {
+        max_calls: limits.0,
+        max_bytes: limits.1,
+        max_wait: Duration::from_secs(limits.2),
+        history_size: limits.3,
+        ..config(strategy, cores, pool)
+    })
+}
+
+fn events() -> impl Strategy<Value = Event> {
+    let pick = any::<Index>;
+    let mostly = || proptest::bool::weighted(0.85);
+    let losable = select(&[State::Starting, State::Idle, State::Frozen]);
+    prop_oneof![
+        3 => (1..6_u64, 0..3_usize).prop_map(|(memory, warm)| Event::Add(memory, warm)),
+        1 => (pick(), pick()).prop_map(|(old, new)| Event::Replace(old, new)),
+        1 => pick().prop_map(Event::Remove),
+        1 => (pick(), 0..4_usize).prop_map(|(at, n)| Event::MinWarm(at, n)),
+        2 => (pick(), 0..4_usize).prop_map(|(at, n)| Event::Prewarm(at, n)),
+        2 => configs().prop_map(Event::Configure),
+        25 => (pick(), 0..20_u64).prop_map(|(at, bytes)| Event::Call(at, bytes)),
+        3 => pick().prop_map(Event::Cancel),
+        15 => (pick(), mostly()).prop_map(|(at, ok)| Event::Finish(at, ok)),
+        10 => (pick(), mostly()).prop_map(|(at, ok)| Event::Prepared(at, ok)),
+        12 => pick().prop_map(Event::Ready),
+        4 => (pick(), losable).prop_map(|(at, state)| Event::Lose(at, state)),
+        10 => pick().prop_map(Event::Gone),
+        3 => pick().prop_map(Event::Repeat),
+        8 => (0..1500_u64).prop_map(Event::Wait),
+    ]
+}
+
+fn choose<T: Copy>(at: Index, from: impl IntoIterator<Item = T>) -> Option<T> {
+    let items: Vec<T> = from.into_iter().collect();
+    (!items.is_empty()).then(|| *at.get(&items))
+}
+
+/// Gives `None` if there is nothing for the event to happen to.
+fn apply(node: &mut Node, active: &mut Vec<FunctionId>, event: Event) -> Option<()> {
+    let known = |at| choose(at, node.specs.keys().copied());
+    match event {
+        Event::Add(memory, min_warm) => active.push(node.add(memory, min_warm)),
+        Event::Replace(old, new) => {
+            let (old, new) = (choose(old, active.clone())?, choose(new, active.clone())?);
+            active.retain(|&it| it != old || it == new);
+            node.replace(old, new);
+        }
+        Event::Remove(at) => {
+            let function = known(at)?;
+            active.retain(|&it| it != function);
+            node.tell(|it, now| it.remove_function(now, function));
+        }
+        Event::MinWarm(at, n) => {
+            let function = known(at)?;
+            node.specs.get_mut(&function)?.min_warm = n;
+            node.tell(|it, now| it.set_min_warm(now, function, n));
+        }
+        Event::Prewarm(at, n) => {
+            let function = known(at)?;
+            node.tell(|it, now| it.prewarm(now, function, n));
+        }
+        Event::Configure(config) => node.configure(config),
+        Event::Call(at, bytes) => _ = node.call(known(at)?, bytes),
+        Event::Cancel(at) => node.cancel(choose(at, node.waiting.keys().copied())?),
+        Event::Finish(at, ok) => node.finish(choose(at, node.running())?, ok),
+        Event::Prepared(at, ok) => node.prepared(choose(at, node.preparing.clone())?, ok),
+        Event::Ready(at) => node.ready(choose(at, node.all(State::Starting))?),
+        Event::Lose(at, state) => node.lose(choose(at, node.all(state))?),
+        Event::Gone(at) => node.gone(choose(at, node.all(State::Stopping))?),
+        Event::Repeat(at) => repeat(node, choose(at, node.log.iter().copied())?),
+        Event::Wait(millis) => node.wait(millis),
+    }
+    Some(())
+}
+
+/// Reports on something that is over, which must change nothing.
+fn repeat(node: &mut Node, action: Action) {
+    let before = node.log.len();
+    match action {
+        Action::Run { call, sandbox, .. } if node.running().contains(&call) => {
+            node.tell(|it, now| it.handle_cancel(now, call));
+            node.tell(|it, now| it.handle_lost(now, sandbox));
+        }
+        Action::Run { call, .. } | Action::Refuse { call, .. } => {
+            node.tell(|it, now| it.handle_cancel(now, call));
+            node.tell(|it, now| it.handle_finish(now, call, false));
+        }
+        Action::Stop { sandbox } => {
+            node.tell(|it, now| it.handle_ready(now, sandbox));
+            node.tell(|it, now| it.handle_lost(now, sandbox));
+        }
+        _ => {}
+    }
+    assert_eq!(node.log.len(), before);
+}
+
+fn finish_everything(node: &mut Node) {
+    node.settle();
+    while let Some(&call) = node.running().first() {
+        node.finish(call, true);
+        node.settle();
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn every_call_is_answered_and_nothing_leaks(
+        first in configs(),
+        events in proptest::collection::vec(events(), 0..400),
+    ) {
+        let mut node = Node::new(first);
+        let mut active = vec![node.add(1, 0)];
+        for event in events {
+            apply(&mut node, &mut active, event);
+        }
+
+        // No time passes, so `max_wait` cannot hide a call that is stuck.
+        finish_everything(&mut node);
+        prop_assert!(node.waiting.is_empty());
+
+        node.wait(600_000);
+        node.settle();
+        let held = node.sandboxes.values().map(|it| node.specs[&it.function].memory);
+        prop_assert!(held.sum::<u64>() <= node.config.memory_pool);
+        let wanted = active.iter().map(|it| node.specs[it].memory * node.specs[it].min_warm as u64);
+        let all_fit = wanted.sum::<u64>() <= node.config.memory_pool;
+        for function in &active {
+            prop_assert!(!node.scheduler.is_warming(*function));
+            let ready = node.scheduler.ready_sandboxes(*function);
+            prop_assert!(!all_fit || ready >= node.specs[function].min_warm);
+        }
+
+        for function in active {
+            node.tell(|it, now| it.remove_function(now, function));
+        }
+        node.settle();
+        prop_assert!(node.sandboxes.is_empty());
+        prop_assert_eq!(node.scheduler.poll_timeout(), None);
+
+        node.configure(config(Policy::Fifo, 4, 4));
+        let function = node.add(1, 0);
+        for _ in 0..5 {
+            node.send(function);
+        }
+        prop_assert_eq!(node.running().len(), 4, "a core or memory has leaked");
+    }
+
+    /// Short calls come twice as fast as they are served, for as long as the long one waits.
+    #[test]
+    fn fifo_eect_and_rect_starve_nobody(
+        strategy in select(&[Policy::Fifo, Policy::Eect, Policy::Rect]),
+        cores in 1..4_usize,
+        long_millis in 100..2000_u64,
+        long_memory in 1..5_u64,
+        stream in proptest::collection::vec((0..3_usize, 10..50_u64), 1..20),
+    ) {
+        let mut node = Node::new(Config { max_wait: Duration::MAX, ..config(strategy, cores, 4) });
+        let long = node.add(long_memory, 0);
+        let shorts = [(); 3].map(|()| node.add(1, 0));
+        node.serve(long, long_millis);
+        for _ in 0..10 {
+            node.send(shorts[0]);
+        }
+        let victim = node.send(long);
+        let overtaken_until = node.now + Duration::from_millis(long_millis);
+
+        // Only calls that came by then, and under RECT one more of each function, may go first.
+        let mut may_go_first = 10 + shorts.len();
+        for (served, &(short, millis)) in stream.iter().cycle().enumerate() {
+            if !node.waiting.contains_key(&victim) {
+                break;
+            }
+            prop_assert!(served <= may_go_first);
+            for _ in 0..2 {
+                node.send(shorts[short]);
+                may_go_first += usize::from(node.now <= overtaken_until);
+            }
+            node.wait(millis);
+            node.finish(node.running()[0], true);
+            node.settle();
+        }
+        prop_assert!(node.running().contains(&victim));
+    }
+}
