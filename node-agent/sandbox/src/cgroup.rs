@@ -98,8 +98,7 @@ impl Cgroup {
     }
 
     pub fn cpus(&self) -> io::Result<CpuSet> {
-        let file = self.file("cpuset.effective_cpus", "cpuset.cpus.effective");
-        fs::read_to_string(file)?.parse().map_err(io::Error::other)
+        CpuSet::read(self.file("cpuset.effective_cpus", "cpuset.cpus.effective"))
     }
 
     /// In bytes. No limit reads as more than any machine has.
@@ -148,14 +147,14 @@ impl Cgroup {
         }
     }
 
-    /// Its directory in each hierarchy that has it.
+    /// Its directory in each hierarchy, whether or not it exists there.
     fn dirs(&self) -> Vec<PathBuf> {
         let hierarchies = match Version::of_host() {
             Version::V1 => subdirectories(Path::new(ROOT)).collect(),
             Version::V2 => vec![PathBuf::from(ROOT)],
         };
         let dirs = hierarchies.iter().map(|hierarchy| self.within(hierarchy));
-        dirs.filter(|dir| dir.exists()).collect()
+        dirs.collect()
     }
 
     fn within(&self, hierarchy: &Path) -> PathBuf {
@@ -163,10 +162,16 @@ impl Cgroup {
     }
 }
 
-/// Whether a limit can be put on swap. cgroup v1 may be booted without.
+/// Whether a limit can be put on swap. A kernel may be booted without.
 pub(crate) fn can_limit_swap() -> bool {
-    let limit = Path::new(ROOT).join("memory/memory.memsw.limit_in_bytes");
-    Version::of_host() == Version::V2 || limit.exists()
+    let root = Path::new(ROOT);
+    match Version::of_host() {
+        Version::V1 => root.join("memory/memory.memsw.limit_in_bytes").exists(),
+        // The root has neither file.
+        Version::V2 => subdirectories(root)
+            .filter(|dir| dir.join("memory.max").exists())
+            .all(|dir| dir.join("memory.swap.max").exists()),
+    }
 }
 
 fn freezer_value(frozen: bool) -> &'static str {

@@ -1,4 +1,4 @@
-use std::{collections::BTreeSet, fmt, fs, io, str::FromStr, sync::Arc};
+use std::{collections::BTreeSet, fmt, fs, io, path::Path, str::FromStr, sync::Arc};
 
 use nix::{sched, unistd::Pid};
 
@@ -28,6 +28,15 @@ impl CpuSet {
             .collect())
     }
 
+    /// All of the machine's CPUs.
+    pub fn online() -> io::Result<Self> {
+        Self::read("/sys/devices/system/cpu/online")
+    }
+
+    pub(crate) fn read(path: impl AsRef<Path>) -> io::Result<Self> {
+        fs::read_to_string(path)?.parse().map_err(io::Error::other)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
         self.0.iter().copied()
     }
@@ -48,7 +57,7 @@ impl CpuSet {
     pub fn physical_first(&self) -> Vec<u32> {
         self.ordered_by_siblings(|cpu| {
             let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
-            fs::read_to_string(path).ok()?.parse().ok()
+            Self::read(path).ok()
         })
     }
 

@@ -5,6 +5,7 @@
 //! never waits for containerd.
 
 mod cgroup;
+mod container;
 mod containerd;
 mod cpuset;
 mod egress;
@@ -23,6 +24,8 @@ mod sandbox;
 mod seccomp;
 mod spec;
 mod state_dir;
+#[cfg(test)]
+mod testing;
 mod user;
 
 pub use cgroup::{Cgroup, CgroupParent};

@@ -2,12 +2,13 @@
 
 use std::{
     fs::File,
-    io,
+    io, mem,
     sync::{Arc, mpsc},
     thread,
 };
 
 use nix::sched::{CloneFlags, setns};
+use parking_lot::Mutex;
 use tokio::{net::TcpSocket, sync::oneshot};
 
 #[derive(Clone)]
@@ -29,6 +30,7 @@ impl Netns {
 }
 
 type Order = (Netns, oneshot::Sender<io::Result<TcpSocket>>);
+type Delivery = oneshot::Receiver<io::Result<TcpSocket>>;
 
 /// A thread that makes sockets. Each stays in the namespace where it was made,
 /// whichever thread then uses it.
@@ -42,7 +44,7 @@ impl SocketMaker {
         let thread = thread::Builder::new().name("sandbox-sockets".to_owned());
         thread.spawn(move || {
             for (netns, reply) in orders {
-                let _ = reply.send(netns.enter().and_then(|()| TcpSocket::new_v4()));
+                let _ = reply.send(netns.enter().and_then(|()| new_socket()));
                 // Staying would keep the namespace alive after its sandbox.
                 let _ = home.enter();
             }
@@ -50,10 +52,39 @@ impl SocketMaker {
         Ok(Self(sender))
     }
 
-    pub(crate) async fn tcp(&self, netns: &Netns) -> io::Result<TcpSocket> {
+    pub(crate) fn supply(&self, netns: Netns) -> SocketSupply {
+        SocketSupply {
+            spare: Mutex::new(self.order(&netns)),
+            maker: self.clone(),
+            netns,
+        }
+    }
+
+    fn order(&self, netns: &Netns) -> Delivery {
         let (reply, socket) = oneshot::channel();
         // If the thread is gone, so is `reply`.
         let _ = self.0.send((netns.clone(), reply));
-        socket.await.map_err(io::Error::other)?
+        socket
     }
+}
+
+/// Sockets in one namespace. One is made ahead, so that a call waits for no thread.
+pub(crate) struct SocketSupply {
+    maker: SocketMaker,
+    netns: Netns,
+    spare: Mutex<Delivery>,
+}
+
+impl SocketSupply {
+    pub(crate) async fn take(&self) -> io::Result<TcpSocket> {
+        let next = self.maker.order(&self.netns);
+        let spare = mem::replace(&mut *self.spare.lock(), next);
+        spare.await.map_err(io::Error::other)?
+    }
+}
+
+fn new_socket() -> io::Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
 }

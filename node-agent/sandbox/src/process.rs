@@ -1,5 +1,5 @@
 use std::{
-    fs::File,
+    fs::{self, File},
     io,
     os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd},
     ptr,
@@ -33,4 +33,22 @@ impl Process {
     pub(crate) async fn exited(&self) {
         let _ = self.0.readable().await;
     }
+}
+
+/// Whether any of a process's threads catches the signal, or blocks it to read it later.
+pub(crate) fn handles(pid: u32, signal: Signal) -> bool {
+    let threads = fs::read_dir(format!("/proc/{pid}/task"));
+    let mut threads = threads.into_iter().flatten().flatten();
+    threads.any(|thread| {
+        let status = fs::read(thread.path().join("status")).unwrap_or_default();
+        status_handles(&String::from_utf8_lossy(&status), signal)
+    })
+}
+
+fn status_handles(status: &str, signal: Signal) -> bool {
+    let masks = status.lines().filter_map(|line| {
+        let (field, mask) = line.split_once(':')?;
+        matches!(field, "SigCgt" | "SigBlk").then(|| u64::from_str_radix(mask.trim(), 16).ok())?
+    });
+    masks.fold(0, |all, mask| all | mask) & 1 << (signal as i32 - 1) != 0
 }

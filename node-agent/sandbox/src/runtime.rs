@@ -24,7 +24,7 @@ use crate::{
         rewrites::Rewrites,
         undertaker,
     },
-    containerd::{CGROUP_LABEL, Containerd, lease},
+    containerd::{Containerd, containers::CGROUP_LABEL, lease},
     egress::{self, Egress},
     error::{Context, blocking, warn_on_error},
     image::{LayerLocks, sha256},
@@ -66,7 +66,7 @@ pub(crate) struct Shared {
     pub(crate) rewrites: Option<Arc<Rewrites>>,
     pub(crate) layer_locks: LayerLocks,
     pub(crate) stopping: CancellationToken,
-    tasks: TaskTracker,
+    pub(crate) tasks: TaskTracker,
     /// Begins every id, and differs from run to run.
     run: String,
     next_id: AtomicU64,
@@ -80,12 +80,13 @@ impl Runtime {
         let dir = state_dir::create(&options.state_dir)?;
         let parent = Parent::new(options.cgroup_parent, &dir);
         let lock = lock(&dir, &parent).await?;
+        let shift = undertaker::wait_for_earlier(&dir).await?;
         let containerd = Containerd::connect(&options.socket, options.owner).await?;
         let sandboxes_dir = dir.join("sandboxes");
         sweep(&containerd, &parent, &sandboxes_dir).await?;
 
         let run = format!("{}-{}", cgroup::PREFIX, random_name()?);
-        let undertaker = undertaker::spawn(&parent, &run).context("run /bin/sh")?;
+        let undertaker = undertaker::spawn(&parent, &run, shift).context("run /bin/sh")?;
         let rewrites = (parent.driver == Driver::Systemd).then(Rewrites::start);
         Ok(Self(Arc::new(Shared {
             containerd,
@@ -111,11 +112,17 @@ impl Runtime {
     }
 
     pub async fn prepare_image(&self, request: ImageRequest) -> Result<Image> {
-        Image::prepare(&self.0, request).await
+        let prepare = || Image::prepare(&self.0, request.clone());
+        self.0.containerd.despite_restarts(prepare).await
     }
 
     /// Returns once the function's program runs, which is before it listens.
     pub async fn start(&self, image: &Image, spec: Spec) -> Result<Sandbox> {
+        let start = || self.start_once(image, spec.clone());
+        self.0.containerd.despite_restarts(start).await
+    }
+
+    async fn start_once(&self, image: &Image, spec: Spec) -> Result<Sandbox> {
         if self.0.stopping.is_cancelled() {
             return Err(Error::ShuttingDown);
         }

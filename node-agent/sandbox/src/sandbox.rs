@@ -13,13 +13,13 @@ use tokio::{net::TcpStream, sync::SetOnce, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    CpuSet, Result,
+    Cgroup, CpuSet, Result,
     cgroup::{control::Control, oom::OomWatch},
     containerd::Containerd,
     error::{Context, blocking},
     logs::Logs,
-    netns::{Netns, SocketMaker},
-    process::Process,
+    netns::SocketSupply,
+    process::{self, Process},
 };
 
 const KILLED: u32 = 128 + Signal::SIGKILL as u32;
@@ -53,10 +53,10 @@ pub struct Sandbox {
 /// The kernel's handles on a sandbox.
 pub(crate) struct Live {
     pub(crate) process: Process,
+    pub(crate) cgroup: Cgroup,
     pub(crate) control: Arc<Control>,
     pub(crate) oom: OomWatch,
-    pub(crate) netns: Netns,
-    pub(crate) sockets: SocketMaker,
+    pub(crate) sockets: SocketSupply,
     pub(crate) logs: Arc<Logs>,
     pub(crate) killed: AtomicBool,
     pub(crate) exit: SetOnce<Exit>,
@@ -65,8 +65,7 @@ pub(crate) struct Live {
 impl Sandbox {
     /// Connects to loopback inside it.
     pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
-        let socket = self.live.sockets.tcp(&self.live.netns).await?;
-        socket.set_nodelay(true)?;
+        let socket = self.live.sockets.take().await?;
         socket.connect((Ipv4Addr::LOCALHOST, port).into()).await
     }
 
@@ -101,10 +100,11 @@ impl Sandbox {
 
     /// Asks it to stop, kills it after `grace`, and removes all that it had.
     pub async fn remove(&self, grace: Duration) {
-        self.live.signal(Signal::SIGTERM).await;
-        if timeout(grace, self.live.process.exited()).await.is_err() {
-            self.kill().await;
+        if self.live.may_heed_sigterm().await {
+            self.live.signal(Signal::SIGTERM).await;
+            let _ = timeout(grace, self.live.process.exited()).await;
         }
+        self.kill().await;
         self.unwanted.token().cancel();
         let _ = timeout(REMOVE_TIMEOUT, self.removed.cancelled()).await;
     }
@@ -146,6 +146,18 @@ impl Live {
         self.killed.store(true, Ordering::Relaxed);
         self.signal(Signal::SIGKILL).await;
         self.process.exited().await;
+    }
+
+    /// The kernel drops a signal that a namespace's first process does not handle,
+    /// and a grace would then only delay whoever needs the memory.
+    async fn may_heed_sigterm(&self) -> bool {
+        let cgroup = self.cgroup.clone();
+        let ask = move || match cgroup.processes().as_deref() {
+            Ok(&[only]) => process::handles(only, Signal::SIGTERM),
+            // An init may wait for signals in a way that does not show.
+            _ => true,
+        };
+        tokio::task::spawn_blocking(ask).await.unwrap_or(true)
     }
 
     /// Signals before thawing, so that a killed function runs no further.

@@ -55,6 +55,18 @@ impl Parent {
         sandboxes.for_each(Cgroup::kill);
     }
 
+    /// Removes a sandbox's cgroup, if it is still there.
+    pub(crate) async fn remove_child(&self, child: &Cgroup) -> Result<()> {
+        if self.driver == Driver::Systemd {
+            return Ok(());
+        }
+        for dir in child.dirs().iter().filter(|dir| dir.exists()) {
+            child.kill();
+            remove_when_empty(dir).await?;
+        }
+        Ok(())
+    }
+
     /// Removes the cgroups of killed sandboxes, and the parent if it is ours.
     pub(crate) async fn remove_leftovers(&self) -> Result<()> {
         if self.driver == Driver::Systemd {

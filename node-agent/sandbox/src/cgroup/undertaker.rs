@@ -1,7 +1,14 @@
+//! A small process that outlives the agent, to end the sandboxes that it leaves.
+//!
 //! On cgroup v1 a frozen process cannot die, and it blocks the deletion of its
-//! pod. So a small process outlives the agent, to kill and thaw what is left.
+//! pod. Outside a pod, nobody else would remove our cgroups.
 
-use std::{fs, io, process::Stdio};
+use std::{
+    fs::{self, File},
+    io,
+    path::Path,
+    process::Stdio,
+};
 
 use tokio::process::{Child, Command};
 
@@ -9,31 +16,40 @@ use super::{
     Version,
     parent::{Driver, Parent},
 };
+use crate::{
+    Result,
+    error::{Context, blocking},
+};
 
-/// `read` returns when the agent's end of the pipe closes, however it died.
-const SCRIPT: &str = r#"trap '' HUP INT TERM
-read -r _
-for cgroup in "$1"-*; do
-    while read -r pid; do kill -KILL "$pid"; done < "$cgroup/cgroup.procs"
-    echo THAWED > "$cgroup/freezer.state"
-done"#;
+/// Gives a lock for the next undertaker to hold, once the last one has finished.
+pub(crate) async fn wait_for_earlier(state_dir: &Path) -> Result<File> {
+    let path = state_dir.join("undertaker.lock");
+    blocking(move || {
+        let locked = File::create(&path).and_then(|file| file.lock().map(|()| file));
+        locked.context(format_args!("lock {}", path.display()))
+    })
+    .await
+}
 
-/// Covers the sandboxes whose names begin with `run`, and so none of a later agent's.
-pub(crate) fn spawn(parent: &Parent, run: &str) -> io::Result<Option<Child>> {
-    if Version::of_host() == Version::V2 {
+/// Covers the sandboxes whose names begin with `run`.
+pub(crate) fn spawn(parent: &Parent, run: &str, lock: File) -> io::Result<Option<Child>> {
+    let in_pod = parent.driver != Driver::Private;
+    if in_pod && Version::of_host() == Version::V2 {
         return Ok(None);
     }
+    let dirs = parent.cgroup.dirs();
     let child = Command::new("/bin/sh")
-        .args(["-c", SCRIPT, "corelane-undertaker"])
+        .args(["-c", include_str!("undertaker.sh"), "corelane-undertaker"])
         .arg(parent.cgroup.dir("freezer").join(run))
+        .args(if in_pod { &[] } else { &dirs[..] })
         .stdin(Stdio::piped())
-        .stdout(Stdio::null())
+        .stdout(lock)
         .stderr(Stdio::null())
         .process_group(0)
         .spawn()?;
-    if let Some(pid) = child.id().filter(|_| parent.driver != Driver::Private) {
+    if let Some(pid) = child.id().filter(|_| in_pod) {
         // Whatever stays in the agent's container is killed along with the agent.
-        for dir in parent.cgroup.dirs() {
+        for dir in dirs.iter().filter(|dir| dir.exists()) {
             if let Err(error) = fs::write(dir.join("cgroup.procs"), pid.to_string()) {
                 tracing::warn!("cannot move the undertaker to {}: {error}", dir.display());
             }

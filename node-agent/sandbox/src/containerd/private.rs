@@ -84,16 +84,10 @@ impl PrivateContainerd {
     }
 
     async fn wait_until_ready(&self) -> Result<()> {
-        let answers = async {
-            while super::cri_snapshotter(super::channel(&self.socket))
-                .await
-                .is_none()
-            {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
+        let channel = super::channel(&self.socket);
+        let answers = super::snapshotter_once_ready(&channel);
         let problem = tokio::select! {
-            () = answers => return self.mark_started().context("publish containerd's socket"),
+            _ = answers => return self.mark_started().context("publish containerd's socket"),
             () = self.init.exited() => "it exited",
             () = tokio::time::sleep(START_TIMEOUT) => "it did not answer in time",
         };

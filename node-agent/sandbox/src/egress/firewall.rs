@@ -13,7 +13,7 @@ const CLOSED: &str = "0.0.0.0/8, 127.0.0.0/8, 169.254.0.0/16, 224.0.0.0/4";
 /// What clusters and clouds use inside. The single address is Azure's host agent.
 const PRIVATE: &str = "10.0.0.0/8, 100.64.0.0/10, 168.63.129.16, 172.16.0.0/12, \
     192.0.0.0/24, 192.168.0.0/16, 198.18.0.0/15, 240.0.0.0/4";
-/// Other nodes' agents stay closed even within an allowed range.
+/// Closed at every address, since other nodes' agents may be in an allowed or a public range.
 const AGENT_PORT: u16 = 7070;
 
 /// `uplinks` forward only because of us, and so they forward only our traffic.

@@ -1,0 +1,187 @@
+//! What containerd and the host hold for one sandbox.
+
+use std::{
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::PermissionsExt,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use containerd_client::{services::v1::CreateTaskRequest, types};
+use tokio::task::JoinSet;
+
+use crate::{
+    Cgroup, Error, Image, Result, Spec, Stream,
+    cgroup::{parent::Driver, rewrites::Watch},
+    containerd::{containers::NewContainer, request},
+    egress::Link,
+    error::{Context, blocking, warn_on_error},
+    logs::{self, Logs},
+    oci::{self, Blueprint},
+    runtime::Shared,
+    state_dir,
+    user::User,
+};
+
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
+const REMOVAL_RETRY: Duration = Duration::from_secs(2);
+/// With no name server to ask, a lookup fails at once.
+const NO_DNS: &str = "nameserver 127.0.0.1\noptions attempts:1\n";
+
+/// All that has to be undone for one sandbox.
+pub(crate) struct Container {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) id: String,
+    dir: PathBuf,
+    pub(crate) cgroup: Cgroup,
+    cgroups_path: String,
+    pub(crate) drains: JoinSet<()>,
+    pub(crate) link: Option<Link>,
+    pub(crate) cpuset_watch: Option<Watch>,
+}
+
+impl Container {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        let id = shared.new_id();
+        let (cgroup, cgroups_path) = shared.parent.child(&id);
+        Self {
+            dir: shared.sandboxes_dir.join(&id),
+            shared,
+            id,
+            cgroup,
+            cgroups_path,
+            drains: JoinSet::new(),
+            link: None,
+            cpuset_watch: None,
+        }
+    }
+
+    /// Sets it up without running the image's code, and gives its first process.
+    pub(crate) async fn create(
+        &mut self,
+        image: &Image,
+        spec: &Spec,
+        user: &User,
+        logs: &Arc<Logs>,
+    ) -> Result<u32> {
+        let (shared, id) = (self.shared.clone(), self.id.clone());
+        let containerd = &shared.containerd;
+        let blueprint = Blueprint {
+            id: &id,
+            spec,
+            image: &image.0.config,
+            user,
+            cgroups_path: &self.cgroups_path,
+            dir: &self.dir,
+            host: shared.host,
+        };
+        let container = NewContainer {
+            id: &id,
+            name: &spec.name,
+            cgroup: self.cgroup.path(),
+            systemd: shared.parent.driver == Driver::Systemd,
+            spec: blueprint.to_json()?,
+        };
+        containerd.create_container(container).await?;
+
+        let rootfs = self.prepare_rootfs(image).await?;
+
+        let action = format!("write to {}", self.dir.display());
+        self.write_etc(&image.0.request.tenant).context(&action)?;
+        let task = CreateTaskRequest {
+            container_id: id,
+            rootfs,
+            stdout: self.drain(Stream::Stdout, logs).context(&action)?,
+            stderr: self.drain(Stream::Stderr, logs).context(&action)?,
+            ..Default::default()
+        };
+        containerd.create_task(task).await?;
+        // containerd's own number for it may be from another PID namespace.
+        let pids = self
+            .cgroup
+            .processes()
+            .context("list the sandbox's processes")?;
+        let problem =
+            "the sandbox has no process that the agent can see: it needs the host's PID namespace";
+        pids.first()
+            .copied()
+            .ok_or_else(|| Error::Invalid(problem.to_owned()))
+    }
+
+    async fn prepare_rootfs(&self, image: &Image) -> Result<Vec<types::Mount>> {
+        let containerd = &self.shared.containerd;
+        let prepare = || {
+            let snapshot = containerd.new_snapshot(&self.id, &image.0.snapshot);
+            containerd.prepare_snapshot(request(snapshot))
+        };
+        let mut rootfs = match prepare().await {
+            Err(error) if error.is_not_found() => {
+                image.fetch_again(&self.shared).await?;
+                prepare().await?
+            }
+            prepared => prepared?,
+        };
+        // Otherwise each unmount flushes the whole of the node's disk.
+        for mount in &mut rootfs {
+            let is_volatile = mount.options.iter().any(|name| name.ends_with("volatile"));
+            if mount.r#type == "overlay" && self.shared.volatile_overlays && !is_volatile {
+                mount.options.push("volatile".to_owned());
+            }
+        }
+        Ok(rootfs)
+    }
+
+    fn write_etc(&self, tenant: &str) -> io::Result<()> {
+        let hosts = format!("127.0.0.1 localhost {}\n::1 localhost\n", self.id);
+        let resolv_conf = match &self.shared.egress {
+            Some(egress) => egress.resolv_conf(tenant),
+            None => NO_DNS.to_owned(),
+        };
+        fs::create_dir_all(&self.dir)?;
+        for (name, content) in [(oci::HOSTS, hosts), (oci::RESOLV_CONF, resolv_conf)] {
+            fs::write(self.dir.join(name), content)?;
+            fs::set_permissions(self.dir.join(name), Permissions::from_mode(0o644))?;
+        }
+        Ok(())
+    }
+
+    /// Starts to read a new pipe, and gives its path.
+    fn drain(&mut self, stream: Stream, logs: &Arc<Logs>) -> io::Result<String> {
+        let path = self.dir.join(stream.to_string());
+        let (pipe, logs) = (logs::make_pipe(&path)?, logs.clone());
+        self.drains
+            .spawn(async move { logs.drain(stream, pipe).await });
+        Ok(path.display().to_string())
+    }
+
+    pub(crate) async fn kill(&self) {
+        let cgroup = self.cgroup.clone();
+        let _ = tokio::task::spawn_blocking(move || cgroup.kill()).await;
+    }
+
+    /// Keeps trying while containerd is away. At shutdown the sweep takes over.
+    pub(crate) async fn remove(mut self) {
+        self.cpuset_watch = None;
+        let (shared, id) = (&self.shared, &self.id);
+        loop {
+            let removal = Box::pin(shared.containerd.remove_container(id));
+            match tokio::time::timeout(REMOVAL_TIMEOUT, removal).await {
+                Ok(Ok(())) => break,
+                Ok(Err(error)) => tracing::warn!(sandbox = id, "{error}"),
+                Err(_) => tracing::warn!(sandbox = id, "containerd is slow to remove the sandbox"),
+            }
+            let pause = tokio::time::sleep(REMOVAL_RETRY);
+            if shared.stopping.run_until_cancelled(pause).await.is_none() {
+                break;
+            }
+        }
+        // runc leaves it if containerd died in the middle of a start.
+        warn_on_error(shared.parent.remove_child(&self.cgroup).await);
+        if let Some(link) = self.link {
+            link.remove().await;
+        }
+        warn_on_error(blocking(move || state_dir::remove_tree(&self.dir)).await);
+    }
+}
