@@ -1,1 +1,18 @@
 //! Serves function calls on one node.
+//!
+//! [`run`] starts a [`Node`] and its port. The node gets its configuration from
+//! the operator ([`link`]) or, under `corelane serve`, from files.
+
+mod call;
+mod error;
+mod function_log;
+mod headers;
+mod lifetime;
+mod node;
+pub mod pod;
+mod server;
+mod upstream;
+
+pub use call::MAX_PAYLOAD_BYTES;
+pub use lifetime::{Resources, Settings, init_logging, run};
+pub use node::Node;

@@ -186,7 +186,7 @@ fn spare_memory(pod_limit: u64, machine: u64) -> u64 {
     pod_limit.saturating_sub((pod_limit / 4).clamp(64 * MIB, 768 * MIB))
 }
 
-fn machine_memory() -> Option<u64> {
+pub(crate) fn machine_memory() -> Option<u64> {
     let info = fs::read_to_string("/proc/meminfo").ok()?;
     let total = info
         .lines()

@@ -1,0 +1,58 @@
+# Every target installs what it lacks. Those that start sandboxes need root, and use sudo for it.
+
+# sudo keeps PATH, so that tests find the programs that you have.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env "PATH=$(PATH)")
+VENV := $(CURDIR)/target/venv
+IN_E2E := cd e2e && $(AS_ROOT) env PYTHONDONTWRITEBYTECODE=1
+# Release builds, since an emulated guest and a benchmark are of no use without them.
+RELEASE := $(IN_E2E) CORELANE_BIN=target/release
+tool = $$($(IN_E2E) python3 -m harness.tools $(1))
+
+.PHONY: help demo quick test test-cluster bench image lint format release prerequisites
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: release ## Send one burst under FIFO and under FC, and compare them
+	$(RELEASE) python3 -m demo
+
+quick: prerequisites ## Unit and property tests: no root, no containers
+	cargo test --workspace --locked
+
+test: lint quick release $(VENV)/installed ## All that CI runs, with one test on a real cluster
+	$(RELEASE) $(VENV)/bin/pytest --ignore=tests/cluster $(PYTEST)
+	$(RELEASE) $(VENV)/bin/pytest tests/cluster -m smoke
+
+test-cluster: release $(VENV)/installed ## The slow tests, on a node in a QEMU guest
+	$(RELEASE) $(VENV)/bin/pytest tests/cluster $(PYTEST)
+
+bench: release $(VENV)/installed ## Run the benchmarks; BENCH=--help lists them
+	$(RELEASE) $(VENV)/bin/python -m benchmarks $(BENCH)
+
+image: release ## Build the container image as an OCI layout in target/image
+	$(RELEASE) python3 -m harness.product_image
+
+lint: prerequisites $(VENV)/installed ## Run every formatter's check and every linter
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- --deny warnings
+	cd e2e && $(VENV)/bin/ruff format --check && $(VENV)/bin/ruff check && $(VENV)/bin/mypy
+	$(call tool,shellcheck) .ci/run $(shell git ls-files '*.sh')
+	$(call tool,helm) lint --strict charts/corelane
+
+format: $(VENV)/installed ## Format all code
+	cargo fmt --all
+	cd e2e && $(VENV)/bin/ruff format
+
+release: prerequisites ## Build the programs into target/release
+	cargo build --release --workspace --bins --locked
+
+prerequisites:
+	@command -v cargo >/dev/null || { echo "Corelane needs Rust 1.95: see https://rustup.rs" >&2; exit 1; }
+	@mkdir -p target/e2e
+	@command -v protoc >/dev/null || ($(IN_E2E) python3 -m harness.tools protoc)
+
+$(VENV)/installed: e2e/requirements.txt
+	python3 -c 'import ensurepip' || $(AS_ROOT) apt-get install --yes python3-venv
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@

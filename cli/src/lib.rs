@@ -1,1 +1,0 @@
-//! Runs, calls and measures Corelane functions.

@@ -1,0 +1,194 @@
+//! Starts a node, and stops it without leaving anything behind.
+
+use std::{
+    fs,
+    io::{self, IsTerminal, Write},
+    net::SocketAddr,
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::Context;
+use corelane_sandbox::{CgroupParent, CpuSet, Options, PrivateContainerd, Runtime};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    signal::unix::{Signal, SignalKind, signal},
+    sync::watch,
+    time::timeout,
+};
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+use crate::{
+    Node,
+    pod::{self, Cores, Pod},
+    server::Server,
+};
+
+/// A burst may open thousands of connections at once. The kernel caps this at its own limit.
+const BACKLOG: u32 = 16384;
+/// How long the last refusals get to reach their callers.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+pub struct Settings {
+    pub listen: SocketAddr,
+    pub node_name: String,
+    pub state_dir: PathBuf,
+    /// Without one, the node starts a containerd of its own.
+    pub containerd_socket: Option<PathBuf>,
+    pub egress: bool,
+    /// How long accepted calls may go on after the signal to stop.
+    pub drain_timeout: Duration,
+    pub resources: Resources,
+}
+
+/// The part of the machine that functions get.
+#[derive(Clone)]
+pub struct Resources {
+    pub(crate) cgroup_parent: CgroupParent,
+    pub(crate) cores: watch::Receiver<Cores>,
+    pub(crate) default_pool: u64,
+    pub(crate) max_pool: u64,
+}
+
+impl Resources {
+    /// The given CPUs, or all that we may use, and by default half of the memory.
+    pub fn standalone(cpus: Option<CpuSet>) -> anyhow::Result<Self> {
+        let allowed = CpuSet::allowed().context("cannot read which CPUs we may use")?;
+        let cpus = cpus.unwrap_or(allowed);
+        // The node itself may be confined to other CPUs than its functions.
+        let online: CpuSet = fs::read_to_string("/sys/devices/system/cpu/online")?.parse()?;
+        if let Some(cpu) = cpus.iter().find(|&cpu| !online.contains(cpu)) {
+            anyhow::bail!("--cores names CPU {cpu}, but this machine has only {online}");
+        }
+        let cores = Cores {
+            cpus: cpus.physical_first(),
+            exclusive: false,
+        };
+        Ok(Self {
+            cgroup_parent: CgroupParent::Private,
+            cores: watch::channel(cores).1,
+            default_pool: pod::machine_memory().ok_or(pod::Error::MachineMemory)? / 2,
+            max_pool: u64::MAX,
+        })
+    }
+}
+
+impl From<Pod> for Resources {
+    fn from(pod: Pod) -> Self {
+        Self {
+            cgroup_parent: pod.cgroup_parent,
+            cores: pod.cores,
+            default_pool: pod.spare_memory,
+            max_pool: pod.spare_memory,
+        }
+    }
+}
+
+/// Sends our own log to stderr, at the level that `CORELANE_LOG` names.
+pub fn init_logging() {
+    let filter = EnvFilter::builder()
+        .with_default_directive(LevelFilter::INFO.into())
+        .with_env_var("CORELANE_LOG")
+        .from_env_lossy();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_ansi(io::stderr().is_terminal())
+        .with_writer(io::stderr)
+        .init();
+}
+
+/// Serves until a signal comes, or until `configure`, which keeps the node up to date, ends.
+pub async fn run(
+    settings: Settings,
+    configure: impl AsyncFnOnce(Node) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    // Caught from the first moment, so that even an early one leads to a clean exit.
+    let signals = Signals::catch()?;
+    let listener =
+        listen(settings.listen).with_context(|| format!("cannot listen on {}", settings.listen))?;
+    if let Some(socket) = settings.containerd_socket.clone() {
+        return run_on(socket, settings, listener, signals, configure).await;
+    }
+    let containerd = PrivateContainerd::start(&settings.state_dir).await?;
+    let socket = containerd.socket().to_owned();
+    let outcome = run_on(socket, settings, listener, signals, configure).await;
+    containerd.stop().await;
+    outcome
+}
+
+async fn run_on(
+    socket: PathBuf,
+    settings: Settings,
+    listener: TcpListener,
+    mut signals: Signals,
+    configure: impl AsyncFnOnce(Node) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let address = listener.local_addr()?;
+    let runtime = Runtime::connect(Options {
+        socket,
+        owner: settings.state_dir.display().to_string(),
+        state_dir: settings.state_dir,
+        cgroup_parent: settings.resources.cgroup_parent.clone(),
+        egress: settings.egress,
+    });
+    let node = Node::new(runtime.await?, &settings.resources);
+    let clock = tokio::spawn(node.clone().keep_time(settings.resources));
+    let server = match Server::new(node.clone(), settings.node_name) {
+        Ok(server) => server,
+        Err(error) => {
+            node.stop().await;
+            return Err(error);
+        }
+    };
+    let mut serving = tokio::spawn(server.serve(listener));
+    let _ = writeln!(io::stdout(), "listening on {address}");
+    let outcome = tokio::select! {
+        outcome = configure(node.clone()) => outcome,
+        () = signals.next() => Ok(()),
+    };
+
+    tracing::info!("finishing the accepted calls; a second signal stops at once");
+    node.drain();
+    tokio::select! {
+        _ = timeout(settings.drain_timeout, &mut serving) => {}
+        () = signals.next() => {}
+    }
+    node.stop().await;
+    if !serving.is_finished() {
+        let _ = timeout(FAREWELL, serving).await;
+    }
+    clock.abort();
+    outcome
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+struct Signals([Signal; 3]);
+
+impl Signals {
+    fn catch() -> io::Result<Self> {
+        Ok(Self([
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::hangup())?,
+        ]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt, hangup] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! `corelane-agent`: the DaemonSet's program.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::Parser;
+use corelane_agent::{
+    Resources, Settings,
+    pod::{self, Pod, PodArgs},
+};
+use corelane_crds::parse_duration;
+
+/// Serves function calls on one Kubernetes node.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Serve the functions that the operator sends
+    Run(Box<RunArgs>),
+    /// Sleep, so that this container's exclusive cores are free for functions
+    Hold,
+}
+
+#[derive(clap::Args)]
+struct RunArgs {
+    /// Where to take gRPC and HTTP calls
+    #[arg(long, default_value = "0.0.0.0:7070")]
+    listen: SocketAddr,
+    /// This node's name in the cluster
+    #[arg(long, env = "NODE_NAME")]
+    node_name: String,
+    /// The socket of the node's containerd
+    #[arg(long, required_unless_present = "no_pod")]
+    containerd_socket: Option<PathBuf>,
+    /// A host directory, mounted at the same path
+    #[arg(long, default_value = "/run/corelane")]
+    state_dir: PathBuf,
+    /// How long accepted calls may go on after SIGTERM
+    #[arg(long, default_value = "25s", value_parser = parse_duration)]
+    drain_timeout: Duration,
+    /// Run outside a pod, to test the operator without a kubelet
+    #[arg(long, hide = true)]
+    no_pod: bool,
+    #[command(flatten)]
+    pod: PodArgs,
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    corelane_agent::init_logging();
+    match Command::parse() {
+        Command::Run(args) => run(*args).await,
+        Command::Hold => Ok(pod::hold().await?),
+    }
+}
+
+async fn run(args: RunArgs) -> anyhow::Result<()> {
+    let resources = if args.no_pod {
+        Resources::standalone(None)?
+    } else {
+        Pod::discover(&args.pod).await?.into()
+    };
+    let settings = Settings {
+        listen: args.listen,
+        node_name: args.node_name.clone(),
+        state_dir: args.state_dir,
+        containerd_socket: args.containerd_socket,
+        egress: !args.no_pod,
+        drain_timeout: args.drain_timeout,
+        resources,
+    };
+    // LINK: async |node| link::run(node, args.node_name, args.link).await
+    corelane_agent::run(settings, async |_| std::future::pending().await).await
+}

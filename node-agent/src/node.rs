@@ -1,0 +1,178 @@
+//! One node: the scheduler, and the sandboxes that carry out its decisions.
+//!
+//! Whichever task has an event takes the lock, tells the scheduler and hands out
+//! the resulting actions. Nothing under the lock waits for the kernel.
+
+mod dispatch;
+mod instance;
+mod invoke;
+mod launch;
+mod recent;
+mod rollout;
+mod state;
+
+use std::{sync::Arc, time::Duration};
+
+use corelane_crds::{FunctionReport, NodePolicy, NodeReport, Rollout};
+use corelane_sandbox::Runtime;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, Semaphore, watch},
+    time::{self, Instant},
+};
+
+pub(crate) use self::state::Phase;
+use self::{recent::RecentCalls, state::State};
+use crate::{Resources, function_log::FunctionLog};
+
+/// How often stalled rollouts get another look.
+const ROLLOUT_INTERVAL: Duration = Duration::from_secs(1);
+const PARALLEL_PULLS: usize = 16;
+
+#[derive(Clone)]
+pub struct Node(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    runtime: Runtime,
+    log: FunctionLog,
+    recent: RecentCalls,
+    pulls: Semaphore,
+    /// The scheduler's time zero.
+    origin: Instant,
+    timer_moved: Notify,
+    reports_changed: Notify,
+}
+
+impl Node {
+    pub(crate) fn new(runtime: Runtime, resources: &Resources) -> Self {
+        Self(Arc::new(Shared {
+            state: Mutex::new(State::new(resources)),
+            runtime,
+            log: FunctionLog::start(),
+            recent: RecentCalls::default(),
+            pulls: Semaphore::new(PARALLEL_PULLS),
+            origin: Instant::now(),
+            timer_moved: Notify::new(),
+            reports_changed: Notify::new(),
+        }))
+    }
+
+    pub async fn set_policy(&self, policy: NodePolicy) {
+        let allow = policy.egress_allow.clone();
+        if let Err(error) = self.0.runtime.set_egress_allow(allow).await {
+            tracing::error!("cannot apply egress.allow: {error}");
+        }
+        self.update(|state| state.set_policy(policy));
+    }
+
+    /// Adds a function, or moves it towards other revisions.
+    pub fn deploy(&self, function: &str, rollout: Rollout) {
+        self.update(|state| state.deploy(function.into(), rollout));
+    }
+
+    /// Refuses the function's queued calls, and lets its running ones finish.
+    pub fn remove(&self, function: &str) {
+        self.update(|state| state.remove(function));
+    }
+
+    pub fn functions(&self) -> Vec<String> {
+        let state = self.0.state.lock();
+        state.functions.keys().map(|key| key.to_string()).collect()
+    }
+
+    /// Says that the first full configuration is in.
+    pub fn mark_configured(&self) {
+        self.update(State::mark_configured);
+    }
+
+    pub fn report(&self) -> NodeReport {
+        self.0.state.lock().report()
+    }
+
+    pub fn function_report(&self, function: &str) -> Option<FunctionReport> {
+        self.0.state.lock().function_report(function)
+    }
+
+    /// Waits for any report to change, and names the functions whose reports may have.
+    pub async fn changed_functions(&self) -> Vec<String> {
+        self.0.reports_changed.notified().await;
+        let mut state = self.0.state.lock();
+        state.changed.drain().map(|key| key.to_string()).collect()
+    }
+
+    pub(crate) fn phase(&self) -> watch::Receiver<Phase> {
+        self.0.state.lock().phase.subscribe()
+    }
+
+    /// What keeps the node from being ready, if anything does.
+    pub(crate) fn unready_reason(&self) -> Option<String> {
+        self.0.state.lock().unready_reason()
+    }
+
+    pub(crate) fn waiting_calls(&self) -> usize {
+        self.0.state.lock().waiters.len()
+    }
+
+    pub(crate) fn max_queued_bytes(&self) -> u64 {
+        self.0.state.lock().policy.max_bytes
+    }
+
+    pub(crate) fn recent_calls(&self) -> Vec<corelane_proto::CallRecord> {
+        self.0.recent.export()
+    }
+
+    /// Refuses new calls, and goes on with those that it has accepted.
+    pub(crate) fn drain(&self) {
+        self.update(|state| state.phase.send_replace(Phase::Draining));
+    }
+
+    /// Refuses the queued calls too, and ends every sandbox.
+    pub(crate) async fn stop(&self) {
+        self.update(|state| state.phase.send_replace(Phase::Stopped));
+        for function in self.functions() {
+            self.remove(&function);
+        }
+        self.0.runtime.shutdown().await;
+    }
+
+    /// Feeds in the events that no call or sandbox brings: time, and changes of cores.
+    pub(crate) async fn keep_time(self, mut resources: Resources) {
+        let mut rollouts = time::interval(ROLLOUT_INTERVAL);
+        loop {
+            let timer = self.0.state.lock().timer;
+            let due = self.0.origin + timer.unwrap_or_default();
+            tokio::select! {
+                () = time::sleep_until(due), if timer.is_some() => self.update(|state| {
+                    state.timer = None;
+                    state.scheduler.handle_timeout(state.now);
+                }),
+                () = self.0.timer_moved.notified() => {}
+                _ = rollouts.tick() => self.update(State::advance_rollouts),
+                Ok(()) = resources.cores.changed() => {
+                    let cores = resources.cores.borrow_and_update().clone();
+                    self.update(|state| state.set_cores(cores));
+                }
+            }
+        }
+    }
+
+    /// Applies an event, and carries out what follows from it.
+    fn update<T>(&self, event: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.0.state.lock();
+        state.now = self.0.origin.elapsed();
+        let outcome = event(&mut state);
+        state.dispatch(self);
+        // A timer that fires early is harmless, so most calls need not touch it.
+        if let Some(due) = state.scheduler.poll_timeout()
+            && state.timer.is_none_or(|timer| due < timer)
+        {
+            state.timer = Some(due);
+            self.0.timer_moved.notify_one();
+        }
+        if std::mem::take(&mut state.has_news) {
+            self.0.reports_changed.notify_one();
+        }
+        outcome
+    }
+}

@@ -1,0 +1,190 @@
+//! Carries out the scheduler's actions.
+
+use std::{sync::Arc, time::Duration};
+
+use corelane_sandbox::State as SandboxState;
+use corelane_scheduler::{Action, CallId, FunctionId, Placement, Refusal, SandboxId};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Node,
+    instance::Instance,
+    launch::{self, Launch},
+    state::{Cpus, Phase, State},
+};
+use crate::error::{CallError, StartError};
+
+/// A call that waits for its turn.
+pub(super) struct Waiter {
+    pub(super) function: Arc<str>,
+    pub(super) arrival: Duration,
+    pub(super) turn: oneshot::Sender<Result<Turn, CallError>>,
+}
+
+/// A sandbox and a core, for one call.
+pub(super) struct Turn {
+    pub(super) call: CallId,
+    pub(super) instance: Arc<Instance>,
+    pub(super) core: Option<u32>,
+    /// How many cores it shares with other calls, if it has none to itself.
+    pub(super) shared_cores: Option<usize>,
+    pub(super) timeout: Duration,
+    pub(super) queue: Duration,
+    pub(super) cold_start: Option<Duration>,
+    /// On the scheduler's clock.
+    pub(super) began: Duration,
+}
+
+/// A sandbox, from the decision to start it until it is gone.
+pub(super) struct Slot {
+    function: FunctionId,
+    /// `None` while it is frozen.
+    placement: Option<Placement>,
+    /// `None` until it listens.
+    pub(super) instance: Option<Arc<Instance>>,
+    stop: CancellationToken,
+}
+
+impl Slot {
+    pub(super) fn apply_placement(&self, cpus: &Cpus) {
+        if let Some(instance) = self.want_placement(cpus).cloned() {
+            // It fails only for a sandbox that has died, which its own task reports.
+            tokio::spawn(async move { instance.sandbox.settle().await });
+        }
+    }
+
+    /// Gives the instance if the kernel has yet to hear of it.
+    fn want_placement(&self, cpus: &Cpus) -> Option<&Arc<Instance>> {
+        let running = |placement| SandboxState::Running(cpus.set(placement));
+        let state = self.placement.map_or(SandboxState::Frozen, running);
+        let instance = self.instance.as_ref()?;
+        instance.sandbox.want(state).then_some(instance)
+    }
+}
+
+impl State {
+    pub(super) fn dispatch(&mut self, node: &Node) {
+        while let Some(action) = self.scheduler.poll_action() {
+            match action {
+                Action::Prepare { function } => self.prepare(node, function),
+                Action::Start {
+                    sandbox,
+                    function,
+                    placement,
+                } => self.start(node, sandbox, function, placement),
+                Action::Run {
+                    call,
+                    sandbox,
+                    placement,
+                    cold_start,
+                } => self.run(call, sandbox, placement, cold_start),
+                Action::Freeze { sandbox } => self.freeze(sandbox),
+                Action::Stop { sandbox } => self.stop(sandbox),
+                Action::Refuse { call, refusal } => self.refuse(call, refusal),
+            }
+        }
+    }
+
+    fn prepare(&self, node: &Node, function: FunctionId) {
+        if let Some(deployed) = self.revisions.get(function) {
+            let prepare = launch::prepare_image(node.clone(), function, deployed.revision.clone());
+            let retired = deployed.retired.token().clone();
+            tokio::spawn(retired.run_until_cancelled_owned(prepare));
+        }
+    }
+
+    fn start(&mut self, node: &Node, id: SandboxId, function: FunctionId, placement: Placement) {
+        let deployed = self.revisions.get(function);
+        let Some((deployed, image)) = deployed.and_then(|it| Some((it, it.image.clone()?))) else {
+            // The event that asked for this start went on to retire the revision.
+            return self.scheduler.handle_lost(self.now, id);
+        };
+        let stop = CancellationToken::new();
+        let launch = Launch {
+            node: node.clone(),
+            id,
+            function,
+            key: deployed.key.clone(),
+            revision: deployed.revision.clone(),
+            image,
+            cpus: self.cpus.set(placement),
+            retired: deployed.retired.token().clone(),
+            stop: stop.clone(),
+        };
+        tokio::spawn(launch.live());
+        let slot = Slot {
+            function,
+            placement: Some(placement),
+            instance: None,
+            stop,
+        };
+        self.sandboxes.insert(id, slot);
+    }
+
+    fn run(&mut self, call: CallId, id: SandboxId, placement: Placement, cold: Option<Duration>) {
+        let slot = &mut self.sandboxes[id];
+        slot.placement = Some(placement);
+        // The call's own task writes it to the kernel.
+        slot.want_placement(&self.cpus);
+        let (Some(instance), Some(waiter)) = (slot.instance.clone(), self.waiters.remove(&call))
+        else {
+            unreachable!("the scheduler runs only waiting calls, and only in ready sandboxes");
+        };
+        let latest = self.revisions.get(slot.function);
+        let turn = Turn {
+            call,
+            core: self.cpus.core(placement),
+            shared_cores: (placement == Placement::Shared).then(|| self.cpus.count()),
+            timeout: latest.map_or(&instance.revision, |it| &it.revision).timeout,
+            queue: (self.now - waiter.arrival).saturating_sub(cold.unwrap_or_default()),
+            cold_start: cold,
+            began: self.now,
+            instance,
+        };
+        // A caller withdraws under this lock before it drops its end.
+        let _ = waiter.turn.send(Ok(turn));
+    }
+
+    fn freeze(&mut self, id: SandboxId) {
+        let slot = &mut self.sandboxes[id];
+        slot.placement = None;
+        slot.apply_placement(&self.cpus);
+    }
+
+    fn stop(&mut self, id: SandboxId) {
+        match self.sandboxes.get(id) {
+            Some(slot) => {
+                slot.stop.cancel();
+                self.note_change(slot.function);
+            }
+            None => self.scheduler.handle_gone(self.now, id),
+        }
+    }
+
+    fn refuse(&mut self, call: CallId, refusal: Refusal) {
+        let Some(waiter) = self.waiters.remove(&call) else {
+            return;
+        };
+        let function = self.functions.get(&waiter.function);
+        let deployed = function.map(|function| &self.revisions[function.serving]);
+        let error = match (refusal, deployed) {
+            (Refusal::QueueFull, _) => CallError::QueueFull("queue.maxCalls"),
+            (Refusal::QueueBytes, _) => CallError::QueueFull("queue.maxBytes"),
+            (Refusal::WaitedTooLong, _) => CallError::QueueTimeout,
+            _ if self.current_phase() == Phase::Stopped => CallError::Draining,
+            (Refusal::Removed, _) | (_, None) => {
+                CallError::UnknownFunction(waiter.function.to_string())
+            }
+            (Refusal::TooLarge, Some(deployed)) => CallError::Start(StartError::ExceedsPool {
+                memory: deployed.revision.memory,
+                pool: self.memory_pool(),
+            }),
+            (Refusal::PrepareFailed(_) | Refusal::StartFailed(_), Some(deployed)) => {
+                let error = deployed.failure.as_ref().map(|it| it.error.clone());
+                error.unwrap_or_else(StartError::replaced).into()
+            }
+        };
+        let _ = waiter.turn.send(Err(error));
+    }
+}

@@ -1,0 +1,263 @@
+//! Which revision of a function takes its calls.
+
+use std::{sync::Arc, time::Duration};
+
+use corelane_crds::{Failure, FunctionReport, Revision, Rollout};
+use corelane_sandbox::Image;
+use corelane_scheduler::{FunctionId, FunctionSpec};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::state::State;
+use crate::error::StartError;
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LAST_RETRY: Duration = Duration::from_secs(300);
+
+pub(super) struct Function {
+    pub(super) serving: FunctionId,
+    /// Revisions that take over once they are warm, oldest first.
+    successors: Vec<FunctionId>,
+    /// Whether anybody vouches for a revision. If not, one broken revision may replace another.
+    has_stable: bool,
+}
+
+/// A revision that the scheduler knows.
+pub(super) struct Deployed {
+    pub(super) key: Arc<str>,
+    pub(super) revision: Arc<Revision>,
+    pub(super) image: Option<Image>,
+    /// Whether a sandbox of it has ever become ready here.
+    pub(super) started: bool,
+    /// Why its last start failed.
+    pub(super) failure: Option<StartFailure>,
+    /// Whether it must start before it takes over, even on a node that holds nothing warm.
+    needs_proof: bool,
+    /// Fires when the revision is dropped, to abort its starts.
+    pub(super) retired: DropGuard,
+    next_attempt: Duration,
+    retry_delay: Duration,
+}
+
+pub(super) struct StartFailure {
+    pub(super) error: StartError,
+    /// For the function's owners. Callers see only the error.
+    pub(super) last_log_lines: Vec<String>,
+}
+
+impl State {
+    pub(super) fn deploy(&mut self, key: Arc<str>, rollout: Rollout) {
+        let has_stable = rollout.stable.is_some();
+        let stable = rollout.stable.map(|revision| (revision, false));
+        let candidate = rollout.candidate.map(|revision| (revision, true));
+        let old = self.functions.remove(&key);
+        let known: Vec<_> = old.iter().flat_map(Function::revisions).collect();
+        for &id in &known {
+            self.revisions[id].needs_proof = false;
+        }
+        let mut successors = Vec::new();
+        for (revision, needs_proof) in stable.into_iter().chain(candidate) {
+            let is_same = |id: &&FunctionId| self.revisions[**id].revision.id == revision.id;
+            let same = known.iter().chain(&successors).find(is_same).copied();
+            let id = self.register(same, &key, revision);
+            self.revisions[id].needs_proof = needs_proof;
+            successors.push(id);
+        }
+        let Some(&serving) = known.first().or(successors.first()) else {
+            return;
+        };
+        let mut superseded = known;
+        // Having switched to the candidate, it does not go back to the stable revision.
+        if let Some(position) = successors.iter().rposition(|&id| id == serving) {
+            superseded.extend(successors.drain(..=position));
+        }
+        successors.dedup();
+        superseded.retain(|id| *id != serving && !successors.contains(id));
+        self.retire(superseded);
+        self.keep_warm(serving);
+        let function = Function {
+            serving,
+            successors,
+            has_stable,
+        };
+        self.functions.insert(key.clone(), function);
+        self.note_change(serving);
+    }
+
+    /// Limits may change without making a new revision.
+    fn register(&mut self, same: Option<FunctionId>, key: &Arc<str>, new: Revision) -> FunctionId {
+        let revision = Arc::new(new);
+        if let Some(id) = same {
+            self.revisions[id].revision = revision;
+            return id;
+        }
+        let spec = FunctionSpec {
+            memory: revision.memory,
+            min_warm: 0,
+        };
+        let id = self.scheduler.add_function(self.now, spec);
+        let deployed = Deployed {
+            key: key.clone(),
+            revision,
+            image: None,
+            started: false,
+            failure: None,
+            needs_proof: false,
+            retired: CancellationToken::new().drop_guard(),
+            next_attempt: self.now,
+            retry_delay: FIRST_RETRY,
+        };
+        self.revisions.insert(id, deployed);
+        id
+    }
+
+    pub(super) fn remove(&mut self, key: &str) {
+        if let Some(function) = self.functions.remove(key) {
+            self.retire(function.revisions());
+            self.rolling_out.remove(key);
+            self.changed.remove(key);
+            self.check_ready();
+        }
+    }
+
+    fn retire(&mut self, revisions: impl IntoIterator<Item = FunctionId>) {
+        for id in revisions {
+            self.scheduler.remove_function(self.now, id);
+            self.revisions.remove(id);
+        }
+    }
+
+    fn keep_warm(&mut self, id: FunctionId) {
+        let min_warm = self.revisions[id].revision.min_warm as usize;
+        self.scheduler.set_min_warm(self.now, id, min_warm);
+    }
+
+    pub(super) fn note_started(&mut self, id: FunctionId) {
+        if let Some(deployed) = self.revisions.get_mut(id) {
+            (deployed.started, deployed.failure) = (true, None);
+        }
+    }
+
+    pub(super) fn note_failure(&mut self, id: FunctionId, failure: StartFailure) {
+        if let Some(deployed) = self.revisions.get_mut(id) {
+            tracing::warn!("{}: {}", deployed.key, failure.error);
+            deployed.failure = Some(failure);
+            deployed.next_attempt = self.now + deployed.retry_delay;
+            deployed.retry_delay = LAST_RETRY.min(deployed.retry_delay * 2);
+        }
+    }
+
+    /// Follows up on anything that happened to a revision or its sandboxes.
+    pub(super) fn note_change(&mut self, id: FunctionId) {
+        if let Some(key) = self.revisions.get(id).map(|deployed| deployed.key.clone()) {
+            self.advance(&key);
+            self.changed.insert(key);
+            self.has_news = true;
+        }
+        self.check_ready();
+    }
+
+    pub(super) fn advance_rollouts(&mut self) {
+        for key in std::mem::take(&mut self.rolling_out) {
+            self.advance(&key);
+        }
+        self.check_ready();
+    }
+
+    fn advance(&mut self, key: &Arc<str>) {
+        let Some(mut function) = self.functions.remove(key) else {
+            return;
+        };
+        let mut successors = function.successors.iter();
+        if let Some(position) = successors.rposition(|&id| self.may_take_over(&function, id)) {
+            let next = function.successors.remove(position);
+            self.scheduler
+                .replace_function(self.now, function.serving, next);
+            self.revisions.remove(function.serving);
+            self.retire(function.successors.drain(..position));
+            function.serving = next;
+            self.keep_warm(next);
+            tracing::info!(
+                "{key} now serves revision {}",
+                self.revisions[next].revision.id
+            );
+            self.changed.insert(key.clone());
+            self.has_news = true;
+        }
+        let serving = &self.revisions[function.serving];
+        let unproven = (serving.needs_proof && !serving.started).then_some(function.serving);
+        for id in unproven
+            .into_iter()
+            .chain(function.successors.iter().copied())
+        {
+            if self.now >= self.revisions[id].next_attempt && !self.scheduler.is_warming(id) {
+                let count = self.sandboxes_to_warm(&function, id);
+                self.scheduler.prewarm(self.now, id, count);
+            }
+            self.rolling_out.insert(key.clone());
+        }
+        self.functions.insert(key.clone(), function);
+    }
+
+    fn sandboxes_to_warm(&self, function: &Function, id: FunctionId) -> usize {
+        let deployed = &self.revisions[id];
+        let held = self.scheduler.ready_sandboxes(function.serving);
+        held.max(deployed.revision.min_warm as usize)
+            .max(deployed.needs_proof.into())
+    }
+
+    fn may_take_over(&self, function: &Function, id: FunctionId) -> bool {
+        let is_broken = |id| !self.revisions[id].started && self.failure(id).is_some();
+        if self.revisions[id].started {
+            return !self.scheduler.is_warming(id);
+        }
+        // Callers should see the error of the latest edit.
+        let both_broken = !function.has_stable && is_broken(function.serving) && is_broken(id);
+        both_broken || self.sandboxes_to_warm(function, id) == 0
+    }
+
+    pub(super) fn function_report(&self, key: &str) -> Option<FunctionReport> {
+        let function = self.functions.get(key)?;
+        let serving = &self.revisions[function.serving];
+        let warm_sandboxes = self.scheduler.ready_sandboxes(function.serving);
+        Some(FunctionReport {
+            serving: Some(serving.revision.id.clone()),
+            started: serving.started,
+            warm_sandboxes: warm_sandboxes.try_into().unwrap_or(u32::MAX),
+            failure: function.revisions().rev().find_map(|id| self.failure(id)),
+        })
+    }
+
+    fn failure(&self, id: FunctionId) -> Option<Failure> {
+        let Deployed {
+            revision, failure, ..
+        } = &self.revisions[id];
+        let (memory, pool) = (revision.memory, self.memory_pool());
+        let too_large = (memory > pool).then(|| StartError::ExceedsPool { memory, pool }.into());
+        let failure: &StartFailure = too_large.as_ref().or(failure.as_ref())?;
+        let mut message = failure.error.to_string();
+        if !failure.last_log_lines.is_empty() {
+            message += "; its log ends:\n";
+            message += &failure.last_log_lines.join("\n");
+        }
+        Some(Failure {
+            revision: revision.id.clone(),
+            reason: failure.error.reason().to_owned(),
+            message,
+        })
+    }
+}
+
+impl Function {
+    fn revisions(&self) -> impl DoubleEndedIterator<Item = FunctionId> {
+        std::iter::once(self.serving).chain(self.successors.iter().copied())
+    }
+}
+
+impl From<StartError> for StartFailure {
+    fn from(error: StartError) -> Self {
+        Self {
+            error,
+            last_log_lines: Vec::new(),
+        }
+    }
+}

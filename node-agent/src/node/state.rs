@@ -1,0 +1,203 @@
+//! All that the node's lock guards.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use corelane_crds::{NodePolicy, NodeReport};
+use corelane_sandbox::CpuSet;
+use corelane_scheduler::{CallId, Config, FunctionId, Placement, SandboxId, Scheduler};
+use slotmap::SecondaryMap;
+use tokio::sync::watch;
+
+use super::{
+    dispatch::{Slot, Waiter},
+    rollout::{Deployed, Function},
+};
+use crate::{Resources, pod::Cores};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Unconfigured,
+    /// Takes calls, but its `minWarm` sandboxes are still starting.
+    Warming,
+    /// Functions that warm later do not undo this, or each would take every node out of service.
+    Ready,
+    Draining,
+    Stopped,
+}
+
+impl Phase {
+    /// Waits for `goal` or any later phase.
+    pub(crate) async fn reached(phase: &mut watch::Receiver<Self>, goal: Self) {
+        let _ = phase.wait_for(|now| *now >= goal).await;
+    }
+}
+
+pub(super) struct State {
+    pub(super) scheduler: Scheduler,
+    /// The time of the event in hand.
+    pub(super) now: Duration,
+    /// When the scheduler will next be told the time.
+    pub(super) timer: Option<Duration>,
+    pub(super) phase: watch::Sender<Phase>,
+    pub(super) policy: NodePolicy,
+    pub(super) cpus: Cpus,
+    pub(super) functions: HashMap<Arc<str>, Function>,
+    pub(super) revisions: SecondaryMap<FunctionId, Deployed>,
+    pub(super) sandboxes: SecondaryMap<SandboxId, Slot>,
+    pub(super) waiters: HashMap<CallId, Waiter>,
+    /// Functions with a revision that has yet to take over.
+    pub(super) rolling_out: HashSet<Arc<str>>,
+    /// Functions whose reports nobody has collected.
+    pub(super) changed: HashSet<Arc<str>>,
+    pub(super) has_news: bool,
+    default_pool: u64,
+    max_pool: u64,
+}
+
+impl State {
+    pub(super) fn new(resources: &Resources) -> Self {
+        let mut state = Self {
+            scheduler: Scheduler::new(Config::default()),
+            now: Duration::ZERO,
+            timer: None,
+            phase: watch::Sender::new(Phase::Unconfigured),
+            policy: NodePolicy::default(),
+            cpus: Cpus::new(resources.cores.borrow().clone()),
+            functions: HashMap::new(),
+            revisions: SecondaryMap::new(),
+            sandboxes: SecondaryMap::new(),
+            waiters: HashMap::new(),
+            rolling_out: HashSet::new(),
+            changed: HashSet::new(),
+            has_news: false,
+            default_pool: resources.default_pool,
+            max_pool: resources.max_pool,
+        };
+        state.configure_scheduler();
+        state
+    }
+
+    pub(super) fn set_policy(&mut self, policy: NodePolicy) {
+        if policy == self.policy {
+            return;
+        }
+        let old_pool = self.memory_pool();
+        self.policy = policy;
+        if self.memory_pool() != old_pool {
+            self.changed.extend(self.functions.keys().cloned());
+        }
+        self.configure_scheduler();
+    }
+
+    pub(super) fn set_cores(&mut self, cores: Cores) {
+        self.cpus = Cpus::new(cores);
+        self.configure_scheduler();
+        for slot in self.sandboxes.values() {
+            slot.apply_placement(&self.cpus);
+        }
+    }
+
+    fn configure_scheduler(&mut self) {
+        let config = Config {
+            strategy: self.policy.strategy,
+            cores: self.cpus.count(),
+            history_size: self.policy.history_size,
+            fair_choice_window: self.policy.fair_choice_window,
+            memory_pool: self.memory_pool(),
+            max_calls: self.policy.max_calls,
+            max_bytes: self.policy.max_bytes,
+            max_wait: self.policy.max_wait,
+            ..Config::default()
+        };
+        self.scheduler.set_config(self.now, config);
+        self.has_news = true;
+    }
+
+    pub(super) fn memory_pool(&self) -> u64 {
+        let wanted = self.policy.memory_pool.unwrap_or(self.default_pool);
+        wanted.min(self.max_pool)
+    }
+
+    pub(super) fn report(&self) -> NodeReport {
+        NodeReport {
+            strategy: self.policy.strategy.to_string(),
+            cpus: self.cpus.cores.cpus.clone(),
+            exclusive: self.cpus.cores.exclusive,
+            memory_pool: self.memory_pool(),
+        }
+    }
+
+    pub(super) fn current_phase(&self) -> Phase {
+        *self.phase.borrow()
+    }
+
+    pub(super) fn mark_configured(&mut self) {
+        if self.current_phase() == Phase::Unconfigured {
+            self.phase.send_replace(Phase::Warming);
+        }
+        self.check_ready();
+    }
+
+    pub(super) fn check_ready(&mut self) {
+        if self.current_phase() == Phase::Warming && self.warming_function().is_none() {
+            self.phase.send_replace(Phase::Ready);
+        }
+    }
+
+    pub(super) fn unready_reason(&self) -> Option<String> {
+        match self.current_phase() {
+            Phase::Unconfigured => Some("waiting for the configuration".to_owned()),
+            Phase::Warming => self.warming_function().map(|key| format!("warming {key}")),
+            Phase::Ready => None,
+            Phase::Draining | Phase::Stopped => Some("shutting down".to_owned()),
+        }
+    }
+
+    /// A broken function must not keep the node from serving the others.
+    fn warming_function(&self) -> Option<&str> {
+        let mut revisions = self.revisions.iter();
+        revisions
+            .find(|(id, deployed)| deployed.failure.is_none() && self.scheduler.is_warming(*id))
+            .map(|(_, deployed)| &*deployed.key)
+    }
+}
+
+/// Turns the scheduler's core numbers into the machine's CPUs.
+pub(super) struct Cpus {
+    cores: Cores,
+    each: Vec<CpuSet>,
+    all: CpuSet,
+}
+
+impl Cpus {
+    fn new(cores: Cores) -> Self {
+        Self {
+            each: cores.cpus.iter().copied().map(CpuSet::single).collect(),
+            all: cores.cpus.iter().copied().collect(),
+            cores,
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.each.len()
+    }
+
+    pub(super) fn set(&self, placement: Placement) -> CpuSet {
+        match placement {
+            // A call on a core that was taken away finishes on one that remains.
+            Placement::Core(index) => self.each[index % self.count()].clone(),
+            Placement::Shared => self.all.clone(),
+        }
+    }
+
+    pub(super) fn core(&self, placement: Placement) -> Option<u32> {
+        match placement {
+            Placement::Core(_) => self.set(placement).iter().next(),
+            Placement::Shared => None,
+        }
+    }
+}

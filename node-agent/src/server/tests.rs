@@ -1,0 +1,122 @@
+use std::time::Duration;
+
+use bytes::Bytes;
+use corelane_proto::{Header, InvokeRequest};
+use proptest::{
+    collection::vec,
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+
+use super::{
+    grpc::{frame, parse_call, parse_timeout},
+    http::split_target,
+};
+use crate::error::CallError;
+
+fn request(headers: &[(&str, &str)]) -> InvokeRequest {
+    let header = |&(name, value): &(&str, &str)| Header {
+        name: name.to_owned(),
+        value: value.to_owned(),
+    };
+    InvokeRequest {
+        function: "media/thumbnail".to_owned(),
+        headers: headers.iter().map(header).collect(),
+        ..InvokeRequest::default()
+    }
+}
+
+fn refusal(request: &InvokeRequest) -> String {
+    match parse_call(frame(request)) {
+        Err(CallError::Malformed(cause)) => cause,
+        _ => panic!("{request:?} was not refused as malformed"),
+    }
+}
+
+#[test]
+fn the_default_request_is_an_empty_post_to_the_root() {
+    let call = parse_call(frame(&request(&[]))).unwrap();
+    assert_eq!(call.request.method(), "POST");
+    assert_eq!(call.request.uri(), "/");
+    assert_eq!(call.request.headers()["content-length"], "0");
+}
+
+#[test]
+fn only_end_to_end_headers_reach_the_function() {
+    let headers = [
+        ("Connection", "close, X-Hop"),
+        ("X-Hop", "1"),
+        ("Corelane-Timeout", "1s"),
+        ("Transfer-Encoding", "chunked"),
+        ("Content-Length", "99"),
+        ("Accept", "a"),
+        ("Accept", "b"),
+    ];
+    let call = parse_call(frame(&request(&headers))).unwrap();
+    let headers = call.request.headers().iter();
+    let mut seen: Vec<_> = headers
+        .map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()))
+        .collect();
+    seen.sort();
+    let expected = [
+        "accept: a",
+        "accept: b",
+        "content-length: 0",
+        "host: localhost",
+    ];
+    assert_eq!(seen, expected);
+}
+
+#[test]
+fn text_cannot_break_out_of_a_header_or_the_request_line() {
+    assert!(refusal(&request(&[("X", "a\r\nY: b")])).contains("the header \"X\""));
+    for path in ["/a b", "/a\r\nY: b", "a", "*", "http://elsewhere/"] {
+        let path = path.to_owned();
+        assert!(
+            refusal(&InvokeRequest {
+                path,
+                ..request(&[])
+            })
+            .contains("path")
+        );
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_target_splits_into_its_parts(
+        function in "[a-z]{1,5}/[a-z.]{1,5}",
+        path in "(/[a-z%/]{0,8})?",
+        query in "(\\?[a-z/?=]{0,8})?",
+    ) {
+        let target = format!("/fn/{function}{path}{query}");
+        let path = if path.is_empty() { "/" } else { &path };
+        prop_assert_eq!(split_target(&target), (&*function, format!("{path}{query}").into()));
+    }
+
+    #[test]
+    fn any_header_bytes_survive_grpc(bytes in vec(prop_oneof![0x20..0x7f_u8, 0x80..=0xff_u8], 0..20)) {
+        let value: String = bytes.iter().copied().map(char::from).collect();
+        let call = parse_call(frame(&request(&[("x", &value)]))).unwrap();
+        prop_assert_eq!(call.request.headers()["x"].as_bytes(), bytes);
+    }
+
+    #[test]
+    fn a_cut_or_padded_message_is_refused(length in 0..60_usize) {
+        let mut body = frame(&request(&[("x", "y")])).to_vec();
+        prop_assume!(length != body.len());
+        body.resize(length, 0);
+        prop_assert!(matches!(parse_call(Bytes::from(body)), Err(CallError::Malformed(_))));
+    }
+
+    #[test]
+    fn timeouts_keep_their_value(count in 0..100_000_000_u64, junk in "\\PC{0,12}") {
+        let parsed = |unit| parse_timeout(format!("{count}{unit}").as_bytes()).unwrap();
+        prop_assert_eq!(parsed('m'), Duration::from_millis(count));
+        prop_assert_eq!(parsed('H'), parsed('S') * 3600);
+        let unitless = format!("{junk}7");
+        prop_assert!(parse_timeout(unitless.as_bytes()).is_err());
+    }
+}
