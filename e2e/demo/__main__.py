@@ -33,7 +33,9 @@ def main() -> None:
         runs = [burst(node, strategy) for strategy in STRATEGIES]
     report = RESULTS / "report.html"
     print(f"\n{corelane('report', *runs, '--html', report)}")
-    print("Both runs had the same calls. FIFO makes short calls wait behind long ones; FC does not.")
+    print(
+        "Both runs had the same calls. FIFO makes short calls wait behind long ones; FC does not."
+    )
     print("Stretch is a call's response time over that of its function on an idle node.")
     print(f"Plots and a timeline of each core: {report}")
 
