@@ -12,7 +12,7 @@ use super::cpu::{Cpu, Work};
 use super::{Endless, NEVER, Nanos, Setup};
 use crate::{Call, Micros, Names, Outcome, Workload};
 
-/// More than any node holds. It bounds what a trace's `warm` column can cost.
+/// More than any node holds. It bounds what a trace's count of warm sandboxes can cost.
 const MOST_WARM_CALLS: usize = 10_000;
 
 pub(super) struct Node<'a> {
