@@ -11,12 +11,23 @@ pub struct Run {
     pub label: String,
     /// The workload and set-up, in a sentence.
     pub description: String,
+    /// Absent from a simulated run.
+    pub live: Option<Live>,
     pub functions: Vec<Baseline>,
     pub nodes: Names,
     /// The reasons for which calls failed.
     pub reasons: Names,
     /// One for each sequence of the workload, in arrival order.
     pub sequences: Vec<Vec<Outcome>>,
+}
+
+/// What only a run on a real node has.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Live {
+    /// When the first sequence began, after any warm-up.
+    pub started_unix_seconds: f64,
+    /// The longest that a call was sent after it was due. Response times include this.
+    pub max_send_lag_seconds: f64,
 }
 
 /// A function, and what its stretch is measured against.
@@ -75,5 +86,39 @@ impl Run {
 impl Outcome {
     pub fn response(&self) -> Micros {
         self.finish.saturating_sub(self.arrival)
+    }
+}
+
+#[cfg(test)]
+impl Run {
+    /// A run on one core, of calls given as name, arrival, start and finish in milliseconds.
+    /// Every function's idle time is 100 ms.
+    pub(crate) fn example(label: &str, calls: &[(&str, u64, u64, u64)]) -> Self {
+        let mut names = Names::default();
+        let outcome = |&(name, arrival, start, finish): &(&str, u64, u64, u64)| Outcome {
+            function: names.intern(name),
+            arrival: arrival * 1000,
+            start: Some(start * 1000),
+            finish: finish * 1000,
+            core: Some(0),
+            ..Outcome::default()
+        };
+        let sequences = vec![calls.iter().map(outcome).collect()];
+        let functions = Vec::from(names).into_iter();
+        let idle = 100_000;
+        Self {
+            label: label.to_owned(),
+            description: "an example".to_owned(),
+            functions: functions.map(|name| Baseline { name, idle }).collect(),
+            sequences,
+            ..Self::default()
+        }
+    }
+
+    /// Refuses a call of the first sequence.
+    pub(crate) fn refuse(&mut self, index: usize, reason: &str) {
+        let outcome = &mut self.sequences[0][index];
+        outcome.start = None;
+        outcome.failure = Some(self.reasons.intern(reason));
     }
 }

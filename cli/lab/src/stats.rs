@@ -1,5 +1,8 @@
 //! The paper's metrics: response time and stretch, overall and for each function.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use serde::Serialize;
@@ -54,7 +57,9 @@ impl Summary {
             } else {
                 let idle = run.functions[outcome.function as usize].idle.max(1);
                 tally.responses.push(seconds(outcome.response()));
-                tally.stretches.push(outcome.response() as f64 / idle as f64);
+                tally
+                    .stretches
+                    .push(outcome.response() as f64 / idle as f64);
             }
         }
 

@@ -1,0 +1,43 @@
+//! One page that needs no other file, and runs no script.
+
+use std::io::{self, Write};
+
+use super::Report;
+use crate::text::markup;
+
+impl Report<'_> {
+    pub fn write_html(&self, mut out: impl Write) -> io::Result<()> {
+        let out = &mut out;
+        let [response, stretch, responses, stretches] = self.plots().map(|(_, svg)| svg);
+        out.write_all(include_bytes!("head.html"))?;
+        for line in self.descriptions() {
+            writeln!(out, "<p>{}</p>", markup(&line))?;
+        }
+
+        writeln!(out, "<h2>All calls</h2>")?;
+        self.overall().write_html(out)?;
+        for note in self.notes() {
+            writeln!(out, "<p class=\"note\">{}</p>", markup(&note))?;
+        }
+        writeln!(out, "<div class=\"plots\">{response}{stretch}</div>")?;
+
+        writeln!(out, "<h2>By function</h2>")?;
+        writeln!(out, "<div class=\"plots\">{responses}{stretches}</div>")?;
+        for run in &self.runs {
+            writeln!(out, "<details><summary>{}</summary>", markup(run.label))?;
+            self.by_function(run).write_html(out)?;
+            writeln!(out, "</details>")?;
+        }
+
+        writeln!(out, "<h2>What ran on each core</h2>")?;
+        for run in &self.runs {
+            let part = match run.run.sequences.len() {
+                0 | 1 => String::new(),
+                count => format!(", first of {count} repetitions"),
+            };
+            writeln!(out, "<h3>{}{part}</h3>", markup(run.label))?;
+            out.write_all(self.timeline(run.run).as_bytes())?;
+        }
+        writeln!(out, "</body>\n</html>")
+    }
+}

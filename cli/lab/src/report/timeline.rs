@@ -1,0 +1,149 @@
+//! What ran on each core, in a picture whose size does not grow with the run.
+
+use std::collections::BTreeMap;
+
+use super::svg::{GREY, LINE_HEIGHT, Svg, colour, text_width};
+use super::{Report, figure};
+use crate::text::{counted, short};
+use crate::{Micros, Outcome, Run, seconds};
+
+const WIDTH: f64 = 1100.0;
+const MAX_LANES: usize = 160;
+/// With more calls than this, the picture samples what was running at even intervals.
+const MAX_BARS: usize = 3000;
+
+/// A node and a core. Calls that were not pinned have no core.
+type Place = (Option<u32>, Option<u32>);
+/// Calls by start. A core has one lane; calls that share cores take as many as they need.
+type Lane<'a> = Vec<&'a Outcome>;
+
+impl Report<'_> {
+    /// Draws a run's first sequence. All runs get the same axis, so that they can be compared.
+    pub(super) fn timeline(&self, run: &Run) -> String {
+        let (places, hidden) = lanes(first_sequence(run));
+        let lanes = || places.values().flatten();
+        let is_sampled = lanes().map(Vec::len).sum::<usize>() > MAX_BARS;
+        let (begin, span) = self.period();
+        let step = match is_sampled {
+            true => span.div_ceil((MAX_BARS / lanes().count()) as u64),
+            false => 1,
+        };
+
+        let mut svg = Svg::new(WIDTH);
+        let mut top = svg.legend(4.0, &self.function_colours()) + 6.0;
+        let labels: Vec<_> = places.keys().map(|&place| label(run, place)).collect();
+        let left = (labels.iter().map(|label| text_width(label))).fold(0.0, f64::max) + 20.0;
+        let x = |time: Micros| left + time as f64 / span as f64 * (WIDTH - 30.0 - left);
+        let height = |lanes: &Vec<Lane>| (lanes.len() as f64 * 4.0).max(LINE_HEIGHT);
+        let bottom = top + places.values().map(|one| height(one) + 3.0).sum::<f64>();
+        for time in (0..=span).step_by(tick_interval(span) as usize) {
+            svg.tick(x(time), top, bottom, &format!("{} s", seconds(time)));
+        }
+
+        for (lanes, label) in places.values().zip(labels) {
+            svg.text(left - 8.0, top + height(lanes) / 2.0, "end", &label);
+            let pitch = height(lanes) / lanes.len() as f64;
+            for lane in lanes {
+                let mut drawn = 0;
+                for outcome in lane {
+                    let snapped = |time: Micros| {
+                        let steps = time.saturating_sub(begin).div_ceil(step);
+                        steps.saturating_mul(step).min(span)
+                    };
+                    let from = snapped(start(outcome)).max(drawn);
+                    drawn = snapped(outcome.finish).max(from);
+                    if drawn > from || !is_sampled {
+                        let name = &run.functions[outcome.function as usize].name;
+                        let size = ((x(drawn) - x(from)).max(0.5), pitch - 0.5);
+                        svg.rect((x(from), top), size, self.fill(name), &tip(name, outcome));
+                    }
+                }
+                top += pitch;
+            }
+            top += 3.0;
+        }
+
+        let sampled = format!("Sampled every {} s.", figure(seconds(step)));
+        let cut = format!("{} did not fit.", counted(hidden, "call"));
+        let notes = [is_sampled.then_some(sampled), (hidden > 0).then_some(cut)];
+        let notes: Vec<_> = notes.into_iter().flatten().collect();
+        svg.text(left, bottom + 28.0, "start", &notes.join(" "));
+        svg.finish(bottom + 38.0, &format!("Timeline of {}", short(&run.label)))
+    }
+
+    /// The first arrival of any run, and the time from there to the last finish.
+    fn period(&self) -> (Micros, Micros) {
+        let outcomes = || self.runs.iter().flat_map(|one| first_sequence(one.run));
+        let begin = outcomes().map(|one| one.arrival).min().unwrap_or(0);
+        let end = outcomes().map(|one| one.finish).max().unwrap_or(0);
+        (begin, end.saturating_sub(begin).max(1))
+    }
+
+    fn fill(&self, function: &str) -> &'static str {
+        let index = self.functions.iter().position(|&name| name == function);
+        index.and_then(colour).unwrap_or(GREY)
+    }
+
+    fn function_colours(&self) -> Vec<(String, &'static str)> {
+        let functions = self.functions.iter().enumerate();
+        let coloured = functions.map_while(|(index, name)| Some((short(name), colour(index)?)));
+        let mut entries: Vec<_> = coloured.collect();
+        if entries.len() < self.functions.len() {
+            entries.push(("others".to_owned(), GREY));
+        }
+        entries
+    }
+}
+
+fn first_sequence(run: &Run) -> &[Outcome] {
+    run.sequences.first().map_or(&[], Vec::as_slice)
+}
+
+fn start(outcome: &Outcome) -> Micros {
+    outcome.start.unwrap_or(outcome.finish)
+}
+
+/// Also counts the calls that there was no lane for.
+fn lanes(outcomes: &[Outcome]) -> (BTreeMap<Place, Vec<Lane<'_>>>, usize) {
+    let mut started: Vec<_> = outcomes.iter().filter(|one| one.start.is_some()).collect();
+    started.sort_by_key(|outcome| (outcome.start, outcome.finish));
+    let mut places: BTreeMap<Place, Vec<Lane>> = BTreeMap::new();
+    let (mut count, mut hidden) = (0, 0);
+    for outcome in started {
+        let place = (outcome.node, outcome.core);
+        let is_free = |lane: &&mut Lane| {
+            outcome.core.is_some() || lane.last().is_none_or(|last| last.finish <= start(outcome))
+        };
+        let lanes = places.get_mut(&place);
+        if let Some(lane) = lanes.and_then(|lanes| lanes.iter_mut().find(is_free)) {
+            lane.push(outcome);
+        } else if count < MAX_LANES {
+            places.entry(place).or_default().push(vec![outcome]);
+            count += 1;
+        } else {
+            hidden += 1;
+        }
+    }
+    (places, hidden)
+}
+
+fn label(run: &Run, (node, core): Place) -> String {
+    let core = core.map_or("all cores".to_owned(), |core| format!("core {core}"));
+    match node {
+        Some(node) if run.nodes.len() > 1 => format!("{}, {core}", short(&run.nodes[node])),
+        _ => core,
+    }
+}
+
+fn tip(name: &str, outcome: &Outcome) -> String {
+    let waited = figure(seconds(start(outcome).saturating_sub(outcome.arrival)));
+    let ran = figure(seconds(outcome.finish.saturating_sub(start(outcome))));
+    format!("{}: waited {waited} s, ran {ran} s", short(name))
+}
+
+/// A round interval that gives at most ten ticks.
+fn tick_interval(span: Micros) -> Micros {
+    let power = 10u64.pow((span / 10).max(1).ilog10());
+    let mut intervals = [1, 2, 5].into_iter().map(|factor| factor * power);
+    (intervals.find(|interval| span / interval <= 10)).unwrap_or(10 * power)
+}

@@ -1,0 +1,83 @@
+//! Keeps users' text from acting as a formula, as markup or as a terminal command.
+
+use std::borrow::Cow;
+
+/// A spreadsheet that expects another separator starts a new cell after these.
+const CELL_BREAKS: [char; 4] = [';', '\t', '\r', '\n'];
+
+fn is_formula(piece: &str) -> bool {
+    piece
+        .trim_start_matches(['\'', '"', ' '])
+        .starts_with(['=', '+', '-', '@'])
+}
+
+/// A CSV field, with an apostrophe before anything that a spreadsheet would compute.
+pub(crate) fn csv_cell(text: &str) -> String {
+    let guarded: String = text
+        .split_inclusive(CELL_BREAKS)
+        .flat_map(|piece| [if is_formula(piece) { "'" } else { "" }, piece])
+        .collect();
+    if guarded.contains([',', '"']) || guarded.contains(CELL_BREAKS) {
+        format!("\"{}\"", guarded.replace('"', "\"\""))
+    } else {
+        guarded
+    }
+}
+
+/// Removes the apostrophes that [`csv_cell`] adds.
+pub(crate) fn unguarded(cell: &str) -> Cow<'_, str> {
+    if !cell.contains('\'') {
+        return cell.into();
+    }
+    cell.split_inclusive(CELL_BREAKS)
+        .map(|piece| {
+            let rest = piece.strip_prefix('\'');
+            rest.filter(|rest| is_formula(rest)).unwrap_or(piece)
+        })
+        .collect()
+}
+
+/// Spells out control characters, and those that reorder or break a line.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for char in text.chars() {
+        let invisible = matches!(
+            char,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+                | '\u{fffe}' | '\u{ffff}'
+        );
+        if char.is_control() || invisible {
+            shown.extend(char.escape_default());
+        } else {
+            shown.push(char);
+        }
+    }
+    shown
+}
+
+/// Printable, and cut to fit a column. Both ends stay, since names differ at either.
+pub(crate) fn short(text: &str) -> String {
+    const END: usize = 19;
+    let count = text.chars().count();
+    if count <= 2 * END + 1 {
+        return printable(text);
+    }
+    let head = text.chars().take(END);
+    let tail = text.chars().skip(count - END);
+    printable(&head.chain(['…']).chain(tail).collect::<String>())
+}
+
+/// Text for an HTML or SVG element or attribute.
+pub(crate) fn markup(text: &str) -> String {
+    printable(text)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace('\'', "&#39;")
+}
+
+/// "1 call", "2 calls".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

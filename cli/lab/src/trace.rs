@@ -1,0 +1,58 @@
+//! Reads and writes traces: our own format, and Azure's of 2019 and 2021.
+
+mod arrivals;
+mod azure2019;
+mod azure2021;
+mod builder;
+mod native;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+pub use native::write;
+
+use crate::table::Table;
+use crate::text::counted;
+use crate::{InputError, Micros, Source, Workload};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Calls that arrive sooner after the trace's start are left out.
+    pub from: Micros,
+    /// How much of the trace to keep after `from`.
+    pub window: Option<Micros>,
+    /// The durations of an Azure 2019 trace, if they are not beside it.
+    pub durations: Option<PathBuf>,
+    /// Azure 2019 traces hold only counts and percentiles, from which calls are drawn.
+    pub seed: u64,
+}
+
+impl Options {
+    fn period(&self) -> std::ops::Range<Micros> {
+        self.from..self.from.saturating_add(self.window.unwrap_or(Micros::MAX))
+    }
+}
+
+pub fn read(path: &Path, options: &Options) -> Result<Workload, InputError> {
+    parse(&Source::read(path)?, options)
+}
+
+/// The header tells the format.
+pub fn parse(source: &Source, options: &Options) -> Result<Workload, InputError> {
+    let layouts = [native::LAYOUT, azure2021::LAYOUT, azure2019::LAYOUT];
+    let table = Table::open(source, &layouts)?;
+    let builder = match table.header.layout {
+        native::LAYOUT => native::read(source, &table)?,
+        azure2021::LAYOUT => azure2021::read(source, &table)?,
+        _ => azure2019::read(source, &table, options)?,
+    };
+    let mut workload = builder.finish(source, options)?;
+    workload.description = format!(
+        "a trace of {} to {}{}",
+        counted(workload.calls().count(), "call"),
+        counted(workload.functions.len(), "function"),
+        workload.description,
+    );
+    Ok(workload)
+}
