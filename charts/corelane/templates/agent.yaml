@@ -1,0 +1,107 @@
+{{- $name := include "corelane.name" . }}
+{{- $agent := .Values.agent }}
+{{- if and $agent.exclusiveCores (not $agent.cores) }}
+{{- fail "agent.exclusiveCores needs agent.cores: how many cores to hold on each node" }}
+{{- end }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  {{- include "corelane.metadata" (list . "agent") | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "corelane.selector" (list . "agent") | nindent 6 }}
+  # No surge: a node has one agent at a time.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: {{ $agent.maxUnavailable }}
+  template:
+    {{- include "corelane.pod" (list . "agent") | nindent 4 }}
+      automountServiceAccountToken: false
+      hostPID: true
+      terminationGracePeriodSeconds: {{ int $agent.terminationGracePeriodSeconds }}
+      containers:
+        - name: agent
+          {{- include "corelane.container" . | nindent 10 }}
+          command: [/usr/local/bin/corelane-agent, run]
+          args:
+            - --listen=0.0.0.0:7070
+            - --node-name=$(NODE_NAME)
+            - {{ printf "--containerd-socket=%s" $agent.containerdSocket | quote }}
+            - --state-dir=/run/corelane
+            - --operator={{ $name }}-operator.{{ .Release.Namespace }}.svc:7443
+            - --operator-ca=/etc/corelane/ca/ca.crt
+            - --operator-token=/etc/corelane/token/token
+            {{- with $agent.cores }}
+            - --cores={{ int . }}
+            {{- end }}
+            {{- if $agent.exclusiveCores }}
+            - --exclusive-cores
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+            - name: RUST_LOG
+              value: {{ quote $agent.logLevel }}
+          ports:
+            - {name: calls, containerPort: 7070}
+          {{- include "corelane.probes" "calls" | nindent 10 }}
+          lifecycle:
+            # Calls keep coming until every node has heard that this endpoint is going.
+            preStop:
+              sleep: {seconds: {{ min 5 (div $agent.terminationGracePeriodSeconds 2) | max 1 }}}
+          # Sandboxes live in the pod's cgroup, so these cover them too.
+          resources:
+            requests:
+              cpu: {{ $agent.exclusiveCores | ternary nil $agent.cores | default $agent.cpu | quote }}
+              memory: {{ $agent.memory }}
+            limits:
+              {{- if $agent.exclusiveCores }}
+              cpu: {{ quote $agent.cpu }}
+              {{- end }}
+              memory: {{ $agent.memory }}
+          securityContext:
+            privileged: true
+            runAsUser: 0
+            runAsGroup: 0
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            # The folder, since a restart of containerd replaces its socket. Without
+            # propagation we would keep other pods' root file systems mounted.
+            - name: containerd
+              mountPath: {{ dir $agent.containerdSocket | quote }}
+              mountPropagation: HostToContainer
+            - {name: cgroups, mountPath: /sys/fs/cgroup}
+            # containerd opens files here, so the path is the same as on the node.
+            - {name: state, mountPath: /run/corelane}
+            - {name: ca, mountPath: /etc/corelane/ca, readOnly: true}
+            - {name: token, mountPath: /etc/corelane/token, readOnly: true}
+        {{- if $agent.exclusiveCores }}
+        # It only sleeps. The cores that the kubelet grants it are the functions'.
+        - name: hold
+          {{- include "corelane.container" . | nindent 10 }}
+          command: [/usr/local/bin/corelane-agent, hold]
+          resources:
+            requests: {cpu: {{ int $agent.cores }}, memory: 32Mi}
+            limits: {cpu: {{ int $agent.cores }}, memory: 32Mi}
+          {{- include "corelane.unprivileged" . | nindent 10 }}
+        {{- end }}
+      volumes:
+        - name: containerd
+          hostPath: {path: {{ dir $agent.containerdSocket | quote }}, type: Directory}
+        - name: cgroups
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
+        - name: state
+          hostPath: {path: /run/corelane, type: DirectoryOrCreate}
+        # The operator makes it at first start.
+        - name: ca
+          configMap: {name: {{ $name }}-ca}
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken:
+                  path: token
+                  audience: corelane-operator
+                  expirationSeconds: 3600

@@ -1,0 +1,88 @@
+# The prefix of every object's name. By default it comes from the release's name.
+fullnameOverride: ""
+
+image:
+  # Where you pushed the result of `make image` or `docker build`.
+  repository: corelane
+  # By default the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # For Corelane's own image, as in a Pod: [{name: my-secret}]. A Function names its own.
+  pullSecrets: []
+
+crds:
+  # Turn this off if something else manages the CRDs. Uninstalling never removes them.
+  install: true
+
+agent:
+  # How many cores run functions on each node; the pod requests as many CPUs.
+  # By default functions use every core that no other pod holds exclusively.
+  cores: null
+  # Keep other pods off those cores. It needs `cores` and the kubelet's static CPU manager.
+  exclusiveCores: false
+  # With exclusive cores, the request and limit for the agent's own work.
+  # Without `cores`, the pod's whole request.
+  cpu: 900m
+  # The pod's request and limit. Sandboxes get all but a quarter of it (at most 768Mi).
+  memory: 2Gi
+  # k3s: /run/k3s/containerd/containerd.sock
+  # MicroK8s: /var/snap/microk8s/common/run/containerd.sock
+  containerdSocket: /run/containerd/containerd.sock
+  # A stopping agent has all but 35 s of this to finish its calls.
+  terminationGracePeriodSeconds: 120
+  # How many nodes an upgrade takes out at once: a count or a percentage.
+  maxUnavailable: 1
+  # A filter in RUST_LOG's syntax.
+  logLevel: info
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Taint nodes with this key to keep them for functions.
+  tolerations:
+    - key: corelane.dev/dedicated
+      operator: Exists
+  affinity: {}
+  podAnnotations: {}
+  podLabels: {}
+
+operator:
+  # One leads, and the others stand by. Calls do not depend on any of them.
+  replicas: 1
+  # The operator asks registries for the digest of each tag.
+  registries:
+    # HOST[:PORT] of those that speak plain HTTP.
+    insecure: []
+    # HOST[:PORT] of those that only nodes can reach. Their tags are not pinned.
+    unpinned: []
+    # PEM certificates to trust beside the public authorities.
+    ca: ""
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+    limits:
+      memory: 512Mi
+  logLevel: info
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  podAnnotations: {}
+  podLabels: {}
+
+service:
+  # Calls are not authenticated, so think before you choose NodePort or LoadBalancer.
+  type: ClusterIP
+  annotations: {}
+
+priorityClass:
+  # Evicting an agent ends every sandbox on its node, so it outranks ordinary pods.
+  create: true
+  # By default the release's own. With `create: false`, an existing class or none.
+  name: ""
+  value: 1000000
+
+rbac:
+  # Let those with the built-in view, edit and admin roles see or manage Functions.
+  aggregate: true
