@@ -1,6 +1,7 @@
 """The cluster's DNS. CoreDNS runs beside the control plane, behind the usual Service."""
 
 from pathlib import Path
+from typing import Any
 
 from harness import tools
 from harness.daemons import Daemon, accepts
@@ -24,7 +25,7 @@ def cluster_dns(directory: Path, kubectl: Kubectl) -> Daemon:
     return Daemon(command, directory / "coredns.log", lambda: accepts(GATEWAY, PORT))
 
 
-def expose(kubectl: Kubectl, name: str, ports: list[dict[str, object]], **spec: object) -> None:
+def expose(kubectl: Kubectl, name: str, ports: list[Any], **spec: object) -> None:
     """Makes a Service of ports on the tests' side of the network."""
     kubectl.apply(
         {

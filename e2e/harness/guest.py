@@ -20,11 +20,12 @@ SSH_PORT = 22
 
 
 class Guest:
-    def __init__(self, number: int, disk: GuestDisk) -> None:
+    def __init__(self, number: int, disk: GuestDisk, data: Path | None) -> None:
         self.number = number
         self.name = f"node-{number}"
         self.address = f"{GATEWAY.rpartition('.')[0]}.{10 + number}"
         self._disk = disk
+        self._data = data
 
     def run(self, script: str, stdin: bytes = b"") -> str:
         """Runs a shell script as root, and returns its stdout."""
@@ -32,7 +33,7 @@ class Guest:
         for option in "StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=error":
             ssh += ["-o", option]
         ssh += [f"root@{self.address}", f"set -e; PATH=/usr/local/bin:$PATH; {script}"]
-        done = subprocess.run(ssh, input=stdin, capture_output=True)
+        done = subprocess.run(ssh, input=stdin, capture_output=True, check=False)
         if done.returncode:
             raise CommandFailed(f"{script}: {(done.stdout + done.stderr).decode(errors='replace')}")
         return done.stdout.decode(errors="replace")
@@ -61,6 +62,10 @@ class Guest:
             f"systemd.setenv=GUEST_ADDRESS={self.address}/24 systemd.setenv=GUEST_GATEWAY={GATEWAY}",
         ]
         accelerator, cpu = ("kvm", "host") if _has_kvm() else ("tcg,thread=multi", "Westmere")
+        data = [
+            *("-drive", f"id=data,if=none,format=raw,snapshot=on,file={self._data}"),
+            *("-device", "virtio-blk-pci,drive=data"),
+        ]
         return [
             tools.program("qemu-system-x86_64"),
             *("-accel", accelerator, "-cpu", cpu, "-smp", CPUS, "-m", "4G"),
@@ -69,14 +74,28 @@ class Guest:
             *("-drive", f"id=root,if=none,format=raw,snapshot=on,file={self._disk.root}"),
             *("-device", "nvme,drive=root,serial=root"),
             *("-netdev", f"tap,id=net,ifname={self.name},script=no,downscript=no"),
-            *("-device", f"virtio-net-pci,netdev=net,romfile=,mac=52:54:00:77:00:{self.number:02x}"),
+            *(
+                "-device",
+                f"virtio-net-pci,netdev=net,romfile=,mac=52:54:00:77:00:{self.number:02x}",
+            ),
+            *(data if self._data else []),
         ]
 
 
+def install_guest() -> None:
+    """Gets all that a guest needs, while there is still a route out."""
+    for name in "ip", "ssh", "qemu-system-x86_64":
+        tools.program(name)
+    guest_disk()
+
+
 @contextmanager
-def guest(directory: Path, number: int = 1) -> Iterator[Guest]:
-    """Boots from a fresh copy of the disk. Call it within `private_network`."""
-    machine = Guest(number, guest_disk())
+def guest(directory: Path, number: int = 1, data: Path | None = None) -> Iterator[Guest]:
+    """Boots from a fresh copy of the disk, with `data` as /dev/vda.
+
+    Call it within `private_network`, and `install_guest` before that.
+    """
+    machine = Guest(number, guest_disk(), data)
     ip(f"tuntap add {machine.name} mode tap")
     try:
         ip(f"link set {machine.name} master {BRIDGE} up")

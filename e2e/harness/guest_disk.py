@@ -25,7 +25,15 @@ PACKAGES = [
     "nftables",
     "runc",
     "containernetworking-plugins",
+    # For the node tests.
     "python3",
+    "apache2-utils",
+    "busybox-static",
+    "curl",
+    "docker-registry",
+    "protobuf-compiler",
+    "skopeo",
+    "umoci",
 ]
 CONTAINERD_RELEASE = "forky"
 
@@ -42,11 +50,12 @@ def guest_disk() -> GuestDisk:
     recipe = [Path(__file__), *sorted(path for path in FILES.rglob("*") if path.is_file())]
     version = hashlib.sha256(b"".join(path.read_bytes() for path in recipe)).hexdigest()[:12]
     directory = tools.CACHE / "guest" / version
-    if not directory.exists():
-        shutil.rmtree(directory.parent, ignore_errors=True)
-        directory.parent.mkdir(parents=True)
-        with tempfile.TemporaryDirectory(dir=directory.parent) as scratch:
-            _build(Path(scratch)).rename(directory)
+    with tools.locked("guest"):
+        if not directory.exists():
+            shutil.rmtree(directory.parent, ignore_errors=True)
+            directory.parent.mkdir(parents=True)
+            with tempfile.TemporaryDirectory(dir=directory.parent) as scratch:
+                _build(Path(scratch)).rename(directory)
     return GuestDisk(directory / "kernel", directory / "root.ext4", directory / "id")
 
 
@@ -55,8 +64,11 @@ def _build(scratch: Path) -> Path:
     built.mkdir()
     _bootstrap("bookworm", "essential", PACKAGES, root)
     _bootstrap(CONTAINERD_RELEASE, "extract", ["containerd"], newer)
-    programs = [newer / "usr/bin" / name for name in ("containerd", "containerd-shim-runc-v2", "ctr")]
-    for program in [*programs, tools.program("kubelet"), tools.program("kube-proxy")]:
+    programs = [
+        newer / "usr/bin" / name for name in ("containerd", "containerd-shim-runc-v2", "ctr")
+    ]
+    programs += [Path(tools.program(name)) for name in ("kubelet", "kube-proxy")]
+    for program in programs:
         shutil.copy(program, root / "usr/local/bin")
     shutil.copytree(FILES, root, dirs_exist_ok=True)
     # The bootstrap copies these from the machine that it runs on.
@@ -71,9 +83,15 @@ def _build(scratch: Path) -> Path:
     _run("chroot", root, "dropbearkey", "-t", "ed25519", "-f", host_key)
 
     shutil.copy(next(root.glob("boot/vmlinuz-*")), built / "kernel")
-    features = ["-t", "ext4", "-O", "^has_journal,^metadata_csum"]
-    _run(tools.program("mke2fs"), *features, "-d", root, built / "root.ext4", "16G")
+    make_disk(root, built / "root.ext4")
     return built
+
+
+def make_disk(content: Path, disk: Path) -> Path:
+    """A sparse file system that holds a folder's files."""
+    features = ["-q", "-t", "ext4", "-O", "^has_journal,^metadata_csum"]
+    _run(tools.program("mke2fs"), *features, "-d", content, disk, "16G")
+    return disk
 
 
 def _bootstrap(release: str, variant: str, packages: list[str], root: Path) -> None:

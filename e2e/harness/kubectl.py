@@ -39,7 +39,11 @@ class Kubectl:
         words = [str(word) for word in args]
         target = [f"--kubeconfig={self.kubeconfig}", f"--namespace={self.namespace}"]
         done = subprocess.run(
-            [tools.program(program), *target, *words], input=stdin, capture_output=True, text=True
+            [tools.program(program), *target, *words],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         if done.returncode:
             raise CommandFailed(f"{program} {' '.join(words)}: {done.stderr}")

@@ -1,7 +1,7 @@
 """Makes a guest a node: containerd, the kubelet and kube-proxy under systemd."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ from harness.network import DNS_SERVICE_ADDRESS, ip
 from harness.registry import Registry
 
 
-@dataclass(frozen=True)
+@dataclass
 class Kubelet:
     guest: Guest
     kubectl: Kubectl
     pause_image: str
+    settings: dict[str, Any] = field(default_factory=dict)
 
     @property
     def pod_range(self) -> str:
@@ -37,8 +38,10 @@ class Kubelet:
         self.restart()
         self.guest.run("systemctl start kube-proxy")
 
-    def restart(self, cgroup_driver: str = "systemd", **settings: object) -> None:
-        """Takes fields of KubeletConfiguration. Remove the node's pods first."""
+    def restart(self, **settings: Any) -> None:
+        """Takes `cgroup_driver` and fields of KubeletConfiguration. Remove the pods first."""
+        self.settings = dict(settings)
+        cgroup_driver = settings.pop("cgroup_driver", "systemd")
         self.guest.put(
             {
                 "/etc/containerd/config.toml": self._containerd_config(cgroup_driver),
@@ -61,7 +64,12 @@ class Kubelet:
 
     def _pod_network(self) -> dict[str, Any]:
         addresses = {"type": "host-local", "subnet": self.pod_range}
-        bridge = {"type": "bridge", "isDefaultGateway": True, "hairpinMode": True, "ipam": addresses}
+        bridge = {
+            "type": "bridge",
+            "isDefaultGateway": True,
+            "hairpinMode": True,
+            "ipam": addresses,
+        }
         return {"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]}
 
     def _containerd_config(self, cgroup_driver: str) -> str:

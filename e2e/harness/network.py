@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from harness import tools
 
@@ -22,7 +23,7 @@ def ip(arguments: str) -> None:
 def private_network() -> Iterator[None]:
     """Moves this thread, and what it starts, into a namespace that ends with them."""
     libc = ctypes.CDLL(None, use_errno=True)
-    with open("/proc/thread-self/ns/net") as outside:
+    with Path("/proc/thread-self/ns/net").open() as outside:
         _check(libc.unshare(CLONE_NEWNET))
         try:
             ip("link set lo up")

@@ -17,6 +17,17 @@ class Registry:
     address: str
     credentials: tuple[str, str] | None = None
 
+    def push(self, layout: Path, name: str) -> str:
+        """Gives the image's reference. `name` is `repository:tag`."""
+        # Layers stay uncompressed, which an emulated node unpacks sooner.
+        command = [tools.program("skopeo"), "--insecure-policy", "copy", "--preserve-digests"]
+        command += ["--quiet", "--dest-tls-verify=false"]
+        if self.credentials:
+            command.append(f"--dest-creds={':'.join(self.credentials)}")
+        reference = f"{self.address}/{name}"
+        subprocess.run([*command, f"oci:{layout}", f"docker://{reference}"], check=True)
+        return reference
+
     def pull_secret(self, name: str) -> dict[str, Any]:
         """The Secret that a Function's `imagePullSecrets` names."""
         assert self.credentials, "this registry is open to all"
@@ -45,7 +56,9 @@ def registry(
     }
     if credentials:
         users = directory / "htpasswd"
-        users.write_bytes(subprocess.check_output([tools.program("htpasswd"), "-nbB", *credentials]))
+        users.write_bytes(
+            subprocess.check_output([tools.program("htpasswd"), "-nbB", *credentials])
+        )
         config["auth"] = {"htpasswd": {"realm": "tests", "path": str(users)}}
     (directory / "config.yaml").write_text(json.dumps(config))
     command = [tools.program("docker-registry"), "serve", directory / "config.yaml"]

@@ -1,0 +1,49 @@
+"""A whole test cluster: the control plane, registries and DNS here, and a guest as its node."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import images, tools
+from harness.control_plane import ControlPlane, control_plane
+from harness.dns import cluster_dns
+from harness.guest import Guest, guest, install_guest
+from harness.kubectl import Kubectl
+from harness.kubelet import Kubelet
+from harness.network import GATEWAY, private_network
+from harness.registry import Registry, registry
+
+PROGRAMS = [
+    *("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "coredns"),
+    *("kubectl", "helm", "openssl", "docker-registry", "htpasswd", "skopeo", "busybox", "protoc"),
+]
+
+
+@dataclass(frozen=True)
+class Cluster:
+    plane: ControlPlane
+    kubectl: Kubectl
+    guest: Guest
+    kubelet: Kubelet
+    registry: Registry
+    private_registry: Registry
+
+
+@contextmanager
+def cluster(directory: Path) -> Iterator[Cluster]:
+    """Meanwhile this thread is on the cluster's network, and can reach its Services."""
+    for name in PROGRAMS:
+        tools.program(name)
+    install_guest()
+    with ExitStack() as running:
+        start = running.enter_context
+        start(private_network())
+        plane = start(control_plane(directory, GATEWAY))
+        start(cluster_dns(directory, plane.kubectl))
+        public = start(registry(directory / "registry", GATEWAY))
+        private = start(registry(directory / "private-registry", GATEWAY, ("reader", "password")))
+        node = start(guest(directory))
+        kubelet = Kubelet(node, plane.kubectl, public.push(images.busybox(), "pause:latest"))
+        kubelet.join([public, private])
+        yield Cluster(plane, plane.kubectl, node, kubelet, public, private)

@@ -1,0 +1,1 @@
+"""A package, so that its guest stops when these tests are done."""

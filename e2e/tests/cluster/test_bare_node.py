@@ -1,0 +1,45 @@
+"""The node tests again, on cgroup v2 and containerd 2, in a guest with no kubelet."""
+
+import shutil
+import subprocess
+import sys
+
+from harness import images, tools
+from harness.guest import guest, install_guest
+from harness.guest_disk import make_disk
+from harness.network import private_network
+
+GUEST_PYTHON = "3.11"
+
+
+def install_packages(directory):
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", f"--target={directory}"]
+    pip += [f"--python-version={GUEST_PYTHON}", "--only-binary=:all:"]
+    pip += [f"--constraint={tools.ROOT}/e2e/requirements.txt"]
+    subprocess.run([*pip, "pytest", "grpcio", "protobuf", "PyYAML"], check=True)
+
+
+def test_the_node_tests_pass_in_the_guest(tmp_path):
+    install_guest()
+    content = tmp_path / "content"
+    for folder in "e2e", "proto":
+        shutil.copytree(tools.ROOT / folder, content / folder)
+    requirements = (tools.ROOT / "e2e/requirements.txt").read_bytes()
+    shutil.copytree(images.cached("guest-python", requirements, install_packages), content / "lib")
+    (content / "bin").mkdir()
+    own = map(tools.binary, ["corelane", "corelane-agent", "probe"])
+    for program in [*own, tools.program("grpcurl")]:
+        shutil.copy(program, content / "bin")
+    disk = make_disk(content, tmp_path / "data.ext4")
+
+    with private_network(), guest(tmp_path, data=disk) as node:
+        assert node.run("stat --file-system --format=%T /sys/fs/cgroup") == "cgroup2fs\n"
+        assert "containerd/v2 2." in node.run("containerd --version")
+        print(
+            node.run("""
+                mount /dev/vda /mnt
+                cd /mnt/e2e
+                export PATH=/mnt/bin:$PATH CORELANE_BIN=/mnt/bin PYTHONPATH=/mnt/lib
+                python3 -m pytest --quiet --durations=5 tests/node
+            """)
+        )

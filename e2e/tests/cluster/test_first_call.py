@@ -1,0 +1,25 @@
+import re
+
+import pytest
+import yaml
+
+from harness import images
+from harness.guest import CPUS
+
+
+@pytest.mark.smoke
+def test_helm_install_and_its_notes_lead_to_a_first_call(cluster, release, tenant, set_policy):
+    hello = yaml.safe_load(re.search(r"<<'EOF'\n(.*)\nEOF", release.notes, re.DOTALL)[1])
+    hello["spec"]["image"] = cluster.registry.push(images.busybox(), hello["spec"]["image"])
+    cluster.kubectl.apply(hello)
+    cluster.kubectl("wait", "--for=condition=Ready", "function/hello", "--timeout=5m")
+
+    reply = release.get(re.search(r"curl .*:7070(/\S+)", release.notes)[1])
+    assert (reply.status, reply.text) == (200, "Hello\n")
+    assert reply.headers["Corelane-Node"] == cluster.guest.name
+    assert release.invoke("hello", method="GET").payload == b"Hello\n"
+
+    assert "@sha256:" in cluster.kubectl.get("function", "hello")["status"]["image"]
+    set_policy()
+    status = cluster.kubectl.get("functionpolicy", "default")["status"]
+    assert (status["nodes"], status["cores"], status["coreMode"]) == (1, CPUS, "shared")
