@@ -1,0 +1,144 @@
+"""Each failure has its own error, frees the node's one core, and spares the next call."""
+
+import time
+from pathlib import Path
+
+import grpc
+import pytest
+
+from harness.calls import queued, running, wait_for_queue
+from harness.node import Node
+from harness.resources import function, policy
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    resources = [
+        policy(memoryPool="2Gi"),
+        function("a", memory="64Mi", timeout="10m"),
+        function("hasty", timeout="1s"),
+        function("slow", env={"PROBE_START_DELAY_MS": 3000}),
+        function("deaf", env={"PROBE_NEVER_LISTEN": 1}, startupTimeout="1s"),
+        function("stillborn", env={"PROBE_CRASH": "no database"}),
+        function("no-program", command=["/missing"]),
+        function("no-image", image=Path("/no/such/layout")),
+        function("huge", memory="3Gi"),
+    ]
+    with Node(tmp_path_factory.mktemp("node"), *resources) as node:
+        yield node
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "status", "reason", "words"),
+    [
+        ("no-image", "/", 503, "ImagePullFailed", "/no/such/layout"),
+        ("no-program", "/", 503, "StartFailed", "/missing"),
+        ("stillborn", "/", 503, "StartFailed", "exited with code 1"),
+        ("deaf", "/", 503, "StartupTimeout", "startupTimeout of 1s"),
+        ("huge", "/", 503, "ExceedsMemoryPool", "memoryPool of 2Gi"),
+        ("a", "/crash?code=3", 502, "Crashed", "exit code 3"),
+        ("a", "/allocate?mib=256", 502, "OutOfMemory", "killed at its 64Mi memory limit"),
+        ("hasty", "/sleep?ms=60000", 504, "Timeout", "timeout of 1s"),
+    ],
+)
+def test_a_failure_is_named_over_both_protocols(node, name, path, status, reason, words):
+    reply = node.call(name, path)
+    assert (reply.status, reply.error, reply.not_started) == (status, reason, status == 503)
+    assert words in reply.text
+    assert node.call("a").status == 200
+
+    with pytest.raises(grpc.RpcError) as failure:
+        node.invoke(name, path)
+    codes = {503: "UNAVAILABLE", 502: "INTERNAL", 504: "DEADLINE_EXCEEDED"}
+    assert failure.value.code().name == codes[status]
+    assert words in failure.value.details()
+    assert node.invoke("a").status == 200
+
+
+def test_a_reply_over_the_limit_is_an_error_and_not_a_short_success(serve):
+    node = serve(function("a"))
+    reply = node.call("a", f"/bytes?count={(32 << 20) + 1}")
+    assert (reply.status, reply.error) == (502, "BadReply")
+    assert "32Mi" in reply.text
+
+
+def test_the_log_of_a_failed_start_goes_to_the_status_and_not_to_callers(node):
+    assert "no database" not in node.call("stillborn").text
+    assert "no database" in node.status("stillborn")["failure"]["message"]
+
+
+def test_a_call_that_timed_out_runs_no_further(node):
+    before = node.call("hasty", "/info").json["instance"]
+    assert node.call("hasty", "/sleep?ms=60000").error == "Timeout"
+    assert node.call("hasty", "/info").json["instance"] != before
+
+
+def test_a_sandbox_that_died_while_idle_costs_no_call(serve):
+    node = serve(function("a"))
+
+    def died_before_it_froze():
+        node.call("a", "/crash?after_ms=10")
+        time.sleep(1)
+        return node.status("a")["warmSandboxes"] == 0
+
+    node.wait("an idle sandbox to die", died_before_it_froze)
+    reply = node.call("a")
+    assert (reply.status, reply.cold) == (200, True)
+
+
+def test_a_deadline_during_the_start_keeps_the_sandbox_for_the_next_call(node):
+    reply = node.call("slow", headers={"Corelane-Timeout": "1s"})
+    assert (reply.status, reply.error, reply.not_started) == (504, "DeadlineExceeded", True)
+    node.wait("the sandbox", lambda: node.status("slow")["warmSandboxes"] == 1)
+    reply = node.call("slow", "/info")
+    assert (reply.cold, reply.json["calls"]) == (False, 1)
+
+
+def test_a_deadline_or_a_hang_up_ends_a_running_call(node):
+    node.call("a")
+    reply = node.call("a", "/sleep?ms=3600000", headers={"Corelane-Timeout": "2s"})
+    assert (reply.status, reply.error, reply.not_started) == (504, "DeadlineExceeded", False)
+    node.call("a")
+    with pytest.raises(grpc.RpcError) as failure:
+        node.invoke("a", "/sleep?ms=3600000", timeout=1)
+    assert failure.value.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+    running(node, "a").cancel()
+    assert node.call("a").status == 200
+
+
+def test_a_call_that_is_cancelled_in_the_queue_never_runs(node):
+    gate = running(node, "a")
+    queued(node, "a", "/?log=must-not-run").cancel()
+    wait_for_queue(node, 0)
+    gate.cancel()
+    node.call("a", "/?log=ran-afterwards")
+    node.wait("the later call's line", lambda: "ran-afterwards" in node.logs)
+    assert "must-not-run" not in node.logs
+
+
+def test_a_full_queue_refuses_with_a_delay_and_keeps_what_it_has(serve):
+    node = serve(policy(queue={"maxCalls": 2, "maxBytes": "1Mi"}), function("a", timeout="10m"))
+    gate = running(node, "a")
+    calls = [queued(node, "a", body=bytes(600_000))]
+    assert "queue.maxBytes" in node.call("a", body=bytes(600_000)).text
+    calls.append(queued(node, "a"))
+    reply = node.call("a")
+    assert (reply.status, reply.error, reply.not_started) == (429, "QueueFull", True)
+    assert ("queue.maxCalls" in reply.text, reply.headers["Retry-After"]) == (True, "1")
+    with pytest.raises(grpc.RpcError) as refusal:
+        node.invoke("a")
+    assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+    details = dict(refusal.value.trailing_metadata())["grpc-status-details-bin"]
+    assert b"google.rpc.RetryInfo" in details
+    gate.cancel()
+    assert [call.result().status for call in calls] == [200, 200]
+
+
+def test_a_call_waits_no_longer_than_max_wait(serve):
+    node = serve(policy(queue={"maxWait": "2s"}), function("a", minWarm=1, timeout="10m"))
+    gate = running(node, "a")
+    began = time.monotonic()
+    reply = node.call("a")
+    assert (reply.status, reply.error, reply.not_started) == (429, "QueueTimeout", True)
+    assert time.monotonic() - began >= 2
+    gate.cancel()
