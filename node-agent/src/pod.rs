@@ -193,3 +193,6 @@ pub(crate) fn machine_memory() -> Option<u64> {
         .find_map(|line| line.strip_prefix("MemTotal:"))?;
     Some(total.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
 }
+
+#[cfg(test)]
+mod tests;

@@ -204,3 +204,6 @@ fn parse_counter(text: &str, key: Option<&str>) -> Option<u64> {
         None => line.parse().ok(),
     })
 }
+
+#[cfg(test)]
+mod tests;

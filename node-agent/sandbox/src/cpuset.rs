@@ -106,3 +106,6 @@ impl fmt::Display for CpuSet {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;

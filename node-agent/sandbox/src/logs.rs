@@ -174,3 +174,6 @@ impl LineSplitter {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -52,3 +52,6 @@ fn status_handles(status: &str, signal: Signal) -> bool {
     });
     masks.fold(0, |all, mask| all | mask) & 1 << (signal as i32 - 1) != 0
 }
+
+#[cfg(test)]
+mod tests;

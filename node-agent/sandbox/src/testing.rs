@@ -1,1 +1,32 @@
+//! What the unit tests share.
 
+use std::sync::Arc;
+
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::{CpuSet, Spec};
+
+pub(crate) fn seeded() -> Config {
+    Config {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+pub(crate) fn spec() -> Spec {
+    Spec {
+        name: "default/test".to_owned(),
+        command: Vec::new(),
+        args: Vec::new(),
+        env: Default::default(),
+        mounts: Vec::new(),
+        memory: 64 << 20,
+        cpus: CpuSet::single(0),
+        log: Arc::new(|_, _| ()),
+    }
+}
+
+pub(crate) fn strings(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.to_owned()).collect()
+}

@@ -81,3 +81,6 @@ fn records(file: &str) -> impl Iterator<Item = Record<'_>> {
         })
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -141,3 +141,6 @@ impl Kernel {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;

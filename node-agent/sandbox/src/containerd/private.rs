@@ -23,6 +23,7 @@ use nix::{
     sys::{prctl, signal::Signal, statfs},
 };
 use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Error, Result,
@@ -33,6 +34,7 @@ use crate::{
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_LOG_BYTES: u64 = 4 << 20;
 const NONE: Option<&str> = None;
 
 /// The shell reaps orphaned shims, and restarts a containerd that once worked.
@@ -43,6 +45,7 @@ pub struct PrivateContainerd {
     state_dir: PathBuf,
     socket: PathBuf,
     init: Process,
+    _log_trimmer: AbortOnDropHandle<()>,
     _lock: File,
 }
 
@@ -56,11 +59,13 @@ impl PrivateContainerd {
         let lock = state_dir::lock(&state_dir, "containerd.lock")?;
         clear(&state_dir).await?;
         let pid = spawn(state_dir.join("containerd")).await?;
+        let trimmer = tokio::spawn(trim_log(state_dir.join("containerd/log")));
         let this = Self {
             state_dir,
             // Short enough for a socket, however long the state directory's path is.
             socket: format!("/proc/{pid}/root/run/containerd/containerd.sock").into(),
             init: Process::open(pid).context("watch containerd")?,
+            _log_trimmer: AbortOnDropHandle::new(trimmer),
             _lock: lock,
         };
         match this.wait_until_ready().await {
@@ -116,6 +121,17 @@ async fn clear(state_dir: &Path) -> Result<()> {
     let _ = fs::remove_file(state_dir.join("containerd.sock"));
     let dir = state_dir.join("containerd");
     blocking(move || state_dir::remove_tree(&dir)).await
+}
+
+/// Each sandbox's shim adds to the log, whatever its level.
+async fn trim_log(path: PathBuf) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        let metadata = tokio::fs::metadata(&path).await;
+        if metadata.is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+            let _ = tokio::fs::write(&path, "").await;
+        }
+    }
 }
 
 /// The new namespaces and the parent-death signal both belong to a thread, so
@@ -188,7 +204,10 @@ fn bind_dir(source: &Path, target: &Path) -> io::Result<()> {
 }
 
 fn spawn_init(dir: &Path) -> io::Result<Child> {
-    let log = File::create(dir.join("log"))?;
+    let log = File::options()
+        .create(true)
+        .append(true)
+        .open(dir.join("log"))?;
     let mut command = Command::new("/bin/sh");
     command
         .args(["-c", INIT])

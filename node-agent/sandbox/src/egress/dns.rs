@@ -75,3 +75,6 @@ impl Resolver {
         text
     }
 }
+
+#[cfg(test)]
+mod tests;

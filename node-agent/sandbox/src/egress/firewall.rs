@@ -69,3 +69,6 @@ fn allow_script(ranges: &[IpNet]) -> String {
 fn apply(script: &str) -> Result<()> {
     NFT.run(&["-f", "-"], script)
 }
+
+#[cfg(test)]
+mod tests;

@@ -70,10 +70,7 @@ fn subscribe() -> io::Result<OwnedFd> {
         // One packet to a message, sent at once.
         (libc::NFULA_CFG_QTHRESH, &1_u32.to_be_bytes()),
     ] {
-        attributes.extend((4 + value.len() as u16).to_ne_bytes());
-        attributes.extend((kind as u16).to_ne_bytes());
-        attributes.extend(value);
-        attributes.resize(attributes.len().next_multiple_of(4), 0);
+        push_attribute(&mut attributes, kind, value);
     }
     let kind = (libc::NFNL_SUBSYS_ULOG << 8 | libc::NFULNL_MSG_CONFIG) as u16;
     let message = [
@@ -86,6 +83,13 @@ fn subscribe() -> io::Result<OwnedFd> {
     ];
     socket::send(socket.as_raw_fd(), &message.concat(), MsgFlags::empty())?;
     Ok(socket)
+}
+
+fn push_attribute(message: &mut Vec<u8>, kind: libc::c_int, value: &[u8]) {
+    message.extend((4 + value.len() as u16).to_ne_bytes());
+    message.extend((kind as u16).to_ne_bytes());
+    message.extend(value);
+    message.resize(message.len().next_multiple_of(4), 0);
 }
 
 impl Refusal {
@@ -122,3 +126,6 @@ impl Refusal {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

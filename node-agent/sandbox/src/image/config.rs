@@ -66,7 +66,8 @@ impl ImageConfig {
     pub(crate) fn environment<'a>(&'a self, spec: &'a Spec) -> BTreeMap<&'a str, &'a str> {
         let mut env = BTreeMap::from([("PATH", DEFAULT_PATH)]);
         let of_image = self.default_list(|defaults| &defaults.env);
-        env.extend(of_image.iter().filter_map(|entry| entry.split_once('=')));
+        let of_image = of_image.iter().filter_map(|entry| entry.split_once('='));
+        env.extend(of_image.filter(|(name, _)| !name.is_empty()));
         env.extend(spec.env.iter().map(|(name, value)| (&**name, &**value)));
         env
     }
@@ -86,3 +87,6 @@ impl ImageConfig {
         list.unwrap_or_default()
     }
 }
+
+#[cfg(test)]
+mod tests;

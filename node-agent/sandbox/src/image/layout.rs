@@ -135,3 +135,6 @@ pub(super) fn invalid(dir: &Path, problem: impl AsRef<str>) -> Error {
         problem.as_ref()
     ))
 }
+
+#[cfg(test)]
+mod tests;
