@@ -2,13 +2,13 @@
 
 mod bench;
 mod client;
+mod invoke;
 mod output;
 mod record;
 mod report;
-mod workload;
-mod simulate;
-mod invoke;
 mod serve;
+mod simulate;
+mod workload;
 
 use std::process::ExitCode;
 

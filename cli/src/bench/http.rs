@@ -1,0 +1,61 @@
+use bytes::Bytes;
+use corelane_lab::{Micros, micros};
+use corelane_proto::header;
+use http::HeaderMap;
+use http_body_util::{BodyExt, Full};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+
+use super::caller::{Failure, Reply};
+use super::requests::Request;
+
+/// HTTP/1.1, on as many connections as there are calls at once.
+pub(super) struct Http {
+    client: Client<HttpConnector, Full<Bytes>>,
+    address: String,
+}
+
+impl Http {
+    pub(super) fn new(address: &str) -> Self {
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        Self {
+            client: Client::builder(TokioExecutor::new()).build(connector),
+            address: address.to_owned(),
+        }
+    }
+
+    pub(super) async fn call(&self, request: Request) -> Result<Reply, Failure> {
+        let (address, function, route) = (&self.address, request.function, request.route);
+        let uri = format!("http://{address}/fn/{function}{route}");
+        let request = http::Request::post(uri).body(Full::new(request.payload));
+        let response = self
+            .client
+            .request(request.map_err(Failure::of_connection)?);
+        let (head, body) = response.await.map_err(Failure::of_connection)?.into_parts();
+        let body = body.collect().await.map_err(Failure::of_connection)?;
+
+        let text = |name| head.headers.get(name)?.to_str().ok();
+        let mut failure = Failure::of_status(head.status.as_u16().into(), &body.to_bytes());
+        if let (Some(failure), Some(reason)) = (&mut failure, text(header::ERROR)) {
+            reason.clone_into(&mut failure.reason);
+        }
+        Ok(Reply {
+            failure,
+            node: text(header::NODE).map(str::to_owned),
+            core: text(header::CORE).and_then(|core| core.parse().ok()),
+            cold: timing(&head.headers, "cold").is_some(),
+            run: timing(&head.headers, "run"),
+        })
+    }
+}
+
+/// One metric of the node's `Server-Timing`, which follows any that the function set.
+fn timing(headers: &HeaderMap, name: &str) -> Option<Micros> {
+    let mut values = headers.get_all("server-timing").iter().rev();
+    let ours = values.find_map(|value| value.to_str().ok().filter(|it| it.contains("queue;")))?;
+    let mut metrics = ours.split(',').map(str::trim);
+    let millis = metrics.find_map(|metric| metric.strip_prefix(name)?.strip_prefix(";dur="))?;
+    Some(micros(millis.parse::<f64>().ok()? / 1e3))
+}
