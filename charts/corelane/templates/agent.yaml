@@ -30,6 +30,8 @@ spec:
             - --node-name=$(NODE_NAME)
             - {{ printf "--containerd-socket=%s" $agent.containerdSocket | quote }}
             - --state-dir=/run/corelane
+            # The rest of the grace period is for the pause below, and for cleaning up.
+            - --drain-timeout={{ sub $agent.terminationGracePeriodSeconds 35 }}s
             - --operator={{ $name }}-operator.{{ .Release.Namespace }}.svc:7443
             - --operator-ca=/etc/corelane/ca/ca.crt
             - --operator-token=/etc/corelane/token/token
@@ -51,7 +53,7 @@ spec:
           lifecycle:
             # Calls keep coming until every node has heard that this endpoint is going.
             preStop:
-              sleep: {seconds: {{ min 5 (div $agent.terminationGracePeriodSeconds 2) | max 1 }}}
+              sleep: {seconds: 5}
           # Sandboxes live in the pod's cgroup, so these cover them too.
           resources:
             requests:
