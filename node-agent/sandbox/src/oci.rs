@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use crate::{Result, Spec, cgroup::Version, image::config::ImageConfig, seccomp, user::User};
 
 const MAX_PROCESSES: u32 = 1024;
+/// That of a container that requests a tenth of a CPU.
+const SHARES_BESIDE_AGENT: u32 = 100;
 /// The files of `/etc` that are written for each sandbox.
 pub(crate) const HOSTS: &str = "hosts";
 pub(crate) const RESOLV_CONF: &str = "resolv.conf";
@@ -22,6 +24,8 @@ pub(crate) struct Host {
     pub(crate) cgroups: Version,
     pub(crate) can_limit_swap: bool,
     pub(crate) max_open_files: u64,
+    /// Whether the agent's cgroup is a sibling of the sandboxes'.
+    pub(crate) in_pod: bool,
 }
 
 pub(crate) struct Blueprint<'a> {
@@ -98,9 +102,14 @@ impl Blueprint<'_> {
         } else {
             memory["swappiness"] = json!(0);
         }
+        let mut cpu = json!({"cpus": self.spec.cpus.to_string()});
+        if self.host.in_pod {
+            // A busy function must not keep the agent from serving the other cores.
+            cpu["shares"] = json!(SHARES_BESIDE_AGENT);
+        }
         json!({
             "memory": memory,
-            "cpu": {"cpus": self.spec.cpus.to_string()},
+            "cpu": cpu,
             "pids": {"limit": MAX_PROCESSES},
             // runc adds null, zero, random and the like.
             "devices": [{"allow": false, "access": "rwm"}],
@@ -108,7 +117,6 @@ impl Blueprint<'_> {
     }
 
     fn mounts(&self) -> Vec<Value> {
-        let mount = |path: &str, kind: &str, options: &str| json!({"destination": path, "type": kind, "source": kind, "options": words(options)});
         // Files count as the sandbox's memory, so these fill up before it is killed.
         let scratch = |share| format!("nosuid nodev mode=1777 size={}", self.spec.memory / share);
         let mut mounts = vec![
@@ -143,6 +151,10 @@ impl Blueprint<'_> {
         }));
         mounts
     }
+}
+
+fn mount(path: &str, kind: &str, options: &str) -> Value {
+    json!({"destination": path, "type": kind, "source": kind, "options": words(options)})
 }
 
 fn words(text: &str) -> Vec<&str> {

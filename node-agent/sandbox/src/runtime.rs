@@ -90,12 +90,13 @@ impl Runtime {
         let rewrites = (parent.driver == Driver::Systemd).then(Rewrites::start);
         Ok(Self(Arc::new(Shared {
             containerd,
-            parent,
             host: Host {
+                in_pod: parent.driver != Driver::Private,
                 cgroups: cgroup::Version::of_host(),
                 can_limit_swap: cgroup::can_limit_swap(),
                 max_open_files: raise_open_files_limit()?.min(MAX_OPEN_FILES),
             },
+            parent,
             volatile_overlays: has_volatile_overlays(),
             sandboxes_dir,
             sockets: SocketMaker::start().context("start the socket thread")?,

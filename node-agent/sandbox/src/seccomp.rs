@@ -19,7 +19,6 @@ const NEW_NAMESPACES: libc::c_int = libc::CLONE_NEWCGROUP
     | libc::CLONE_NEWUTS;
 
 pub(crate) fn profile() -> Value {
-    let allow_if = |name: &str, first_argument: Value| json!({"names": [name], "action": "SCMP_ACT_ALLOW", "args": [first_argument]});
     let equal_to = |value| json!({"index": 0, "op": "SCMP_CMP_EQ", "value": value});
     let lines = ALLOWED.lines().filter(|line| !line.starts_with('#'));
     let names: Vec<_> = lines.flat_map(str::split_whitespace).collect();
@@ -40,4 +39,8 @@ pub(crate) fn profile() -> Value {
     rules.push(allow_if("socketpair", equal_to(libc::AF_UNIX)));
     // "Not implemented" makes libraries fall back, as from clone3 to clone.
     json!({"defaultAction": "SCMP_ACT_ERRNO", "defaultErrnoRet": libc::ENOSYS, "syscalls": rules})
+}
+
+fn allow_if(name: &str, first_argument: Value) -> Value {
+    json!({"names": [name], "action": "SCMP_ACT_ALLOW", "args": [first_argument]})
 }
