@@ -1,0 +1,86 @@
+"""What a node holds on the machine, as the kernel and containerd see it."""
+
+import hashlib
+import subprocess
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+
+from harness import tools
+from harness.node import Node
+
+CGROUPS = Path("/sys/fs/cgroup")
+
+
+def cgroups(node: Node) -> list[Path]:
+    """The parent of its sandboxes, in each hierarchy that has it."""
+    name = "corelane-" + hashlib.sha256(bytes(node.state_dir.resolve())).hexdigest()[:12]
+    return [*CGROUPS.glob(name), *CGROUPS.glob(f"*/{name}")]
+
+
+def sandboxes(node: Node) -> list[Path]:
+    """Each sandbox's cgroup, in the hierarchy that freezes it."""
+    parents = (path for path in cgroups(node) if path.parent in (CGROUPS, CGROUPS / "freezer"))
+    return [child for parent in parents for child in parent.iterdir() if child.is_dir()]
+
+
+def is_frozen(sandbox: Path) -> bool:
+    if (sandbox / "freezer.state").exists():
+        return (sandbox / "freezer.state").read_text() == "FROZEN\n"
+    return "frozen 1" in (sandbox / "cgroup.events").read_text()
+
+
+def members(sandbox: Path) -> list[int]:
+    return [int(pid) for pid in (sandbox / "cgroup.procs").read_text().split()]
+
+
+def processes(node: Node) -> dict[int, str]:
+    """The names of all that it has started, directly or not."""
+    assert node.process
+    family: dict[int, list[tuple[int, str]]] = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        if stat := _stat(int(entry.name)):
+            name, (_, parent, *_) = stat
+            family.setdefault(int(parent), []).append((int(entry.name), name))
+    found = list(family.get(node.process.pid, []))
+    for pid, _ in found:
+        found += family.get(pid, [])
+    return dict(found)
+
+
+def is_alive(pid: int) -> bool:
+    stat = _stat(pid)
+    return stat is not None and stat[1][0] != "Z"
+
+
+def socket(node: Node) -> Path:
+    """That of its private containerd."""
+    return node.state_dir / "containerd.sock"
+
+
+def ctr(node: Node, *arguments: str) -> list[str]:
+    """The lines that `ctr` prints about its private containerd."""
+    command = [tools.program("ctr"), "--address", str(socket(node)), "--namespace", "k8s.io"]
+    return subprocess.check_output([*command, *arguments], text=True).splitlines()
+
+
+def snapshots(node: Node, *arguments: str) -> list[str]:
+    """`ctr snapshots`, with the snapshotter that it has chosen."""
+    config = tomllib.loads(socket(node).readlink().with_name("config.toml").read_text())
+    snapshotter = config["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["snapshotter"]
+    return ctr(node, "snapshots", "--snapshotter", snapshotter, *arguments)
+
+
+def records(node: Node) -> dict[str, list[str]]:
+    """The sandboxes that its private containerd has any trace of."""
+    active = [line.split()[0] for line in snapshots(node, "list") if "Active" in line]
+    listed = {kind: sorted(ctr(node, kind, "list", "--quiet")) for kind in ("containers", "tasks")}
+    return listed | {"snapshots": sorted(active)}
+
+
+def _stat(pid: int) -> tuple[str, list[str]] | None:
+    """A process's name, and the fields after it."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        head, _, fields = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")
+        return head.partition("(")[2], fields.split()
+    return None

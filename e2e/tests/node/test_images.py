@@ -1,0 +1,81 @@
+"""Where images come from, and what happens when they go."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from harness import footprint, images, tools
+from harness.registry import registry
+from harness.resources import function
+
+CREDENTIALS = ("reader", "open-sesame-4711")
+
+
+@pytest.fixture(scope="module")
+def private(tmp_path_factory):
+    """A registry that holds the probe, and wants a password."""
+    with registry(tmp_path_factory.mktemp("registry"), credentials=CREDENTIALS) as private:
+        options = ["--dest-tls-verify=false", f"--dest-creds={':'.join(CREDENTIALS)}"]
+        places = [f"oci:{images.probe()}", f"docker://{private.address}/probe:1"]
+        copy = [tools.program("skopeo"), "--insecure-policy", "copy", "--quiet"]
+        subprocess.run([*copy, *options, *places], check=True)
+        yield private
+
+
+def pulled(private, name, tag="1"):
+    image = f"{private.address}/probe:{tag}"
+    return [
+        private.pull_secret("login"),
+        function(name, image, imagePullSecrets=[{"name": "login"}]),
+    ]
+
+
+def end_its_sandbox(node, name):
+    assert node.call(name, "/crash").status == 502
+    node.wait("its removal", lambda: not any(footprint.records(node).values()))
+
+
+def test_a_cached_private_image_is_not_open_to_another_namespace(serve, private):
+    node = serve(*pulled(private, "a"), function("other/a", f"{private.address}/probe:1"))
+    assert node.call("a").status == 200
+    refused = node.call("other/a")
+    assert (refused.status, refused.error, refused.not_started) == (503, "ImagePullFailed", True)
+    assert CREDENTIALS[1] not in node.stderr + node.get("/statusz").text
+
+
+def test_a_missing_tag_is_named(serve, private):
+    node = serve(*pulled(private, "a", tag="missing"))
+    assert node.call("a").error == "ImagePullFailed"
+    assert "probe:missing: not found" in node.status("a")["failure"]["message"]
+
+
+def test_a_cold_start_works_after_the_image_was_removed(serve, private):
+    node = serve(*pulled(private, "a"))
+    end_its_sandbox(node, "a")
+    # This is all that the CRI's RemoveImage does.
+    names = footprint.ctr(node, "images", "list", "--quiet")
+    footprint.ctr(node, "images", "remove", "--sync", *names)
+    reply = node.call("a")
+    assert (reply.status, reply.cold) == (200, True)
+    assert footprint.ctr(node, "images", "list", "--quiet") == [], "the lease spares a pull"
+
+
+@pytest.mark.parametrize("source", ["registry", "layout"])
+def test_an_image_whose_layers_were_removed_too_is_fetched_again(serve, private, source):
+    node = serve(*(pulled(private, "a") if source == "registry" else [function("a")]))
+    end_its_sandbox(node, "a")
+    (layer,) = footprint.snapshots(node, "list")[1:]
+    footprint.snapshots(node, "remove", layer.split()[0])
+    reply = node.call("a")
+    assert (reply.status, reply.cold) == (200, True)
+
+
+def test_a_damaged_layer_is_named(serve, tmp_path):
+    layout = shutil.copytree(images.probe(), tmp_path / "damaged")
+    layer = max((layout / "blobs/sha256").iterdir(), key=lambda blob: blob.stat().st_size)
+    layer.write_bytes(layer.read_bytes()[:-1] + b"!")
+    node = serve(function("damaged", layout), function("whole"))
+    assert node.call("damaged").error == "ImagePullFailed"
+    assert layer.name in node.status("damaged")["failure"]["message"]
+    assert node.call("whole").status == 200
