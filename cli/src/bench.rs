@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// The namespace of functions whose names have none
     #[arg(long, value_name = "NS", default_value = "default")]
     namespace: String,
+    /// Every call's path; {duration_ms} and {cpu_ms} in it become the call's, for a stand-in function
+    #[arg(long, value_name = "PATH")]
+    route: Option<String>,
     /// Share idle response times between runs: those missing from the file are measured and added
     #[arg(long, value_name = "FILE")]
     idle: Option<PathBuf>,
@@ -63,7 +66,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let workload = args.workload.load_arrivals(args.cores)?;
+    let mut workload = args.workload.load_arrivals(args.cores)?;
+    if let Some(template) = &args.route {
+        requests::set_routes(&mut workload, template);
+    }
     let requests = Requests::new(&workload, &args.namespace)?;
     args.output.check()?;
     // Each waiting call may hold a connection.

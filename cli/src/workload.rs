@@ -8,6 +8,8 @@ use corelane_crds::parse_duration;
 use corelane_lab::burst::{Burst, Mix};
 use corelane_lab::{Micros, Source, Workload, trace};
 
+use crate::output::write_file;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Workload")]
 #[command(group = clap::ArgGroup::new("calls_from").args(["trace", "intensity"]).required(true))]
@@ -42,6 +44,9 @@ pub(crate) struct WorkloadArgs {
     /// How often a function is called, relative to the others' 1
     #[arg(long, value_name = "NAME=WEIGHT", value_parser = frequency, conflicts_with = "trace")]
     frequency: Vec<(String, f64)>,
+    /// Write the calls as a trace in Corelane's format
+    #[arg(long, value_name = "FILE", conflicts_with = "repetitions")]
+    save_trace: Option<PathBuf>,
 }
 
 impl WorkloadArgs {
@@ -64,6 +69,14 @@ impl WorkloadArgs {
     }
 
     fn build(&self, mix: &Mix, cores: Option<usize>) -> anyhow::Result<Workload> {
+        let workload = self.read_or_generate(mix, cores)?;
+        if let Some(path) = &self.save_trace {
+            write_file(path, |out| trace::write(&workload, out))?;
+        }
+        Ok(workload)
+    }
+
+    fn read_or_generate(&self, mix: &Mix, cores: Option<usize>) -> anyhow::Result<Workload> {
         if let Some(path) = &self.trace {
             let options = trace::Options {
                 from: self.from.map_or(0, to_micros),

@@ -18,7 +18,9 @@ pub struct Record {
     pub arrival: Micros,
     pub queue: Micros,
     pub cold_start: Micros,
+    /// Leaves out `paused`.
     pub run: Micros,
+    pub paused: Micros,
     pub cpu: Option<Micros>,
     /// How many cores the call shared with all others; 0 if it had one to itself.
     pub shared_cores: u32,
@@ -37,7 +39,7 @@ impl Record {
     }
 
     fn finish(&self) -> Micros {
-        self.start() + self.run
+        self.start() + self.run + self.paused
     }
 }
 

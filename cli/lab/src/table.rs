@@ -1,5 +1,6 @@
 //! CSV as spreadsheets and log exports save it.
 
+mod decimals;
 mod header;
 mod row;
 
@@ -9,7 +10,7 @@ pub(crate) use header::{Column, Header, Layout};
 pub(crate) use row::Row;
 
 use crate::{InputError, Source};
-use row::DecimalMarks;
+use decimals::DecimalMarks;
 
 pub(crate) struct Table<'a> {
     source: &'a Source,
@@ -64,7 +65,7 @@ impl<'a> Table<'a> {
             }
         }
         self.check_quotes(last_offset)?;
-        marks.check(source)
+        marks.check(source, self.header.separator)
     }
 
     fn check_width(&self, record: &StringRecord) -> Result<(), String> {

@@ -31,7 +31,7 @@ pub(super) struct Reply {
     pub(super) node: Option<String>,
     pub(super) core: Option<u32>,
     pub(super) cold: bool,
-    /// How long the function had the call.
+    /// How long the function had the call, running or paused.
     pub(super) run: Option<Micros>,
 }
 

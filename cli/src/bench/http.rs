@@ -37,6 +37,7 @@ impl Http {
         let body = body.collect().await.map_err(Failure::of_connection)?;
 
         let text = |name| head.headers.get(name)?.to_str().ok();
+        let timing = |name| timing(&head.headers, name);
         let mut failure = Failure::of_status(head.status.as_u16().into(), &body.to_bytes());
         if let (Some(failure), Some(reason)) = (&mut failure, text(header::ERROR)) {
             reason.clone_into(&mut failure.reason);
@@ -45,8 +46,8 @@ impl Http {
             failure,
             node: text(header::NODE).map(str::to_owned),
             core: text(header::CORE).and_then(|core| core.parse().ok()),
-            cold: timing(&head.headers, "cold").is_some(),
-            run: timing(&head.headers, "run"),
+            cold: timing("cold").is_some(),
+            run: timing("run").map(|run| run + timing("paused").unwrap_or(0)),
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
-use corelane_lab::{Call, Workload};
+use corelane_lab::{Call, Micros, Names, Workload};
 use http::uri::PathAndQuery;
 
 #[derive(Clone)]
@@ -44,6 +44,18 @@ impl Requests {
             route: route.unwrap_or(PathAndQuery::from_static("/")),
             payload: payload.unwrap_or_else(|| self.filler.slice(..call.bytes as usize)),
         }
+    }
+}
+
+/// Gives each call the route that `template` makes of its times, in whole milliseconds.
+pub(super) fn set_routes(workload: &mut Workload, template: &str) {
+    let millis = |time: Micros| ((time + 500) / 1000).to_string();
+    workload.routes = Names::default();
+    for call in workload.sequences.iter_mut().flatten() {
+        let route = template
+            .replace("{duration_ms}", &millis(call.duration))
+            .replace("{cpu_ms}", &millis(call.cpu));
+        call.route = Some(workload.routes.intern(&route));
     }
 }
 

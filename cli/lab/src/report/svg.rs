@@ -4,10 +4,10 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::text::markup;
 
-/// Paul Tol's muted scheme and three darker tones, which colour-blind readers can tell apart.
+/// The first six are Paul Tol's bright scheme, which colour-blind readers can tell apart.
 const COLOURS: [&str; 12] = [
-    "#cc6677", "#332288", "#ddcc77", "#117733", "#88ccee", "#882255", "#44aa99", "#999933",
-    "#aa4499", "#ee7733", "#0077bb", "#663300",
+    "#4477aa", "#ee6677", "#228833", "#ccbb44", "#66ccee", "#aa3377", "#ee8833", "#44bb99",
+    "#bb99dd", "#886633", "#332288", "#222222",
 ];
 pub(super) const GREY: &str = "#aaaaaa";
 pub(super) const LINE_HEIGHT: f64 = 18.0;

@@ -101,6 +101,7 @@ fn the_timeline_has_a_bar_for_each_call_and_stacks_those_that_share() {
             .map(<[_]>::len)
             .collect::<Vec<_>>()
     };
+    assert_eq!(rows_of_bars(&run), [2, 1]);
     run.sequences[0][0].core = Some(1);
     assert_eq!(rows_of_bars(&run), [2, 1]);
     run.sequences[0]

@@ -12,15 +12,18 @@ const MAX_LANES: usize = 160;
 /// With more calls than this, the picture samples what was running at even intervals.
 const MAX_BARS: usize = 3000;
 
+/// Times taken at the client can overlap by this much when the calls themselves did not.
+const LIVE_SLACK: Micros = 5000;
+
 /// A node and a core. Calls that were not pinned have no core.
 type Place = (Option<u32>, Option<u32>);
-/// Calls by start. A core has one lane; calls that share cores take as many as they need.
+/// Calls by start. Calls that overlap in one place, running or paused, take a lane each.
 type Lane<'a> = Vec<&'a Outcome>;
 
 impl Report<'_> {
     /// Draws a run's first sequence. All runs get the same axis, so that they can be compared.
     pub(super) fn timeline(&self, run: &Run) -> String {
-        let (places, hidden) = lanes(first_sequence(run));
+        let (places, hidden) = lanes(first_sequence(run), run.live.map_or(0, |_| LIVE_SLACK));
         let lanes = || places.values().flatten();
         let is_sampled = lanes().map(Vec::len).sum::<usize>() > MAX_BARS;
         let (begin, span) = self.period();
@@ -32,7 +35,7 @@ impl Report<'_> {
         let mut svg = Svg::new(WIDTH);
         let mut top = svg.legend(4.0, &self.function_colours()) + 6.0;
         let labels: Vec<_> = places.keys().map(|&place| label(run, place)).collect();
-        let left = (labels.iter().map(|label| text_width(label))).fold(0.0, f64::max) + 20.0;
+        let left = (labels.iter().map(|label| text_width(label))).fold(70.0, f64::max) + 20.0;
         let x = |time: Micros| left + time as f64 / span as f64 * (WIDTH - 30.0 - left);
         let height = |lanes: &Vec<Lane>| (lanes.len() as f64 * 4.0).max(LINE_HEIGHT);
         let bottom = top + places.values().map(|one| height(one) + 3.0).sum::<f64>();
@@ -104,7 +107,7 @@ fn start(outcome: &Outcome) -> Micros {
 }
 
 /// Also counts the calls that there was no lane for.
-fn lanes(outcomes: &[Outcome]) -> (BTreeMap<Place, Vec<Lane<'_>>>, usize) {
+fn lanes(outcomes: &[Outcome], slack: Micros) -> (BTreeMap<Place, Vec<Lane<'_>>>, usize) {
     let mut started: Vec<_> = outcomes.iter().filter(|one| one.start.is_some()).collect();
     started.sort_by_key(|outcome| (outcome.start, outcome.finish));
     let mut places: BTreeMap<Place, Vec<Lane>> = BTreeMap::new();
@@ -112,7 +115,10 @@ fn lanes(outcomes: &[Outcome]) -> (BTreeMap<Place, Vec<Lane<'_>>>, usize) {
     for outcome in started {
         let place = (outcome.node, outcome.core);
         let is_free = |lane: &&mut Lane| {
-            outcome.core.is_some() || lane.last().is_none_or(|last| last.finish <= start(outcome))
+            let free_from = lane
+                .last()
+                .map_or(0, |last| last.finish.saturating_sub(slack));
+            free_from <= start(outcome)
         };
         let lanes = places.get_mut(&place);
         if let Some(lane) = lanes.and_then(|lanes| lanes.iter_mut().find(is_free)) {

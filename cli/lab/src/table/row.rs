@@ -1,13 +1,13 @@
 use std::borrow::Cow;
-use std::cell::{Cell, OnceCell};
 
 use bytesize::ByteSize;
 use csv::StringRecord;
 
 use super::Column;
+use super::decimals::DecimalMarks;
+use crate::Micros;
 use crate::limits::{MAX_DAYS, MAX_NAME_BYTES, MAX_TIME};
 use crate::text::{short, unguarded};
-use crate::{InputError, Micros, Source};
 
 /// Reads cells as values. An error names the column, the cell and the cause.
 pub(crate) struct Row<'a> {
@@ -107,44 +107,5 @@ impl<'a> Row<'a> {
 
     pub(crate) fn micros(&self, column: &Column) -> Result<Micros, String> {
         Ok((self.number(column)? * column.unit.unwrap_or(1e6)).round() as Micros)
-    }
-}
-
-/// Lets a file use decimal commas, provided that none of its marks could group thousands.
-#[derive(Default)]
-pub(super) struct DecimalMarks {
-    first_point: OnceCell<usize>,
-    first_comma: OnceCell<(usize, String)>,
-    comma_is_decimal: Cell<bool>,
-}
-
-impl DecimalMarks {
-    fn parse(&self, cell: &str, offset: usize) -> Option<f64> {
-        if let Ok(number) = cell.parse() {
-            if self.first_point.get().is_none() && cell.contains('.') {
-                self.first_point.get_or_init(|| offset);
-            }
-            return Some(number);
-        }
-        let (whole, fraction) = cell.split_once(',')?;
-        let number = cell.replacen(',', ".", 1).parse().ok()?;
-        self.first_comma.get_or_init(|| (offset, short(cell)));
-        if whole.starts_with('0') || !(1..=3).contains(&whole.len()) || fraction.len() != 3 {
-            self.comma_is_decimal.set(true);
-        }
-        Some(number)
-    }
-
-    pub(super) fn check(&self, source: &Source) -> Result<(), InputError> {
-        let Some((offset, cell)) = self.first_comma.get() else {
-            return Ok(());
-        };
-        let doubt = match self.first_point.get() {
-            Some(&point) => format!("but a number on line {} has a point", source.line_at(point)),
-            None if self.comma_is_decimal.get() => return Ok(()),
-            None => "which could mark decimals or thousands".to_owned(),
-        };
-        let cause = format!("\"{cell}\" has a comma, {doubt}; write numbers like 1234.5");
-        Err(source.error_at(*offset, cause))
     }
 }

@@ -107,7 +107,7 @@ fn a_bad_row_is_named_with_its_line_and_cause() {
 
 #[test]
 fn a_bad_file_is_named_with_its_cause() {
-    let faults: [(&[u8], &str); 13] = [
+    let faults: [(&[u8], &str); 14] = [
         (b" \n", "t.csv: the file is empty"),
         (b"arrival,function,duration\n", "the trace has no calls"),
         (b"0,a,1\n", "line 1: no header in the first 100 lines"),
@@ -125,7 +125,11 @@ fn a_bad_file_is_named_with_its_cause() {
         ),
         (
             b"arrival;function;duration\n0;a;1,250\n",
-            "could mark decimals or thousands",
+            "for decimals or thousands",
+        ),
+        (
+            b"arrival;function;duration_ms\n0;a;1.250\n",
+            "for decimals or thousands",
         ),
         (
             b"arrival,duration,function\n0,1,\"a\n1,1,b\n",
