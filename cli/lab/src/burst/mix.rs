@@ -84,6 +84,9 @@ impl Mix {
         let mut mix = Self::empty();
         table.for_each_row(|row| {
             let mut entry = Entry::named(&row.name(&function)?);
+            if ["Total", "TOTAL"].contains(&entry.name.as_str()) {
+                return Err(row.fault(&function, "looks like a row of totals; remove it"));
+            }
             entry.weight = row.optional(&weight, Row::number)?.unwrap_or(1.0);
             if let Some(duration) = row.optional(&duration, Row::duration)? {
                 entry.duration = Some(duration);

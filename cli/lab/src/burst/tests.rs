@@ -82,6 +82,7 @@ fn a_mix_file_gives_times_routes_and_payloads() {
 #[test]
 fn a_mix_that_has_one_required_column_still_finds_its_header_and_separator() {
     let clean = parse("function,weight\na,2\n").unwrap();
+    assert_eq!(parse("function;\na;\n"), parse("function\na\n"));
     assert_eq!(parse("My mix\nWeight;Function\n2;a\n").unwrap(), clean);
 }
 
@@ -100,6 +101,11 @@ fn impossible_bursts_are_refused() {
     assert_eq!(unknown, "the mix has no function \"b\"; it has a");
     mix.set_weight("a", 0.0).unwrap();
     assert_eq!(burst(2, 30.0).generate(&mix), Err(BurstError::NoWeight));
+    assert!(
+        parse("function,weight\na,1\nTotal,1")
+            .unwrap_err()
+            .contains("row of totals")
+    );
     let repeated = parse("function\na\na\n").unwrap_err();
     assert_eq!(repeated, "mix.csv, line 3: the mix has \"a\" twice");
 }

@@ -1,4 +1,9 @@
+use corelane_scheduler::{Config, Strategy};
+
 use super::*;
+use crate::burst::{Burst, Mix};
+use crate::sim::{Setup, simulate};
+use crate::stats::Summary;
 
 /// A call on one shared core, with times in milliseconds.
 fn shared(function: &str, start: u64, run: u64, cpu: u64) -> Record {
@@ -69,4 +74,54 @@ fn sandboxes_that_were_not_seen_to_start_were_warm() {
     let found: Vec<_> = functions.iter().map(|f| (f.warm, f.cold_start)).collect();
     let alone = Some(200_000);
     assert_eq!(found, [(Some(1), alone), (Some(0), alone), (Some(2), None)]);
+}
+
+#[test]
+fn a_burst_recorded_under_shared_predicts_other_strategies() {
+    let run = |workload: &Workload, strategy| {
+        let config = Config {
+            strategy,
+            cores: 2,
+            ..Config::default()
+        };
+        simulate(workload, &Setup::ideal(config)).unwrap()
+    };
+    for intensity in [30.0, 60.0, 120.0] {
+        let burst = Burst {
+            cores: 2,
+            intensity,
+            window: 60_000_000,
+            seed: 1,
+            repetitions: 1,
+        };
+        let truth = burst.generate(&Mix::paper().unwrap()).unwrap();
+        let shared = run(&truth, Strategy::Shared);
+        let records = truth
+            .calls()
+            .zip(shared.outcomes())
+            .map(|(call, outcome)| Record {
+                function: truth.functions[call.function as usize].name.clone(),
+                arrival: call.arrival,
+                run: outcome.response(),
+                cpu: Some(call.cpu),
+                shared_cores: 2,
+                ..Record::default()
+            });
+        let mut recorded = to_workload(records.collect(), 0, usize::MAX);
+        recorded
+            .functions
+            .iter_mut()
+            .for_each(|one| one.warm = None);
+        for strategy in [Strategy::Shared, Strategy::Fifo, Strategy::Fc] {
+            let [real, predicted] = [&truth, &recorded].map(|workload| {
+                let summary = Summary::of(&run(workload, strategy));
+                summary.overall.response_seconds.unwrap().mean
+            });
+            let error = (predicted / real - 1.0).abs();
+            assert!(
+                error < 0.1,
+                "{strategy} at {intensity}: {predicted} for {real}"
+            );
+        }
+    }
 }

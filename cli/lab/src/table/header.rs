@@ -1,3 +1,5 @@
+use std::cmp::Reverse;
+
 use crate::text::short;
 use crate::{InputError, Source};
 
@@ -44,8 +46,9 @@ impl Header {
 
         let mut nearest = (0, 0, layouts[0], layouts[0][0]);
         for offset in offsets.take(SEARCHED_LINES) {
-            for separator in SEPARATORS {
-                let mut header = Self::parse(top, offset, separator);
+            let mut readings = SEPARATORS.map(|separator| Self::parse(top, offset, separator));
+            readings.sort_by_key(|header| Reverse(header.names.len()));
+            for mut header in readings {
                 for &layout in layouts {
                     let is_present = |name: &&str| !matches!(header.column(name), Ok(None));
                     let (present, missing): (Vec<_>, Vec<_>) =

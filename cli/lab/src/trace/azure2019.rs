@@ -88,6 +88,14 @@ fn read_counts(
              to --trace and the durations to --durations",
         ));
     };
+    let mut names = table.header.columns().map(|column| column.name);
+    let is_garbled =
+        |name: &String| name.starts_with(char::is_numeric) && name.parse::<u16>().is_err();
+    if let Some(name) = names.find(is_garbled) {
+        return Err(source.error(format!(
+            "the header's \"{name}\" is not a minute, such as 480"
+        )));
+    }
     if let Some(pair) = minutes.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         return Err(source.error(format!("the header has minute {} twice", pair[0].0)));
     }

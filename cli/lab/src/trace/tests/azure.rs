@@ -84,6 +84,8 @@ fn only_the_chosen_minutes_count_towards_the_limit() {
 
 #[test]
 fn the_wrong_or_a_missing_file_of_2019_is_explained() {
+    let garbled = load(COUNTS.replace("481", "4.81E+02")).unwrap_err();
+    assert!(garbled.cause.contains("is not a minute"));
     assert!(load(COUNTS).unwrap_err().cause.contains("with --durations"));
     assert!(
         load(DURATIONS)
