@@ -9,5 +9,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             &["corelane/v1/invoker.proto", "corelane/v1/admin.proto"],
             &["."],
         )?;
+    // Apart, so that reflection on the agents' port does not list it.
+    tonic_prost_build::configure().compile_protos(&["corelane/control/v1/control.proto"], &["."])?;
     Ok(())
 }

@@ -20,7 +20,7 @@ pub use self::{
     node_policy::NodePolicy,
     policy::{DEFAULT_POLICY, FunctionPolicy, FunctionPolicySpec},
     report::{Failure, FunctionReport, NodeReport},
-    resolve::{Declared, PORT, Source, SourceKind, SourceRef, registry_of},
+    resolve::{Declared, PORT, Source, SourceKind, SourceRef},
     revision::{Mount, RegistryAuth, Revision, Rollout},
     status::{FunctionPolicyStatus, FunctionStatus},
     units::{UnitError, format_bytes, format_duration, parse_bytes, parse_duration},

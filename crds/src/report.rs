@@ -23,6 +23,13 @@ pub struct FunctionReport {
     pub failure: Option<Failure>,
 }
 
+impl FunctionReport {
+    /// Whether the node has done anything with the function. Most have not, with most.
+    pub fn has_news(&self) -> bool {
+        self.started || self.warm_sandboxes > 0 || self.failure.is_some()
+    }
+}
+
 /// Why a revision did not start.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {

@@ -12,10 +12,7 @@ use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use self::expand::expand;
-pub use self::{
-    pull_secret::registry_of,
-    source::{Source, SourceKind, SourceRef},
-};
+pub use self::source::{Source, SourceKind, SourceRef};
 use crate::{
     FunctionSpec, Invalid, Mount, Revision,
     fields::OCI,
@@ -100,7 +97,19 @@ impl Declared {
         resolver.resolve(spec)?;
 
         let revision = resolver.revision;
-        let encoded = json!([revision, self.uid, self.restarted_at, resolver.salts]).to_string();
+        // Spelled out, since an id that changed with a release would roll every function out anew.
+        let encoded = json!([
+            [&revision.namespace, &revision.name, &revision.image],
+            [&revision.command, &revision.args],
+            [&self.uid, &self.restarted_at],
+            revision.memory,
+            revision.auth,
+            revision.env,
+            revision.secret_values,
+            revision.mounts,
+            resolver.salts,
+        ])
+        .to_string();
         ensure(encoded.len() <= MAX_ENCODED, "spec", TOO_LARGE)?;
         Ok(Revision {
             id: short_hash(&encoded),

@@ -8,6 +8,7 @@ mod error;
 mod function_log;
 mod headers;
 mod lifetime;
+pub mod link;
 mod node;
 pub mod pod;
 mod server;

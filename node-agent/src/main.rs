@@ -5,6 +5,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use clap::Parser;
 use corelane_agent::{
     Resources, Settings,
+    link::{self, LinkArgs},
     pod::{self, Pod, PodArgs},
 };
 use corelane_crds::parse_duration;
@@ -41,6 +42,8 @@ struct RunArgs {
     no_pod: bool,
     #[command(flatten)]
     pod: PodArgs,
+    #[command(flatten)]
+    link: LinkArgs,
 }
 
 #[tokio::main]
@@ -67,6 +70,6 @@ async fn run(args: RunArgs) -> anyhow::Result<()> {
         drain_timeout: args.drain_timeout,
         resources,
     };
-    // LINK: async |node| link::run(node, args.node_name, args.link).await
-    corelane_agent::run(settings, async |_| std::future::pending().await).await
+    let configure = async |node| link::run(node, args.node_name, args.link).await;
+    corelane_agent::run(settings, configure).await
 }

@@ -1,1 +1,112 @@
 //! Reconciles Corelane's resources and streams them to agents.
+//!
+//! All decisions are made in a synchronous index. The replica that holds the
+//! lease feeds it from watches and agents, and carries out what it asks for.
+
+mod backoff;
+mod cluster;
+mod index;
+mod leader;
+mod probes;
+mod registry;
+mod server;
+
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use anyhow::Context;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::{mpsc, watch},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::{
+    backoff::retry,
+    cluster::{Cluster, Lease, Names},
+    registry::{Registries, RegistryArgs},
+};
+
+/// Reconciles Functions and FunctionPolicies, and streams them to Corelane's agents.
+#[derive(clap::Parser)]
+#[command(version)]
+pub struct Args {
+    #[command(flatten)]
+    names: Names,
+    /// Where agents connect, with TLS
+    #[arg(long, default_value = "0.0.0.0:7443")]
+    listen: SocketAddr,
+    /// Where /healthz and /readyz are served
+    #[arg(long, default_value = "0.0.0.0:7080")]
+    probe_listen: SocketAddr,
+    #[command(flatten)]
+    registries: RegistryArgs,
+}
+
+/// Runs until SIGTERM or SIGINT.
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    // It fails only if there is a provider already.
+    #[allow(
+        deprecated,
+        reason = "kube and tonic use ring, and rustls can have only one default"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut terminate = signal(SignalKind::terminate())?;
+    let registries = Arc::new(Registries::new(args.registries)?);
+    let (agents, probes) = (bind(args.listen).await?, bind(args.probe_listen).await?);
+    let client = kube::Client::try_default().await;
+    let client = client.context("cannot find the cluster: run in a pod, or set KUBECONFIG")?;
+    let lease = Lease::new(&client, &args.names);
+    let ready = Arc::new(AtomicBool::new(false));
+
+    let work = async {
+        let cluster = retry("set up", || Cluster::join(&client, &args.names)).await;
+        let certificate = retry("get a certificate", || cluster.certificate()).await;
+        let (leader, current_leader) = watch::channel(None);
+        ready.store(true, Ordering::Relaxed);
+        tokio::select! {
+            served = server::serve(agents, certificate, &cluster, current_leader) => served,
+            led = take_turns(&lease, &cluster, &registries, leader) => led,
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = work => outcome,
+        never = probes::serve(probes, ready.clone()) => match never {},
+        _ = terminate.recv() => Ok(()),
+        _ = tokio::signal::ctrl_c() => Ok(()),
+    };
+    lease.release().await;
+    outcome
+}
+
+/// Leads whenever it holds the lease. Each term starts afresh from the API server.
+async fn take_turns(
+    lease: &Lease,
+    cluster: &Cluster,
+    registries: &Arc<Registries>,
+    leader: watch::Sender<Option<leader::Handle>>,
+) -> anyhow::Result<()> {
+    loop {
+        let since = lease.acquire().await;
+        tracing::info!("leading");
+        let (handle, agents) = mpsc::channel(256);
+        leader.send_replace(Some(handle));
+        let term = leader::lead(cluster.clone(), registries.clone(), agents);
+        tokio::select! {
+            ended = AbortOnDropHandle::new(tokio::spawn(term)) => ended?,
+            () = lease.hold(since) => tracing::warn!("lost the lease; standing by"),
+        }
+        leader.send_replace(None);
+    }
+}
+
+async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(address).await;
+    listener.with_context(|| format!("cannot listen on {address}"))
+}

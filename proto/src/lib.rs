@@ -1,5 +1,6 @@
 //! Corelane's gRPC messages and services.
 
+pub mod control;
 pub mod header;
 
 tonic::include_proto!("corelane.v1");

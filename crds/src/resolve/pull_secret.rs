@@ -22,11 +22,6 @@ struct Entry {
     auth: String,
 }
 
-/// The host, and port if any, that an image reference names.
-pub fn registry_of(image: &str) -> &str {
-    split(image).0
-}
-
 /// An error completes the sentence "the Secret NAME …", and quotes nothing.
 pub(super) fn find(secret: &Source, image: &str) -> Result<Option<RegistryAuth>, &'static str> {
     let entries = match [".dockerconfigjson", ".dockercfg"].map(|key| secret.data.get(key)) {

@@ -1,0 +1,159 @@
+//! Turns watches into the index's events.
+
+use std::{collections::HashSet, fmt::Debug, net::IpAddr};
+
+use corelane_crds::{Function, FunctionPolicy, SourceKind, SourceRef};
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Node, Secret, Service},
+    discovery::v1::EndpointSlice,
+};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, PartialObjectMeta},
+    runtime::{WatchStreamExt, watcher},
+};
+use serde::de::DeserializeOwned;
+
+use super::Cluster;
+use crate::index::{Endpoints, Event, Key};
+
+enum Change {
+    Of(Box<Event>),
+    /// One watch has given all that existed when it began.
+    Listed,
+}
+
+impl Cluster {
+    /// Gives [`Event::Listed`] once, when every kind has been listed.
+    pub(crate) fn watch(&self) -> impl Stream<Item = Event> + use<> {
+        let client = || self.client.clone();
+        // Untyped, so that one malformed object cannot fail a whole watch.
+        let untyped = |resource| Api::<DynamicObject>::all_with(client(), &resource);
+        let all = || watcher::Config::default().page_size(200);
+        let headless = all().labels("service.kubernetes.io/headless");
+        let source = |kind, key: Key| {
+            let (namespace, name) = key.split_once('/').unwrap_or_default();
+            Event::SourceChanged(SourceRef::new(kind, namespace, name))
+        };
+        let watches = [
+            follow(
+                untyped(ApiResource::erase::<Function>(&())),
+                all(),
+                Event::Function,
+            ),
+            follow(
+                untyped(ApiResource::erase::<FunctionPolicy>(&())),
+                all(),
+                Event::Policy,
+            ),
+            follow(
+                Api::all(client()),
+                all(),
+                move |key, _: Option<PartialObjectMeta<Secret>>| source(SourceKind::Secret, key),
+            ),
+            follow(
+                Api::all(client()),
+                all(),
+                move |key, _: Option<PartialObjectMeta<ConfigMap>>| {
+                    source(SourceKind::ConfigMap, key)
+                },
+            ),
+            follow(
+                Api::all(client()),
+                all(),
+                |name, node: Option<PartialObjectMeta<Node>>| {
+                    Event::Node(name, node.map(|node| node.labels().clone()))
+                },
+            ),
+            follow(Api::all(client()), all(), |key, service| {
+                Event::Service(key, service.map(cluster_ips))
+            }),
+            follow(Api::all(client()), headless, |key, slice| {
+                Event::Endpoints(key, slice.and_then(endpoints))
+            }),
+        ];
+        let mut unlisted = watches.len();
+        stream::select_all(watches).filter_map(move |change| {
+            std::future::ready(match change {
+                Change::Of(event) => Some(*event),
+                Change::Listed => {
+                    unlisted -= 1;
+                    (unlisted == 0).then_some(Event::Listed)
+                }
+            })
+        })
+    }
+}
+
+/// Gives `None` for a deleted object, also for one that went while the watch was broken.
+fn follow<K>(
+    api: Api<K>,
+    config: watcher::Config,
+    event: impl Fn(Key, Option<K>) -> Event + Send + 'static,
+) -> BoxStream<'static, Change>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let url = api.resource_url().to_owned();
+    let (mut present, mut unconfirmed) = (HashSet::<Key>::new(), HashSet::new());
+    let mut first_list = Some(Change::Listed);
+    let changes = watcher(api, config)
+        .default_backoff()
+        .flat_map(move |watched| {
+            let change = |key, object| Change::Of(Box::new(event(key, object)));
+            let mut changes = Vec::new();
+            match watched {
+                Ok(watcher::Event::Init) => unconfirmed = present.clone(),
+                Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
+                    let key = key_of(&object);
+                    unconfirmed.remove(&key);
+                    present.insert(key.clone());
+                    changes.push(change(key, Some(object)));
+                }
+                Ok(watcher::Event::InitDone) => {
+                    present.retain(|key| !unconfirmed.contains(key));
+                    changes.extend(unconfirmed.drain().map(|key| change(key, None)));
+                    changes.extend(first_list.take());
+                }
+                Ok(watcher::Event::Delete(object)) => {
+                    let key = key_of(&object);
+                    present.remove(&key);
+                    changes.push(change(key, None));
+                }
+                Err(error) => tracing::warn!("cannot watch {url}: {error}"),
+            }
+            stream::iter(changes)
+        });
+    changes.boxed()
+}
+
+fn key_of(object: &impl Resource) -> Key {
+    match object.namespace() {
+        Some(namespace) => format!("{namespace}/{}", object.name_any()).into(),
+        None => object.name_any().into(),
+    }
+}
+
+fn cluster_ips(service: Service) -> Vec<IpAddr> {
+    let ips = service.spec.and_then(|spec| spec.cluster_ips);
+    ips.iter()
+        .flatten()
+        .filter_map(|ip| ip.parse().ok())
+        .collect()
+}
+
+fn endpoints(slice: EndpointSlice) -> Option<Endpoints> {
+    let name = slice.labels().get("kubernetes.io/service-name")?;
+    let addresses = slice
+        .endpoints
+        .iter()
+        .flat_map(|endpoint| &endpoint.addresses);
+    Some(Endpoints {
+        service: format!("{}/{name}", slice.namespace()?),
+        addresses: addresses.filter_map(|ip| ip.parse().ok()).collect(),
+    })
+}

@@ -1,0 +1,220 @@
+//! Takes Functions from their spec to a revision, and passes changes on.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use corelane_crds::{Declared, Invalid, Revision};
+use kube::api::DynamicObject;
+use serde::Deserialize;
+
+use super::{
+    Index, Key, Pinned, Target, Task, Timer,
+    function::{Function, Latest},
+    messages::Status,
+};
+use crate::backoff;
+
+const LONGEST_PIN_DELAY: Duration = Duration::from_mins(5);
+
+impl Index {
+    pub(super) fn apply_function(&mut self, key: Key, object: &DynamicObject) {
+        let uid = object.metadata.uid.clone().unwrap_or_default();
+        if self
+            .functions
+            .get(&key)
+            .is_some_and(|known| known.uid != uid)
+        {
+            self.delete_function(&key);
+        }
+        let (generation, declared) = (object.metadata.generation, declare(object));
+        let references = declared
+            .as_ref()
+            .map(Declared::references)
+            .unwrap_or_default();
+        let former = match self.functions.get_mut(&key) {
+            Some(known) if (known.generation, &known.declared) == (generation, &declared) => return,
+            Some(known) => {
+                known.generation = generation;
+                std::mem::replace(&mut known.declared, declared).ok()
+            }
+            None => {
+                self.add_function(&key, object, uid, declared);
+                None
+            }
+        };
+        self.track(&key, &references);
+        let former = former
+            .as_ref()
+            .map(Declared::references)
+            .unwrap_or_default();
+        self.untrack(&key, former.difference(&references));
+        self.resolve(&key);
+    }
+
+    fn add_function(
+        &mut self,
+        key: &Key,
+        object: &DynamicObject,
+        uid: String,
+        declared: Result<Declared, Invalid>,
+    ) {
+        let status = Deserialize::deserialize(&object.data["status"]).unwrap_or_default();
+        self.writes.add(
+            Target::Function(key.clone()),
+            &uid,
+            Status::Function(status),
+        );
+        let function = Function {
+            generation: object.metadata.generation,
+            stable: self.unclaimed.remove(&uid),
+            uid,
+            declared,
+            latest: Latest::Loading,
+            unsaved: false,
+            provers: Vec::new(),
+            awaits_prover: false,
+            reports: BTreeMap::new(),
+        };
+        self.functions.insert(key.clone(), function);
+    }
+
+    pub(super) fn delete_function(&mut self, key: &Key) {
+        let Some(function) = self.functions.remove(key) else {
+            return;
+        };
+        let references = function.declared.as_ref().map(Declared::references);
+        self.untrack(key, &references.unwrap_or_default());
+        self.release_provers(key, &function.provers);
+        self.send_to_all(key);
+        // A write that is under way may yet save it, so that one cleans up.
+        let writing = self.writes.remove(&Target::Function(key.clone()));
+        if function.stable.is_some() && !writing {
+            self.tasks.push_back(Task::Forget(function.uid));
+        }
+    }
+
+    pub(super) fn resolve(&mut self, key: &Key) {
+        let Some(function) = self.functions.get(key) else {
+            return;
+        };
+        let refused = |reason, invalid: &Invalid| Latest::Refused {
+            reason,
+            message: invalid.to_string(),
+        };
+        let latest = match function.declared.as_ref().map(|it| self.look_up(it)) {
+            Err(invalid) => refused("InvalidSpec", invalid),
+            Ok(None) => Latest::Loading,
+            Ok(Some(Err(invalid))) => refused("InvalidReference", &invalid),
+            Ok(Some(Ok(revision))) => match function.pin_as_before(&revision) {
+                Some(pinned) => Latest::Pinned(pinned),
+                None => return self.pin(key, Arc::new(revision)),
+            },
+        };
+        self.change(key, |function| function.latest = latest);
+    }
+
+    fn pin(&mut self, key: &Key, new: Arc<Revision>) {
+        let mut task = None;
+        self.change(key, |function| match &mut function.latest {
+            Latest::Pinning { revision, .. } if revision.id == new.id => *revision = new,
+            latest => {
+                task = Some(Task::Pin(key.clone(), new.clone()));
+                *latest = Latest::Pinning {
+                    revision: new,
+                    failures: 0,
+                    error: None,
+                };
+            }
+        });
+        self.tasks.extend(task);
+    }
+
+    pub(super) fn pin_again(&mut self, key: &Key, id: &str) {
+        if let Some(Latest::Pinning { revision, .. }) = self.functions.get(key).map(|it| &it.latest)
+            && revision.id == id
+        {
+            self.tasks
+                .push_back(Task::Pin(key.clone(), revision.clone()));
+        }
+    }
+
+    pub(super) fn take_digest(
+        &mut self,
+        key: &Key,
+        id: &str,
+        digest: Result<Option<String>, String>,
+    ) {
+        let mut delay = None;
+        self.change(key, |function| match (&mut function.latest, digest) {
+            (Latest::Pinning { revision, .. }, Ok(digest)) if revision.id == id => {
+                let pin = |digest: String| Arc::new(Revision::clone(revision).pinned(&digest));
+                function.latest = Latest::Pinned(Pinned {
+                    unpinned_id: id.into(),
+                    revision: digest.map_or_else(|| revision.clone(), pin),
+                });
+            }
+            (
+                Latest::Pinning {
+                    revision,
+                    failures,
+                    error,
+                },
+                Err(why),
+            ) if revision.id == id => {
+                (*failures, *error) = (*failures + 1, Some(why));
+                delay = Some(backoff::delay(*failures, LONGEST_PIN_DELAY));
+            }
+            _ => {}
+        });
+        if let Some(delay) = delay {
+            self.set_timer(delay, Timer::Pin(key.clone(), id.into()));
+        }
+    }
+
+    /// Every change to a function goes through here, so that agents hear of just what differs.
+    pub(super) fn change(&mut self, key: &Key, change: impl FnOnce(&mut Function)) {
+        let Some(function) = self.functions.get_mut(key) else {
+            return;
+        };
+        let (stable, latest) = (function.stable.clone(), function.latest_revision().cloned());
+        let provers = function.provers.clone();
+        change(function);
+        function.promote();
+
+        let id = |revision: Option<&Arc<Revision>>| revision.map(|it| it.id.clone());
+        if !function.needs_proof() || id(function.latest_revision()) != id(latest.as_ref()) {
+            function.provers.clear();
+        }
+        let latest_changed = function.latest_revision() != latest.as_ref();
+        let concerns_all = function.stable != stable || (stable.is_none() && latest_changed);
+        let affected: Vec<_> = (provers.iter().chain(&function.provers))
+            .filter(|node| {
+                latest_changed || provers.contains(node) != function.provers.contains(node)
+            })
+            .cloned()
+            .collect();
+        let done: Vec<_> = (provers.iter().chain(&function.provers))
+            .filter(|node| !function.provers.contains(node) || function.latest_fails_on(node))
+            .cloned()
+            .collect();
+
+        if concerns_all {
+            self.send_to_all(key);
+        }
+        affected.iter().for_each(|node| self.send_to(node, key));
+        self.release_provers(key, &done);
+        self.seek_prover(key);
+        self.writes.mark(Target::Function(key.clone()));
+    }
+}
+
+fn declare(object: &DynamicObject) -> Result<Declared, Invalid> {
+    let declared = Declared::parse(&object.metadata, &object.data["spec"])?;
+    // The schema refuses it too, but reading a node's disk must not hang on that alone.
+    match declared.oci_layout() {
+        Some(_) => Err(Invalid::new(
+            "spec.image",
+            "oci:PATH works only in corelane serve",
+        )),
+        None => Ok(declared),
+    }
+}

@@ -1,0 +1,115 @@
+//! What goes into the index, and what comes out.
+
+use std::{fmt, net::IpAddr, sync::Arc};
+
+use corelane_crds::{
+    FunctionPolicyStatus, FunctionReport, FunctionStatus, NodePolicy, NodeReport, Revision, Source,
+    SourceRef,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::api::DynamicObject;
+use serde::Serialize;
+
+use super::{Key, Labels, Pinned};
+
+/// In the events of watches, `None` is a deleted object.
+pub(crate) enum Event {
+    Function(Key, Option<DynamicObject>),
+    Policy(Key, Option<DynamicObject>),
+    SourceChanged(SourceRef),
+    Node(Key, Option<Labels>),
+    /// With its cluster IPs.
+    Service(Key, Option<Vec<IpAddr>>),
+    Endpoints(Key, Option<Endpoints>),
+    /// All that existed at the start has been given.
+    Listed,
+
+    /// The report is complete.
+    AgentConnected(Key, Report),
+    AgentReported(Key, Report),
+    /// It can take one [`Task::Send`].
+    AgentHasRoom(Key),
+    AgentGone(Key),
+
+    Fetched(SourceRef, Option<Source>),
+    /// For the revision with this id: its digest, if it needs one.
+    Pinned(Key, String, Result<Option<String>, String>),
+    /// With whether it succeeded.
+    Written(Box<Write>, bool),
+    Timeout,
+}
+
+pub(crate) enum Task {
+    Send(Key, Config),
+    HangUp(Key),
+    /// Answered by [`Event::Fetched`].
+    Fetch(SourceRef),
+    /// Answered by [`Event::Pinned`].
+    Pin(Key, Arc<Revision>),
+    /// Answered by [`Event::Written`].
+    Write(Box<Write>),
+    /// Deletes the saved revision of the Function with this UID.
+    Forget(String),
+}
+
+/// One EndpointSlice of a headless Service.
+pub(crate) struct Endpoints {
+    pub(crate) service: String,
+    pub(crate) addresses: Vec<IpAddr>,
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    pub(crate) node: NodeReport,
+    pub(crate) policy: Option<NodePolicy>,
+    pub(crate) functions: Vec<(String, FunctionReport)>,
+}
+
+/// What has changed for one agent.
+#[derive(Debug, Default)]
+pub(crate) struct Config {
+    pub(crate) policy: Option<NodePolicy>,
+    /// `None` removes the function.
+    pub(crate) functions: Vec<(Key, Option<Deployment>)>,
+    /// With this one, the agent has heard of every function.
+    pub(crate) complete: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Deployment {
+    pub(crate) uid: String,
+    pub(crate) stable: Option<Arc<Revision>>,
+    pub(crate) candidate: Option<Arc<Revision>>,
+}
+
+pub(crate) struct Write {
+    pub(crate) target: Target,
+    pub(crate) uid: String,
+    /// To be saved before the status is written.
+    pub(crate) save: Option<Pinned>,
+    pub(crate) status: Status,
+    /// Conditions that deserve an Event.
+    pub(crate) news: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Target {
+    Function(Key),
+    Policy(Key),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Status {
+    Function(FunctionStatus),
+    Policy(FunctionPolicyStatus),
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Function(key) => write!(f, "Function {key}"),
+            Self::Policy(name) => write!(f, "FunctionPolicy {name}"),
+        }
+    }
+}

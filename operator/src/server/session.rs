@@ -1,0 +1,153 @@
+//! The stream of one authenticated agent.
+
+use std::{convert::Infallible, time::Duration};
+
+use corelane_crds::Rollout;
+use corelane_proto::control;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{self, Instant},
+};
+use tonic::{Status, Streaming};
+
+use crate::{
+    cluster::Cluster,
+    index::{Config, Report},
+    leader::{FromAgent, Handle, Session},
+};
+
+/// How long a stream may outlive the pod whose token opened it.
+const REVIEW_INTERVAL: Duration = Duration::from_mins(10);
+
+type Configs = mpsc::Sender<Result<control::Config, Status>>;
+
+pub(super) struct Agent {
+    pub(super) session: Session,
+    pub(super) leader: Handle,
+    pub(super) cluster: Cluster,
+}
+
+impl Agent {
+    pub(super) async fn run(
+        self,
+        token: String,
+        reports: Streaming<control::Report>,
+        configs: Configs,
+    ) {
+        let node = &self.session.node;
+        tracing::info!("the agent of {node} connected");
+        let Err(end) = self.exchange(token, reports, &configs).await;
+        tracing::info!("the agent of {node} disconnected: {}", end.message());
+        let _ = self.tell(FromAgent::Gone).await;
+        let _ = configs.try_send(Err(end));
+    }
+
+    async fn exchange(
+        &self,
+        token: String,
+        mut reports: Streaming<control::Report>,
+        configs: &Configs,
+    ) -> Result<Infallible, Status> {
+        let first = decode(reports.message().await?.ok_or_else(closed)?)?;
+        self.tell(FromAgent::Connected(first)).await?;
+        tokio::select! {
+            end = self.listen(token, reports) => end,
+            end = self.speak(configs) => end,
+        }
+    }
+
+    async fn listen(
+        &self,
+        mut token: String,
+        mut reports: Streaming<control::Report>,
+    ) -> Result<Infallible, Status> {
+        let mut reviews = time::interval_at(Instant::now() + REVIEW_INTERVAL, REVIEW_INTERVAL);
+        loop {
+            tokio::select! {
+                report = reports.message() => {
+                    let mut report = report?.ok_or_else(closed)?;
+                    token = report.token.take().unwrap_or(token);
+                    self.tell(FromAgent::Reported(decode(report)?)).await?;
+                }
+                _ = reviews.tick() => {
+                    let refusal = self.cluster.refuse_token(&token, &self.session.node).await;
+                    if let Ok(Some(refusal)) = refusal {
+                        return Err(Status::unauthenticated(refusal));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Asks for a config only when the last one is on its way, so a slow agent costs no memory.
+    async fn speak(&self, configs: &Configs) -> Result<Infallible, Status> {
+        loop {
+            let room = configs.reserve().await.map_err(|_| closed())?;
+            let (reply, config) = oneshot::channel();
+            self.tell(FromAgent::Wants(reply)).await?;
+            let config = config.await.map_err(|_| dismissed())?;
+            let encoded = encode(config).map_err(|error| Status::internal(error.to_string()))?;
+            tracing::debug!(
+                node = &*self.session.node,
+                functions = encoded.functions.len() + encoded.removed.len(),
+                policy = encoded.policy.is_some(),
+                "sending"
+            );
+            room.send(Ok(encoded));
+        }
+    }
+
+    async fn tell(&self, message: FromAgent) -> Result<(), Status> {
+        let sent = self.leader.send((self.session.clone(), message)).await;
+        sent.map_err(|_| dismissed())
+    }
+}
+
+fn closed() -> Status {
+    Status::cancelled("it closed the stream")
+}
+
+fn dismissed() -> Status {
+    Status::unavailable("the lease is lost, the Node does not exist, or it has a newer agent")
+}
+
+fn decode(report: control::Report) -> Result<Report, Status> {
+    let decode = || {
+        let functions = report.functions.iter();
+        let function =
+            |(key, json): (&String, &Vec<u8>)| Ok((key.clone(), serde_json::from_slice(json)?));
+        serde_json::Result::Ok(Report {
+            node: serde_json::from_slice(&report.node)?,
+            policy: report
+                .policy
+                .as_deref()
+                .map(serde_json::from_slice)
+                .transpose()?,
+            functions: functions.map(function).collect::<serde_json::Result<_>>()?,
+        })
+    };
+    decode().map_err(|error| Status::invalid_argument(format!("unreadable report: {error}")))
+}
+
+fn encode(config: Config) -> serde_json::Result<control::Config> {
+    let mut encoded = control::Config {
+        policy: config.policy.as_ref().map(serde_json::to_vec).transpose()?,
+        complete: config.complete,
+        ..control::Config::default()
+    };
+    for (key, deployment) in config.functions {
+        let Some(deployment) = deployment else {
+            encoded.removed.push(key.to_string());
+            continue;
+        };
+        let rollout = serde_json::to_vec(&Rollout {
+            stable: deployment.stable.as_deref().cloned(),
+            candidate: deployment.candidate.as_deref().cloned(),
+        })?;
+        let uid = deployment.uid;
+        encoded
+            .functions
+            .insert(key.to_string(), control::Deployment { uid, rollout });
+    }
+    Ok(encoded)
+}
