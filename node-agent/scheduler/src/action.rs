@@ -24,6 +24,15 @@ pub enum Action {
     },
     /// Freeze an idle sandbox. It comes before the `Run` or `Start` that takes its core.
     Freeze { sandbox: SandboxId },
+    /// Freeze a sandbox in the middle of its call, whose timeout stops counting.
+    Pause { sandbox: SandboxId },
+    /// Pin and thaw a sandbox in the middle of its call. If it is not paused, this moves it.
+    Resume {
+        sandbox: SandboxId,
+        placement: Placement,
+    },
+    /// Answer soon with `handle_cpu`, unless the call has ended by then.
+    Measure { sandbox: SandboxId },
     /// Answer with `handle_gone`. The sandbox's memory counts until then.
     Stop { sandbox: SandboxId },
     /// The call never started, and never will.

@@ -44,4 +44,29 @@ pub struct FunctionSpec {
     pub memory: u64,
     /// How many sandboxes to keep ready.
     pub min_warm: usize,
+    /// Stands for its namespace. Under `Adaptive`, no tenant can crowd out the others.
+    pub tenant: u64,
+    /// Whether `Adaptive` may freeze its calls midway.
+    pub pausable: bool,
+}
+
+impl Default for FunctionSpec {
+    fn default() -> Self {
+        Self {
+            memory: 0,
+            min_warm: 0,
+            tenant: 0,
+            pausable: true,
+        }
+    }
+}
+
+/// What is known of a call before it runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Request {
+    /// What it counts against `max_bytes`.
+    pub queued_bytes: u64,
+    pub payload_bytes: u64,
+    /// Stands for its method and path.
+    pub route: u64,
 }

@@ -19,7 +19,7 @@ mod window;
 use std::time::Duration;
 
 pub use action::{Action, Placement, Refusal};
-pub use config::{Config, FunctionSpec};
+pub use config::{Config, FunctionSpec, Request};
 pub use scheduler::Scheduler;
 pub use strategy::{Strategy, UnknownStrategy};
 

@@ -13,7 +13,10 @@ use super::{
     launch::{self, Launch},
     state::{Cpus, Phase, State},
 };
-use crate::error::{CallError, StartError};
+use crate::{
+    error::{CallError, StartError},
+    function_log::LogTag,
+};
 
 /// A call that waits for its turn.
 pub(super) struct Waiter {
@@ -43,6 +46,7 @@ pub(super) struct Slot {
     placement: Option<Placement>,
     /// `None` until it listens.
     pub(super) instance: Option<Arc<Instance>>,
+    latest_call: Option<CallId>,
     stop: CancellationToken,
 }
 
@@ -79,7 +83,9 @@ impl State {
                     placement,
                     cold_start,
                 } => self.run(call, sandbox, placement, cold_start),
-                Action::Freeze { sandbox } => self.freeze(sandbox),
+                Action::Freeze { sandbox } | Action::Pause { sandbox } => self.place(sandbox, None),
+                Action::Resume { sandbox, placement } => self.place(sandbox, Some(placement)),
+                Action::Measure { sandbox } => self.measure(node, sandbox),
                 Action::Stop { sandbox } => self.stop(sandbox),
                 Action::Refuse { call, refusal } => self.refuse(call, refusal),
             }
@@ -108,7 +114,9 @@ impl State {
             key: deployed.key.clone(),
             revision: deployed.revision.clone(),
             image,
+            allow_root: self.policy.allow_root.contains(&deployed.revision.namespace),
             cpus: self.cpus.set(placement),
+            log_tag: LogTag::default(),
             retired: deployed.retired.token().clone(),
             stop: stop.clone(),
         };
@@ -117,6 +125,7 @@ impl State {
             function,
             placement: Some(placement),
             instance: None,
+            latest_call: None,
             stop,
         };
         self.sandboxes.insert(id, slot);
@@ -124,13 +133,14 @@ impl State {
 
     fn run(&mut self, call: CallId, id: SandboxId, placement: Placement, cold: Option<Duration>) {
         let slot = &mut self.sandboxes[id];
-        slot.placement = Some(placement);
+        (slot.placement, slot.latest_call) = (Some(placement), Some(call));
         // The call's own task writes it to the kernel.
         slot.want_placement(&self.cpus);
         let (Some(instance), Some(waiter)) = (slot.instance.clone(), self.waiters.remove(&call))
         else {
             unreachable!("the scheduler runs only waiting calls, and only in ready sandboxes");
         };
+        instance.meter.lock().begin_call();
         let latest = self.revisions.get(slot.function);
         let turn = Turn {
             call,
@@ -146,10 +156,49 @@ impl State {
         let _ = waiter.turn.send(Ok(turn));
     }
 
-    fn freeze(&mut self, id: SandboxId) {
+    /// Freezes, thaws or moves a sandbox. While it is frozen, the clock of its call stands still.
+    fn place(&mut self, id: SandboxId, placement: Option<Placement>) {
         let slot = &mut self.sandboxes[id];
-        slot.placement = None;
+        slot.placement = placement;
         slot.apply_placement(&self.cpus);
+        if let Some(instance) = &slot.instance {
+            match placement {
+                Some(_) => instance.meter.lock().resume(self.now),
+                None => instance.meter.lock().pause(self.now),
+            }
+        }
+    }
+
+    fn measure(&self, node: &Node, id: SandboxId) {
+        let slot = &self.sandboxes[id];
+        let Some(instance) = slot.instance.clone() else {
+            return;
+        };
+        let (node, call) = (node.clone(), slot.latest_call);
+        tokio::spawn(async move {
+            // It fails only for a sandbox that has died, whose call is about to end.
+            let Ok(counter) = instance.sandbox.cpu_time() else {
+                return;
+            };
+            let cpu = instance.meter.lock().cpu_so_far(counter);
+            node.update(|state| {
+                if state
+                    .sandboxes
+                    .get(id)
+                    .is_some_and(|slot| slot.latest_call == call)
+                {
+                    state.scheduler.handle_cpu(state.now, id, cpu);
+                }
+            });
+        });
+    }
+
+    /// A busy one is replaced when its call ends.
+    pub(super) fn replace_if_outdated(&mut self, id: SandboxId) {
+        let instance = self.sandboxes[id].instance.as_ref();
+        if instance.is_some_and(|instance| instance.is_outdated(&self.policy)) {
+            self.scheduler.handle_lost(self.now, id);
+        }
     }
 
     fn stop(&mut self, id: SandboxId) {

@@ -7,8 +7,8 @@ use corelane_sandbox::Image;
 use corelane_scheduler::{FunctionId, FunctionSpec};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::state::State;
-use crate::error::StartError;
+use super::{invoke::fingerprint, state::State};
+use crate::error::{StartError, StartFailure};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(300);
@@ -36,12 +36,6 @@ pub(super) struct Deployed {
     pub(super) retired: DropGuard,
     next_attempt: Duration,
     retry_delay: Duration,
-}
-
-pub(super) struct StartFailure {
-    pub(super) error: StartError,
-    /// For the function's owners. Callers see only the error.
-    pub(super) last_log_lines: Vec<String>,
 }
 
 impl State {
@@ -87,12 +81,15 @@ impl State {
     fn register(&mut self, same: Option<FunctionId>, key: &Arc<str>, new: Revision) -> FunctionId {
         let revision = Arc::new(new);
         if let Some(id) = same {
+            self.scheduler.set_pausable(self.now, id, revision.pausable);
             self.revisions[id].revision = revision;
             return id;
         }
         let spec = FunctionSpec {
             memory: revision.memory,
             min_warm: 0,
+            tenant: fingerprint(&revision.namespace),
+            pausable: revision.pausable,
         };
         let id = self.scheduler.add_function(self.now, spec);
         let deployed = Deployed {
@@ -235,9 +232,9 @@ impl State {
         let too_large = (memory > pool).then(|| StartError::ExceedsPool { memory, pool }.into());
         let failure: &StartFailure = too_large.as_ref().or(failure.as_ref())?;
         let mut message = failure.error.to_string();
-        if !failure.last_log_lines.is_empty() {
+        if !failure.output.is_empty() {
             message += "; its log ends:\n";
-            message += &failure.last_log_lines.join("\n");
+            message += &failure.output.join("\n");
         }
         Some(Failure {
             revision: revision.id.clone(),
@@ -250,14 +247,5 @@ impl State {
 impl Function {
     fn revisions(&self) -> impl DoubleEndedIterator<Item = FunctionId> {
         std::iter::once(self.serving).chain(self.successors.iter().copied())
-    }
-}
-
-impl From<StartError> for StartFailure {
-    fn from(error: StartError) -> Self {
-        Self {
-            error,
-            last_log_lines: Vec::new(),
-        }
     }
 }

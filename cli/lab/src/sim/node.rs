@@ -88,6 +88,7 @@ impl<'a> Node<'a> {
             let spec = FunctionSpec {
                 memory: setup.memory.resolve(function.memory),
                 min_warm: setup.min_warm,
+                ..FunctionSpec::default()
             };
             let id = self.scheduler.add_function(self.now(), spec);
             self.ids[index] = Some(id);
@@ -131,7 +132,12 @@ impl<'a> Node<'a> {
     }
 
     fn arrive(&mut self, function: FunctionId, bytes: u64, work: Work, outcome: Option<usize>) {
-        let call = self.scheduler.handle_arrival(self.now(), function, bytes);
+        let request = corelane_scheduler::Request {
+            queued_bytes: bytes,
+            payload_bytes: bytes,
+            route: 0,
+        };
+        let call = self.scheduler.handle_arrival(self.now(), function, request);
         self.calls.insert(call, Pending { work, outcome });
         self.act();
     }
@@ -156,7 +162,7 @@ impl<'a> Node<'a> {
             Some(Job::Start(sandbox)) => self.scheduler.handle_ready(self.now(), sandbox),
             Some(Job::Call(call)) => {
                 self.answer(call, None);
-                self.scheduler.handle_finish(self.now(), call, true);
+                self.scheduler.handle_finish(self.now(), call, true, None);
             }
             None if timeout <= limit => self.scheduler.handle_timeout(self.now()),
             None => return Ok(false),
@@ -189,6 +195,7 @@ impl<'a> Node<'a> {
                     ..
                 } => self.run(call, placement, cold_start.is_some()),
                 Action::Freeze { .. } => {}
+                Action::Pause { .. } | Action::Resume { .. } | Action::Measure { .. } => {}
                 Action::Stop { sandbox } => self.scheduler.handle_gone(self.now(), sandbox),
                 Action::Refuse { call, refusal } => self.answer(call, Some(refusal)),
             }

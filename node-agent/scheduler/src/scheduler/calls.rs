@@ -4,11 +4,16 @@ use std::time::Duration;
 
 use super::Scheduler;
 use crate::queue::Stage;
-use crate::{Action, CallId, FunctionId, Refusal};
+use crate::{Action, CallId, FunctionId, Refusal, Request, SandboxId};
 
 impl Scheduler {
     /// The call gets one `Run` or one `Refuse`, unless it is cancelled first.
-    pub fn handle_arrival(&mut self, now: Duration, function: FunctionId, bytes: u64) -> CallId {
+    pub fn handle_arrival(
+        &mut self,
+        now: Duration,
+        function: FunctionId,
+        request: Request,
+    ) -> CallId {
         self.advance(now);
         if !self.is_active(function) {
             return self.turn_away(Refusal::Removed);
@@ -19,9 +24,13 @@ impl Scheduler {
         let history = &mut self.functions[function].history;
         let outlook = history.record_arrival(self.now, &mut self.window);
         let priority = self.config.strategy.priority(&outlook);
-        let call = self
-            .queue
-            .insert(function, Stage::Ranked, bytes, outlook, priority);
+        let call = self.queue.insert(
+            function,
+            Stage::Ranked,
+            request.queued_bytes,
+            outlook,
+            priority,
+        );
         if self.pool.stock(function).live == 0 {
             // The image can download while the call waits for a core.
             self.prepare(function);
@@ -50,7 +59,13 @@ impl Scheduler {
 
     /// A call that failed counts in the history too, since it held the core. Its sandbox is
     /// stopped unless it is `reusable`.
-    pub fn handle_finish(&mut self, now: Duration, id: CallId, reusable: bool) {
+    pub fn handle_finish(
+        &mut self,
+        now: Duration,
+        id: CallId,
+        reusable: bool,
+        _cpu: Option<Duration>,
+    ) {
         self.advance(now);
         let Some(call) = self.queue.get(id) else {
             return;
@@ -68,6 +83,11 @@ impl Scheduler {
             self.stop(sandbox);
         }
         self.settle();
+    }
+
+    /// `cpu` is what the sandbox has used since its call began.
+    pub fn handle_cpu(&mut self, now: Duration, _sandbox: SandboxId, _cpu: Duration) {
+        self.advance(now);
     }
 
     pub(super) fn refuse(&mut self, call: CallId, refusal: Refusal) {

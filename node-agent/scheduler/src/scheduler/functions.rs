@@ -83,6 +83,10 @@ impl Scheduler {
         self.settle();
     }
 
+    pub fn set_pausable(&mut self, now: Duration, _function: FunctionId, _pausable: bool) {
+        self.advance(now);
+    }
+
     pub fn handle_prepared(&mut self, now: Duration, function: FunctionId, ok: bool) {
         self.advance(now);
         if !self.is_active(function) || self.functions[function].image != Image::Preparing {

@@ -73,7 +73,11 @@ impl Node {
     }
 
     pub(crate) fn add(&mut self, memory: u64, min_warm: usize) -> FunctionId {
-        let spec = FunctionSpec { memory, min_warm };
+        let spec = FunctionSpec {
+            memory,
+            min_warm,
+            ..FunctionSpec::default()
+        };
         let function = self.scheduler.add_function(self.now, spec);
         self.specs.insert(function, spec);
         self.tell(|_, _| {});
@@ -88,7 +92,14 @@ impl Node {
     }
 
     pub(crate) fn call(&mut self, function: FunctionId, bytes: u64) -> CallId {
-        let call = self.scheduler.handle_arrival(self.now, function, bytes);
+        let call = self.scheduler.handle_arrival(
+            self.now,
+            function,
+            Request {
+                queued_bytes: bytes,
+                ..Request::default()
+            },
+        );
         assert!(self.waiting.insert(call, function).is_none());
         self.tell(|_, _| {});
         call
@@ -128,7 +139,7 @@ impl Node {
     pub(crate) fn finish(&mut self, call: CallId, reusable: bool) {
         let sandbox = self.all(State::Running(call))[0];
         self.set(sandbox, State::Idle);
-        self.tell(|it, now| it.handle_finish(now, call, reusable));
+        self.tell(|it, now| it.handle_finish(now, call, reusable, None));
         assert!(reusable || self.sandboxes[&sandbox].state == State::Stopping);
     }
 
@@ -236,6 +247,7 @@ impl Node {
                 self.occupy(sandbox, function, State::Running(call), placement);
             }
             Action::Freeze { sandbox } => assert_eq!(self.set(sandbox, State::Frozen), State::Idle),
+            Action::Pause { .. } | Action::Resume { .. } | Action::Measure { .. } => {}
             Action::Stop { sandbox } => {
                 let was = self.set(sandbox, State::Stopping);
                 assert!(matches!(was, State::Idle | State::Frozen));

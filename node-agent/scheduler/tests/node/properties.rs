@@ -117,7 +117,7 @@ fn repeat(node: &mut Node, action: Action) {
         }
         Action::Run { call, .. } | Action::Refuse { call, .. } => {
             node.tell(|it, now| it.handle_cancel(now, call));
-            node.tell(|it, now| it.handle_finish(now, call, false));
+            node.tell(|it, now| it.handle_finish(now, call, false, None));
         }
         Action::Stop { sandbox } => {
             node.tell(|it, now| it.handle_ready(now, sandbox));
