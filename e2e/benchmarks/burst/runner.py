@@ -45,12 +45,12 @@ def _configure(node: Node, run: Run, layout: Path) -> None:
         reports = [status["functions"].get(f"default/{member.name}") for member in MIX]
         if not all(reports) or status["node"]["strategy"] != run.strategy:
             return False
-        if status["node"]["memory_pool"] != run.pool_gib << 30:
+        if status["node"]["memoryPool"] != run.pool_gib << 30:
             raise SystemExit(f"The node cannot have a pool of {run.pool_gib}Gi: lower --pool")
         if failures := [report["failure"] for report in reports if report["failure"]]:
             raise RuntimeError(f"a function does not start: {failures[0]}")
         counts = zip(MIX, reports, strict=True)
-        return all(report["warm_sandboxes"] >= run.min_warm(member) for member, report in counts)
+        return all(report["warmSandboxes"] >= run.min_warm(member) for member, report in counts)
 
     node.wait("the strategy and the warm sandboxes", is_applied)
 
