@@ -126,13 +126,14 @@ fn describe(reply: &InvokeResponse) -> String {
         .core
         .map_or("shared".to_owned(), |cpu| cpu.to_string());
     format!(
-        "status {}, call {}, node {}, core {core}\nqueue {:.3} ms, cold start {:.3} ms, run {:.3} ms",
+        "status {}, call {}, node {}, core {core}\nqueue {:.3} ms, cold start {:.3} ms, run {:.3} ms, paused {:.3} ms",
         reply.status,
         reply.call_id,
         reply.node,
         millis(timings.queue_micros),
         millis(timings.cold_start_micros),
         millis(timings.run_micros),
+        millis(timings.paused_micros),
     )
 }
 

@@ -48,6 +48,24 @@ spec:
             default: {}
             description: How the selected nodes schedule calls. Every field has a default.
             properties:
+              allowRoot:
+                description: >-
+                  Where an image that asks for root gets it, with a writable file system but
+                  still no capabilities. Elsewhere it runs as user 65534.
+                properties:
+                  namespaces:
+                    description: The namespaces of those functions.
+                    items:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be lower-case letters, digits and inner hyphens (at most 63 characters)
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                    maxItems: 1024
+                    type: array
+                required:
+                - namespaces
+                type: object
               egress:
                 description: Where functions may connect, besides the internet and the cluster's DNS.
                 properties:

@@ -384,11 +384,60 @@ spec:
                 x-kubernetes-validations:
                 - message: no mount may be at or inside the path of another
                   rule: self.all(a, self.exists_one(b, (b.path + '/').startsWith(a.path + '/')))
+              openWhisk:
+                description: What an OpenWhisk runtime runs. Other protocols ignore it.
+                properties:
+                  code:
+                    description: >-
+                      The key of a ConfigMap that holds the action's source, zip or binary. Leave it
+                      out if the image has the code.
+                    properties:
+                      key:
+                        description: The key that holds the value.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            must be letters, digits, hyphens, underscores and dots, and not start with two
+                            dots (at most 253 characters)
+                          rule: self.matches(r'^[-._a-zA-Z0-9]+$') && !self.matches(r'^\.($|\.)')
+                      name:
+                        description: Its name, in the Function's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            must be lower-case letters, digits, and inner hyphens and dots (at most 253
+                            characters)
+                          rule: >-
+                            self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                      optional:
+                        default: false
+                        description: Whether it or the key may be missing.
+                        type: boolean
+                    required:
+                    - key
+                    - name
+                    type: object
+                  main:
+                    description: The action's entry point. The default is main.
+                    type: string
+                type: object
+              pausable:
+                default: true
+                description: >-
+                  Whether the Adaptive strategy may freeze a running call, to let shorter ones
+                  pass.
+                type: boolean
               protocol:
                 default: HTTP
-                description: How the function takes calls. HTTP is a server on the port in $PORT.
+                description: >-
+                  How the function takes calls. HTTP is a server on the port in $PORT, Lambda a
+                  client of the Lambda Runtime API, and OpenWhisk an action runtime.
                 enum:
                 - HTTP
+                - Lambda
+                - OpenWhisk
                 type: string
               startupTimeout:
                 default: 2m
@@ -402,7 +451,7 @@ spec:
                     duration('1ms') && duration(self) <= duration('24h')
               timeout:
                 default: 60s
-                description: How long a call may run. Time in the queue does not count.
+                description: How long a call may run. Time spent queued or paused does not count.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

@@ -9,9 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use self::inputs::{EnvFrom, EnvVar, MountSpec, PullSecret};
+pub(crate) use self::inputs::{EnvFrom, EnvVar, KeyRef, MountSpec, PullSecret};
 use crate::{
     FunctionStatus, Invalid,
+    definitions::{FUNCTION_SPEC, check_shape},
     fields::{Count, Image, List, Size, Span, rules},
     invalid::{ensure, parse},
 };
@@ -59,9 +60,13 @@ pub struct FunctionSpec {
     /// The image to run. A tag is pinned to its digest for each new revision,
     /// so that every node runs the same code.
     pub(crate) image: Image,
-    /// How the function takes calls. HTTP is a server on the port in $PORT.
+    /// How the function takes calls. HTTP is a server on the port in $PORT, Lambda a
+    /// client of the Lambda Runtime API, and OpenWhisk an action runtime.
     #[serde(default)]
     pub(crate) protocol: Protocol,
+    /// What an OpenWhisk runtime runs. Other protocols ignore it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) open_whisk: Option<OpenWhisk>,
     /// Replaces the image's ENTRYPOINT and CMD. $(NAME) expands as in a Pod.
     #[serde(default, skip_serializing_if = "List::is_empty")]
     pub(crate) command: List<String, 1024>,
@@ -87,7 +92,7 @@ pub struct FunctionSpec {
     /// The memory limit of each sandbox.
     #[serde(default = "default_memory")]
     pub(crate) memory: Size<{ 4 << 20 }>,
-    /// How long a call may run. Time in the queue does not count.
+    /// How long a call may run. Time spent queued or paused does not count.
     #[serde(default = "default_timeout")]
     #[schemars(extend("default" = "60s"))]
     pub(crate) timeout: Span,
@@ -97,6 +102,9 @@ pub struct FunctionSpec {
     /// How many sandboxes each node keeps ready.
     #[serde(default = "default_min_warm")]
     pub(crate) min_warm: Count<0, 1000>,
+    /// Whether the Adaptive strategy may freeze a running call, to let shorter ones pass.
+    #[serde(default = "default_pausable")]
+    pub(crate) pausable: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -104,12 +112,33 @@ pub(crate) enum Protocol {
     #[default]
     #[serde(rename = "HTTP")]
     Http,
+    Lambda,
+    OpenWhisk,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a mapping")]
+pub(crate) struct OpenWhisk {
+    /// The action's entry point. The default is main.
+    pub(crate) main: Option<String>,
+    /// The key of a ConfigMap that holds the action's source, zip or binary.
+    /// Leave it out if the image has the code.
+    pub(crate) code: Option<KeyRef>,
 }
 
 impl FunctionSpec {
+    pub(crate) fn action_code(&self) -> Option<&KeyRef> {
+        let action = self.open_whisk.as_ref();
+        action
+            .filter(|_| self.protocol == Protocol::OpenWhisk)?
+            .code
+            .as_ref()
+    }
+
     /// Checks all that the schema and its CEL rules do.
     pub(crate) fn parse(value: &Value) -> Result<Self, Invalid> {
         let spec: Self = parse("spec", value)?;
+        check_shape("spec", value, &FUNCTION_SPEC)?;
         for (i, variable) in spec.env.iter().enumerate() {
             variable.check(&format!("spec.env[{i}]"))?;
         }
@@ -136,6 +165,10 @@ fn default_timeout() -> Span {
 
 fn default_startup_timeout() -> Span {
     Span(Duration::from_mins(2))
+}
+
+fn default_pausable() -> bool {
+    true
 }
 
 fn default_min_warm() -> Count<0, 1000> {

@@ -21,7 +21,17 @@ pub use self::{
     policy::{DEFAULT_POLICY, FunctionPolicy, FunctionPolicySpec},
     report::{Failure, FunctionReport, NodeReport},
     resolve::{Declared, PORT, Source, SourceKind, SourceRef},
-    revision::{Mount, RegistryAuth, Revision, Rollout},
+    revision::{Action, Mount, Protocol, RegistryAuth, Revision, Rollout},
     status::{FunctionPolicyStatus, FunctionStatus},
     units::{UnitError, format_bytes, format_duration, parse_bytes, parse_duration},
 };
+
+/// The same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use corelane_scheduler::{Config, Strategy};
 use ipnet::IpNet;
@@ -18,6 +18,8 @@ pub struct NodePolicy {
     pub max_bytes: u64,
     pub max_wait: Duration,
     pub egress_allow: Vec<IpNet>,
+    /// The namespaces whose images may run as root.
+    pub allow_root: BTreeSet<String>,
 }
 
 impl Default for NodePolicy {
@@ -32,6 +34,7 @@ impl Default for NodePolicy {
             max_bytes: config.max_bytes,
             max_wait: config.max_wait,
             egress_allow: Vec::new(),
+            allow_root: BTreeSet::new(),
         }
     }
 }

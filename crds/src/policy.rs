@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::{
     FunctionPolicyStatus, Invalid, NodePolicy,
+    definitions::{POLICY_SPEC, check_shape},
     fields::{Address, Count, Label, LabelKey, LabelValue, List, Size, Span, rules},
     invalid::{ensure, parse},
     node_policy::strategy_name,
@@ -82,6 +83,17 @@ pub struct FunctionPolicySpec {
     /// Where functions may connect, besides the internet and the cluster's DNS.
     #[serde(skip_serializing_if = "Egress::is_empty")]
     egress: Egress,
+    /// Where an image that asks for root gets it, with a writable file system but still no
+    /// capabilities. Elsewhere it runs as user 65534.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allow_root: Option<AllowRoot>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a mapping with namespaces")]
+struct AllowRoot {
+    /// The namespaces of those functions.
+    namespaces: List<Label, 1024>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -133,6 +145,7 @@ impl FunctionPolicySpec {
     /// Checks all that the schema and its CEL rules do.
     pub fn parse(value: &Value) -> Result<Self, Invalid> {
         let spec: Self = parse("spec", value)?;
+        check_shape("spec", value, &POLICY_SPEC)?;
         let too_many = format!("must have at most {MAX_LABELS} labels");
         ensure(
             spec.node_selector.len() <= MAX_LABELS,
@@ -177,6 +190,7 @@ impl FunctionPolicySpec {
         let mut egress_allow: Vec<_> = ranges.chain(hosts.map(IpNet::from)).collect();
         egress_allow.sort();
         egress_allow.dedup();
+        let rooted = self.allow_root.iter().flat_map(|it| it.namespaces.iter());
         NodePolicy {
             strategy: self.strategy,
             history_size: self.history_size.0,
@@ -186,6 +200,7 @@ impl FunctionPolicySpec {
             max_bytes: self.queue.max_bytes.0,
             max_wait: self.queue.max_wait.0,
             egress_allow,
+            allow_root: rooted.map(ToString::to_string).collect(),
         }
     }
 }
@@ -201,6 +216,7 @@ impl Default for FunctionPolicySpec {
             memory_pool: None,
             queue: Queue::default(),
             egress: Egress::default(),
+            allow_root: None,
         }
     }
 }

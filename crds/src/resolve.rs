@@ -8,15 +8,16 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::ByteString;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use self::expand::expand;
 pub use self::source::{Source, SourceKind, SourceRef};
 use crate::{
-    FunctionSpec, Invalid, Mount, Revision,
+    Action, FunctionSpec, Invalid, Mount, Protocol, Revision,
     fields::OCI,
-    function::{EnvFrom, EnvVar, MountSpec},
+    function::{self, EnvFrom, EnvVar, MountSpec},
     invalid::ensure,
     revision::short_hash,
 };
@@ -30,7 +31,7 @@ const RESTART_ANNOTATION: &str = "corelane.dev/restartedAt";
 /// The operator keeps each working revision in a Secret, which holds 1Mi. Files grow by a third.
 const MAX_INPUTS: usize = 750 << 10;
 const MAX_ENCODED: usize = 1020 << 10;
-const TOO_LARGE: &str = "command, args, env and mounts may hold 750Ki in all";
+const TOO_LARGE: &str = "command, args, env, mounts and code may hold 750Ki in all";
 
 /// A valid Function whose references are not yet looked up.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +68,7 @@ impl Declared {
         let mounts = spec.mounts.iter().filter_map(MountSpec::source);
         (env.map(|(kind, to)| (kind, &to.name)))
             .chain(env_from.map(|(kind, to)| (kind, &to.name)))
+            .chain((spec.action_code()).map(|to| (SourceKind::ConfigMap, &to.name)))
             .chain(mounts.map(|(kind, to)| (kind, &to.name)))
             .chain(
                 spec.image_pull_secrets
@@ -116,6 +118,7 @@ impl Declared {
             timeout: spec.timeout.0,
             startup_timeout: spec.startup_timeout.0,
             min_warm: u32::try_from(spec.min_warm.0).unwrap_or(u32::MAX),
+            pausable: spec.pausable,
             ..revision
         })
     }
@@ -155,7 +158,29 @@ impl<'a> Resolver<'a> {
             self.add_auth(&secret.name)
                 .map_err(at("imagePullSecrets", i))?;
         }
+        self.revision.protocol = match spec.protocol {
+            function::Protocol::Http => Protocol::Http,
+            function::Protocol::Lambda => Protocol::Lambda,
+            function::Protocol::OpenWhisk => {
+                let at_code = |message| Invalid::new("spec.openWhisk.code", message);
+                Protocol::OpenWhisk(self.action(spec).map_err(at_code)?)
+            }
+        };
         Ok(())
+    }
+
+    fn action(&mut self, spec: &FunctionSpec) -> Result<Action, String> {
+        let code = match spec.action_code() {
+            Some(to) => self.value(SourceKind::ConfigMap, &to.name, &to.key, to.optional)?,
+            None => None,
+        };
+        let code = code.cloned().unwrap_or_default();
+        self.spend(code.len())?;
+        let main = spec.open_whisk.as_ref().and_then(|it| it.main.as_deref());
+        Ok(Action {
+            main: main.unwrap_or("main").to_owned(),
+            code: ByteString(code),
+        })
     }
 
     fn add_env_from(&mut self, from: &EnvFrom) -> Result<(), String> {

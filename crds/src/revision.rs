@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -15,13 +16,14 @@ const SHORTEST_MASKED: usize = 4;
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
-    /// Changes with whatever a sandbox depends on, so not with timeouts or `min_warm`.
+    /// Changes with whatever a sandbox depends on, so not with timeouts, `min_warm` or `pausable`.
     pub id: String,
     pub namespace: String,
     pub name: String,
     /// A registry reference, or `oci:/absolute/path`.
     pub image: String,
     pub auth: Option<RegistryAuth>,
+    pub protocol: Protocol,
     pub command: Vec<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -33,6 +35,23 @@ pub struct Revision {
     pub timeout: Duration,
     pub startup_timeout: Duration,
     pub min_warm: u32,
+    pub pausable: bool,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Protocol {
+    #[default]
+    Http,
+    Lambda,
+    OpenWhisk(Action),
+}
+
+/// What an OpenWhisk runtime gets in `/init`.
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Action {
+    pub main: String,
+    /// Empty if the image has it.
+    pub code: ByteString,
 }
 
 impl Revision {

@@ -1,5 +1,8 @@
 //! Durations and sizes as Kubernetes writes them.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 const NANOS: [(&str, u64); 7] = [

@@ -3,10 +3,15 @@
 use std::{fmt, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, Request, StatusCode, header, uri::PathAndQuery};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header, uri::PathAndQuery};
 use http_body_util::Full;
+use tokio::time::{Instant, timeout_at};
 
-use crate::{error::CallError, headers};
+use crate::{
+    error::CallError,
+    headers::{self, Peer},
+    transit::Pieces,
+};
 
 /// The most that a request's or a reply's body may hold.
 pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
@@ -17,49 +22,77 @@ const MAX_FUNCTION_BYTES: usize = 317;
 pub(crate) type FunctionRequest = Request<Full<Bytes>>;
 
 pub(crate) struct Call {
+    pub(crate) id: CallId,
     /// `namespace/name`.
     pub(crate) function: String,
     pub(crate) request: FunctionRequest,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) delivery: Delivery,
+}
+
+/// How the caller takes its reply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    Whole,
+    Streamed,
 }
 
 impl Call {
     pub(crate) fn new(
+        id: CallId,
         function: String,
-        method: Method,
-        path: &str,
-        mut headers: HeaderMap,
-        payload: Bytes,
+        request: FunctionRequest,
+        deadline: Option<Instant>,
+        delivery: Delivery,
     ) -> Result<Self, CallError> {
         check_function(&function)?;
-        if payload.len() > MAX_PAYLOAD_BYTES {
-            return Err(CallError::PayloadTooLarge);
-        }
-        if method == Method::CONNECT {
-            return Err(CallError::malformed("CONNECT cannot reach a function"));
-        }
-        let path = PathAndQuery::try_from(path).ok();
-        let path = path.filter(|path| path.as_str().starts_with('/'));
-        let path = path.ok_or_else(|| {
-            CallError::malformed("the path must start with / and be percent-encoded")
-        })?;
-
-        headers::keep_end_to_end(&mut headers);
-        headers.remove(header::EXPECT);
-        let localhost = header::HeaderValue::from_static("localhost");
-        headers.entry(header::HOST).or_insert(localhost);
-        // Some servers read no body at all without it.
-        if !payload.is_empty() || matches!(method, Method::POST | Method::PUT | Method::PATCH) {
-            headers.insert(header::CONTENT_LENGTH, payload.len().into());
-        } else {
-            headers.remove(header::CONTENT_LENGTH);
-        }
-
-        let mut request = Request::new(Full::new(payload));
-        *request.method_mut() = method;
-        *request.uri_mut() = path.into();
-        *request.headers_mut() = headers;
-        Ok(Self { function, request })
+        Ok(Self {
+            id,
+            function,
+            request,
+            deadline,
+            delivery,
+        })
     }
+
+    pub(crate) fn payload(&self) -> Bytes {
+        self.request.body().clone().into_inner().unwrap_or_default()
+    }
+}
+
+pub(crate) fn function_request(
+    method: Method,
+    path: &str,
+    mut headers: HeaderMap,
+    payload: Bytes,
+    peer: &Peer,
+) -> Result<FunctionRequest, CallError> {
+    if payload.len() > MAX_PAYLOAD_BYTES {
+        return Err(CallError::PayloadTooLarge);
+    }
+    if method == Method::CONNECT {
+        return Err(CallError::malformed("CONNECT cannot reach a function"));
+    }
+    let path = PathAndQuery::try_from(path).ok();
+    let path = path.filter(|path| path.as_str().starts_with('/'));
+    let path = path
+        .ok_or_else(|| CallError::malformed("the path must start with / and be percent-encoded"))?;
+
+    headers::keep_end_to_end(&mut headers);
+    headers.remove(header::EXPECT);
+    peer.introduce(&mut headers);
+    // Some servers read no body at all without it.
+    if !payload.is_empty() || matches!(method, Method::POST | Method::PUT | Method::PATCH) {
+        headers.insert(header::CONTENT_LENGTH, payload.len().into());
+    } else {
+        headers.remove(header::CONTENT_LENGTH);
+    }
+
+    let mut request = Request::new(Full::new(payload));
+    *request.method_mut() = method;
+    *request.uri_mut() = path.into();
+    *request.headers_mut() = headers;
+    Ok(request)
 }
 
 fn check_function(function: &str) -> Result<(), CallError> {
@@ -77,18 +110,21 @@ fn check_function(function: &str) -> Result<(), CallError> {
     }
 }
 
-/// What the function answered.
-pub(crate) struct Answer {
+/// What the function answered, apart from the body.
+pub(crate) struct Head {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
-    pub(crate) payload: Bytes,
 }
 
 pub(crate) struct Reply {
-    pub(crate) answer: Answer,
-    /// The CPU that the call had to itself.
+    pub(crate) head: Head,
+    /// The CPU that the call was first pinned to.
     pub(crate) core: Option<u32>,
+    /// Up to the end of `payload`.
     pub(crate) timings: Timings,
+    pub(crate) payload: Bytes,
+    /// What follows `payload`, if the function is still producing it.
+    pub(crate) rest: Option<Pieces>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,6 +132,13 @@ pub(crate) struct Timings {
     pub(crate) queue: Duration,
     pub(crate) cold_start: Option<Duration>,
     pub(crate) run: Duration,
+    pub(crate) paused: Duration,
+}
+
+impl Timings {
+    pub(crate) fn total(&self) -> Duration {
+        self.queue + self.cold_start.unwrap_or_default() + self.run + self.paused
+    }
 }
 
 impl From<Timings> for corelane_proto::Timings {
@@ -104,6 +147,7 @@ impl From<Timings> for corelane_proto::Timings {
             queue_micros: micros(timings.queue),
             cold_start_micros: timings.cold_start.map_or(0, micros),
             run_micros: micros(timings.run),
+            paused_micros: micros(timings.paused),
         }
     }
 }
@@ -119,6 +163,9 @@ impl fmt::Display for Timings {
         if let Some(cold_start) = self.cold_start {
             metric(", cold", cold_start)?;
         }
+        if !self.paused.is_zero() {
+            metric(", paused", self.paused)?;
+        }
         metric(", run", self.run)
     }
 }
@@ -127,6 +174,35 @@ pub(crate) fn micros(time: Duration) -> u64 {
     u64::try_from(time.as_micros()).unwrap_or(u64::MAX)
 }
 
-pub(crate) fn new_call_id() -> String {
-    format!("{:032x}", rand::random::<u128>())
+/// `None` if the deadline came first.
+pub(crate) async fn until<T>(
+    deadline: Option<Instant>,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    match deadline {
+        Some(deadline) => timeout_at(deadline, work).await.ok(),
+        None => Some(work.await),
+    }
+}
+
+/// Names a call to its caller, to the function and in the log.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CallId(u128);
+
+impl CallId {
+    pub(crate) fn new() -> Self {
+        Self(rand::random())
+    }
+}
+
+impl fmt::Display for CallId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl From<CallId> for HeaderValue {
+    fn from(id: CallId) -> Self {
+        Self::try_from(id.to_string()).expect("hexadecimal digits suit a header")
+    }
 }

@@ -30,12 +30,18 @@ pub(crate) enum CallError {
     Draining,
     #[error(transparent)]
     Start(#[from] StartError),
-    #[error("the function crashed during the call, with exit code {0}")]
-    Crashed(u32),
+    #[error("the function crashed during the call, with exit code {}{}", .0, .1.hint())]
+    Crashed(u32, Root),
     #[error("the function ran out of memory: killed at its {} memory limit", format_bytes(*.0))]
     OutOfMemory(u64),
     #[error("the function gave no valid reply: {0}")]
     BadReply(String),
+    #[error("the caller read the reply too slowly, and was cut off")]
+    CallerTooSlow,
+    #[error("the caller went away before the reply ended")]
+    CallerGone,
+    #[error("the function answered, but unread replies to other callers left no room for it")]
+    ReplyDropped,
     #[error("the node shut down during the call")]
     Interrupted,
     #[error("the function was killed at its timeout of {}", format_duration(*.0))]
@@ -51,8 +57,11 @@ pub(crate) enum StartError {
     Image(String),
     #[error("the function could not start: {0}")]
     Failed(String),
-    #[error("the function did not listen on $PORT within its startupTimeout of {}", format_duration(*.0))]
-    Timeout(Duration),
+    #[error("the function did not {signal} within its startupTimeout of {}", format_duration(*limit))]
+    Timeout {
+        signal: &'static str,
+        limit: Duration,
+    },
     #[error(
         "the function ran out of memory as it started: killed at its {} memory limit",
         format_bytes(*.0)
@@ -63,9 +72,71 @@ pub(crate) enum StartError {
         format_bytes(*memory), format_bytes(*pool)
     )]
     ExceedsPool { memory: u64, pool: u64 },
+    #[error("{}{}", .0, Root::Denied.hint())]
+    WithoutRoot(Box<Self>),
+}
+
+/// What became of an image's wish to run as root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Root {
+    NotAsked,
+    Denied,
+    Granted,
+}
+
+impl Root {
+    fn hint(self) -> &'static str {
+        match self {
+            Self::NotAsked | Self::Granted => "",
+            Self::Denied => {
+                " (its image asks for root, but ran as an unprivileged user on a read-only file \
+                 system; if it needs root, the platform team can add its namespace to the \
+                 FunctionPolicy's allowRoot.namespaces)"
+            }
+        }
+    }
+}
+
+pub(crate) struct StartFailure {
+    pub(crate) error: StartError,
+    /// The function's last words, for its owners. Callers see only the error.
+    pub(crate) output: Vec<String>,
+}
+
+impl StartFailure {
+    pub(crate) const MAX_EXPLANATION_BYTES: usize = 2048;
+
+    /// The function's runtime said that it cannot go on, and why.
+    pub(crate) fn of_init(cause: String, explanation: &[u8]) -> Self {
+        let kept = &explanation[..explanation.len().min(Self::MAX_EXPLANATION_BYTES)];
+        Self {
+            error: StartError::Failed(cause),
+            output: String::from_utf8_lossy(kept)
+                .lines()
+                .map(String::from)
+                .collect(),
+        }
+    }
+}
+
+impl From<StartError> for StartFailure {
+    fn from(error: StartError) -> Self {
+        let output = Vec::new();
+        Self { error, output }
+    }
 }
 
 impl StartError {
+    /// Mentions root where the lack of it may be the cause.
+    pub(crate) fn given(self, root: Root) -> Self {
+        match self {
+            Self::Failed(_) | Self::Timeout { .. } if root == Root::Denied => {
+                Self::WithoutRoot(Box::new(self))
+            }
+            other => other,
+        }
+    }
+
     pub(crate) fn replaced() -> Self {
         Self::Failed("its revision has just been replaced".to_owned())
     }
@@ -74,9 +145,10 @@ impl StartError {
         match self {
             Self::Image(_) => "ImagePullFailed",
             Self::Failed(_) => "StartFailed",
-            Self::Timeout(_) => "StartupTimeout",
+            Self::Timeout { .. } => "StartupTimeout",
             Self::OutOfMemory(_) => "OutOfMemory",
             Self::ExceedsPool { .. } => "ExceedsMemoryPool",
+            Self::WithoutRoot(error) => error.reason(),
         }
     }
 }
@@ -96,9 +168,12 @@ impl CallError {
             Self::NotReady => "NotReady",
             Self::Draining => "Draining",
             Self::Start(error) => error.reason(),
-            Self::Crashed(_) => "Crashed",
+            Self::Crashed(..) => "Crashed",
             Self::OutOfMemory(_) => "OutOfMemory",
             Self::BadReply(_) => "BadReply",
+            Self::CallerTooSlow => "CallerTooSlow",
+            Self::CallerGone => "CallerGone",
+            Self::ReplyDropped => "ReplyDropped",
             Self::Interrupted => "Interrupted",
             Self::Timeout(_) => "Timeout",
             Self::DeadlineExceeded { .. } => "DeadlineExceeded",
@@ -116,9 +191,13 @@ impl CallError {
             Self::NotReady | Self::Draining | Self::Start(_) => {
                 (Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE)
             }
-            Self::Crashed(_) | Self::OutOfMemory(_) | Self::BadReply(_) | Self::Interrupted => {
-                (Code::Internal, StatusCode::BAD_GATEWAY)
-            }
+            Self::Crashed(..)
+            | Self::OutOfMemory(_)
+            | Self::BadReply(_)
+            | Self::CallerTooSlow
+            | Self::CallerGone
+            | Self::ReplyDropped
+            | Self::Interrupted => (Code::Internal, StatusCode::BAD_GATEWAY),
             Self::Timeout(_) | Self::DeadlineExceeded { .. } => {
                 (Code::DeadlineExceeded, StatusCode::GATEWAY_TIMEOUT)
             }
@@ -139,7 +218,7 @@ impl CallError {
         headers
     }
 
-    fn may_have_started(&self) -> bool {
+    pub(crate) fn may_have_started(&self) -> bool {
         match self {
             Self::Malformed(_)
             | Self::UnknownFunction(_)
@@ -149,9 +228,12 @@ impl CallError {
             | Self::NotReady
             | Self::Draining
             | Self::Start(_) => false,
-            Self::Crashed(_)
+            Self::Crashed(..)
             | Self::OutOfMemory(_)
             | Self::BadReply(_)
+            | Self::CallerTooSlow
+            | Self::CallerGone
+            | Self::ReplyDropped
             | Self::Interrupted
             | Self::Timeout(_) => true,
             Self::DeadlineExceeded { started } => *started,

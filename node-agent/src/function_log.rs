@@ -10,7 +10,11 @@ use std::{
     thread,
 };
 
+use corelane_crds::Revision;
 use corelane_sandbox::Log;
+use parking_lot::Mutex;
+
+use crate::{call::CallId, protocol};
 
 /// Past this many unwritten lines we drop them: a stalled stdout must not stall calls.
 const BACKLOG_LINES: usize = 4096;
@@ -37,14 +41,32 @@ impl FunctionLog {
         Self { lines, dropped }
     }
 
-    pub(crate) fn for_function(&self, function: Arc<str>) -> Log {
+    /// For one sandbox. Each line is marked with the call that `tag` last named.
+    pub(crate) fn for_sandbox(&self, revision: &Revision, tag: LogTag) -> Log {
         let (lines, dropped) = (self.lines.clone(), self.dropped.clone());
-        Arc::new(move |stream, text| {
-            let line = format!("[{function} {stream}] {}\n", printable(text));
+        let source = format!("{} {}", revision.key(), revision.id);
+        let marker = protocol::log_marker(revision);
+        Arc::new(move |stream, line| {
+            let text = match marker.and_then(|marker| line.strip_suffix(marker)) {
+                Some("") => return,
+                unmarked => printable(unmarked.unwrap_or(line)),
+            };
+            let call = tag.0.lock().map_or("-".to_owned(), |id| id.to_string());
+            let line = format!("[{source} {call} {stream}] {text}\n");
             if lines.try_send(line).is_err() {
                 dropped.fetch_add(1, Ordering::Relaxed);
             }
         })
+    }
+}
+
+/// A sandbox's current or latest call.
+#[derive(Clone, Default)]
+pub(crate) struct LogTag(Arc<Mutex<Option<CallId>>>);
+
+impl LogTag {
+    pub(crate) fn set(&self, call: CallId) {
+        *self.0.lock() = Some(call);
     }
 }
 

@@ -1,7 +1,61 @@
 //! Which headers pass between a caller and a function.
 
+use std::net::IpAddr;
+
 use corelane_proto::header::PREFIX;
-use http::{HeaderMap, HeaderName, header};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+
+/// The other end of a caller's connection.
+pub(crate) struct Peer {
+    pub(crate) is_local: bool,
+    forwarded: HeaderValue,
+    forwarded_for: HeaderValue,
+}
+
+impl Peer {
+    pub(crate) fn new(address: IpAddr) -> Self {
+        let address = address.to_canonical();
+        let value = |text: String| text.try_into().expect("an address suits a header");
+        Self {
+            is_local: address.is_loopback(),
+            forwarded: value(match address {
+                IpAddr::V4(_) => format!("for={address};proto=http"),
+                IpAddr::V6(_) => format!("for=\"[{address}]\";proto=http"),
+            }),
+            forwarded_for: value(address.to_string()),
+        }
+    }
+
+    /// Adds this hop to what earlier proxies said.
+    pub(crate) fn introduce(&self, headers: &mut HeaderMap) {
+        let constant = HeaderValue::from_static;
+        let host = headers
+            .entry(header::HOST)
+            .or_insert(constant("localhost"))
+            .clone();
+        headers.entry("x-forwarded-host").or_insert(host);
+        headers
+            .entry("x-forwarded-proto")
+            .or_insert(constant("http"));
+        extend_list(headers, header::FORWARDED, &self.forwarded);
+        extend_list(
+            headers,
+            HeaderName::from_static("x-forwarded-for"),
+            &self.forwarded_for,
+        );
+    }
+}
+
+/// As one line, since many servers show a function only the first or the last.
+fn extend_list(headers: &mut HeaderMap, name: HeaderName, last: &HeaderValue) {
+    let mut list = last.clone();
+    if headers.contains_key(&name) {
+        let items = headers.get_all(&name).iter().chain([last]);
+        let items: Vec<_> = items.map(HeaderValue::as_bytes).collect();
+        list = items.join(&b", "[..]).try_into().unwrap_or(list);
+    }
+    headers.insert(name, list);
+}
 
 /// Removes the headers that belong to one connection, and Corelane's own.
 pub(crate) fn keep_end_to_end(headers: &mut HeaderMap) {

@@ -11,8 +11,9 @@ mod lifetime;
 pub mod link;
 mod node;
 pub mod pod;
+mod protocol;
 mod server;
-mod upstream;
+mod transit;
 
 pub use call::MAX_PAYLOAD_BYTES;
 pub use lifetime::{Resources, Settings, init_logging, run};

@@ -7,6 +7,8 @@ mod dispatch;
 mod instance;
 mod invoke;
 mod launch;
+mod lease;
+mod meter;
 mod recent;
 mod rollout;
 mod state;
@@ -23,7 +25,7 @@ use tokio::{
 
 pub(crate) use self::state::Phase;
 use self::{recent::RecentCalls, state::State};
-use crate::{Resources, function_log::FunctionLog};
+use crate::{Resources, function_log::FunctionLog, transit::Transit};
 
 /// How often stalled rollouts get another look.
 const ROLLOUT_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,6 +39,7 @@ struct Shared {
     runtime: Runtime,
     log: FunctionLog,
     recent: RecentCalls,
+    transit: Transit,
     pulls: Semaphore,
     /// The scheduler's time zero.
     origin: Instant,
@@ -51,6 +54,7 @@ impl Node {
             runtime,
             log: FunctionLog::start(),
             recent: RecentCalls::default(),
+            transit: Transit::default(),
             pulls: Semaphore::new(PARALLEL_PULLS),
             origin: Instant::now(),
             timer_moved: Notify::new(),
@@ -63,6 +67,7 @@ impl Node {
         if let Err(error) = self.0.runtime.set_egress_allow(allow).await {
             tracing::error!("cannot apply egress.allow: {error}");
         }
+        self.0.transit.follow_queue_limit(policy.max_bytes);
         self.update(|state| state.set_policy(policy));
     }
 
@@ -114,8 +119,8 @@ impl Node {
         self.0.state.lock().waiters.len()
     }
 
-    pub(crate) fn max_queued_bytes(&self) -> u64 {
-        self.0.state.lock().policy.max_bytes
+    pub(crate) fn transit(&self) -> &Transit {
+        &self.0.transit
     }
 
     pub(crate) fn recent_calls(&self) -> Vec<corelane_proto::CallRecord> {

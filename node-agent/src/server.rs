@@ -1,7 +1,10 @@
 //! The node's one port: gRPC and HTTP calls, probes, health and reflection.
 
+mod aws;
+mod download;
 mod grpc;
 mod http;
+mod pages;
 mod services;
 #[cfg(test)]
 mod tests;
@@ -19,8 +22,13 @@ use hyper_util::{
 use tokio::net::TcpListener;
 use tonic::body::Body;
 
-use self::{services::Services, upload::Uploads};
-use crate::{Node, node::Phase};
+use self::services::Services;
+use crate::{
+    Node,
+    call::{CallId, Delivery},
+    headers::Peer,
+    node::Phase,
+};
 
 /// Far above any queue: calls must wait in ours, where they are ordered, and not in a client's.
 const MAX_STREAMS: u32 = 100_000;
@@ -32,7 +40,6 @@ pub(crate) struct Server {
     node: Node,
     node_name: String,
     node_header: HeaderValue,
-    uploads: Uploads,
     services: Services,
 }
 
@@ -41,7 +48,6 @@ impl Server {
         Ok(Arc::new(Self {
             node_header: (node_name.parse())
                 .map_err(|_| anyhow::anyhow!("the node name {node_name:?} is not plain text"))?,
-            uploads: Uploads::default(),
             services: Services::start(&node)?,
             node,
             node_name,
@@ -72,9 +78,9 @@ impl Server {
                 }
             };
             let _ = stream.set_nodelay(true);
-            let is_local = peer.ip().to_canonical().is_loopback();
+            let peer = Arc::new(Peer::new(peer.ip()));
             let server = self.clone();
-            let service = service_fn(move |request| server.clone().route(request, is_local));
+            let service = service_fn(move |request| server.clone().route(request, peer.clone()));
             let connection = builder.serve_connection(TokioIo::new(stream), service);
             tokio::spawn(connections.watch(connection.into_owned()));
         }
@@ -85,23 +91,25 @@ impl Server {
     async fn route(
         self: Arc<Self>,
         request: Request<Incoming>,
-        is_local: bool,
+        peer: Arc<Peer>,
     ) -> Result<Response<Body>, Infallible> {
         let content_type = request.headers().get(CONTENT_TYPE);
         let is_grpc = content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
         Ok(match request.uri().path() {
-            path if path.starts_with(http::PREFIX) => self.http_call(request).await,
-            grpc::INVOKE if is_grpc => self.grpc_call(request).await,
-            _ if is_grpc => self.services.call(request, is_local).await,
-            path => self.http_page(path, is_local),
+            path if path.starts_with(http::PREFIX) => self.http_call(request, &peer).await,
+            path if path.starts_with(aws::PREFIX) => self.aws_call(request, &peer).await,
+            grpc::INVOKE if is_grpc => self.grpc_call(request, &peer, Delivery::Whole).await,
+            grpc::INVOKE_STREAM if is_grpc => {
+                self.grpc_call(request, &peer, Delivery::Streamed).await
+            }
+            _ if is_grpc => self.services.call(request, peer.is_local).await,
+            path => self.page(path, &peer),
         })
     }
 
     /// Says which call this was, and where.
-    fn sign(&self, headers: &mut HeaderMap, call_id: String) {
-        if let Ok(call_id) = call_id.try_into() {
-            headers.insert(header::CALL_ID, call_id);
-        }
+    fn sign(&self, headers: &mut HeaderMap, call: CallId) {
+        headers.insert(header::CALL_ID, call.into());
         headers.insert(header::NODE, self.node_header.clone());
     }
 }

@@ -104,8 +104,9 @@ def test_a_malformed_deadline_is_named(node):
 
 
 def test_log_lines_carry_the_function_and_stay_text(node):
-    node.call("team/echo", "/log?message=red%1B[31m%0Dline&stream=stderr")
-    node.wait("the line", lambda: "[team/echo stderr] red\\u{1b}[31m\\rline\n" in node.logs)
+    reply = node.call("team/echo", "/log?message=red%1B[31m%0Dline&stream=stderr")
+    tag = f"team/echo {node.status('team/echo')['serving']} {reply.headers['Corelane-Call-Id']}"
+    node.wait("the line", lambda: f"[{tag} stderr] red\\u{{1b}}[31m\\rline\n" in node.logs)
 
 
 def test_grpcurl_lists_checks_and_invokes(node):

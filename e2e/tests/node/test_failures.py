@@ -55,11 +55,13 @@ def test_a_failure_is_named_over_both_protocols(node, name, path, status, reason
     assert node.invoke("a").status == 200
 
 
-def test_a_reply_over_the_limit_is_an_error_and_not_a_short_success(serve):
-    node = serve(function("a"))
-    reply = node.call("a", f"/bytes?count={(32 << 20) + 1}")
-    assert (reply.status, reply.error) == (502, "BadReply")
-    assert "32Mi" in reply.text
+def test_a_reply_over_the_limit_must_be_streamed(serve):
+    node, size = serve(function("a")), (32 << 20) + 1
+    assert len(node.call("a", f"/bytes?count={size}").body) == size
+    with pytest.raises(grpc.RpcError) as failure:
+        node.invoke("a", f"/bytes?count={size}")
+    assert failure.value.code() == grpc.StatusCode.INTERNAL
+    assert "32Mi" in failure.value.details()
 
 
 def test_the_log_of_a_failed_start_goes_to_the_status_and_not_to_callers(node):

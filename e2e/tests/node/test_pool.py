@@ -1,5 +1,6 @@
 """Cores, warm sandboxes and the memory pool."""
 
+import re
 import time
 
 from harness.calls import queued, running
@@ -71,7 +72,7 @@ def test_a_small_pool_evicts_the_sandbox_that_was_used_longest_ago(serve):
     node = serve(policy(memoryPool="128Mi"), *(function(name, memory="64Mi") for name in "abc"))
     assert [node.call(name).cold for name in "abac"] == [True, True, False, True]
     assert [warm(node, name) for name in "abc"] == [1, 0, 1]
-    node.wait("b to get SIGTERM", lambda: "[default/b stdout] terminated" in node.logs)
+    node.wait("b to get SIGTERM", lambda: re.search(r"default/b .* terminated", node.logs))
     assert [node.call(name).cold for name in "acb"] == [False, False, True]
 
 

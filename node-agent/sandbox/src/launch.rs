@@ -59,12 +59,18 @@ async fn launch(container: &mut Container, image: &Image, spec: Spec) -> Result<
     spec.validate()?;
     let find_user = || Box::pin(find_user(&shared, image, &spec));
     let user = image.0.user.get_or_try_init(find_user).await?;
+    let user = user.confined(spec.allow_root);
     let logs = Arc::new(Logs::new(spec.log.clone()));
     let pid = Box::pin(container.create(image, &spec, user, &logs)).await?;
 
     let netns = Netns::of_process(pid).context("open the sandbox's network")?;
     let live =
         take_hold(container, pid, &netns, &spec, logs).context("take hold of the sandbox")?;
+    if let Some(port) = spec.listen {
+        live.listen(port)
+            .await
+            .context("listen inside the sandbox")?;
+    }
     if !spec.mounts.is_empty() {
         let (rootfs, mounts) = (Rootfs::of_process(pid)?, spec.mounts);
         blocking(move || mounts.iter().try_for_each(|mount| rootfs.fill(mount))).await?;
@@ -73,7 +79,9 @@ async fn launch(container: &mut Container, image: &Image, spec: Spec) -> Result<
         let link = container.link.insert(egress.new_link(live.logs.clone())?);
         link.connect(pid, netns).await?;
     }
-    Box::pin(shared.containerd.start_task(&container.id)).await?;
+    live.logs.attach(pid).context("open the sandbox's output")?;
+    let started = Box::pin(shared.containerd.start_task(&container.id)).await;
+    started.inspect_err(|_| live.logs.detach())?;
     Ok(Arc::new(live))
 }
 
@@ -96,6 +104,7 @@ fn take_hold(
         control,
         oom: OomWatch::open(cgroup)?,
         sockets: shared.sockets.supply(netns.clone()),
+        listener: Default::default(),
         logs,
         killed: false.into(),
         exit: Default::default(),

@@ -9,19 +9,28 @@ use std::{
 };
 
 use nix::sys::signal::Signal;
-use tokio::{net::TcpStream, sync::SetOnce, time::timeout};
+use parking_lot::Mutex;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::SetOnce,
+    time::timeout,
+};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    Cgroup, CpuSet, Result,
+    Cgroup, CpuSet, Log, Result,
     cgroup::{control::Control, oom::OomWatch},
     containerd::Containerd,
     error::{Context, blocking},
     logs::Logs,
     netns::SocketSupply,
     process::{self, Process},
+    rest,
 };
 
+const BACKLOG: u32 = 16;
+/// The shortest silence for which a supervisor gives up on a worker.
+const LONG_FREEZE: Duration = Duration::from_secs(1);
 const KILLED: u32 = 128 + Signal::SIGKILL as u32;
 /// What containerd reports when it does not know either.
 const UNKNOWN_CODE: u32 = 255;
@@ -57,6 +66,7 @@ pub(crate) struct Live {
     pub(crate) control: Arc<Control>,
     pub(crate) oom: OomWatch,
     pub(crate) sockets: SocketSupply,
+    pub(crate) listener: Mutex<Option<TcpListener>>,
     pub(crate) logs: Arc<Logs>,
     pub(crate) killed: AtomicBool,
     pub(crate) exit: SetOnce<Exit>,
@@ -69,6 +79,11 @@ impl Sandbox {
         socket.connect((Ipv4Addr::LOCALHOST, port).into()).await
     }
 
+    /// The listener that its spec asked for.
+    pub fn take_listener(&self) -> Option<TcpListener> {
+        self.live.listener.lock().take()
+    }
+
     /// Records a wish without blocking, and says whether it needs [`Self::settle`].
     pub fn want(&self, state: State) -> bool {
         self.live.control.want(state)
@@ -77,6 +92,33 @@ impl Sandbox {
     /// Makes the latest wish true. Calls may race.
     pub async fn settle(&self) -> Result<()> {
         self.live.settle().await
+    }
+
+    /// Settles it for a call. After a long freeze, a supervisor such as gunicorn's finds its
+    /// workers' heartbeats stale and kills them, which must happen before one takes the call.
+    pub async fn wake(&self) -> Result<()> {
+        self.settle().await?;
+        if self.live.control.take_freeze() >= Some(LONG_FREEZE) {
+            self.rest_if(|cgroup| cgroup.processes().is_ok_and(|all| all.len() > 1))
+                .await;
+        }
+        Ok(())
+    }
+
+    /// Waits a moment for it to finish whatever it is doing.
+    pub async fn rest(&self) {
+        self.rest_if(|_| true).await;
+    }
+
+    async fn rest_if(&self, is_needed: fn(&Cgroup) -> bool) {
+        let live = self.live.clone();
+        let wait = move || is_needed(&live.cgroup).then(|| rest::wait(&live.cgroup, &live.control));
+        let _ = tokio::task::spawn_blocking(wait).await;
+    }
+
+    /// Sends what it prints from now on to `log`. Lines on their way still go to the old one.
+    pub fn switch_log(&self, log: Log) {
+        self.live.logs.switch(&log);
     }
 
     /// Returns once it has ended and its last log lines are in.
@@ -111,6 +153,13 @@ impl Sandbox {
 }
 
 impl Live {
+    pub(crate) async fn listen(&self, port: u16) -> io::Result<()> {
+        let socket = self.sockets.take().await?;
+        socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+        *self.listener.lock() = Some(socket.listen(BACKLOG)?);
+        Ok(())
+    }
+
     /// Waits for it to end, or ends it when `stop` fires, and publishes how.
     pub(crate) async fn supervise(
         &self,
@@ -128,8 +177,12 @@ impl Live {
         let counted_oom = self.oom.has_killed();
         let killed_by_us = self.killed.load(Ordering::Relaxed);
         self.kill().await;
+        self.logs.detach();
         let (code, _) = tokio::join!(
-            timeout(REPORT_TIMEOUT, containerd.wait_task(id)),
+            timeout(
+                REPORT_TIMEOUT,
+                containerd.despite_restarts(|| containerd.wait_task(id))
+            ),
             timeout(REPORT_TIMEOUT, logs_drained),
         );
         let code = code.ok().and_then(Result::ok).unwrap_or(UNKNOWN_CODE);

@@ -16,10 +16,14 @@ pub struct Spec {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub mounts: Vec<Mount>,
+    /// Lets an image that asks for root have it, without capabilities, and write to its files.
+    pub allow_root: bool,
     /// In bytes.
     pub memory: u64,
     /// Where it starts up.
     pub cpus: CpuSet,
+    /// A port on its loopback where we listen, from before its program runs.
+    pub listen: Option<u16>,
     pub log: Log,
 }
 

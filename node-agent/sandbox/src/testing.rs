@@ -16,6 +16,7 @@ pub(crate) fn seeded() -> Config {
 
 pub(crate) fn spec() -> Spec {
     Spec {
+        allow_root: false,
         name: "default/test".to_owned(),
         command: Vec::new(),
         args: Vec::new(),
@@ -23,6 +24,7 @@ pub(crate) fn spec() -> Spec {
         mounts: Vec::new(),
         memory: 64 << 20,
         cpus: CpuSet::single(0),
+        listen: None,
         log: Arc::new(|_, _| ()),
     }
 }

@@ -5,14 +5,15 @@ use std::{sync::Arc, time::Duration};
 use corelane_crds::Revision;
 use corelane_sandbox::{CpuSet, Exit, Image, ImageRequest, Mount, RegistryAuth, Sandbox, Spec};
 use corelane_scheduler::{FunctionId, SandboxId};
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{Node, instance::Instance, rollout::StartFailure};
+use super::{Node, instance::Instance, meter::Meter};
 use crate::{
-    error::StartError,
-    function_log::printable,
-    upstream::{PORT, Upstream},
+    error::{Root, StartError, StartFailure},
+    function_log::{LogTag, printable},
+    protocol::{self, Endpoint},
 };
 
 const PULL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -52,7 +53,9 @@ pub(super) struct Launch {
     pub(super) key: Arc<str>,
     pub(super) revision: Arc<Revision>,
     pub(super) image: Image,
+    pub(super) allow_root: bool,
     pub(super) cpus: CpuSet,
+    pub(super) log_tag: LogTag,
     pub(super) retired: CancellationToken,
     pub(super) stop: CancellationToken,
 }
@@ -70,11 +73,10 @@ impl Launch {
                 self.stop.cancelled().await;
                 sandbox.remove(STOP_GRACE).await;
             }
-            Ok(Err(error)) => self.fail(
-                StartError::Failed(self.revision.mask(&error.to_string())),
-                Vec::new(),
-            ),
-            Err(_) => self.fail(self.too_slow(), Vec::new()),
+            Ok(Err(error)) => {
+                self.fail(StartError::Failed(self.revision.mask(&error.to_string())).into());
+            }
+            Err(_) => self.fail(self.too_slow().into()),
         }
         self.stop.cancelled().await;
         self.node.update(|state| {
@@ -84,21 +86,30 @@ impl Launch {
     }
 
     async fn serve(&self, sandbox: &Arc<Sandbox>, deadline: Instant) {
-        let listening = tokio::select! {
-            upstream = first_connection(sandbox) => Ok(upstream),
-            exit = sandbox.exited() => Err(self.died_starting(exit)),
-            () = sleep_until(deadline) => Err(self.too_slow()),
-            () = self.retired.cancelled() => Err(StartError::replaced()),
+        let opened = tokio::select! {
+            biased;
+            endpoint = Endpoint::open(sandbox, &self.revision) => endpoint,
+            exit = sandbox.exited() => Err(self.died_starting(exit).into()),
+            () = sleep_until(deadline) => Err(self.too_slow().into()),
+            () = self.retired.cancelled() => Err(StartError::replaced().into()),
         };
-        let upstream = match listening {
-            Ok(upstream) => upstream,
-            Err(error) => {
+        let endpoint = match opened {
+            Ok(endpoint) => endpoint,
+            Err(mut failure) => {
                 sandbox.kill().await;
-                return self.fail(error, sandbox.last_log_lines());
+                failure.output.splice(..0, sandbox.last_log_lines());
+                return self.fail(failure);
             }
         };
-        let (key, revision) = (self.key.clone(), self.revision.clone());
-        let instance = Arc::new(Instance::new(sandbox.clone(), key, revision, upstream));
+        let instance = Arc::new(Instance {
+            sandbox: sandbox.clone(),
+            key: self.key.clone(),
+            revision: self.revision.clone(),
+            meter: Mutex::new(Meter::new(sandbox)),
+            log_tag: self.log_tag.clone(),
+            root: self.root(),
+            endpoint,
+        });
         self.node.update(|state| {
             let slot = &mut state.sandboxes[self.id];
             slot.instance = Some(instance);
@@ -106,6 +117,7 @@ impl Launch {
             slot.apply_placement(&state.cpus);
             state.note_started(self.function);
             state.scheduler.handle_ready(state.now, self.id);
+            state.replace_if_outdated(self.id);
             state.note_change(self.function);
         });
         sandbox.exited().await;
@@ -113,14 +125,22 @@ impl Launch {
             .update(|state| state.scheduler.handle_lost(state.now, self.id));
     }
 
-    fn fail(&self, error: StartError, log: Vec<String>) {
-        // They go into the Function's status, which more people may read than its Secrets.
-        let masked = |line: &String| printable(&self.revision.mask(line));
-        let last_log_lines = log.iter().map(masked).collect();
-        let failure = StartFailure {
-            error,
-            last_log_lines,
-        };
+    fn root(&self) -> Root {
+        match (self.image.asks_for_root(), self.allow_root) {
+            (false, _) => Root::NotAsked,
+            (true, false) => Root::Denied,
+            (true, true) => Root::Granted,
+        }
+    }
+
+    fn fail(&self, mut failure: StartFailure) {
+        if !self.retired.is_cancelled() {
+            failure.error = failure.error.given(self.root());
+        }
+        // It goes into the Function's status, which more people may read than its Secrets.
+        for line in &mut failure.output {
+            *line = printable(&self.revision.mask(line));
+        }
         self.node.update(|state| {
             state.note_failure(self.function, failure);
             state.scheduler.handle_lost(state.now, self.id);
@@ -129,25 +149,22 @@ impl Launch {
     }
 
     fn too_slow(&self) -> StartError {
-        StartError::Timeout(self.revision.startup_timeout)
+        StartError::Timeout {
+            signal: protocol::ready_signal(&self.revision),
+            limit: self.revision.startup_timeout,
+        }
     }
 
     fn died_starting(&self, exit: Exit) -> StartError {
         if exit.out_of_memory {
             return StartError::OutOfMemory(self.revision.memory);
         }
-        let code = exit.code;
-        StartError::Failed(format!(
-            "it exited with code {code} before it listened on $PORT"
-        ))
+        let (code, signal) = (exit.code, protocol::ready_signal(&self.revision));
+        StartError::Failed(format!("it exited with code {code}, and did not {signal}"))
     }
 
     fn spec(&self) -> Spec {
         let revision = &self.revision;
-        let mut env = revision.env.clone();
-        env.insert("PORT".to_owned(), PORT.to_string());
-        env.insert("K_SERVICE".to_owned(), revision.name.clone());
-        env.insert("K_REVISION".to_owned(), revision.id.clone());
         let mounts = revision.mounts.iter().map(|mount| Mount {
             path: mount.path.clone(),
             files: mount.files.clone(),
@@ -156,23 +173,13 @@ impl Launch {
             name: self.key.to_string(),
             command: revision.command.clone(),
             args: revision.args.clone(),
-            env,
+            env: protocol::environment(revision),
+            listen: protocol::our_port(revision),
             mounts: mounts.collect(),
+            allow_root: self.allow_root,
             memory: revision.memory,
             cpus: self.cpus.clone(),
-            log: self.node.0.log.for_function(self.key.clone()),
+            log: self.node.0.log.for_sandbox(revision, self.log_tag.clone()),
         }
-    }
-}
-
-/// Nothing announces a new listener, so we knock, at 2% of the time waited so far.
-async fn first_connection(sandbox: &Sandbox) -> Box<Upstream> {
-    let began = Instant::now();
-    loop {
-        if let Ok(upstream) = Upstream::connect(sandbox).await {
-            return upstream;
-        }
-        sleep((began.elapsed() / 50).clamp(Duration::from_millis(1), Duration::from_millis(50)))
-            .await;
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use corelane_crds::{NodePolicy, NodeReport};
 use corelane_sandbox::CpuSet;
-use corelane_scheduler::{CallId, Config, FunctionId, Placement, SandboxId, Scheduler};
+use corelane_scheduler::{CallId, Config, FunctionId, Placement, SandboxId, Scheduler, Strategy};
 use slotmap::SecondaryMap;
 use tokio::sync::watch;
 
@@ -90,6 +90,9 @@ impl State {
         if self.memory_pool() != old_pool {
             self.changed.extend(self.functions.keys().cloned());
         }
+        for id in self.sandboxes.keys().collect::<Vec<_>>() {
+            self.replace_if_outdated(id);
+        }
         self.configure_scheduler();
     }
 
@@ -129,6 +132,12 @@ impl State {
             exclusive: self.cpus.cores.exclusive,
             memory_pool: self.memory_pool(),
         }
+    }
+
+    /// Whether a running call that uses no CPU keeps others waiting.
+    pub(super) fn idle_cores_delay_calls(&self) -> bool {
+        use Strategy::{Eect, Fc, Fifo, Rect, Sept};
+        matches!(self.policy.strategy, Fifo | Sept | Eect | Rect | Fc) && !self.waiters.is_empty()
     }
 
     pub(super) fn current_phase(&self) -> Phase {

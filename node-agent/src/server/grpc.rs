@@ -1,13 +1,13 @@
-//! `Invoker.Invoke`.
+//! `Invoker`'s two methods.
 //!
-//! It is framed here and not by tonic's generated server, so that a gRPC upload is
+//! They are framed here and not by tonic's generated server, so that a gRPC upload is
 //! bounded as an HTTP one is, and each refusal says that the call never started.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use corelane_proto::{Header, InvokeRequest, InvokeResponse};
-use futures::stream;
+use futures::{Stream, StreamExt, stream};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, header::CONTENT_TYPE};
 use http_body::Frame;
 use http_body_util::StreamBody;
@@ -17,13 +17,15 @@ use tokio::time::Instant;
 use tonic::{Status, body::Body, metadata::MetadataMap};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use super::Server;
+use super::{Peer, Server, download, upload};
 use crate::{
-    call::{Call, MAX_PAYLOAD_BYTES, Reply, new_call_id},
+    call::{Call, CallId, Delivery, FunctionRequest, MAX_PAYLOAD_BYTES, Reply, function_request},
     error::CallError,
+    transit::Piece,
 };
 
 pub(super) const INVOKE: &str = "/corelane.v1.Invoker/Invoke";
+pub(super) const INVOKE_STREAM: &str = "/corelane.v1.Invoker/InvokeStream";
 /// A flag for compression and the message's length.
 const PREFIX_BYTES: usize = 5;
 /// What a message may hold besides its payload.
@@ -31,39 +33,60 @@ const MAX_ENVELOPE_BYTES: usize = 256 << 10;
 const MAX_HEADERS: usize = 1000;
 
 impl Server {
-    pub(super) async fn grpc_call(&self, request: Request<Incoming>) -> Response<Body> {
-        let call_id = new_call_id();
-        match self.run_grpc_call(request).await {
-            Ok(reply) => success(&self.message(reply, call_id)),
-            Err(error) => {
-                let mut trailers = error.headers();
-                self.sign(&mut trailers, call_id);
-                status(&error, trailers).into_http()
-            }
-        }
+    pub(super) async fn grpc_call(
+        &self,
+        request: Request<Incoming>,
+        peer: &Peer,
+        delivery: Delivery,
+    ) -> Response<Body> {
+        let id = CallId::new();
+        let outcome = self.run_grpc_call(id, request, peer, delivery).await;
+        outcome.unwrap_or_else(|error| {
+            let mut response = status(&error).into_http();
+            self.sign(response.headers_mut(), id);
+            response
+        })
     }
 
-    async fn run_grpc_call(&self, request: Request<Incoming>) -> Result<Reply, CallError> {
+    async fn run_grpc_call(
+        &self,
+        id: CallId,
+        request: Request<Incoming>,
+        peer: &Peer,
+        delivery: Delivery,
+    ) -> Result<Response<Body>, CallError> {
         let (head, body) = request.into_parts();
         let timeout = head.headers.get("grpc-timeout");
         let timeout = timeout.map(|value| parse_timeout(value.as_bytes()));
         let deadline = (timeout.transpose()?).and_then(|it| Instant::now().checked_add(it));
-        let limit = MAX_PAYLOAD_BYTES + MAX_ENVELOPE_BYTES;
-        let budget = || self.node.max_queued_bytes();
-        let call = parse_call(self.uploads.receive(body, limit, budget).await?)?;
-        self.node.invoke(call, deadline).await
+        let (limit, transit) = (MAX_PAYLOAD_BYTES + MAX_ENVELOPE_BYTES, self.node.transit());
+        let (function, request) = parse_call(upload::receive(body, limit, transit).await?, peer)?;
+        let call = Call::new(id, function, request, deadline, delivery)?;
+
+        let mut reply = self.node.invoke(call).await?;
+        let (timings, rest) = (reply.timings, reply.rest.take());
+        let first = frame(&self.message(reply, id));
+        if let Some(rest) = rest {
+            let later = download::pieces(Bytes::new(), rest).map(as_messages);
+            let later = later.flat_map(stream::iter);
+            return Ok(respond(stream::iter([Piece::Data(first)]).chain(later)));
+        }
+        Ok(match download::spool(first, timings, transit)? {
+            (whole, None) => respond(stream::iter([Piece::Data(whole), Piece::End(Ok(timings))])),
+            (first, Some(rest)) => respond(download::pieces(first, rest)),
+        })
     }
 
-    fn message(&self, reply: Reply, call_id: String) -> InvokeResponse {
-        let headers = reply.answer.headers.iter().map(|(name, value)| Header {
+    fn message(&self, reply: Reply, id: CallId) -> InvokeResponse {
+        let headers = reply.head.headers.iter().map(|(name, value)| Header {
             name: name.as_str().to_owned(),
             value: value.as_bytes().iter().copied().map(char::from).collect(),
         });
         InvokeResponse {
             headers: headers.collect(),
-            payload: reply.answer.payload,
-            status: reply.answer.status.as_u16().into(),
-            call_id,
+            payload: reply.payload,
+            status: reply.head.status.as_u16().into(),
+            call_id: id.to_string(),
             node: self.node_name.clone(),
             core: reply.core,
             cold: reply.timings.cold_start.is_some(),
@@ -72,7 +95,7 @@ impl Server {
     }
 }
 
-pub(super) fn parse_call(body: Bytes) -> Result<Call, CallError> {
+pub(super) fn parse_call(body: Bytes, peer: &Peer) -> Result<(String, FunctionRequest), CallError> {
     let message = match body.split_first_chunk::<PREFIX_BYTES>() {
         Some((&[0, a, b, c, d], rest))
             if u32::from_be_bytes([a, b, c, d]) as usize == rest.len() =>
@@ -91,7 +114,8 @@ pub(super) fn parse_call(body: Bytes) -> Result<Call, CallError> {
     let path = Some(request.path.as_str()).filter(|path| !path.is_empty());
     let headers = parse_headers(&request.headers)?;
     let path = path.unwrap_or("/");
-    Call::new(request.function, method, path, headers, request.payload)
+    let forwarded = function_request(method, path, headers, request.payload, peer)?;
+    Ok((request.function, forwarded))
 }
 
 fn parse_headers(headers: &[Header]) -> Result<HeaderMap, CallError> {
@@ -143,21 +167,44 @@ pub(super) fn frame(message: &impl Message) -> Bytes {
     frame.into()
 }
 
-fn success(message: &InvokeResponse) -> Response<Body> {
-    let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
-    let frames = [Frame::data(frame(message)), Frame::trailers(trailers)];
-    let body = StreamBody::new(stream::iter(frames.map(Ok::<_, Infallible>)));
-    let mut response = Response::new(Body::new(body));
+/// Wraps a piece of a streamed payload in a message of its own.
+fn as_messages(piece: Piece) -> Vec<Piece> {
+    let mut message = InvokeResponse::default();
+    match piece {
+        Piece::Data(data) => {
+            message.payload = data;
+            vec![Piece::Data(frame(&message))]
+        }
+        Piece::End(Ok(timings)) => {
+            message.timings = Some(timings.into());
+            vec![Piece::Data(frame(&message)), piece]
+        }
+        Piece::End(Err(_)) => vec![piece],
+    }
+}
+
+/// The data must be framed messages already.
+fn respond(pieces: impl Stream<Item = Piece> + Send + 'static) -> Response<Body> {
+    let frames = pieces.map(|piece| {
+        let mut trailers = HeaderMap::new();
+        match piece {
+            Piece::Data(data) => return Ok(Frame::data(data)),
+            Piece::End(Ok(_)) => Status::ok("").add_header(&mut trailers)?,
+            Piece::End(Err(error)) => status(&error).add_header(&mut trailers)?,
+        }
+        Ok::<_, Status>(Frame::trailers(trailers))
+    });
+    let mut response = Response::new(Body::new(StreamBody::new(frames)));
     let content_type = HeaderValue::from_static("application/grpc");
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     response
 }
 
-fn status(error: &CallError, trailers: HeaderMap) -> Status {
+fn status(error: &CallError) -> Status {
     let mut details = ErrorDetails::with_error_info(error.reason(), "corelane.dev", []);
     if let Some(delay) = error.retry_delay() {
         details.set_retry_info(Some(delay));
     }
-    let trailers = MetadataMap::from_headers(trailers);
+    let trailers = MetadataMap::from_headers(error.headers());
     Status::with_error_details_and_metadata(error.codes().0, error.to_string(), details, trailers)
 }

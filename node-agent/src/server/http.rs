@@ -1,74 +1,89 @@
-//! Calls and probes over plain HTTP.
+//! Calls over plain HTTP.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
 
 use bytes::Bytes;
 use corelane_crds::parse_duration;
 use corelane_proto::header::{CORE, TIMEOUT};
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
-use http_body_util::Full;
+use futures::StreamExt;
+use http::{HeaderMap, HeaderValue, Request, Response, Version, header};
+use http_body::Frame;
+use http_body_util::{Full, StreamBody};
 use hyper::body::Incoming;
 use tokio::time::Instant;
 use tonic::body::Body;
 
-use super::Server;
+use super::{Peer, Server, download, pages::text, upload};
 use crate::{
-    call::{Call, MAX_PAYLOAD_BYTES, Reply, new_call_id},
+    call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, Reply, function_request},
     error::CallError,
+    transit::{Piece, Pieces},
 };
 
 pub(super) const PREFIX: &str = "/fn/";
 
 impl Server {
-    pub(super) async fn http_call(&self, request: Request<Incoming>) -> Response<Body> {
-        let mut response = match self.run_http_call(request).await {
-            Ok(reply) => success(reply),
-            Err(error) => failure(&error),
-        };
-        self.sign(response.headers_mut(), new_call_id());
+    pub(super) async fn http_call(
+        &self,
+        request: Request<Incoming>,
+        peer: &Peer,
+    ) -> Response<Body> {
+        let id = CallId::new();
+        let outcome = self.run_http_call(id, request, peer).await;
+        let mut response = outcome.unwrap_or_else(|error| failure(&error));
+        self.sign(response.headers_mut(), id);
         response
     }
 
-    async fn run_http_call(&self, request: Request<Incoming>) -> Result<Reply, CallError> {
+    async fn run_http_call(
+        &self,
+        id: CallId,
+        request: Request<Incoming>,
+        peer: &Peer,
+    ) -> Result<Response<Body>, CallError> {
         let (mut head, body) = request.into_parts();
         let deadline = deadline(&head.headers);
-        let budget = || self.node.max_queued_bytes();
-        let payload = (self.uploads.receive(body, MAX_PAYLOAD_BYTES, budget)).await?;
+        let payload = upload::receive(body, MAX_PAYLOAD_BYTES, self.node.transit()).await?;
         // HTTP/2 carries the host in the URI.
         if let Some(Ok(host)) = head.uri.authority().map(|host| host.as_str().parse()) {
             head.headers.insert(header::HOST, host);
         }
         let target = head.uri.path_and_query().map_or("", |it| it.as_str());
         let (function, path) = split_target(target);
-        let call = Call::new(function.into(), head.method, &path, head.headers, payload)?;
-        self.node.invoke(call, deadline?).await
+        let request = function_request(head.method, &path, head.headers, payload, peer)?;
+        // In HTTP/1.0, a stream that is cut short would look whole.
+        let delivery = match head.version {
+            Version::HTTP_10 => Delivery::Whole,
+            _ => Delivery::Streamed,
+        };
+        let call = Call::new(id, function.into(), request, deadline?, delivery)?;
+        self.http_reply(self.node.invoke(call).await?, delivery)
     }
 
-    pub(super) fn http_page(&self, path: &str, is_local: bool) -> Response<Body> {
-        match path {
-            "/healthz" => text(StatusCode::OK, "ok"),
-            "/readyz" => match self.node.unready_reason() {
-                None => text(StatusCode::OK, "ok"),
-                Some(reason) => text(StatusCode::SERVICE_UNAVAILABLE, &reason),
-            },
-            "/statusz" if is_local => self.status_page(),
-            _ => text(
-                StatusCode::NOT_FOUND,
-                "no such page: call a function at /fn/{namespace}/{name}",
-            ),
+    pub(super) fn http_reply(
+        &self,
+        reply: Reply,
+        delivery: Delivery,
+    ) -> Result<Response<Body>, CallError> {
+        let mut headers = reply.head.headers;
+        if let Ok(timings) = HeaderValue::try_from(reply.timings.to_string()) {
+            headers.append("server-timing", timings);
         }
-    }
-
-    fn status_page(&self) -> Response<Body> {
-        let functions: BTreeMap<_, _> = (self.node.functions().into_iter())
-            .filter_map(|key| self.node.function_report(&key).map(|report| (key, report)))
-            .collect();
-        let status = serde_json::json!({
-            "node": self.node.report(),
-            "waitingCalls": self.node.waiting_calls(),
-            "functions": functions,
-        });
-        page(StatusCode::OK, "application/json", format!("{status:#}\n"))
+        if let Some(core) = reply.core {
+            headers.insert(CORE, core.into());
+        }
+        let (first, rest) = match delivery {
+            Delivery::Streamed => (reply.payload, reply.rest),
+            Delivery::Whole => {
+                let length = reply.payload.len().into();
+                headers.entry(header::CONTENT_LENGTH).or_insert(length);
+                download::spool(reply.payload, reply.timings, self.node.transit())?
+            }
+        };
+        let mut response = Response::new(body(first, rest));
+        *response.status_mut() = reply.head.status;
+        *response.headers_mut() = headers;
+        Ok(response)
     }
 }
 
@@ -82,7 +97,7 @@ pub(super) fn split_target(target: &str) -> (&str, Cow<'_, str>) {
     }
 }
 
-fn deadline(headers: &HeaderMap) -> Result<Option<Instant>, CallError> {
+pub(super) fn deadline(headers: &HeaderMap) -> Result<Option<Instant>, CallError> {
     let Some(value) = headers.get(TIMEOUT) else {
         return Ok(None);
     };
@@ -91,18 +106,18 @@ fn deadline(headers: &HeaderMap) -> Result<Option<Instant>, CallError> {
     Ok(Instant::now().checked_add(timeout))
 }
 
-fn success(reply: Reply) -> Response<Body> {
-    let mut headers = reply.answer.headers;
-    if let Ok(timings) = HeaderValue::try_from(reply.timings.to_string()) {
-        headers.append("server-timing", timings);
-    }
-    if let Some(core) = reply.core {
-        headers.insert(CORE, core.into());
-    }
-    let mut response = Response::new(Body::new(Full::new(reply.answer.payload)));
-    *response.status_mut() = reply.answer.status;
-    *response.headers_mut() = headers;
-    response
+/// An error part-way through aborts the response, so that the caller cannot take it for whole.
+fn body(first: Bytes, rest: Option<Pieces>) -> Body {
+    let Some(rest) = rest else {
+        return Body::new(Full::new(first));
+    };
+    let frames = download::pieces(first, rest).filter_map(|piece| {
+        std::future::ready(match piece {
+            Piece::Data(data) => Some(Ok(Frame::data(data))),
+            Piece::End(end) => end.err().map(Err),
+        })
+    });
+    Body::new(StreamBody::new(frames))
 }
 
 fn failure(error: &CallError) -> Response<Body> {
@@ -112,19 +127,5 @@ fn failure(error: &CallError) -> Response<Body> {
     if let Some(delay) = error.retry_delay() {
         headers.insert(header::RETRY_AFTER, delay.as_secs().into());
     }
-    response
-}
-
-fn text(status: StatusCode, line: &str) -> Response<Body> {
-    page(status, "text/plain; charset=utf-8", format!("{line}\n"))
-}
-
-fn page(status: StatusCode, content_type: &'static str, body: String) -> Response<Body> {
-    let mut response = Response::new(Body::new(Full::new(Bytes::from(body))));
-    *response.status_mut() = status;
-    let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-    let no_sniff = HeaderValue::from_static("nosniff");
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, no_sniff);
     response
 }

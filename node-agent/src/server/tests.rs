@@ -9,10 +9,16 @@ use proptest::{
 };
 
 use super::{
-    grpc::{frame, parse_call, parse_timeout},
+    aws::function_name,
+    grpc::{self, frame, parse_timeout},
     http::split_target,
 };
-use crate::error::CallError;
+use crate::{call::FunctionRequest, error::CallError, headers::Peer};
+
+fn parse_call(body: Bytes) -> Result<FunctionRequest, CallError> {
+    let (_, request) = grpc::parse_call(body, &Peer::new([10, 0, 0, 7].into()))?;
+    Ok(request)
+}
 
 fn request(headers: &[(&str, &str)]) -> InvokeRequest {
     let header = |&(name, value): &(&str, &str)| Header {
@@ -36,9 +42,9 @@ fn refusal(request: &InvokeRequest) -> String {
 #[test]
 fn the_default_request_is_an_empty_post_to_the_root() {
     let call = parse_call(frame(&request(&[]))).unwrap();
-    assert_eq!(call.request.method(), "POST");
-    assert_eq!(call.request.uri(), "/");
-    assert_eq!(call.request.headers()["content-length"], "0");
+    assert_eq!(call.method(), "POST");
+    assert_eq!(call.uri(), "/");
+    assert_eq!(call.headers()["content-length"], "0");
 }
 
 #[test]
@@ -49,11 +55,12 @@ fn only_end_to_end_headers_reach_the_function() {
         ("Corelane-Timeout", "1s"),
         ("Transfer-Encoding", "chunked"),
         ("Content-Length", "99"),
+        ("X-Forwarded-For", "10.0.0.1"),
         ("Accept", "a"),
         ("Accept", "b"),
     ];
     let call = parse_call(frame(&request(&headers))).unwrap();
-    let headers = call.request.headers().iter();
+    let headers = call.headers().iter();
     let mut seen: Vec<_> = headers
         .map(|(name, value)| format!("{name}: {}", value.to_str().unwrap()))
         .collect();
@@ -62,7 +69,11 @@ fn only_end_to_end_headers_reach_the_function() {
         "accept: a",
         "accept: b",
         "content-length: 0",
+        "forwarded: for=10.0.0.7;proto=http",
         "host: localhost",
+        "x-forwarded-for: 10.0.0.1, 10.0.0.7",
+        "x-forwarded-host: localhost",
+        "x-forwarded-proto: http",
     ];
     assert_eq!(seen, expected);
 }
@@ -97,10 +108,23 @@ proptest! {
     }
 
     #[test]
+    fn every_form_of_a_lambda_name_means_the_same(name in "[a-z][a-z0-9-]{0,8}", junk in "\\PC{0,30}") {
+        let parsed = |given: &str, query| {
+            function_name(&format!("/2015-03-31/functions/{given}/invocations"), query).ok()
+        };
+        let arn = format!("arn%3Aaws%3Alambda%3Aus-east-1%3Adefault%3Afunction%3A{name}");
+        for given in [&name, &format!("default%2F{name}"), &format!("{name}:$LATEST"), &arn] {
+            prop_assert_eq!(parsed(given, None), Some(format!("default/{name}")));
+            prop_assert_eq!(parsed(given, Some("Qualifier=7")), None);
+        }
+        prop_assert!(parsed(&junk, None).is_none_or(|function| function.contains('/')));
+    }
+
+    #[test]
     fn any_header_bytes_survive_grpc(bytes in vec(prop_oneof![0x20..0x7f_u8, 0x80..=0xff_u8], 0..20)) {
         let value: String = bytes.iter().copied().map(char::from).collect();
         let call = parse_call(frame(&request(&[("x", &value)]))).unwrap();
-        prop_assert_eq!(call.request.headers()["x"].as_bytes(), bytes);
+        prop_assert_eq!(call.headers()["x"].as_bytes(), bytes);
     }
 
     #[test]

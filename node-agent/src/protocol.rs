@@ -1,0 +1,134 @@
+//! What function images speak: each protocol's environment, start-up and calls.
+
+mod connection;
+mod http;
+mod lambda;
+mod openwhisk;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use corelane_crds::{Protocol, Revision};
+use corelane_sandbox::Sandbox;
+
+pub(crate) use self::lambda::FUNCTION_ERROR;
+use crate::{
+    call::{Call, Head},
+    error::{CallError, StartFailure},
+};
+
+/// The way into one started sandbox.
+pub(crate) enum Endpoint {
+    Http(Arc<http::Server>),
+    Lambda(lambda::Runtime),
+    OpenWhisk(Arc<http::Server>),
+}
+
+/// Why a call got no whole reply.
+pub(crate) enum Fault {
+    /// None of the request was written, so it may go to another sandbox.
+    Unsent(Box<Call>),
+    /// The request does not suit the protocol. The sandbox never saw it.
+    Unfit(CallError),
+    /// The function broke off, for a reason that has yet to be found.
+    Broken(String),
+    /// We are ending the call.
+    Aborted(CallError),
+}
+
+pub(crate) enum ReplyBody {
+    Http(http::ReplyBody),
+    Lambda(lambda::ReplyBody),
+}
+
+/// The function's own variables, with those that its protocol promises.
+pub(crate) fn environment(revision: &Revision) -> BTreeMap<String, String> {
+    let promised = match revision.protocol {
+        Protocol::Http | Protocol::OpenWhisk(_) => http::environment(revision),
+        Protocol::Lambda => lambda::environment(revision),
+    };
+    let mut env = revision.env.clone();
+    env.extend(
+        promised
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value)),
+    );
+    env
+}
+
+/// The port inside the sandbox on which the function expects to find us.
+pub(crate) fn our_port(revision: &Revision) -> Option<u16> {
+    (revision.protocol == Protocol::Lambda).then_some(lambda::PORT)
+}
+
+/// What a function does to show that it is ready, to complete "it did not ...".
+pub(crate) fn ready_signal(revision: &Revision) -> &'static str {
+    match revision.protocol {
+        Protocol::Http => "listen on $PORT",
+        Protocol::Lambda => "ask the Runtime API for an invocation",
+        Protocol::OpenWhisk(_) => "answer /init on port 8080",
+    }
+}
+
+/// A marker that belongs to the protocol and not in the log.
+pub(crate) fn log_marker(revision: &Revision) -> Option<&'static str> {
+    matches!(revision.protocol, Protocol::OpenWhisk(_)).then_some(openwhisk::END_OF_ACTIVATION)
+}
+
+impl Endpoint {
+    /// Waits until the function can take a call.
+    pub(crate) async fn open(
+        sandbox: &Arc<Sandbox>,
+        revision: &Revision,
+    ) -> Result<Self, StartFailure> {
+        Ok(match &revision.protocol {
+            Protocol::Http => Self::Http(http::Server::await_listening(sandbox).await),
+            Protocol::Lambda => Self::Lambda(lambda::Runtime::await_init(sandbox, revision).await?),
+            Protocol::OpenWhisk(action) => {
+                let server = http::Server::await_listening(sandbox).await;
+                openwhisk::init(&server, revision, action).await?;
+                Self::OpenWhisk(server)
+            }
+        })
+    }
+
+    /// `timeout` is only told to the function. The caller enforces it.
+    pub(crate) async fn send(
+        &self,
+        call: Call,
+        timeout: Duration,
+    ) -> Result<(Head, ReplyBody), Fault> {
+        let from_http = |(head, body)| (head, ReplyBody::Http(body));
+        match self {
+            Self::Http(server) => server.send(call).await.map(from_http),
+            Self::OpenWhisk(server) => openwhisk::run(server, call, timeout).await.map(from_http),
+            Self::Lambda(runtime) => {
+                let (head, body) = runtime.send(call, timeout).await?;
+                Ok((head, ReplyBody::Lambda(body)))
+            }
+        }
+    }
+}
+
+impl ReplyBody {
+    /// `None` only at the end of a whole reply. It is safe to cancel.
+    pub(crate) async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
+        match self {
+            Self::Http(body) => body.next().await,
+            Self::Lambda(body) => body.next().await,
+        }
+    }
+}
+
+impl From<hyper::Error> for Fault {
+    fn from(error: hyper::Error) -> Self {
+        let cause = std::error::Error::source(&error).unwrap_or(&error);
+        Self::Broken(cause.to_string())
+    }
+}
+
+/// When a call with this timeout must end, as both Lambda and OpenWhisk put it.
+fn deadline_unix_millis(timeout: Duration) -> u128 {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    (now + timeout).as_millis()
+}

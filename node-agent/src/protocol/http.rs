@@ -1,0 +1,150 @@
+//! Functions that are HTTP servers on `$PORT`.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use corelane_crds::{PORT, Revision};
+use corelane_sandbox::Sandbox;
+use http::{Response, header::TRANSFER_ENCODING};
+use http_body::Body;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+
+use super::{
+    Fault,
+    connection::{Connection, SendError},
+};
+use crate::{
+    call::{Call, FunctionRequest, Head},
+    headers,
+};
+
+/// After longer, a keep-alive timer of a second may fire just as the function thaws.
+const MAX_IDLE: Duration = Duration::from_millis(750);
+
+pub(super) fn environment(revision: &Revision) -> Vec<(&'static str, String)> {
+    vec![
+        ("PORT", PORT.to_string()),
+        // OpenFaaS's watchdog reads this one.
+        ("port", PORT.to_string()),
+        ("K_SERVICE", revision.name.clone()),
+        ("K_CONFIGURATION", revision.name.clone()),
+        ("K_REVISION", format!("{}-{}", revision.name, revision.id)),
+    ]
+}
+
+pub(crate) struct Server {
+    sandbox: Arc<Sandbox>,
+    idle: Mutex<Option<(Box<Connection>, Instant)>>,
+    /// Whether it has closed a connection early and unannounced, as it might under a request.
+    hangs_up: AtomicBool,
+}
+
+impl Server {
+    /// Nothing announces a new listener, so we knock, at 2% of the time waited so far.
+    pub(super) async fn await_listening(sandbox: &Arc<Sandbox>) -> Arc<Self> {
+        let began = Instant::now();
+        while sandbox.connect(PORT).await.is_err() {
+            let pause = (began.elapsed() / 50).min(Duration::from_millis(50));
+            tokio::time::sleep(pause.max(Duration::from_millis(1))).await;
+        }
+        Arc::new(Self {
+            sandbox: sandbox.clone(),
+            idle: Mutex::new(None),
+            hangs_up: AtomicBool::new(false),
+        })
+    }
+
+    pub(super) async fn send(self: &Arc<Self>, call: Call) -> Result<(Head, ReplyBody), Fault> {
+        match self.exchange(call.request).await {
+            Ok(reply) => Ok(reply),
+            Err(SendError::Unsent(request)) => Err(Fault::Unsent(Box::new(Call {
+                request: *request,
+                ..call
+            }))),
+            Err(SendError::Broken(error)) => Err(error.into()),
+        }
+    }
+
+    pub(super) async fn exchange(
+        self: &Arc<Self>,
+        mut request: FunctionRequest,
+    ) -> Result<(Head, ReplyBody), SendError> {
+        let idle = self.idle.lock().take();
+        if let Some((mut connection, _)) = idle.filter(|(_, since)| since.elapsed() < MAX_IDLE) {
+            let outcome = connection.send(request).await;
+            if outcome.is_err() {
+                self.hangs_up.store(true, Ordering::Relaxed);
+            }
+            match outcome {
+                Err(SendError::Unsent(unsent)) => request = *unsent,
+                outcome => return Ok(self.reply(outcome?, connection)),
+            }
+        }
+        let Ok(mut connection) = Connection::open(&self.sandbox).await else {
+            return Err(SendError::Unsent(Box::new(request)));
+        };
+        Ok(self.reply(connection.send(request).await?, connection))
+    }
+
+    fn reply(
+        self: &Arc<Self>,
+        response: Response<Incoming>,
+        connection: Box<Connection>,
+    ) -> (Head, ReplyBody) {
+        let (head, body) = response.into_parts();
+        let (status, mut headers) = (head.status, head.headers);
+        let is_framed =
+            body.size_hint().exact().is_some() || headers.contains_key(TRANSFER_ENCODING);
+        headers::keep_end_to_end(&mut headers);
+        let body = ReplyBody {
+            body,
+            is_framed,
+            connection: Some(connection),
+            server: self.clone(),
+        };
+        (Head { status, headers }, body)
+    }
+}
+
+pub(crate) struct ReplyBody {
+    body: Incoming,
+    /// Whether anything but the connection's closing marks its end.
+    is_framed: bool,
+    /// `None` once the body has ended.
+    connection: Option<Box<Connection>>,
+    server: Arc<Server>,
+}
+
+impl ReplyBody {
+    pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
+        while let Some(connection) = &mut self.connection {
+            match connection.drive(self.body.frame()).await.transpose()? {
+                Some(frame) if frame.is_data() => return Ok(frame.into_data().ok()),
+                Some(_trailers) => {}
+                None => self.release_connection(),
+            }
+        }
+        // A crash closes the connection too, but then the port is closed as well.
+        if !self.is_framed && self.server.sandbox.connect(PORT).await.is_err() {
+            return Err(Fault::Broken("it stopped listening mid-reply".to_owned()));
+        }
+        Ok(None)
+    }
+
+    fn release_connection(&mut self) {
+        let is_trusted = !self.server.hangs_up.load(Ordering::Relaxed);
+        let reusable = self
+            .connection
+            .take()
+            .filter(|it| is_trusted && it.is_open());
+        *self.server.idle.lock() = reusable.map(|connection| (connection, Instant::now()));
+    }
+}

@@ -1,0 +1,184 @@
+//! AWS Lambda's Runtime API. The function is the client, and each sandbox has its own server.
+
+mod api;
+
+use std::{sync::Arc, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use corelane_crds::Revision;
+use corelane_sandbox::Sandbox;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
+use http_body_util::{BodyExt, Full};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::api::{Api, Posted};
+use super::{Fault, deadline_unix_millis};
+use crate::{
+    call::{Call, Head},
+    error::StartFailure,
+};
+
+pub(super) const PORT: u16 = 9001;
+/// Marks a reply that describes the function's error, as on AWS.
+pub(crate) const FUNCTION_ERROR: HeaderName = HeaderName::from_static("x-amz-function-error");
+const ERROR_TYPE: &str = "lambda-runtime-function-error-type";
+const DEFAULT_REGION: &str = "us-east-1";
+
+pub(super) fn environment(revision: &Revision) -> Vec<(&'static str, String)> {
+    let memory_mib = revision.memory >> 20;
+    let unless_set = |name, default: &str| {
+        let value = revision.env.get(name).map_or(default, String::as_str);
+        (name, value.to_owned())
+    };
+    let handler = revision.args.last().or(revision.command.last());
+    let mut env = vec![
+        ("AWS_LAMBDA_RUNTIME_API", format!("127.0.0.1:{PORT}")),
+        ("AWS_LAMBDA_FUNCTION_NAME", revision.name.clone()),
+        ("AWS_LAMBDA_FUNCTION_VERSION", "$LATEST".to_owned()),
+        ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", memory_mib.to_string()),
+        ("AWS_LAMBDA_INITIALIZATION_TYPE", "on-demand".to_owned()),
+        (
+            "AWS_LAMBDA_LOG_GROUP_NAME",
+            format!("/aws/lambda/{}", revision.name),
+        ),
+        ("AWS_LAMBDA_LOG_STREAM_NAME", revision.id.clone()),
+        unless_set("AWS_REGION", region(revision)),
+        unless_set("AWS_DEFAULT_REGION", region(revision)),
+        unless_set("LAMBDA_TASK_ROOT", "/var/task"),
+    ];
+    env.extend(handler.map(|handler| unless_set("_HANDLER", handler)));
+    env
+}
+
+fn region(revision: &Revision) -> &str {
+    let set = ["AWS_REGION", "AWS_DEFAULT_REGION"].map(|name| revision.env.get(name));
+    set.into_iter()
+        .flatten()
+        .next()
+        .map_or(DEFAULT_REGION, String::as_str)
+}
+
+pub(crate) struct Runtime {
+    api: Arc<Api>,
+    sandbox: Arc<Sandbox>,
+    arn: String,
+    _server: AbortOnDropHandle<()>,
+}
+
+impl Runtime {
+    pub(super) async fn await_init(
+        sandbox: &Arc<Sandbox>,
+        revision: &Revision,
+    ) -> Result<Self, StartFailure> {
+        let (api, initialised) = Api::new();
+        let server = sandbox
+            .take_listener()
+            .map(|listener| api.clone().serve(listener));
+        let server = AbortOnDropHandle::new(tokio::spawn(async move {
+            futures::future::OptionFuture::from(server).await;
+        }));
+        if let Ok(Err(explanation)) = initialised.await {
+            let cause = "its runtime reported an init error".to_owned();
+            return Err(StartFailure::of_init(cause, &explanation));
+        }
+        let (namespace, name) = (&revision.namespace, &revision.name);
+        Ok(Self {
+            api,
+            sandbox: sandbox.clone(),
+            arn: format!(
+                "arn:aws:lambda:{}:{namespace}:function:{name}",
+                region(revision)
+            ),
+            _server: server,
+        })
+    }
+
+    pub(super) async fn send(
+        &self,
+        call: Call,
+        timeout: Duration,
+    ) -> Result<(Head, ReplyBody), Fault> {
+        let id = call.id.to_string();
+        let answer = self
+            .api
+            .offer(id.clone(), self.invocation(&call, id, timeout));
+        let posted = tokio::select! {
+            biased;
+            Ok(posted) = answer => posted,
+            _ = self.sandbox.exited() => return Err(if self.api.withdraw() {
+                Fault::Unsent(Box::new(call))
+            } else {
+                Fault::Broken("its runtime exited".to_owned())
+            }),
+        };
+        let mut head = Head {
+            status: StatusCode::OK,
+            headers: HeaderMap::new(),
+        };
+        let json = HeaderValue::from_static("application/json");
+        let content_type = posted.request.headers().get(CONTENT_TYPE);
+        let content_type = content_type.filter(|_| !posted.is_error).cloned();
+        head.headers
+            .insert(CONTENT_TYPE, content_type.unwrap_or(json));
+        if posted.is_error {
+            head.status = StatusCode::INTERNAL_SERVER_ERROR;
+            let unhandled = HeaderValue::from_static("Unhandled");
+            head.headers.insert(FUNCTION_ERROR, unhandled);
+        }
+        Ok((head, ReplyBody(Some(Box::new(posted)))))
+    }
+
+    /// The answer to `/invocation/next`.
+    fn invocation(&self, call: &Call, id: String, timeout: Duration) -> Response<Full<Bytes>> {
+        let sent = |name| call.request.headers().get(name).map(HeaderValue::as_bytes);
+        let context = sent("x-amz-client-context").and_then(|it| BASE64_STANDARD.decode(it).ok());
+        let fresh_trace = || format!("Root=1-{}-{};Sampled=0", &id[..8], &id[8..]).into_bytes();
+        let trace = sent("x-amzn-trace-id").map_or_else(fresh_trace, <[u8]>::to_vec);
+        let deadline = deadline_unix_millis(timeout).to_string();
+        let headers = [
+            // Runtimes parse the event only under exactly this type.
+            ("content-type", Some("application/json".into())),
+            ("lambda-runtime-aws-request-id", Some(id.into())),
+            ("lambda-runtime-deadline-ms", Some(deadline.into())),
+            (
+                "lambda-runtime-invoked-function-arn",
+                Some(self.arn.clone().into()),
+            ),
+            ("lambda-runtime-trace-id", Some(trace)),
+            ("lambda-runtime-client-context", context),
+        ];
+        let event = Some(call.payload()).filter(|payload| !payload.is_empty());
+        let mut response = Response::new(Full::new(event.unwrap_or(Bytes::from_static(b"{}"))));
+        for (name, value) in headers {
+            if let Some(Ok(value)) = value.map(HeaderValue::try_from) {
+                response.headers_mut().insert(name, value);
+            }
+        }
+        response
+    }
+}
+
+/// `None` once it has ended, which lets the runtime have its 202.
+pub(crate) struct ReplyBody(Option<Box<Posted>>);
+
+impl ReplyBody {
+    pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
+        while let Some(posted) = &mut self.0 {
+            let Some(frame) = posted.request.body_mut().frame().await.transpose()? else {
+                self.0 = None;
+                break;
+            };
+            let error = frame.trailers_ref().and_then(|it| it.get(ERROR_TYPE));
+            if let Some(kind) = error.filter(|kind| !kind.is_empty()) {
+                return Err(Fault::Broken(format!(
+                    "its stream ended in the error {kind:?}"
+                )));
+            }
+            if let Ok(data) = frame.into_data() {
+                return Ok(Some(data));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,141 @@
+//! AWS Lambda's synchronous `Invoke` route, for its SDKs.
+//!
+//! SDKs retry a 429 or a 5xx by themselves. So, as on AWS, a call that may have run answers 200,
+//! and a header tells of its failure.
+
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use hyper::body::Incoming;
+use percent_encoding::percent_decode_str;
+use serde_json::json;
+use tonic::body::Body;
+
+use super::{Peer, Server, http::deadline, pages, upload};
+use crate::{
+    call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, function_request},
+    error::CallError,
+    protocol::FUNCTION_ERROR,
+};
+
+pub(super) const PREFIX: &str = "/2015-03-31/functions/";
+const LATEST: &str = "$LATEST";
+const UNHANDLED: HeaderValue = HeaderValue::from_static("Unhandled");
+
+impl Server {
+    pub(super) async fn aws_call(&self, request: Request<Incoming>, peer: &Peer) -> Response<Body> {
+        let id = CallId::new();
+        let outcome = self.run_aws_call(id, request, peer).await;
+        let mut response = outcome.unwrap_or_else(|error| failure(&error));
+        let headers = response.headers_mut();
+        headers.insert("x-amzn-requestid", id.into());
+        self.sign(headers, id);
+        response
+    }
+
+    async fn run_aws_call(
+        &self,
+        id: CallId,
+        request: Request<Incoming>,
+        peer: &Peer,
+    ) -> Result<Response<Body>, CallError> {
+        let (head, body) = request.into_parts();
+        let deadline = deadline(&head.headers);
+        let payload = upload::receive(body, MAX_PAYLOAD_BYTES, self.node.transit()).await?;
+        let kind = head.headers.get("x-amz-invocation-type");
+        if head.method != Method::POST || kind.is_some_and(|kind| kind != "RequestResponse") {
+            return Err(only_invoke());
+        }
+        let function = function_name(head.uri.path(), head.uri.query())?;
+        let request = function_request(Method::POST, "/", passed_on(&head.headers), payload, peer)?;
+        let call = Call::new(id, function, request, deadline?, Delivery::Whole)?;
+
+        let mut reply = self.node.invoke(call).await?;
+        let status = std::mem::replace(&mut reply.head.status, StatusCode::OK);
+        let headers = &mut reply.head.headers;
+        headers.insert("x-amz-executed-version", HeaderValue::from_static(LATEST));
+        if status >= StatusCode::BAD_REQUEST {
+            headers.insert(FUNCTION_ERROR, UNHANDLED);
+        }
+        self.http_reply(reply, Delivery::Whole)
+    }
+}
+
+fn only_invoke() -> CallError {
+    CallError::malformed("of Lambda's API only Invoke is served, with the type RequestResponse")
+}
+
+/// Takes `namespace/name`, a name in `default`, or an ARN with the namespace as its account.
+pub(super) fn function_name(path: &str, query: Option<&str>) -> Result<String, CallError> {
+    let name = path.strip_prefix(PREFIX);
+    let name = name.and_then(|name| name.strip_suffix("/invocations"));
+    let name = percent_decode_str(name.ok_or_else(only_invoke)?).decode_utf8_lossy();
+    let parts: Vec<_> = name.split(':').collect();
+    let (namespace, name, qualifiers) = match &parts[..] {
+        [
+            "arn",
+            _,
+            "lambda",
+            _,
+            namespace,
+            "function",
+            name,
+            rest @ ..,
+        ]
+        | [namespace, "function", name, rest @ ..] => (*namespace, *name, rest),
+        [name, rest @ ..] => {
+            let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+            (namespace, name, rest)
+        }
+        [] => return Err(only_invoke()),
+    };
+    let query = percent_decode_str(query.unwrap_or_default()).decode_utf8_lossy();
+    let in_query = query
+        .split('&')
+        .filter_map(|it| it.strip_prefix("Qualifier="));
+    if qualifiers
+        .iter()
+        .copied()
+        .chain(in_query)
+        .any(|it| it != LATEST)
+    {
+        return Err(CallError::malformed(
+            "there are no versions or aliases, only $LATEST",
+        ));
+    }
+    Ok(format!("{namespace}/{name}"))
+}
+
+/// The rest, the caller's AWS signature among them, are not the function's business.
+fn passed_on(sent: &HeaderMap) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    let json = HeaderValue::from_static("application/json");
+    headers.insert(header::CONTENT_TYPE, json);
+    for name in ["x-amz-client-context", "x-amzn-trace-id"] {
+        if let Some(value) = sent.get(name) {
+            headers.insert(name, value.clone());
+        }
+    }
+    headers
+}
+
+fn failure(error: &CallError) -> Response<Body> {
+    let (status, message) = (error.codes().1, error.to_string());
+    let mut headers = error.headers();
+    let mut response = if error.may_have_started() {
+        headers.insert(FUNCTION_ERROR, UNHANDLED);
+        let kind = format!("Corelane.{}", error.reason());
+        let body = json!({"errorType": kind, "errorMessage": message});
+        pages::json(StatusCode::OK, &body)
+    } else {
+        let exception = match status {
+            StatusCode::BAD_REQUEST => "InvalidRequestContentException",
+            StatusCode::NOT_FOUND => "ResourceNotFoundException",
+            StatusCode::PAYLOAD_TOO_LARGE => "RequestTooLargeException",
+            StatusCode::TOO_MANY_REQUESTS => "TooManyRequestsException",
+            _ => "ServiceException",
+        };
+        headers.insert("x-amzn-errortype", HeaderValue::from_static(exception));
+        pages::json(status, &json!({"message": message}))
+    };
+    response.headers_mut().extend(headers);
+    response
+}

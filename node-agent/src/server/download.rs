@@ -1,0 +1,42 @@
+//! Turns replies into streams that callers take at their own pace.
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
+use tokio_stream::wrappers::ReceiverStream;
+
+use crate::{
+    call::Timings,
+    error::CallError,
+    transit::{Outbox, Piece, Pieces, SMALL_BYTES, Transit},
+};
+
+/// Keeps a large, whole body where it is counted, and dropped if its caller stalls.
+pub(super) fn spool(
+    body: Bytes,
+    timings: Timings,
+    transit: &Transit,
+) -> Result<(Bytes, Option<Pieces>), CallError> {
+    if body.len() <= SMALL_BYTES {
+        return Ok((body, None));
+    }
+    let (mut outbox, rest) = Outbox::new(transit);
+    outbox.push(&body);
+    if outbox.is_excessive() {
+        return Err(CallError::ReplyDropped);
+    }
+    tokio::spawn(outbox.close(Ok(timings)));
+    Ok((Bytes::new(), Some(rest)))
+}
+
+/// The data, and then exactly one `End`.
+pub(super) fn pieces(first: Bytes, rest: Pieces) -> impl Stream<Item = Piece> {
+    let first = (!first.is_empty()).then_some(Piece::Data(first));
+    let cut_off = Piece::End(Err(CallError::CallerTooSlow));
+    let all = stream::iter(first)
+        .chain(ReceiverStream::new(rest))
+        .chain(stream::iter([cut_off]));
+    all.scan(false, |ended, piece| {
+        let was_ended = std::mem::replace(ended, matches!(piece, Piece::End(_)));
+        std::future::ready((!was_ended).then_some(piece))
+    })
+}
