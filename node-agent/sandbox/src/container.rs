@@ -26,7 +26,7 @@ use crate::{
 };
 
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
-const REMOVAL_RETRY: Duration = Duration::from_secs(2);
+const REMOVAL_RETRY: Duration = Duration::from_secs(1);
 /// With no name server to ask, a lookup fails at once.
 const NO_DNS: &str = "nameserver 127.0.0.1\noptions attempts:1\n";
 
@@ -172,7 +172,10 @@ impl Container {
                 Ok(Err(error)) => tracing::warn!(sandbox = id, "{error}"),
                 Err(_) => tracing::warn!(sandbox = id, "containerd is slow to remove the sandbox"),
             }
-            let pause = tokio::time::sleep(REMOVAL_RETRY);
+            let pause = async {
+                tokio::time::sleep(REMOVAL_RETRY).await;
+                shared.containerd.ready().await;
+            };
             if shared.stopping.run_until_cancelled(pause).await.is_none() {
                 break;
             }

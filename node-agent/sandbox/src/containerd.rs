@@ -23,7 +23,7 @@ const NAMESPACE: &str = "k8s.io";
 const OWNER_LABEL: &str = "corelane.dev/owner";
 /// How long containerd may take to start, or to come back.
 const PATIENCE: Duration = Duration::from_secs(30);
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How many of containerd's restarts one piece of work survives.
 const MAX_RESTARTS: usize = 3;
 
@@ -57,8 +57,7 @@ impl Containerd {
         for _ in 0..MAX_RESTARTS {
             match work().await {
                 Err(Error::Containerd { action, status }) if is_away(&status) => {
-                    let back = timeout(PATIENCE, snapshotter_once_ready(&self.channel));
-                    if back.await.is_err() {
+                    if timeout(PATIENCE, self.ready()).await.is_err() {
                         return Err(Error::Containerd { action, status });
                     }
                 }
@@ -66,6 +65,10 @@ impl Containerd {
             }
         }
         work().await
+    }
+
+    pub(crate) async fn ready(&self) {
+        snapshotter_once_ready(&self.channel).await;
     }
 
     pub(crate) fn client(&self) -> Client {

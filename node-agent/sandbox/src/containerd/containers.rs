@@ -115,10 +115,8 @@ impl Containerd {
             ..Default::default()
         });
         let found = unless(Code::NotFound, tasks.get(get).await).context("find the task")?;
-        let Some(task) = found.and_then(|reply| reply.into_inner().process) else {
-            return Ok(());
-        };
-        if task.status() != TaskStatus::Stopped {
+        let task = found.and_then(|reply| reply.into_inner().process);
+        if task.is_some_and(|task| task.status() != TaskStatus::Stopped) {
             let kill = request(api::KillRequest {
                 container_id: id.to_owned(),
                 signal: nix::libc::SIGKILL.unsigned_abs(),
@@ -127,6 +125,7 @@ impl Containerd {
             unless(Code::NotFound, tasks.kill(kill).await).context("kill the task")?;
             self.wait_task(id).await?;
         }
+        // Even with no task: containerd 1.6 keeps the shim of one that its restart cut short.
         let delete = request(api::DeleteTaskRequest {
             container_id: id.to_owned(),
         });

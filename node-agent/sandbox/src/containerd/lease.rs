@@ -14,19 +14,26 @@ pub(crate) struct Lease {
 
 impl Lease {
     pub(crate) async fn create(containerd: &Containerd, id: String) -> Result<Self> {
-        let create = request(api::CreateRequest {
-            id: id.clone(),
-            labels: containerd.owner_labels(),
-        });
         // Made first, so that a cancelled request is undone too.
         let lease = Self {
             containerd: containerd.clone(),
             id,
             runtime: Handle::current(),
         };
-        let created = containerd.client().leases().create(create).await;
-        created.context("create a lease")?;
+        lease.ensure().await?;
         Ok(lease)
+    }
+
+    /// Has containerd record it, unless it does already.
+    pub(crate) async fn ensure(&self) -> Result<()> {
+        let create = request(api::CreateRequest {
+            id: self.id.clone(),
+            labels: self.containerd.owner_labels(),
+        });
+        let created = self.containerd.client().leases().create(create).await;
+        unless(Code::AlreadyExists, created)
+            .map(drop)
+            .context("create a lease")
     }
 
     /// A request whose products this lease will hold.

@@ -21,10 +21,11 @@ pub(super) fn install(dns_servers: &[Ipv4Addr], uplinks: &[String]) -> Result<()
     let mut script = format!(
         "define links = \"{}*\"\ndefine sandboxes = {}\n\
          define closed = {{ {CLOSED} }}\ndefine private = {{ {PRIVATE} }}\n\
-         define agent_port = {AGENT_PORT}\ndefine log_group = {LOG_GROUP}\n{}",
+         define agent_port = {AGENT_PORT}\n{}",
         link::NAME_PREFIX,
         link::NETWORK,
-        include_str!("firewall.nft"),
+        // nft takes no variable there.
+        include_str!("firewall.nft").replace("LOG_GROUP", &LOG_GROUP.to_string()),
     );
     for server in dns_servers {
         for protocol in ["udp", "tcp"] {
