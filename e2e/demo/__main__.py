@@ -1,4 +1,4 @@
-"""Sends one burst to a real node under FIFO and under FC, and compares them."""
+"""Sends one burst to a real node under four strategies, and compares them."""
 
 import os
 import shutil
@@ -8,16 +8,22 @@ from pathlib import Path
 from harness import images, tools
 from harness.cli import corelane
 from harness.node import CPUS, Node
-from harness.resources import policy
+from harness.resources import Resource, function, policy
 
 MANIFEST = Path(__file__).with_name("functions.yaml")
 RESULTS = tools.ROOT / "target" / "demo"
-FUNCTIONS = ["hello", "short", "medium", "long"]
-STRATEGIES = ["FIFO", "FC"]
+STRATEGIES = {
+    "FIFO": "runs calls in order of arrival, one to a core",
+    "FC": "runs first the functions that have used the least time",
+    "Shared": "starts every call at once, and the kernel shares the cores",
+    "Adaptive": "runs the shortest calls first, and pauses long ones for them",
+}
 CORES = min(2, len(CPUS))
-SECONDS = 12
-# These functions take 155 ms on average, so this asks for about 1.5 times what the cores can do.
-INTENSITY = 540
+# Beside the manifest's `hello`: CPU milliseconds, and enough sandboxes to keep Shared warm.
+CRUNCHERS = {"short": (20, 3 * CORES), "medium": (100, 6 * CORES), "long": (500, 14 * CORES)}
+SECONDS = 8
+# A call takes 155 ms on average, so this asks for about 1.4 times what the cores can do.
+INTENSITY = 500
 
 
 def main() -> None:
@@ -25,33 +31,39 @@ def main() -> None:
         sys.exit("The demo starts containers, so it must run as root.")
     shutil.rmtree(RESULTS, ignore_errors=True)
     print("Building the image of a Flask application", flush=True)
-    images.python_function("hello", "greet")
-    print(f"Starting a node with {CORES} cores on {os.path.relpath(MANIFEST, tools.ROOT)}")
-    with Node(RESULTS, cores=CORES, flags=["-f", MANIFEST]) as node:
+    image = images.python_function("hello", "greet")
+    crunchers = [cruncher(name, image) for name in CRUNCHERS]
+    print(f"Starting a node on {CORES} cores", flush=True)
+    with Node(RESULTS, *crunchers, cores=CORES, flags=["-f", MANIFEST]) as node:
         print("\n$ corelane invoke demo/hello -d Ada", flush=True)
         print(corelane("invoke", "--addr", node.address, "demo/hello", "-d", "Ada"))
-        runs = [burst(node, strategy) for strategy in STRATEGIES]
+        print(f"The same {SECONDS} s of overload, under each strategy:")
+        for strategy, meaning in STRATEGIES.items():
+            print(f"  {strategy} {meaning}", flush=True)
+            node.apply(policy(strategy=strategy), *crunchers)
+            burst(node, strategy)
     report = RESULTS / "report.html"
+    runs = [RESULTS / f"{strategy}.json" for strategy in STRATEGIES]
     print(f"\n{corelane('report', *runs, '--html', report)}")
-    print(
-        "Both runs had the same calls. FIFO makes short calls wait behind long ones; FC does not."
-    )
     print("Stretch is a call's response time over that of its function on an idle node.")
     print(f"Plots and a timeline of each core: {report}")
 
 
-def burst(node: Node, strategy: str) -> Path:
-    print(f"Overloading the node for {SECONDS} s under {strategy}", flush=True)
-    node.apply(policy(strategy=strategy))
+def cruncher(name: str, image: Path) -> Resource:
+    cpu_ms, sandboxes = CRUNCHERS[name]
+    env, args = {"CPU_MS": cpu_ms}, ["functions.hello.crunch"]
+    return function(f"demo/{name}", image, env, args=args, memory="48Mi", minWarm=sandboxes)
+
+
+def burst(node: Node, strategy: str) -> None:
     node.wait(strategy, lambda: node.status()["node"]["strategy"] == strategy)
-    saved = RESULTS / f"{strategy}.json"
     corelane(
-        *("bench", "--addr", node.address, "--label", strategy, "--namespace", "demo"),
-        *(f"--function={name}" for name in FUNCTIONS),
+        *("bench", "--addr", node.address, "--label", strategy, "--namespace", "demo", "--quiet"),
+        *(f"--function={name}" for name in ["hello", *CRUNCHERS]),
         *("--cores", CORES, "--intensity", INTENSITY, "--window", f"{SECONDS}s"),
-        *("--idle", RESULTS / "idle.csv", "--save", saved),
+        *("--idle", RESULTS / "idle.csv", "--idle-calls", 3),
+        *("--save", RESULTS / f"{strategy}.json"),
     )
-    return saved
 
 
 if __name__ == "__main__":

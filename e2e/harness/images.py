@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import importlib.util
 import os
 import subprocess
 import sys
@@ -55,6 +56,8 @@ def packages(requirements: Path) -> Path:
 
     def install(directory: Path) -> None:
         print(f"Installing {requirements.relative_to(tools.ROOT)}", file=sys.stderr)
+        if not importlib.util.find_spec("pip"):
+            tools.program("pip3")
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
         options = ["--root-user-action=ignore", f"--target={directory}"]
         subprocess.run([*pip, *options, f"--requirement={requirements}"], check=True)

@@ -1,60 +1,84 @@
 """The paper's bursts on real sandboxes. A run that has results already is not repeated."""
 
 import argparse
+import math
 import shutil
+import sys
+import time
 from pathlib import Path
 
 from benchmarks import results
 from benchmarks.burst import image, report, runner
-from benchmarks.burst.plan import EXPERIMENTS, LABELS, Settings, minutes, plan
-from functions.burst.mix import MIX
+from benchmarks.burst.experiments import EXPERIMENTS, LABELS
+from benchmarks.burst.plan import Settings, minutes, plan
 from harness import tools
 from harness.node import CPUS
 
+NAMES = [experiment.name for experiment in EXPERIMENTS]
 INPUTS = tools.CACHE / "burst-inputs"
 POOL_GIB_FOR_A_CORE = 8
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="burst", description=__doc__)
-    names = [experiment.name for experiment in EXPERIMENTS]
     add = parser.add_argument
-    add("--experiments", nargs="+", choices=names, default=names)
+    add("--experiments", nargs="+", choices=NAMES, help="by default all; azure needs --azure")
     add("--strategies", nargs="+", choices=LABELS, default=LABELS)
-    add("--repetitions", type=int, default=1, help="sequences to pool; the paper has 5")
+    add("--azure", type=_path, metavar="FILE", help="the invocations of an Azure 2019 trace")
+    add("--seed", type=int, default=1, help="of the first sequence")
+    add("--repetitions", type=_positive, default=1, help="sequences to pool; the paper has 5")
     add("--cores", type=int, default=min(2, len(CPUS)), choices=range(1, len(CPUS) + 1))
-    add("--window", type=int, default=60, help="seconds in which the calls arrive")
-    add("--pool", type=int, help=f"memory pool in GiB; by default {POOL_GIB_FOR_A_CORE} a core")
-    add("--out", type=Path, help="folder for the results, from the repository's root")
+    add("--window", type=_positive, default=60, help="seconds in which a burst's calls arrive")
+    add("--pool", type=_positive, help=f"GiB of memory; by default {POOL_GIB_FOR_A_CORE} a core")
+    add("--minutes", type=float, default=math.inf, help="start no run that would end later")
+    add("--out", type=_path, metavar="FOLDER", help="where the results go")
     add("--resize", action="store_true", help="size the functions' inputs again")
     only = parser.add_mutually_exclusive_group().add_argument
     only("--prepare", action="store_true", help="only build the image and estimate the length")
     only("--report", action="store_true", help="only report on the runs that are done")
-    return parser.parse_args()
+    options = parser.parse_args()
+    possible = [name for name in NAMES if name != "azure" or options.azure]
+    options.experiments = options.experiments or possible
+    if not set(options.experiments) <= set(possible):
+        parser.error("the azure experiment needs --azure")
+    return options
 
 
 def main() -> None:
     options = parse()
+    deadline = time.monotonic() + 60 * options.minutes
     pool = options.pool or POOL_GIB_FOR_A_CORE * options.cores
     name = f"burst-{options.cores}cores-{options.window}s-{pool}Gi"
-    directory = tools.ROOT / (options.out or results.DIRECTORY / name)
-    settings = Settings(directory, options.cores, options.window, pool)
-    seeds = range(1, options.repetitions + 1)
+    directory = options.out or results.DIRECTORY / name
+    settings = Settings(directory, options.cores, options.window, pool, options.azure)
+    seeds = range(options.seed, options.seed + options.repetitions)
     runs = plan(settings, options.experiments, options.strategies, seeds)
-    missing = [run for run in runs if not run.is_done]
-    if missing and not options.report:
-        idle_minutes = (runner.IDLE_CALLS + 1) * sum(member.idle_ms for member in MIX) / 60_000
-        length = minutes(missing) + (0 if (directory / "idle.csv").exists() else idle_minutes)
-        print(f"{len(missing)} of {len(runs)} runs to do, in about {length:.0f} min", flush=True)
+    missing = [] if options.report else [run for run in runs if not run.is_done]
+    if missing:
+        length = f"about {minutes(missing):.0f} min"
+        print(f"{len(missing)} of {len(runs)} runs to do, in {length}", flush=True)
         if options.resize:
             shutil.rmtree(INPUTS, ignore_errors=True)
         layout = image.build(INPUTS)
-        if not options.prepare:
-            runner.run_all(missing, layout, INPUTS)
-    if not options.prepare:
-        everything = plan(settings, [experiment.name for experiment in EXPERIMENTS], LABELS, seeds)
-        print(report.write(settings, [run for run in everything if run.is_done]))
-        print(f"The report, plots and recordings are in {directory}")
+        if options.prepare:
+            return
+        missing = runner.run_all(missing, layout, INPUTS, deadline)
+    done = [run for run in plan(settings, NAMES, LABELS, seeds) if run.is_done]
+    print(report.write(settings, done))
+    print(f"The report, plots and recordings are in {directory}")
+    if missing:
+        sys.exit("\n".join(["Not done; the same command resumes with:", *map(str, missing)]))
+
+
+def _path(text: str) -> Path:
+    """`make` is run from the repository's root, and this from e2e/."""
+    return tools.ROOT / text
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
 
 
 if __name__ == "__main__":

@@ -3,93 +3,134 @@
 import csv
 import json
 import statistics
+from collections.abc import Callable
 from typing import Any
 
 from benchmarks import results
-from benchmarks.burst.plan import EXPERIMENTS, LABELS, Experiment, Run, Settings
+from benchmarks.burst.experiments import EXPERIMENTS, LABELS, Burst, Experiment, Target
+from benchmarks.burst.plan import Run, Settings
 from functions.burst.mix import LONG, MIX
 from harness.cli import corelane
 
+# What `corelane report` says of each label's pooled runs.
+Pooled = dict[str, Any]
+
 STATISTICS = ["mean", "p50", "p75", "p95", "p99"]
+FIGURES: dict[str, Callable[[Any], float]] = {
+    "mean stretch": lambda one: one["overall"]["stretch"]["mean"],
+    "mean response": lambda one: one["overall"]["response_seconds"]["mean"],
+    "p99 response": lambda one: one["overall"]["response_seconds"]["p99"],
+    "length": lambda one: one["makespan_seconds"],
+}
 
 
 def write(settings: Settings, runs: list[Run]) -> str:
     if not runs:
         raise SystemExit(f"{settings.directory} holds no finished run")
+    seeds = ", ".join(map(str, sorted({run.seed for run in runs})))
     method = (
-        f"{results.machine()}. Calls arrive within {settings.window} s on {settings.cores} cores. "
-        f"The memory pool is {settings.pool_gib}Gi unless a heading says otherwise."
+        f"{results.machine()}. A burst's calls arrive within {settings.window} s, on "
+        f"{settings.cores} cores. The memory pool is {settings.pool_gib}Gi unless a heading says "
+        f"otherwise. Times are in seconds unless marked. Seeds: {seeds}."
     )
-    parts = [method, "## The functions", _functions(settings)]
+    parts, verdicts = [method], []
+    if mix := [run for run in runs if not run.is_replay]:
+        parts += ["## The functions", _functions(mix[0])]
     for experiment in EXPERIMENTS:
         if own := [run for run in runs if run.experiment is experiment]:
-            parts += [f"## {experiment.title}", *_experiment(experiment, own)]
+            pooled = _pool(own)
+            parts += [f"## {experiment.title}", *_tables(experiment, pooled, own)]
+            if "Adaptive" in pooled:
+                verdicts += [[experiment.title, *_verdict(t, pooled)] for t in experiment.targets]
+    if verdicts:
+        header = ["Work", "Figure", "Best other", "Its", "Adaptive", "Ratio", "Target", "Met"]
+        parts += ["## Adaptive over the best other", results.table(header, verdicts, labels=3)]
     text = "\n\n".join(parts) + "\n"
     (settings.directory / "report.md").write_text(text)
     return text
 
 
-def _functions(settings: Settings) -> str:
-    with (settings.directory / "idle.csv").open() as file:
-        idle = {row["function"]: float(row["idle"]) * 1000 for row in csv.DictReader(file)}
-    rows = [[m.name, f"{m.memory_mib}Mi", m.idle_ms, f"{idle[m.name]:.0f}"] for m in MIX]
+def _functions(run: Run) -> str:
+    with run.idle_file.open() as file:
+        idle = {row["function"]: f"{float(row['idle']) * 1000:.0f}" for row in csv.DictReader(file)}
+    rows = [[m.name, f"{m.memory_mib}Mi", m.idle_ms, idle.get(m.name, "")] for m in MIX]
     return results.table(["Function", "Memory", "Aimed at, ms", "On the idle node, ms"], rows)
 
 
-def _experiment(experiment: Experiment, runs: list[Run]) -> list[str]:
-    runs.sort(key=lambda run: LABELS.index(run.label))
-    folder = runs[0].file("run.json").parent
+def _pool(runs: list[Run]) -> Pooled:
+    """It also draws the plots."""
+    saved = [run.file("run.json") for run in sorted(runs, key=lambda r: LABELS.index(r.label))]
+    folder = saved[0].parent
     output = corelane(
-        *("report", "--pool", *(run.file("run.json") for run in runs), "--json", "-"),
+        *("report", "--pool", *saved, "--json", "-"),
         *("--html", folder / "report.html", "--svg", folder / "plots"),
     )
     (folder / "summary.json").write_text(output)
-    pooled = json.loads(output)["runs"]
-    overview = [_overview(one, [r for r in runs if r.label == one["label"]]) for one in pooled]
+    return {one["label"]: one for one in json.loads(output)["runs"]}
+
+
+def _tables(experiment: Experiment, pooled: Pooled, runs: list[Run]) -> list[str]:
     header = [
         "Strategy",
         "Calls",
         "Failed",
-        "Cold starts",
-        "Mean response, s",
+        "Cold",
+        "Length",
+        "Mean response",
         "Simulated",
         "Error",
     ]
-    tables = [results.table(header, overview)]
-    tables += [
-        _spread(pooled, "Response, s", "response_seconds"),
+    rows = (_overview(one, [r for r in runs if r.label == label]) for label, one in pooled.items())
+    tables = [
+        results.table(header, rows),
+        _spread(pooled, "Response", "response_seconds"),
         _spread(pooled, "Stretch", "stretch"),
     ]
-    if experiment.long_weight < 1:
-        tables.append(_spread(pooled, f"{LONG.name}: response, s", "response_seconds", LONG.name))
+    if isinstance(experiment.workload, Burst) and experiment.workload.long_weight < 1:
+        tables.append(_spread(pooled, f"Response of {LONG.name}", "response_seconds", LONG.name))
     return tables
 
 
-def _overview(pooled: Any, runs: list[Run]) -> list[object]:
-    overall = pooled["overall"]
-    measured = overall["response_seconds"]["mean"]
-    # Every sequence has as many calls, so the mean of their means is the pooled mean.
-    predicted = statistics.mean(map(_predict, runs))
-    counts = [overall[name] for name in ("calls", "failed", "cold_starts")]
-    error = f"{predicted / measured - 1:+.1%}"
-    return [pooled["label"], *counts, _figure(measured), _figure(predicted), error]
+def _overview(one: Any, runs: list[Run]) -> list[object]:
+    measured = FIGURES["mean response"](one)
+    predictions = [_predict(run) for run in runs]
+    weights = [prediction["overall"]["calls"] for prediction in predictions]
+    predicted = statistics.fmean(map(FIGURES["mean response"], predictions), weights)
+    counts = [one["overall"][name] for name in ("calls", "failed", "cold_starts")]
+    figures = map(_figure, [FIGURES["length"](one), measured, predicted])
+    return [one["label"], *counts, *figures, f"{predicted / measured - 1:+.1%}"]
 
 
-def _predict(run: Run) -> float:
+def _predict(run: Run) -> Any:
+    # By default the simulator warms up as the paper does, which a replay did not.
+    unlearned = run.is_replay and run.strategy != "Shared"
     output = corelane(
-        *("simulate", "--trace", run.file("trace.csv"), "--strategy", run.strategy),
+        *("simulate", "--trace", run.file("recording.csv"), "--strategy", run.strategy),
         *("--cores", run.settings.cores, "--memory-pool", f"{run.pool_gib}Gi", "--json", "-"),
+        *(["--warm", 0, "--min-warm", run.settings.cores] if unlearned else []),
     )
-    return float(json.loads(output)["runs"][0]["overall"]["response_seconds"]["mean"])
+    return json.loads(output)["runs"][0]
 
 
-def _spread(pooled: list[Any], title: str, metric: str, function: str | None = None) -> str:
+def _verdict(target: Target, pooled: Pooled) -> list[str]:
+    figure, goal = FIGURES[target.figure], f"{target.ratio:.2f}"
+    ours = figure(pooled["Adaptive"])
+    if missing := [label for label in target.rivals if label not in pooled]:
+        return [target.figure, f"{missing[0]} was not run", "", _figure(ours), "", goal, ""]
+    best = min(target.rivals, key=lambda label: figure(pooled[label]))
+    theirs = figure(pooled[best])
+    met = ours <= target.ratio * theirs and not pooled["Adaptive"]["overall"]["failed"]
+    figures = [_figure(theirs), _figure(ours), f"{ours / theirs:.2f}"]
+    return [target.figure, best, *figures, goal, "yes" if met else "no"]
+
+
+def _spread(pooled: Pooled, title: str, metric: str, function: str | None = None) -> str:
     rows = []
-    for one in pooled:
+    for label, one in pooled.items():
         figures = (one["functions"].get(function, {}) if function else one["overall"]).get(metric)
-        rows.append([one["label"], *(_figure(figures[s]) if figures else "" for s in STATISTICS)])
+        rows.append([label, *(_figure(figures[s]) if figures else "" for s in STATISTICS)])
     return results.table([title, *STATISTICS], rows)
 
 
 def _figure(value: float) -> str:
-    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
