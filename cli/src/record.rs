@@ -60,7 +60,7 @@ fn to_record(call: CallRecord) -> Record {
         queue: timings.queue_micros,
         cold_start: timings.cold_start_micros,
         run: timings.run_micros,
-        paused: 0,
+        paused: timings.paused_micros,
         cpu: call.cpu_micros,
         shared_cores: call.shared_cores,
         bytes: call.payload_bytes,

@@ -45,7 +45,9 @@ impl Grpc {
             node: Some(response.node),
             core: response.core,
             cold: response.cold,
-            run: response.timings.map(|timings| timings.run_micros),
+            run: response
+                .timings
+                .map(|timings| timings.run_micros + timings.paused_micros),
         })
     }
 
