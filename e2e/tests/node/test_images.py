@@ -1,11 +1,10 @@
 """Where images come from, and what happens when they go."""
 
 import shutil
-import subprocess
 
 import pytest
 
-from harness import footprint, images, tools
+from harness import footprint, images
 from harness.registry import registry
 from harness.resources import function
 
@@ -16,10 +15,7 @@ CREDENTIALS = ("reader", "open-sesame-4711")
 def private(tmp_path_factory):
     """A registry that holds the probe, and wants a password."""
     with registry(tmp_path_factory.mktemp("registry"), credentials=CREDENTIALS) as private:
-        options = ["--dest-tls-verify=false", f"--dest-creds={':'.join(CREDENTIALS)}"]
-        places = [f"oci:{images.probe()}", f"docker://{private.address}/probe:1"]
-        copy = [tools.program("skopeo"), "--insecure-policy", "copy", "--quiet"]
-        subprocess.run([*copy, *options, *places], check=True)
+        private.push(images.probe(), "probe:1")
         yield private
 
 
