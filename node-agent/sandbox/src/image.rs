@@ -76,8 +76,14 @@ impl Image {
         })))
     }
 
-    /// For when its snapshot was removed in spite of the lease.
+    /// Whether its `USER` is root or missing. This is known from its first start on.
+    pub fn asks_for_root(&self) -> bool {
+        self.0.user.get() == Some(&User::ROOT)
+    }
+
+    /// For when somebody removed its snapshot, and perhaps the lease too.
     pub(crate) async fn fetch_again(&self, shared: &Shared) -> Result<()> {
+        self.0.lease.ensure().await?;
         fetch(shared, &self.0.request, &self.0.lease)
             .await
             .map(drop)

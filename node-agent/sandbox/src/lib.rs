@@ -18,6 +18,7 @@ mod oci;
 mod process;
 mod program;
 mod reactor;
+mod rest;
 mod rootfs;
 mod runtime;
 mod sandbox;

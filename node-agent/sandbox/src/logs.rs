@@ -1,10 +1,14 @@
 //! A function's stdout and stderr, as a bounded flow of bounded lines.
 
+mod route;
+
 use std::{collections::VecDeque, fmt, io, path::Path, sync::Arc, time::Duration};
 
 use nix::{sys::stat::Mode, unistd::mkfifo};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::{net::unix::pipe, time::Instant};
+
+use self::route::Route;
 
 /// Longer lines are split.
 const MAX_LINE_BYTES: usize = 16 << 10;
@@ -35,7 +39,8 @@ impl fmt::Display for Stream {
 
 /// One sandbox's log.
 pub(crate) struct Logs {
-    log: Log,
+    /// For each stream.
+    routes: [Mutex<Route>; 2],
     state: Mutex<LogState>,
 }
 
@@ -54,7 +59,39 @@ impl Logs {
             dropped: 0,
             last_lines: VecDeque::new(),
         });
-        Self { log, state }
+        let routes = [log.clone(), log].map(|log| Mutex::new(Route::new(log)));
+        Self { routes, state }
+    }
+
+    /// Takes hold of the pipes of the sandbox's first process, which [`Self::switch`] needs.
+    pub(crate) fn attach(&self, pid: u32) -> io::Result<()> {
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            self.route(stream).inlet = Some(route::open_inlet(pid, stream)?);
+        }
+        Ok(())
+    }
+
+    /// The pipes cannot end while we hold them.
+    pub(crate) fn detach(&self) {
+        for route in &self.routes {
+            route.lock().inlet = None;
+        }
+    }
+
+    pub(crate) fn switch(&self, log: &Log) {
+        let now = std::time::Instant::now();
+        for route in &self.routes {
+            route.lock().switch(log.clone(), now);
+        }
+    }
+
+    fn route(&self, stream: Stream) -> MutexGuard<'_, Route> {
+        self.routes[stream as usize].lock()
+    }
+
+    fn emit(&self, stream: Stream, line: &str) {
+        let log = self.route(stream).current.clone();
+        log(stream, line);
     }
 
     pub(crate) fn last_lines(&self) -> Vec<String> {
@@ -94,8 +131,21 @@ impl Logs {
         let mut buffer = [0; MAX_LINE_BYTES];
         let length = pipe.try_read(&mut buffer)?;
         self.refill(Instant::now());
-        lines.push(&buffer[..length], |line| self.line(stream, line));
+        self.receive(stream, &buffer[..length], lines);
         Ok(length)
+    }
+
+    fn receive(&self, stream: Stream, mut bytes: &[u8], lines: &mut LineSplitter) {
+        loop {
+            let (own, after_fence) = self.route(stream).split(bytes);
+            lines.push(own, |line| self.line(stream, line));
+            let Some(rest) = after_fence else {
+                return;
+            };
+            std::mem::take(lines).finish(|line| self.line(stream, line));
+            self.route(stream).pass_fence();
+            bytes = rest;
+        }
     }
 
     fn refill(&self, now: Instant) {
@@ -123,14 +173,14 @@ impl Logs {
         state.last_lines.push_back(kept.to_owned());
         drop(state);
         self.report_dropped();
-        (self.log)(stream, &line);
+        self.emit(stream, &line);
     }
 
     fn report_dropped(&self) {
         let dropped = std::mem::take(&mut self.state.lock().dropped);
         if dropped > 0 {
             let notice = format!("corelane: dropped {dropped} lines over the log rate limit");
-            (self.log)(Stream::Stderr, &notice);
+            self.emit(Stream::Stderr, &notice);
         }
     }
 }

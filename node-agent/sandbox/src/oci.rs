@@ -13,6 +13,8 @@ const SHARES_BESIDE_AGENT: u32 = 100;
 pub(crate) const HOSTS: &str = "hosts";
 pub(crate) const RESOLV_CONF: &str = "resolv.conf";
 
+const GUNICORN_OPTIONS: &str = "GUNICORN_CMD_ARGS";
+
 const MASKED: &str = "/proc/acpi /proc/asound /proc/interrupts /proc/kcore /proc/keys \
     /proc/latency_stats /proc/sched_debug /proc/scsi /proc/timer_list /proc/timer_stats \
     /sys/devices/virtual/powercap /sys/firmware";
@@ -52,7 +54,7 @@ impl Blueprint<'_> {
         Ok(json!({
             "ociVersion": "1.0.2",
             "hostname": self.id,
-            "root": {"path": "rootfs", "readonly": true},
+            "root": {"path": "rootfs", "readonly": *self.user != User::ROOT},
             "process": self.process()?,
             "mounts": self.mounts(),
             "linux": {
@@ -74,6 +76,10 @@ impl Blueprint<'_> {
         if *self.user == User::NOBODY {
             env.entry("HOME").or_insert("/tmp");
         }
+        // gunicorn takes a freeze for a hang, and kills its worker. Later options still win.
+        let own = env.get(GUNICORN_OPTIONS).copied().unwrap_or_default();
+        let gunicorn = format!("--timeout=0 {own}");
+        env.insert(GUNICORN_OPTIONS, gunicorn.trim_end());
         let env: Vec<_> = env
             .iter()
             .map(|(name, value)| format!("{name}={value}"))

@@ -37,11 +37,20 @@ impl Process {
 
 /// Whether any of a process's threads catches the signal, or blocks it to read it later.
 pub(crate) fn handles(pid: u32, signal: Signal) -> bool {
+    any_thread(pid, |status| status_handles(status, signal))
+}
+
+/// Whether any of a process's threads is on a CPU or waits for one.
+pub(crate) fn is_runnable(pid: u32) -> bool {
+    any_thread(pid, |status| status.contains("\nState:\tR"))
+}
+
+fn any_thread(pid: u32, has_status: impl Fn(&str) -> bool) -> bool {
     let threads = fs::read_dir(format!("/proc/{pid}/task"));
     let mut threads = threads.into_iter().flatten().flatten();
     threads.any(|thread| {
         let status = fs::read(thread.path().join("status")).unwrap_or_default();
-        status_handles(&String::from_utf8_lossy(&status), signal)
+        has_status(&String::from_utf8_lossy(&status))
     })
 }
 

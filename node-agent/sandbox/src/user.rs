@@ -10,6 +10,7 @@ pub(crate) struct User {
 }
 
 impl User {
+    pub(crate) const ROOT: Self = Self::new(0, 0);
     /// Stands in for root.
     pub(crate) const NOBODY: Self = Self::new(65534, 65534);
 
@@ -21,8 +22,8 @@ impl User {
     /// Reads an image's `USER`, if that can be done without its files.
     pub(crate) fn without_lookup(wanted: &str) -> Option<Self> {
         match wanted.split_once(':').unwrap_or((wanted, "")) {
-            ("" | "root" | "0", _) => Some(Self::NOBODY),
-            (user, group) => Some(Self::new(id(user)?, id(group)?).unprivileged()),
+            ("" | "root" | "0", _) => Some(Self::ROOT),
+            (user, group) => Some(Self::new(id(user)?, id(group)?).normalised()),
         }
     }
 
@@ -40,7 +41,7 @@ impl User {
         if !group.is_empty() {
             let gid = id(group).or_else(|| Some(records(groups).find(|r| r.name == group)?.id));
             let gid = gid.ok_or_else(|| unknown(group, "/etc/group"))?;
-            return Ok(Self::new(uid, gid).unprivileged());
+            return Ok(Self::new(uid, gid).normalised());
         }
         // As in a Pod, a user with no account is in group 0.
         let mut found = Self::new(uid, 0);
@@ -51,11 +52,21 @@ impl User {
                 .map(|group| group.id)
                 .collect();
         }
-        Ok(found.unprivileged())
+        Ok(found.normalised())
     }
 
-    fn unprivileged(self) -> Self {
-        if self.uid == 0 { Self::NOBODY } else { self }
+    /// Who it really runs as.
+    pub(crate) fn confined(&self, allow_root: bool) -> &Self {
+        static NOBODY: User = User::NOBODY;
+        if self.uid == 0 && !allow_root {
+            &NOBODY
+        } else {
+            self
+        }
+    }
+
+    fn normalised(self) -> Self {
+        if self.uid == 0 { Self::ROOT } else { self }
     }
 }
 

@@ -1,6 +1,11 @@
 //! Pinning and freezing one sandbox.
 
-use std::{fs::File, io, os::unix::fs::FileExt, time::Duration};
+use std::{
+    fs::File,
+    io,
+    os::unix::fs::FileExt,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 
@@ -22,6 +27,8 @@ struct Wish {
     /// Once ending, it is never frozen again: on cgroup v1 it could not die.
     ending: bool,
     settled: bool,
+    /// The start of its first freeze since anybody asked.
+    frozen_since: Option<Instant>,
 }
 
 struct Kernel {
@@ -56,6 +63,7 @@ impl Control {
                 frozen: false,
                 ending: false,
                 settled: true,
+                frozen_since: None,
             }),
             cpu_usage,
         }
@@ -69,7 +77,10 @@ impl Control {
             State::Running(cpus) if wish.frozen || wish.cpus != cpus => {
                 (wish.cpus, wish.frozen, wish.settled) = (cpus, false, false);
             }
-            State::Frozen if !wish.frozen => (wish.frozen, wish.settled) = (true, false),
+            State::Frozen if !wish.frozen => {
+                (wish.frozen, wish.settled) = (true, false);
+                wish.frozen_since.get_or_insert_with(Instant::now);
+            }
             _ => {}
         }
         !wish.settled
@@ -84,6 +95,16 @@ impl Control {
 
     pub(crate) fn is_settled(&self) -> bool {
         self.wish.lock().settled
+    }
+
+    pub(crate) fn is_thawed(&self) -> bool {
+        let wish = self.wish.lock();
+        wish.settled && !wish.frozen
+    }
+
+    /// How long ago it was first frozen, if it has been since the last time of asking.
+    pub(crate) fn take_freeze(&self) -> Option<Duration> {
+        Some(self.wish.lock().frozen_since.take()?.elapsed())
     }
 
     /// Writes the latest wish. This blocks.

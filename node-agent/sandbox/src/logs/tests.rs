@@ -1,3 +1,8 @@
+use std::{
+    io::{Read, Write},
+    os::fd::OwnedFd,
+};
+
 use proptest::{collection::vec, prelude::*};
 
 use super::*;
@@ -50,6 +55,25 @@ fn the_last_lines_are_few_short_and_text() {
     assert_eq!(last.len(), KEPT_LINES);
     assert_eq!(last[0], "€".repeat(KEPT_LINE_BYTES / 3));
     assert_eq!(last[KEPT_LINES - 1], "bad \u{fffd} byte");
+}
+
+#[test]
+fn output_that_arrives_late_goes_to_the_log_of_its_time() {
+    let (logs, first) = recorded();
+    let (other, second) = recorded();
+    let (mut outlet, inlet) = io::pipe().unwrap();
+    let mut function = inlet.try_clone().unwrap();
+    logs.route(Stream::Stdout).inlet = Some(OwnedFd::from(inlet).into());
+    function.write_all(b"early\nunended").unwrap();
+    logs.switch(&other.route(Stream::Stdout).current);
+    function.write_all(b"late \xff\n").unwrap();
+    drop(function);
+    logs.detach();
+    let mut bytes = Vec::new();
+    outlet.read_to_end(&mut bytes).unwrap();
+    logs.receive(Stream::Stdout, &bytes, &mut LineSplitter::default());
+    assert_eq!(*first.lock(), ["early", "unended"]);
+    assert_eq!(*second.lock(), ["late \u{fffd}"]);
 }
 
 proptest! {

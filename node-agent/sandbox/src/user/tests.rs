@@ -12,9 +12,11 @@ fn user(wanted: &str) -> Result<User> {
 }
 
 #[test]
-fn root_under_any_name_becomes_nobody() {
+fn root_under_any_name_becomes_nobody_unless_allowed() {
     for wanted in ["", "root", "0", "0:0", "00", "+0:5", "root:video", "admin"] {
-        assert_eq!(user(wanted).unwrap(), User::NOBODY, "{wanted}");
+        let user = user(wanted).unwrap();
+        assert_eq!(*user.confined(false), User::NOBODY, "{wanted}");
+        assert_eq!(*user.confined(true), User::ROOT, "{wanted}");
     }
 }
 
@@ -54,13 +56,13 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn no_image_runs_as_root(
+    fn no_image_runs_as_root_unless_allowed(
         wanted in "(a|b|root|[+-]?0{1,2}|1|429496729[56])(:(a|0|1)?)?",
         file in "((a|b|root)(:(x|-?0|1|4294967296|a,b|)){0,4}\r?\n){0,5}",
     ) {
         let looked_up = User::look_up(&wanted, &file, &file).ok();
         for user in looked_up.into_iter().chain(User::without_lookup(&wanted)) {
-            prop_assert!((1..=i32::MAX as u32).contains(&user.uid));
+            prop_assert!((1..=i32::MAX as u32).contains(&user.confined(false).uid));
         }
     }
 }
