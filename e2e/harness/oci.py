@@ -76,6 +76,14 @@ def programs(*paths: str | Path) -> dict[str, Path]:
     return {f"/usr/local/bin/{path.name}": path for path in found} | libraries(found)
 
 
+def add_blob(blobs: Path, file: Path, media_type: str) -> dict[str, Any]:
+    """Moves the file in under its digest, and gives its descriptor."""
+    with file.open("rb") as blob:
+        digest = hashlib.file_digest(blob, "sha256").hexdigest()
+    size = file.rename(blobs / digest).stat().st_size
+    return {"mediaType": media_type, "digest": f"sha256:{digest}", "size": size}
+
+
 def _fingerprint(layers: Sequence[Files], config: object) -> str:
     digest = hashlib.sha256(Path(__file__).read_bytes() + repr(config).encode())
     for files in layers:
@@ -121,7 +129,4 @@ def _write_json(blobs: Path, kind: str, document: object) -> dict[str, Any]:
 
 
 def _commit(blobs: Path, kind: str) -> dict[str, Any]:
-    with (blobs / "new").open("rb") as blob:
-        digest = hashlib.file_digest(blob, "sha256").hexdigest()
-    size = (blobs / "new").rename(blobs / digest).stat().st_size
-    return {"mediaType": f"{MEDIA_TYPE}.{kind}", "digest": f"sha256:{digest}", "size": size}
+    return add_blob(blobs, blobs / "new", f"{MEDIA_TYPE}.{kind}")

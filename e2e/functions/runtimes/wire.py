@@ -1,0 +1,60 @@
+"""A server with no manners, which puts on the wire exactly what a test asks for.
+
+/say?then=   sends the request's body as the raw reply, and will then `keep` the
+             connection, `close` it, let it `expire` soon, `hang` or `exit`
+/flood?mib=  sends a reply of that size, and prints how far it has come
+/count       says how many requests it has read
+Any other path gets the raw request back.
+"""
+
+import itertools
+import os
+import socketserver
+import threading
+import time
+from urllib.parse import parse_qsl
+
+REQUESTS = itertools.count(1)
+
+
+class Handler(socketserver.StreamRequestHandler):
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        while (line := self.rfile.readline()) and self.serve(line):
+            pass
+
+    def serve(self, line: bytes) -> bool:
+        """Says whether the connection stays open."""
+        head = b"".join(iter(self.rfile.readline, b"\r\n"))
+        fields = dict(field.lower().split(b":", 1) for field in head.splitlines())
+        body = self.rfile.read(int(fields.get(b"content-length", 0)))
+        count = next(REQUESTS)
+        path, _, query = line.split()[1].decode().partition("?")
+        options = dict(parse_qsl(query))
+        if path == "/say":
+            self.wfile.write(body)
+        elif path == "/flood":
+            self.flood(int(options["mib"]))
+        else:
+            reply = b"%d" % count if path == "/count" else line + head + b"\r\n" + body
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(reply) + reply)
+        then = options.get("then", "keep")
+        if then == "hang":
+            threading.Event().wait()
+        if then == "exit":
+            os._exit(3)
+        if then == "expire":
+            time.sleep(0.2)
+        return then == "keep"
+
+    def flood(self, mib: int) -> None:
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+        for sent in range(mib):
+            self.wfile.write(b"100000\r\n" + bytes([sent % 256]) * (1 << 20) + b"\r\n")
+            print(f"sent {sent + 1} of {mib} MiB")
+        self.wfile.write(b"0\r\n\r\n")
+
+
+if __name__ == "__main__":
+    socketserver.ThreadingTCPServer(("", int(os.environ["PORT"])), Handler).serve_forever()

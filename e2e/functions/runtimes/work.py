@@ -1,0 +1,23 @@
+"""What every example does with a call, so that one test fits them all."""
+
+import os
+import time
+import uuid
+from typing import Any
+
+INSTANCE = uuid.uuid4().hex
+
+
+def work(order: dict[str, Any]) -> dict[str, Any]:
+    """Prints `log`, uses `spin` seconds of CPU, sleeps for `sleep` seconds, and raises `fail`."""
+    if "log" in order:
+        print(order["log"], flush=True)
+    until = time.thread_time() + order.get("spin", 0)
+    while time.thread_time() < until:
+        pass
+    time.sleep(order.get("sleep", 0))
+    if "fail" in order:
+        raise ValueError(order["fail"])
+    if "exit" in order:
+        os._exit(order["exit"])
+    return {"order": order, "instance": INSTANCE}

@@ -1,0 +1,58 @@
+"""Functions that run on other projects' runtimes, from `functions/runtimes`."""
+
+import base64
+import functools
+import json
+from pathlib import Path
+from typing import Any
+
+from harness import images, oci, tools
+from harness.client import Client, Pending
+from harness.resources import Resource, function
+
+PACKAGE = "functions.runtimes"
+
+
+@functools.cache
+def python_image() -> Path:
+    return images.python_function("runtimes", "stdlib_server")
+
+
+def python(name: str, arguments: str, **spec: Any) -> Resource:
+    """Runs `python -m ARGUMENTS`, in which `@` stands for the examples' package."""
+    return function(name, python_image(), args=arguments.replace("@", PACKAGE).split(), **spec)
+
+
+def framework(name: str, target: str) -> Resource:
+    source = "functions/runtimes/framework.py"
+    return python(name, f"functions_framework --source={source} --target={target}")
+
+
+def aws(name: str, handler: str = "@.lambda_handler.handle", **spec: Any) -> Resource:
+    return python(name, f"awslambdaric {handler}", protocol="Lambda", **spec)
+
+
+def whisk(name: str, code: bytes | None = None, main: str = "main") -> list[Resource]:
+    """An action, and the ConfigMap with its code unless it runs what the image holds."""
+    action = python(name, "@.whisk_runtime", protocol="OpenWhisk")
+    if code is None:
+        return [action]
+    action["spec"]["openWhisk"] = {"main": main, "code": {"name": name, "key": "code"}}
+    holder: Resource = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": action["metadata"]}
+    if code.startswith(b"PK"):
+        return [action, holder | {"binaryData": {"code": base64.b64encode(code).decode()}}]
+    return [action, holder | {"data": {"code": code.decode()}}]
+
+
+def nodejs(name: str) -> Resource:
+    layers = [
+        oci.programs(tools.program("node")),
+        {"/server.js": images.FUNCTIONS / "runtimes/server.js"},
+    ]
+    return function(name, oci.build(images.DIRECTORY / "nodejs", layers, Cmd=["node", "server.js"]))
+
+
+def order(node: Client, name: str, **fields: object) -> Pending:
+    """Sends a call with the fields that work.py takes."""
+    headers = {"Content-Type": "application/json"}
+    return node.send(name, body=json.dumps(fields).encode(), headers=headers)

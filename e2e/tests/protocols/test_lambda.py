@@ -1,0 +1,182 @@
+"""Lambda's Runtime API on one side of the node, and its Invoke route on the other."""
+
+import base64
+import http.client
+import json
+import os
+from contextlib import suppress
+
+import boto3
+import botocore.config
+import botocore.exceptions
+import grpc
+import pytest
+
+from harness.node import Node
+from harness.resources import policy
+from harness.runtimes import aws, order, python
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    resources = [
+        policy(memoryPool="4Gi"),
+        aws("a", memory="128Mi", timeout="100s"),
+        aws("team/b"),
+        aws("hasty", timeout="1s"),
+        aws("broken", "no_such_module.handle"),
+        python("custom", "@.lambda_bootstrap", protocol="Lambda"),
+        python("neighbour", "@.lambda_bootstrap", protocol="Lambda"),
+        python("server", "@.whisk_runtime", protocol="Lambda", startupTimeout="1s"),
+    ]
+    with Node(tmp_path_factory.mktemp("node"), *resources, cores=2) as node:
+        yield node
+
+
+@pytest.fixture
+def client(node, monkeypatch):
+    """It keeps its default retries, and knows of nothing but the node."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    session = boto3.Session("unused", "unused", region_name="us-east-1")
+    direct = botocore.config.Config(proxies={})
+    return session.client("lambda", endpoint_url=f"http://{node.address}", config=direct)
+
+
+def invoke(client, name, event, **options):
+    reply = client.invoke(FunctionName=name, Payload=json.dumps(event), **options)
+    return reply, json.load(reply["Payload"])
+
+
+def statuses(node, call):
+    """What the Runtime API told the custom runtime."""
+    (line,) = node.wait(
+        "its log", lambda: [line for line in node.logs.splitlines() if f"{call} got" in line]
+    )
+    return [int(status) for status in line.partition(" got ")[2].split()]
+
+
+def test_the_handler_gets_its_context_and_environment(node):
+    reply = order(node, "a").result()
+    seen = reply.json
+    assert seen["request_id"] == reply.headers["Corelane-Call-Id"]
+    assert (seen["name"], seen["memory"]) == ("a", "128")
+    assert seen["arn"].startswith("arn:aws:lambda:") and seen["arn"].endswith(":function:a")
+    assert 50_000 < seen["remaining_ms"] <= 100_000
+    wanted = ["FUNCTION_VERSION", "LOG_GROUP_NAME", "LOG_STREAM_NAME", "RUNTIME_API"]
+    assert {f"AWS_LAMBDA_{name}" for name in wanted} < seen["env"].keys()
+    assert {"_HANDLER", "LAMBDA_TASK_ROOT", "_X_AMZN_TRACE_ID"} < seen["env"].keys()
+    assert "AWS_LAMBDA_MAX_CONCURRENCY" not in seen["env"]
+
+
+@pytest.mark.parametrize(
+    "kind", [None, "application/json; charset=utf-8", "application/x-www-form-urlencoded"]
+)
+def test_json_is_parsed_whatever_the_caller_called_it(node, kind):
+    headers = {"Content-Type": kind} if kind else {}
+    assert node.call("a", body=b'{"n": 1}', headers=headers).json["order"] == {"n": 1}
+
+
+@pytest.mark.parametrize("length", [5, 900_000])
+def test_a_function_error_is_told_apart_and_keeps_the_sandbox(node, length):
+    before = order(node, "a").result().json["instance"]
+    reply = order(node, "a", fail="x" * length).result()
+    assert (reply.status, reply.error) == (500, None)
+    assert reply.headers["X-Amz-Function-Error"] == "Unhandled"
+    error = json.loads(reply.body)
+    assert (error["errorType"], error["errorMessage"]) == ("ValueError", "x" * length)
+    assert order(node, "a").result().json["instance"] == before
+
+
+def test_an_init_error_is_a_failed_start_that_names_its_cause(node):
+    reply = node.call("broken")
+    assert (reply.status, reply.error, reply.not_started) == (503, "StartFailed", True)
+    message = node.status("broken")["failure"]["message"]
+    assert "Runtime.ImportModuleError" in message and "no_such_module" in message
+
+
+def test_an_image_that_is_no_lambda_runtime_is_told_what_was_expected(node):
+    reply = node.call("server")
+    assert (reply.error, "Runtime API" in reply.text) == ("StartupTimeout", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "event", "status", "reason"),
+    [("hasty", {"sleep": 60}, 504, "Timeout"), ("a", {"exit": 3}, 502, "Crashed")],
+)
+def test_a_handler_that_never_answers_is_replaced(node, name, event, status, reason):
+    reply = order(node, name, **event).result()
+    assert (reply.status, reply.error, reply.not_started) == (status, reason, False)
+    assert order(node, name).result().status == 200
+
+
+def test_a_wrong_or_spent_id_gets_400(node):
+    earlier = order(node, "custom").result().headers["Corelane-Call-Id"]
+    reply = order(node, "custom", ids=["wrong", earlier, None, None]).result()
+    assert reply.body == b"answer 2"
+    assert statuses(node, reply.headers["Corelane-Call-Id"]) == [400, 400, 202, 400]
+
+
+def test_a_sandbox_cannot_answer_anothers_call(node):
+    victim = order(node, "custom", stream=["mine"], hang=True)
+    theirs = victim.connection.getresponse().headers["Corelane-Call-Id"]
+    reply = order(node, "neighbour", ids=[theirs, None]).result()
+    assert statuses(node, reply.headers["Corelane-Call-Id"]) == [400, 202]
+    victim.cancel()
+
+
+def test_a_streamed_reply_arrives_as_it_is_produced(node):
+    call = order(node, "custom", stream=["first"], hang=True)
+    assert call.connection.getresponse().read(5) == b"first"
+    call.cancel()
+    reply = order(node, "custom", stream=["one ", "two"]).result()
+    assert (reply.body, reply.headers["Content-Type"]) == (b"one two", "text/plain")
+    assert statuses(node, reply.headers["Corelane-Call-Id"]) == [202]
+
+
+@pytest.mark.parametrize("ending", [{"fail": "out of ink"}, {"exit": 3}])
+def test_a_stream_that_ends_badly_is_never_a_success(node, stub, pb, client, ending):
+    event = {"stream": ["half"], **ending}
+    # Its status may have gone out already.
+    with suppress(http.client.IncompleteRead, ConnectionResetError):
+        assert order(node, "custom", **event).result().status == 502
+    request = pb.InvokeRequest(function="default/custom", payload=json.dumps(event).encode())
+    with pytest.raises(grpc.RpcError, match="Broken" if "fail" in ending else "exit code 3"):
+        list(stub.InvokeStream(request))
+    assert invoke(client, "custom", event)[0]["FunctionError"] == "Unhandled"
+
+
+@pytest.mark.parametrize("name", ["a", "team/b", "arn:aws:lambda:us-east-1:team:function:b"])
+def test_boto3_invokes(client, name):
+    context = base64.b64encode(b'{"custom": {"k": "v"}}').decode()
+    reply, result = invoke(client, name, {"n": "☃"}, ClientContext=context)
+    assert (reply["StatusCode"], "FunctionError" in reply) == (200, False)
+    assert (result["order"], result["name"], result["custom"]) == ({"n": "☃"}, name[-1], {"k": "v"})
+    assert reply["ResponseMetadata"]["RequestId"] == result["request_id"]
+    assert invoke(client, result["arn"], {})[1]["name"] == name[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "event", "words"),
+    [
+        ("a", {"fail": "no luck"}, "no luck"),
+        ("a", {"exit": 3}, "exit code 3"),
+        ("hasty", {"sleep": 60}, "timeout of 1s"),
+    ],
+)
+def test_boto3_sees_a_function_error_and_runs_nothing_twice(client, name, event, words):
+    reply, error = invoke(client, name, event)
+    assert (reply["StatusCode"], reply["FunctionError"]) == (200, "Unhandled")
+    assert (words in error["errorMessage"], reply["ResponseMetadata"]["RetryAttempts"]) == (True, 0)
+
+
+def test_boto3_raises_its_own_exceptions(client):
+    with pytest.raises(client.exceptions.ResourceNotFoundException, match="default/nobody"):
+        invoke(client, "nobody", {})
+    with pytest.raises(botocore.exceptions.ClientError, match="RequestResponse"):
+        invoke(client, "a", {}, InvocationType="Event")
+    with pytest.raises(botocore.exceptions.ClientError, match="no versions or aliases"):
+        invoke(client, "a", {}, Qualifier="blue")
