@@ -1,0 +1,95 @@
+"""How fast `corelane simulate` is, from reading the trace to printing the table.
+
+It counts CPU time, which other work on the machine disturbs less than it does wall time.
+"""
+
+import argparse
+import random
+import resource
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import results
+from harness.tools import binary
+
+STRATEGIES = ["FIFO", "SEPT", "EECT", "RECT", "FC", "Shared"]
+CORES = 8
+LEAST_CALLS_A_SECOND = 1_000_000
+MOST_GROWTH = 12
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    functions: int
+    load: float
+    # Calls that arrive at time 0. At a load of 1 the queue then stays about this long.
+    backlog: int = 0
+
+
+CASES = [
+    Case("90% load", functions=100, load=0.9),
+    Case("5,000 functions", functions=5000, load=0.9),
+    Case("100,000 queued", functions=100, load=1, backlog=100_000),
+]
+
+
+def write_trace(path: Path, case: Case, calls: int) -> None:
+    """Poisson arrivals, to functions that take from 10 ms to 1 s on average."""
+    rng = random.Random(1)
+    means = [0.01 * 100 ** rng.random() for _ in range(case.functions)]
+    rate = case.load * CORES * case.functions / sum(means)
+    now = 0.0
+    with path.open("w") as trace:
+        trace.write("arrival,function,duration\n")
+        for call in range(calls):
+            if call >= case.backlog:
+                now += rng.expovariate(rate)
+            function = rng.randrange(case.functions)
+            duration = means[function] * rng.uniform(0.5, 1.5)
+            trace.write(f"{now:.6f},team/function-{function},{duration:.6f}\n")
+
+
+def cpu_seconds(trace: Path, strategy: str) -> float:
+    flags = ["--trace", str(trace), "--strategy", strategy, "--cores", str(CORES), "--ideal"]
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([binary("corelane"), "simulate", *flags], check=True, stdout=subprocess.DEVNULL)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=200_000, help="in the smaller trace")
+    parser.add_argument("--repeats", type=int, default=3, help="the quickest of them counts")
+    args = parser.parse_args()
+
+    rows = []
+    misses = 0
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = Path(folder, "small.csv"), Path(folder, "large.csv")
+        for case in CASES:
+            write_trace(small, case, args.calls)
+            write_trace(large, case, 10 * args.calls)
+            for strategy in STRATEGIES:
+                short, long = (
+                    min(cpu_seconds(trace, strategy) for _ in range(args.repeats))
+                    for trace in (small, large)
+                )
+                rate, growth = 10 * args.calls / long, long / short
+                misses += rate < LEAST_CALLS_A_SECOND or growth > MOST_GROWTH
+                rows.append([case.name, strategy, f"{rate:,.0f}", f"{growth:.1f}×"])
+
+    header = ["Trace", "Strategy", "Calls a second", "Time against a tenth"]
+    print(f"{10 * args.calls:,} calls on {CORES} simulated cores; {results.machine()}\n")
+    print(results.table(header, rows, labels=2))
+    goal = f"{LEAST_CALLS_A_SECOND:,} calls a second and at most {MOST_GROWTH}×"
+    print(f"\n{misses} rows miss" if misses else "\nEvery row meets", "the goal of", goal)
+    return 1 if misses else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
