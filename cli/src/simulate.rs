@@ -15,13 +15,14 @@ use crate::output::{OutputArgs, write_file};
 use crate::workload::{WorkloadArgs, to_micros};
 
 const OVERHEAD: Micros = 500;
+const PAUSE: Micros = 600;
 const COLD_START: Micros = 500_000;
 const MEMORY: u64 = 256 << 20;
 const POOL_PER_CORE: u64 = 4 << 30;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// FIFO, SEPT, EECT, RECT, FC or Shared; several go with commas [default: all]
+    /// FIFO, SEPT, EECT, RECT, FC, Shared or Adaptive; several go with commas [default: all]
     #[arg(long, value_name = "S", value_delimiter = ',')]
     strategy: Vec<Strategy>,
     /// Function cores on each node
@@ -45,7 +46,7 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Node")]
 struct NodeArgs {
-    /// No overhead, free cold starts, and no limit on memory or the queue, unless set below
+    /// No overhead, free cold starts and pauses, and no limit on memory or the queue, unless set below
     #[arg(long)]
     ideal: bool,
     /// Added to each response [default: 500us]
@@ -165,6 +166,7 @@ impl NodeArgs {
         if !self.ideal {
             base.config = config;
             base.overhead = OVERHEAD;
+            base.pause = PAUSE;
             base.cold_start = Setting::Fallback(COLD_START);
         }
         if !self.ideal || self.memory_pool.is_some() {

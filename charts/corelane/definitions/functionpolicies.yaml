@@ -190,7 +190,7 @@ spec:
                         duration('1ms') && duration(self) <= duration('24h')
                 type: object
               strategy:
-                default: FC
+                default: Adaptive
                 description: The order in which queued calls get a core.
                 enum:
                 - FIFO
@@ -199,6 +199,7 @@ spec:
                 - RECT
                 - FC
                 - Shared
+                - Adaptive
                 type: string
             type: object
           status:

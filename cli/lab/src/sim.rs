@@ -2,8 +2,10 @@
 
 mod cpu;
 mod node;
+mod sharing;
 mod sizing;
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use corelane_scheduler::Config;
@@ -25,6 +27,8 @@ pub struct Setup {
     pub nodes: usize,
     /// Added to each response. It holds no core.
     pub overhead: Micros,
+    /// The core time that it takes to pause a call and resume it.
+    pub pause: Micros,
     /// How long a sandbox takes to start with a core to itself.
     pub cold_start: Setting<Micros>,
     /// A sandbox's memory limit.
@@ -60,6 +64,7 @@ impl Setup {
             },
             nodes: 1,
             overhead: 0,
+            pause: 0,
             cold_start: Setting::Always(0),
             memory: Setting::Always(0),
             warm: Setting::Fallback(0),
@@ -82,6 +87,9 @@ pub fn simulate(workload: &Workload, setup: &Setup) -> Result<Run, Endless> {
     let idle = workload.idle_times(setup.overhead);
     let label = setup.config.strategy.to_string();
     let mut run = Run::new(label, workload.description.clone(), workload, &idle);
+    // Only a warm-up needs them.
+    let typical = OnceCell::new();
+    let typical = || typical.get_or_init(|| workload.typical_calls()).as_slice();
     for calls in &workload.sequences {
         let mut outcomes = vec![Outcome::default(); calls.len()];
         // Nodes do not affect each other, so each runs to its end in turn.
@@ -89,7 +97,7 @@ pub fn simulate(workload: &Workload, setup: &Setup) -> Result<Run, Endless> {
             let name = run.nodes.intern(&format!("node-{index}"));
             let share = (index..calls.len()).step_by(setup.nodes);
             let mut node = Node::new(setup, name, &mut outcomes, &mut run.reasons);
-            node.deploy(workload, &idle, share.clone().map(|at| &calls[at]))?;
+            node.deploy(workload, typical, share.clone().map(|at| &calls[at]))?;
             node.serve(share.map(|at| (at, &calls[at])))?;
         }
         run.sequences.push(outcomes);

@@ -12,6 +12,17 @@ slotmap::new_key_type! { pub(crate) struct CoreId; }
 pub(crate) enum Lane {
     Core(CoreId),
     Shared,
+    /// On or beside the seat of the core with this index. `Adaptive` keeps the books for these.
+    Seat(usize),
+}
+
+impl Lane {
+    pub(crate) fn seat(self) -> Option<usize> {
+        match self {
+            Self::Seat(index) => Some(index),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -84,6 +95,18 @@ impl Cores {
         (Lane::Core(id), core.resident.take())
     }
 
+    /// Takes the free core with this index if there is one, or else a shared lane.
+    pub(crate) fn hold(&mut self, index: Option<usize>) -> Lane {
+        let is_wanted = |&id: &CoreId| self.pins && Some(self.cores[id].index) == index;
+        let Some(id) = self.free.iter(&self.links).find(is_wanted) else {
+            self.shared_lanes += 1;
+            return Lane::Shared;
+        };
+        self.free.remove(&mut self.links, id);
+        self.cores[id].held = true;
+        Lane::Core(id)
+    }
+
     /// Gives a lane back, and says whether `resident` may stay unfrozen on it.
     pub(crate) fn release(&mut self, lane: Lane, resident: Option<SandboxId>) -> bool {
         let Lane::Core(id) = lane else {
@@ -121,6 +144,7 @@ impl Cores {
             Some(Lane::Core(id)) if self.cores[id].index < self.count => {
                 Placement::Core(self.cores[id].index)
             }
+            Some(Lane::Seat(index)) if index < self.count => Placement::Core(index),
             _ => Placement::Shared,
         }
     }

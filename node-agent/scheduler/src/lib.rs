@@ -6,6 +6,7 @@
 //! since any origin, and must not go back. Events about ids that are gone are ignored.
 
 mod action;
+mod adaptive;
 mod config;
 mod cores;
 mod history;
@@ -32,6 +33,9 @@ slotmap::new_key_type! {
 
 /// An instant or a length of time. Sums saturate, and the greatest value means never.
 type Nanos = u64;
+
+const MILLISECOND: Nanos = 1_000_000;
+const SECOND: Nanos = 1000 * MILLISECOND;
 
 fn nanos(time: Duration) -> Nanos {
     time.as_nanos().try_into().unwrap_or(Nanos::MAX)

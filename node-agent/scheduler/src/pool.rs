@@ -33,6 +33,9 @@ pub(crate) struct Sandbox {
     pub(crate) lane: Option<Lane>,
     pub(crate) idle_since: Nanos,
     pub(crate) memory: u64,
+    pub(crate) started: Nanos,
+    /// How many calls it has taken.
+    uses: u32,
 }
 
 /// Sums of memory limits. They are wide so that no limit can overflow them.
@@ -79,6 +82,17 @@ impl Pool {
         self.eviction.touch(function);
     }
 
+    pub(crate) fn record_cold_start(&mut self, function: FunctionId, time: Nanos) {
+        let known = &mut self.stocks[function].cold_start;
+        *known = Some(known.map_or(time, |old| old.midpoint(time)));
+    }
+
+    /// Whether eviction goes by the time that a sandbox saves, or only by when it was last used.
+    pub(crate) fn weigh_victims(&mut self, weighs: bool) {
+        self.eviction.weighs = weighs;
+        self.stocks.keys().for_each(|it| self.eviction.touch(it));
+    }
+
     /// Adds a planned sandbox with no lane.
     pub(crate) fn plan(&mut self, function: FunctionId) -> SandboxId {
         let id = self.sandboxes.insert(Sandbox {
@@ -87,6 +101,8 @@ impl Pool {
             lane: None,
             idle_since: 0,
             memory: self.stocks[function].spec.memory,
+            started: 0,
+            uses: 0,
         });
         self.count_live(id, 1);
         self.planned.push_back(&mut self.links, id);
@@ -111,6 +127,7 @@ impl Pool {
         if was == State::Planned && state != State::Planned {
             self.planned.remove(&mut self.links, id);
             self.memory.used += memory;
+            sandbox.started = now;
         }
         if was == State::Thawed {
             self.thawed.remove(&mut self.links, id);
@@ -123,7 +140,10 @@ impl Pool {
                 sandbox.idle_since = now;
                 self.memory.idle += memory;
             }
-            (true, false) => self.memory.idle -= memory,
+            (true, false) => {
+                sandbox.uses = sandbox.uses.saturating_add(1);
+                self.memory.idle -= memory;
+            }
             _ => {}
         }
         match state {
@@ -142,6 +162,12 @@ impl Pool {
 
     pub(crate) fn memory(&self) -> &Memory {
         &self.memory
+    }
+
+    /// The sandboxes that hold a lane.
+    pub(crate) fn lanes(&self) -> Vec<(SandboxId, Lane)> {
+        let active = self.sandboxes.iter().filter(|(_, it)| !it.state.is_idle());
+        active.filter_map(|(id, it)| Some((id, it.lane?))).collect()
     }
 
     pub(crate) fn first_planned(&self) -> Option<SandboxId> {

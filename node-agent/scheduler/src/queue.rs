@@ -5,9 +5,12 @@ use std::ops::Index;
 
 use slotmap::{SecondaryMap, SlotMap};
 
+use crate::adaptive::backlog::Backlog;
+use crate::adaptive::profile::Kind;
+use crate::adaptive::turns::AccountId;
 use crate::list::{Links, List};
 use crate::strategy::Outlook;
-use crate::{CallId, FunctionId, Nanos, SandboxId, Strategy};
+use crate::{CallId, FunctionId, Nanos, Request, SandboxId, Strategy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -42,9 +45,22 @@ pub(crate) struct Call {
     pub(crate) stage: Stage,
     /// When it was queued, went cold or began to run.
     pub(crate) since: Nanos,
-    bytes: u64,
+    pub(crate) bytes: u64,
+    pub(crate) kind: Kind,
+    /// Where in its function's profile it is in line, under `Adaptive`.
+    pub(crate) class: usize,
     outlook: Outlook,
     rank: Rank,
+}
+
+impl Call {
+    pub(crate) fn arrival(&self) -> Nanos {
+        self.outlook.arrival
+    }
+
+    pub(crate) fn serial(&self) -> u64 {
+        self.rank.1
+    }
 }
 
 /// A priority, then a serial number, so that ties go to the earlier arrival.
@@ -54,7 +70,10 @@ type Rank = (u64, u64);
 pub(crate) struct Queue {
     calls: SlotMap<CallId, Call>,
     arrivals: u64,
+    strategy: Strategy,
+    /// The order under every strategy but `Adaptive`, which has the backlog.
     ranked: BTreeMap<Rank, CallId>,
+    pub(crate) backlog: Backlog,
     /// The queued calls, oldest first.
     queued: List<CallId>,
     queued_links: Links<CallId>,
@@ -64,14 +83,20 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn add_function(&mut self, function: FunctionId) {
+    pub(crate) fn add_function(&mut self, function: FunctionId, account: AccountId) {
         self.lines.insert(function, Default::default());
+        self.backlog.add_function(function, account);
     }
 
     /// An id for a call that is refused on arrival.
     pub(crate) fn spend_id(&mut self) -> CallId {
         let stage = Stage::Running(SandboxId::default());
-        let id = self.insert(FunctionId::default(), stage, 0, Outlook::default(), 0);
+        let id = self.insert(
+            FunctionId::default(),
+            stage,
+            &Request::default(),
+            Outlook::default(),
+        );
         self.remove(id);
         id
     }
@@ -80,18 +105,19 @@ impl Queue {
         &mut self,
         function: FunctionId,
         stage: Stage,
-        bytes: u64,
+        request: &Request,
         outlook: Outlook,
-        priority: u64,
     ) -> CallId {
         self.arrivals += 1;
         let id = self.calls.insert(Call {
             function,
             stage,
             since: outlook.arrival,
-            bytes,
+            bytes: request.queued_bytes,
+            kind: Kind::of(request),
+            class: 0,
             outlook,
-            rank: (priority, self.arrivals),
+            rank: (self.strategy.priority(&outlook), self.arrivals),
         });
         self.join_line(id);
         if stage.is_queued() {
@@ -126,17 +152,34 @@ impl Queue {
     }
 
     pub(crate) fn rerank(&mut self, strategy: Strategy) {
-        self.ranked.clear();
-        for (id, call) in &mut self.calls {
+        let queued: Vec<_> = self.queued.iter(&self.queued_links).collect();
+        queued.iter().for_each(|&id| self.leave_line(id));
+        self.strategy = strategy;
+        for call in self.calls.values_mut() {
             call.rank.0 = strategy.priority(&call.outlook);
-            if call.stage == Stage::Ranked {
-                self.ranked.insert(call.rank, id);
-            }
         }
+        queued.iter().for_each(|&id| self.join_line(id));
+    }
+
+    /// Hands what is known of one revision's calls on to the next.
+    pub(crate) fn inherit(&mut self, old: FunctionId, new: FunctionId) {
+        let ranked = |function| self.lines[function][0].iter(&self.line_links);
+        let calls: Vec<_> = ranked(old).chain(ranked(new)).collect();
+        calls.iter().for_each(|&id| self.leave_line(id));
+        self.backlog.inherit(old, new);
+        calls.iter().for_each(|&id| self.join_line(id));
     }
 
     pub(crate) fn get(&self, id: CallId) -> Option<&Call> {
         self.calls.get(id)
+    }
+
+    pub(crate) fn running(&self) -> SecondaryMap<SandboxId, CallId> {
+        let running = |(id, call): (CallId, &Call)| match call.stage {
+            Stage::Running(sandbox) => Some((sandbox, id)),
+            _ => None,
+        };
+        self.calls.iter().filter_map(running).collect()
     }
 
     /// The call whose turn it is.
@@ -178,11 +221,13 @@ impl Queue {
     }
 
     fn join_line(&mut self, id: CallId) {
-        let call = &self.calls[id];
+        let call = &mut self.calls[id];
         if let Some(line) = call.stage.line() {
             self.lines[call.function][line].push_back(&mut self.line_links, id);
         }
-        if call.stage == Stage::Ranked {
+        if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
+            self.backlog.join(id, call);
+        } else if call.stage == Stage::Ranked {
             self.ranked.insert(call.rank, id);
         }
     }
@@ -192,7 +237,9 @@ impl Queue {
         if let Some(line) = call.stage.line() {
             self.lines[call.function][line].remove(&mut self.line_links, id);
         }
-        if call.stage == Stage::Ranked {
+        if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
+            self.backlog.leave(id, call);
+        } else if call.stage == Stage::Ranked {
             self.ranked.remove(&call.rank);
         }
     }

@@ -1,6 +1,7 @@
 //! The state machine. Each event updates the books, then `settle` takes every decision that has
 //! become possible.
 
+mod adaptive;
 mod calls;
 mod dispatch;
 mod functions;
@@ -12,13 +13,14 @@ use std::time::Duration;
 
 use slotmap::SlotMap;
 
+use self::adaptive::Adaptive;
 use self::functions::Function;
 use self::warming::Warming;
 use crate::cores::Cores;
 use crate::pool::Pool;
 use crate::queue::Queue;
 use crate::window::Window;
-use crate::{Action, CallId, Config, FunctionId, Nanos, Refusal, SandboxId, nanos};
+use crate::{Action, CallId, Config, FunctionId, Nanos, Refusal, SandboxId, Strategy, nanos};
 
 /// One node's queue, cores and sandboxes.
 #[derive(Debug, Default)]
@@ -31,6 +33,7 @@ pub struct Scheduler {
     cores: Cores,
     pool: Pool,
     warming: Warming,
+    adaptive: Adaptive,
     actions: VecDeque<Action>,
 }
 
@@ -53,6 +56,12 @@ impl Scheduler {
         if config.strategy != old.strategy {
             self.queue.rerank(config.strategy);
         }
+        self.pool.weigh_victims(self.is_adaptive());
+        if self.is_adaptive() {
+            self.configure_adaptive();
+        } else if old.strategy == Strategy::Adaptive {
+            self.leave_adaptive();
+        }
         for function in self.functions.values_mut() {
             function.history.trim(config.history_size);
         }
@@ -72,6 +81,7 @@ impl Scheduler {
             self.freeze(sandbox);
         }
         self.wake_warming();
+        self.review_jobs();
         self.settle();
     }
 
@@ -84,7 +94,10 @@ impl Scheduler {
     pub fn poll_timeout(&self) -> Option<Duration> {
         let expiry = self.next_expiry().map_or(Nanos::MAX, |(due, _)| due);
         let freeze = self.next_freeze().map_or(Nanos::MAX, |(due, _)| due);
-        let due = expiry.min(freeze).min(self.warming.next_wake());
+        let mut due = expiry.min(freeze).min(self.warming.next_wake());
+        if self.is_adaptive() {
+            due = due.min(self.next_adaptive_wake());
+        }
         (due < Nanos::MAX).then(|| Duration::from_nanos(due))
     }
 
@@ -92,11 +105,19 @@ impl Scheduler {
         self.now = self.now.max(nanos(now));
     }
 
+    fn is_adaptive(&self) -> bool {
+        self.config.strategy == Strategy::Adaptive
+    }
+
     fn settle(&mut self) {
         self.plan_prewarms();
         self.evict_excess();
         self.launch_planned();
-        let short_of_memory = self.dispatch();
+        let short_of_memory = if self.is_adaptive() {
+            self.dispatch_adaptively()
+        } else {
+            self.dispatch()
+        };
         if !short_of_memory {
             self.plan_min_warm();
         }

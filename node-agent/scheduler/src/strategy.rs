@@ -17,10 +17,12 @@ pub enum Strategy {
     /// Recent expected completion time.
     Rect,
     /// Fair-Choice.
-    #[default]
     Fc,
     /// Every call starts at once, and the kernel shares the cores.
     Shared,
+    /// The least work left goes first, long calls are paused, and waiting ones lend their cores.
+    #[default]
+    Adaptive,
 }
 
 /// What was known when a call arrived. It is kept so that a new strategy can rank the call as if
@@ -36,19 +38,20 @@ pub(crate) struct Outlook {
 }
 
 impl Strategy {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Fifo,
         Self::Sept,
         Self::Eect,
         Self::Rect,
         Self::Fc,
         Self::Shared,
+        Self::Adaptive,
     ];
 
-    /// The lowest goes first.
+    /// The lowest goes first. `Adaptive` keeps an order of its own.
     pub(crate) fn priority(self, call: &Outlook) -> u64 {
         match self {
-            Self::Fifo | Self::Shared => call.arrival,
+            Self::Fifo | Self::Shared | Self::Adaptive => call.arrival,
             Self::Sept => call.expected.times(1),
             Self::Eect => call.arrival.saturating_add(call.expected.times(1)),
             Self::Rect => call.previous_arrival.saturating_add(call.expected.times(1)),
@@ -56,7 +59,7 @@ impl Strategy {
         }
     }
 
-    /// Whether a call gets a core to itself.
+    /// Whether a call runs on a single core.
     pub(crate) fn pins(self) -> bool {
         self != Self::Shared
     }
@@ -69,6 +72,7 @@ impl Strategy {
             Self::Rect => "RECT",
             Self::Fc => "FC",
             Self::Shared => "Shared",
+            Self::Adaptive => "Adaptive",
         }
     }
 }

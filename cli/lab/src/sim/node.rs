@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use corelane_scheduler::{
-    Action, CallId, Config, FunctionId, FunctionSpec, Placement, Refusal, SandboxId, Scheduler,
-    Strategy,
+    Action, CallId, Config, FunctionId, FunctionSpec, Placement, Refusal, Request, SandboxId,
+    Scheduler, Strategy,
 };
 use slotmap::SecondaryMap;
 
@@ -21,19 +21,14 @@ pub(super) struct Node<'a> {
     outcomes: &'a mut [Outcome],
     reasons: &'a mut Names,
     scheduler: Scheduler,
-    cpu: Cpu<Job>,
+    cpu: Cpu,
     /// When the warm-up ended and the workload's time began.
     origin: Nanos,
     /// For each of the workload's functions.
     ids: Vec<Option<FunctionId>>,
     cold_starts: SecondaryMap<FunctionId, Nanos>,
     calls: SecondaryMap<CallId, Pending>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Job {
-    Start(SandboxId),
-    Call(CallId),
+    running: SecondaryMap<SandboxId, CallId>,
 }
 
 #[derive(Clone, Copy)]
@@ -65,6 +60,7 @@ impl<'a> Node<'a> {
             ids: Vec::new(),
             cold_starts: SecondaryMap::new(),
             calls: SecondaryMap::new(),
+            running: SecondaryMap::new(),
         }
     }
 
@@ -72,13 +68,14 @@ impl<'a> Node<'a> {
     pub(super) fn deploy<'c>(
         &mut self,
         workload: &Workload,
-        idle: &[Micros],
+        typical: impl Fn() -> &'c [Option<Call>],
         calls: impl Iterator<Item = &'c Call>,
     ) -> Result<(), Endless> {
         let setup = self.setup;
         let mut is_called = vec![false; workload.functions.len()];
         calls.for_each(|call| is_called[call.function as usize] = true);
         self.ids = vec![None; is_called.len()];
+        let mut tenants = Names::default();
         let most_at_once = match setup.config.strategy {
             Strategy::Shared => MOST_WARM_CALLS,
             _ => setup.config.cores,
@@ -88,7 +85,8 @@ impl<'a> Node<'a> {
             let spec = FunctionSpec {
                 memory: setup.memory.resolve(function.memory),
                 min_warm: setup.min_warm,
-                ..FunctionSpec::default()
+                tenant: namespace(&function.name).map_or(0, |it| 1 + u64::from(tenants.intern(it))),
+                pausable: true,
             };
             let id = self.scheduler.add_function(self.now(), spec);
             self.ids[index] = Some(id);
@@ -96,10 +94,8 @@ impl<'a> Node<'a> {
             self.cold_starts.insert(id, nanos(cold_start));
             self.act();
 
-            let duration = nanos(idle[index].saturating_sub(setup.overhead));
-            let work = Work { duration, cpu: 0 };
             for _ in 0..most_at_once.min(setup.warm.resolve(function.warm) as usize) {
-                self.arrive(id, 0, work, None);
+                self.arrive(&typical()[index].unwrap_or_default(), None);
             }
             self.drain()?;
         }
@@ -121,21 +117,21 @@ impl<'a> Node<'a> {
                 node: Some(self.name),
                 ..Outcome::default()
             };
-            let work = Work {
-                duration: nanos(call.duration),
-                cpu: nanos(call.cpu),
-            };
-            let function = self.ids[call.function as usize].unwrap_or_default();
-            self.arrive(function, call.bytes, work, Some(index));
+            self.arrive(call, Some(index));
         }
         self.drain()
     }
 
-    fn arrive(&mut self, function: FunctionId, bytes: u64, work: Work, outcome: Option<usize>) {
-        let request = corelane_scheduler::Request {
-            queued_bytes: bytes,
-            payload_bytes: bytes,
-            route: 0,
+    fn arrive(&mut self, call: &Call, outcome: Option<usize>) {
+        let function = self.ids[call.function as usize].unwrap_or_default();
+        let request = Request {
+            queued_bytes: call.bytes,
+            payload_bytes: call.bytes,
+            route: call.route.map_or(u64::MAX, u64::from),
+        };
+        let work = Work {
+            duration: nanos(call.duration),
+            cpu: nanos(call.cpu),
         };
         let call = self.scheduler.handle_arrival(self.now(), function, request);
         self.calls.insert(call, Pending { work, outcome });
@@ -154,15 +150,17 @@ impl<'a> Node<'a> {
     fn step(&mut self, limit: Nanos) -> Result<bool, Endless> {
         let timeout = self.scheduler.poll_timeout();
         let timeout = timeout.map_or(NEVER, |due| due.as_nanos() as Nanos);
-        let job = self.cpu.run_until(limit.min(timeout));
+        let ended = self.cpu.run_until(limit.min(timeout));
         if self.cpu.now() == NEVER {
             return Err(Endless);
         }
-        match job {
-            Some(Job::Start(sandbox)) => self.scheduler.handle_ready(self.now(), sandbox),
-            Some(Job::Call(call)) => {
+        match ended.map(|sandbox| (sandbox, self.running.remove(sandbox))) {
+            Some((sandbox, None)) => self.scheduler.handle_ready(self.now(), sandbox),
+            Some((_, Some(call))) => {
                 self.answer(call, None);
-                self.scheduler.handle_finish(self.now(), call, true, None);
+                let cpu = Duration::from_nanos(self.calls[call].work.cpu);
+                self.scheduler
+                    .handle_finish(self.now(), call, true, Some(cpu));
             }
             None if timeout <= limit => self.scheduler.handle_timeout(self.now()),
             None => return Ok(false),
@@ -185,26 +183,34 @@ impl<'a> Node<'a> {
                     0 => self.scheduler.handle_ready(self.now(), sandbox),
                     cpu => {
                         let work = Work { duration: cpu, cpu };
-                        self.cpu.begin(Job::Start(sandbox), work, placement);
+                        self.cpu.begin(sandbox, work, placement);
                     }
                 },
                 Action::Run {
                     call,
+                    sandbox,
                     placement,
                     cold_start,
-                    ..
-                } => self.run(call, placement, cold_start.is_some()),
+                } => self.run(call, sandbox, placement, cold_start.is_some()),
                 Action::Freeze { .. } => {}
-                Action::Pause { .. } | Action::Resume { .. } | Action::Measure { .. } => {}
+                Action::Pause { sandbox } => self.cpu.pause(sandbox),
+                Action::Resume { sandbox, placement } => {
+                    self.cpu.resume(sandbox, placement, nanos(self.setup.pause));
+                }
+                Action::Measure { sandbox } => {
+                    let cpu = Duration::from_nanos(self.cpu.used(sandbox));
+                    self.scheduler.handle_cpu(self.now(), sandbox, cpu);
+                }
                 Action::Stop { sandbox } => self.scheduler.handle_gone(self.now(), sandbox),
                 Action::Refuse { call, refusal } => self.answer(call, Some(refusal)),
             }
         }
     }
 
-    fn run(&mut self, call: CallId, placement: Placement, cold: bool) {
+    fn run(&mut self, call: CallId, sandbox: SandboxId, placement: Placement, cold: bool) {
         let Pending { work, outcome } = self.calls[call];
-        self.cpu.begin(Job::Call(call), work, placement);
+        self.running.insert(sandbox, call);
+        self.cpu.begin(sandbox, work, placement);
         let start = Some(self.elapsed());
         if let Some(outcome) = outcome.map(|index| &mut self.outcomes[index]) {
             (outcome.start, outcome.cold) = (start, cold);
@@ -232,6 +238,12 @@ impl<'a> Node<'a> {
 
 fn nanos(time: Micros) -> Nanos {
     time.saturating_mul(1000)
+}
+
+/// Of a function named `namespace/name`.
+fn namespace(function: &str) -> Option<&str> {
+    let (namespace, name) = function.split_once('/')?;
+    (!name.contains('/')).then_some(namespace)
 }
 
 fn reason(refusal: Refusal) -> &'static str {

@@ -1,4 +1,5 @@
 //! Which idle sandbox goes first: the least recently used, with those under `min_warm` last.
+//! Under `Adaptive`, one that saves more time for its memory counts as used more recently.
 //!
 //! Each function offers one candidate. A warm call only marks its function as changed, and the
 //! order is brought up to date when memory is short.
@@ -8,7 +9,12 @@ use std::collections::BTreeSet;
 use slotmap::{SecondaryMap, SlotMap};
 
 use super::{Sandbox, Stock};
-use crate::{FunctionId, Nanos, SandboxId};
+use crate::{FunctionId, Nanos, SECOND, SandboxId};
+
+/// A sandbox that saves twice the time for its memory is kept for this much longer.
+const HALF_LIFE: Nanos = 30 * SECOND;
+/// Further uses add nothing, so that one that was popular long ago does not stay for ever.
+const MOST_USES: u32 = 256;
 
 #[derive(Debug, Default)]
 pub(super) struct Eviction {
@@ -16,12 +22,13 @@ pub(super) struct Eviction {
     offers: SecondaryMap<FunctionId, Offer>,
     changed: Vec<FunctionId>,
     spare_memory: u128,
+    pub(super) weighs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
     protected: bool,
-    idle_since: Nanos,
+    worth: Nanos,
     sandbox: SandboxId,
 }
 
@@ -55,7 +62,7 @@ impl Eviction {
             let offer = Offer {
                 candidate: stock.coldest().map(|sandbox| Candidate {
                     protected: stock.spare() == 0,
-                    idle_since: sandboxes[sandbox].idle_since,
+                    worth: worth(&sandboxes[sandbox], stock, self.weighs),
                     sandbox,
                 }),
                 spare_memory: stock.memory_of(stock.spare()),
@@ -78,4 +85,15 @@ impl Eviction {
     pub(super) fn spare_memory(&self) -> u128 {
         self.spare_memory
     }
+}
+
+fn worth(sandbox: &Sandbox, stock: &Stock, weighs: bool) -> Nanos {
+    if !weighs {
+        return sandbox.idle_since;
+    }
+    let saved =
+        stock.cold_start.unwrap_or(0).max(1) as f64 * f64::from(sandbox.uses.clamp(1, MOST_USES));
+    // The offset keeps the logarithm positive for any size.
+    let doublings = (saved / sandbox.memory.max(1) as f64).log2() + 64.0;
+    (sandbox.idle_since).saturating_add((doublings * HALF_LIFE as f64) as Nanos)
 }

@@ -1,6 +1,6 @@
 use super::{Sandbox, State};
 use crate::list::{Links, List};
-use crate::{FunctionSpec, SandboxId};
+use crate::{FunctionSpec, Nanos, SandboxId};
 
 /// One function's sandboxes, leaving out those that are stopping.
 #[derive(Debug)]
@@ -12,6 +12,9 @@ pub(crate) struct Stock {
     pub(crate) cold_starts: List<SandboxId>,
     /// Planned or starting, with no lane.
     pub(crate) warm_ups: List<SandboxId>,
+    /// How long its starts take.
+    pub(crate) cold_start: Option<Nanos>,
+    busy: List<SandboxId>,
     thawed: List<SandboxId>,
     frozen: List<SandboxId>,
 }
@@ -23,6 +26,8 @@ impl Stock {
             live: 0,
             cold_starts: List::default(),
             warm_ups: List::default(),
+            cold_start: None,
+            busy: List::default(),
             thawed: List::default(),
             frozen: List::default(),
         }
@@ -40,6 +45,10 @@ impl Stock {
     /// The idle sandbox that is cheapest to run. Taking the latest lets the rest age out.
     pub(crate) fn warmest(&self) -> Option<SandboxId> {
         self.thawed.back().or(self.frozen.back())
+    }
+
+    pub(crate) fn oldest_and_newest_busy(&self) -> impl Iterator<Item = SandboxId> {
+        self.busy.front().into_iter().chain(self.busy.back())
     }
 
     pub(super) fn coldest(&self) -> Option<SandboxId> {
@@ -77,7 +86,8 @@ impl Stock {
             (State::Planned | State::Starting, None) => Some(&mut self.warm_ups),
             (State::Thawed, _) => Some(&mut self.thawed),
             (State::Frozen, _) => Some(&mut self.frozen),
-            (State::Busy | State::Stopping, _) => None,
+            (State::Busy, _) => Some(&mut self.busy),
+            (State::Stopping, _) => None,
         }
     }
 }

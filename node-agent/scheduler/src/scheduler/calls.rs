@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use super::Scheduler;
+use crate::adaptive::job::Role;
+use crate::adaptive::share::Reading;
 use crate::queue::Stage;
-use crate::{Action, CallId, FunctionId, Refusal, Request, SandboxId};
+use crate::{Action, CallId, FunctionId, Refusal, Request, nanos};
 
 impl Scheduler {
     /// The call gets one `Run` or one `Refuse`, unless it is cancelled first.
@@ -23,14 +25,9 @@ impl Scheduler {
         }
         let history = &mut self.functions[function].history;
         let outlook = history.record_arrival(self.now, &mut self.window);
-        let priority = self.config.strategy.priority(&outlook);
-        let call = self.queue.insert(
-            function,
-            Stage::Ranked,
-            request.queued_bytes,
-            outlook,
-            priority,
-        );
+        let call = self
+            .queue
+            .insert(function, Stage::Ranked, &request, outlook);
         if self.pool.stock(function).live == 0 {
             // The image can download while the call waits for a core.
             self.prepare(function);
@@ -38,10 +35,12 @@ impl Scheduler {
         self.settle();
 
         // The limits come last, so that a call that need not wait is never refused.
-        if let Some(refusal) = self.overflow()
+        while let Some(refusal) = self.overflow()
             && self.queue.get(call).is_some_and(|it| it.stage.is_queued())
         {
-            self.refuse(call, refusal);
+            // Under `Adaptive`, a tenant that fills the queue cannot shut the others out of it.
+            let surplus = self.queue.backlog.surplus(refusal, function);
+            self.refuse(surplus.unwrap_or(call), refusal);
             self.settle();
         }
         call
@@ -58,13 +57,13 @@ impl Scheduler {
     }
 
     /// A call that failed counts in the history too, since it held the core. Its sandbox is
-    /// stopped unless it is `reusable`.
+    /// stopped unless it is `reusable`. `cpu` is the CPU time of the whole call, if it was measured.
     pub fn handle_finish(
         &mut self,
         now: Duration,
         id: CallId,
         reusable: bool,
-        _cpu: Option<Duration>,
+        cpu: Option<Duration>,
     ) {
         self.advance(now);
         let Some(call) = self.queue.get(id) else {
@@ -73,21 +72,26 @@ impl Scheduler {
         let Stage::Running(sandbox) = call.stage else {
             return;
         };
-        let function = call.function;
+        let (function, kind, elapsed) = (call.function, call.kind, self.now - call.since);
+        let job = self.end_job(sandbox);
+        let time = job.as_ref().map_or(elapsed, |job| job.ran);
+        let reading = Reading {
+            cpu: cpu.map_or(time, nanos),
+            time,
+            rivals: job.as_ref().map_or(0.0, |job| job.meter.most_rivals),
+        };
         let history = &mut self.functions[function].history;
-        history.record_finish(self.now - call.since, self.config.history_size);
+        history.record_finish(time, self.config.history_size);
+        if self.config.strategy.pins() {
+            self.queue.backlog.profile(function).learn(kind, reading);
+        }
         self.queue.remove(id);
         if reusable && self.is_active(function) {
-            self.rest(sandbox);
+            self.rest(sandbox, job.is_some_and(|job| job.role == Role::Paused));
         } else {
             self.stop(sandbox);
         }
         self.settle();
-    }
-
-    /// `cpu` is what the sandbox has used since its call began.
-    pub fn handle_cpu(&mut self, now: Duration, _sandbox: SandboxId, _cpu: Duration) {
-        self.advance(now);
     }
 
     pub(super) fn refuse(&mut self, call: CallId, refusal: Refusal) {

@@ -41,10 +41,10 @@ impl Scheduler {
     /// Offers a sandbox that has just started or finished a call to its function's cold calls.
     pub(super) fn offer(&mut self, sandbox: SandboxId, is_new: bool) {
         let function = self.pool[sandbox].function;
-        if let Some(call) = self.queue.first(function, Stage::Cold)
-            && self.cores.has_room()
-        {
-            self.run(call, sandbox, is_new);
+        match self.queue.first(function, Stage::Cold) {
+            Some(call) if self.is_adaptive() => self.run_cold(call, sandbox, is_new),
+            Some(call) if self.cores.has_room() => self.run(call, sandbox, is_new),
+            _ => {}
         }
         self.requeue_stranded(function);
     }
@@ -61,7 +61,7 @@ impl Scheduler {
         }
     }
 
-    fn unclaimed_starts(&self, function: FunctionId) -> isize {
+    pub(super) fn unclaimed_starts(&self, function: FunctionId) -> isize {
         let starts = self.pool.stock(function).cold_starts.len();
         starts as isize - self.queue.count(function, Stage::Cold) as isize
     }

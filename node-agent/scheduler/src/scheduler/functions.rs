@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::Scheduler;
+use super::adaptive::Demand;
 use super::warming::Wishes;
+use crate::adaptive::turns::{AccountId, Claim};
 use crate::history::History;
 use crate::pool::State;
 use crate::queue::Stage;
@@ -16,6 +18,10 @@ pub(super) struct Function {
     pub(super) history: History,
     pub(super) image: Image,
     pub(super) wishes: Wishes,
+    pub(super) account: AccountId,
+    pub(super) pausable: bool,
+    pub(super) claim: Option<Claim>,
+    pub(super) demand: Demand,
     /// Its record stays until its last sandbox stops.
     removed: bool,
 }
@@ -30,13 +36,18 @@ pub(super) enum Image {
 impl Scheduler {
     pub fn add_function(&mut self, now: Duration, spec: FunctionSpec) -> FunctionId {
         self.advance(now);
+        let account = self.adaptive.turns.add_function(spec.tenant);
         let function = self.functions.insert(Function {
             history: History::new(&mut self.window),
             image: Image::Unknown,
             wishes: Wishes::default(),
+            account,
+            pausable: spec.pausable,
+            claim: None,
+            demand: Demand::default(),
             removed: false,
         });
-        self.queue.add_function(function);
+        self.queue.add_function(function, account);
         self.pool.add_function(function, spec);
         self.review(function);
         self.settle();
@@ -53,6 +64,7 @@ impl Scheduler {
             && let Some([from, to]) = self.functions.get_disjoint_mut([old, new])
         {
             std::mem::swap(&mut from.history, &mut to.history);
+            self.queue.inherit(old, new);
             for stage in NOT_RUNNING {
                 while let Some(call) = self.queue.first(old, stage) {
                     self.queue.shift(self.now, call, new, Stage::Ranked);
@@ -81,10 +93,6 @@ impl Scheduler {
         self.functions[function].removed = true;
         self.review(function);
         self.settle();
-    }
-
-    pub fn set_pausable(&mut self, now: Duration, _function: FunctionId, _pausable: bool) {
-        self.advance(now);
     }
 
     pub fn handle_prepared(&mut self, now: Duration, function: FunctionId, ok: bool) {
@@ -133,11 +141,15 @@ impl Scheduler {
     pub(super) fn review(&mut self, function: FunctionId) {
         if self.is_active(function) {
             self.review_wishes(function);
+            self.queue.backlog.touch(function);
         } else if self.pool.stock(function).live == 0
             && let Some(record) = self.functions.remove(function)
         {
-            self.warming
-                .forget(function, self.pool.stock(function).spec.memory);
+            let spec = self.pool.stock(function).spec;
+            self.warming.forget(function, spec.memory);
+            self.adaptive.turns.replace(record.claim, None);
+            self.adaptive.turns.remove_function(spec.tenant);
+            self.queue.backlog.remove_function(function);
             self.pool.remove_function(function);
             record.history.close(&mut self.window);
         }

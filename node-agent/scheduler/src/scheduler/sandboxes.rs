@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Scheduler;
 use super::functions::Image;
+use crate::cores::Lane;
 use crate::pool::State;
 use crate::queue::Stage;
 use crate::{Action, FunctionId, Refusal, SandboxId};
@@ -15,7 +16,9 @@ impl Scheduler {
             return;
         };
         if self.is_active(function) {
-            self.rest(sandbox);
+            self.learn_cold_start(sandbox);
+            self.end_job(sandbox);
+            self.rest(sandbox, false);
             self.warming.end_start(sandbox);
             self.note_success(function);
         } else {
@@ -88,16 +91,18 @@ impl Scheduler {
     }
 
     /// Makes a starting or busy sandbox idle, unless a cold call takes it at once.
-    pub(super) fn rest(&mut self, sandbox: SandboxId) {
+    pub(super) fn rest(&mut self, sandbox: SandboxId, is_paused: bool) {
         let (lane, is_new) = (
             self.pool[sandbox].lane,
             self.pool[sandbox].state == State::Starting,
         );
         let may_stay_thawed = match lane {
+            Some(Lane::Seat(core)) => !is_paused && self.reside(sandbox, core),
             Some(lane) => self.cores.release(lane, Some(sandbox)),
             None => !self.config.strategy.pins(),
         };
         self.pool.shift(self.now, sandbox, State::Thawed, lane);
+        self.queue.backlog.touch(self.pool[sandbox].function);
         self.offer(sandbox, is_new);
         if !may_stay_thawed && self.pool[sandbox].state == State::Thawed {
             self.freeze(sandbox);
@@ -106,7 +111,7 @@ impl Scheduler {
 
     pub(super) fn freeze(&mut self, sandbox: SandboxId) {
         let lane = self.pool[sandbox].lane;
-        self.cores.vacate(sandbox, lane);
+        self.vacate(sandbox);
         self.pool.shift(self.now, sandbox, State::Frozen, lane);
         self.actions.push_back(Action::Freeze { sandbox });
     }
@@ -126,20 +131,35 @@ impl Scheduler {
         let sandbox = &self.pool[id];
         let function = sandbox.function;
         if sandbox.state.is_idle() {
-            self.cores.vacate(id, sandbox.lane);
+            self.vacate(id);
         } else if let Some(lane) = sandbox.lane {
-            self.cores.release(lane, None);
+            self.release(id, lane);
         }
         self.pool.shift(self.now, id, State::Stopping, None);
         self.warming.end_start(id);
         self.review(function);
     }
 
+    /// Notes that an idle sandbox is no longer unfrozen on the core where it last ran.
+    pub(super) fn vacate(&mut self, sandbox: SandboxId) {
+        match self.pool[sandbox].lane {
+            Some(Lane::Seat(core)) => self.adaptive.seats.vacate(sandbox, core),
+            lane => self.cores.vacate(sandbox, lane),
+        }
+    }
+
+    fn release(&mut self, sandbox: SandboxId, lane: Lane) {
+        match lane {
+            Lane::Seat(_) => _ = self.end_job(sandbox),
+            _ => _ = self.cores.release(lane, None),
+        }
+    }
+
     fn fail_start(&mut self, function: FunctionId, sandbox: SandboxId) {
         let refusal = Refusal::StartFailed(sandbox);
         // Without its lane the start no longer counts, which shows whether a call relied on it.
         if let Some(lane) = self.pool[sandbox].lane {
-            self.cores.release(lane, None);
+            self.release(sandbox, lane);
             self.pool.shift(self.now, sandbox, State::Starting, None);
         }
         if let Some(call) = self.stranded(function) {

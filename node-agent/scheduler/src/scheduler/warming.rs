@@ -6,9 +6,8 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::Scheduler;
-use crate::{FunctionId, Nanos, SandboxId};
+use crate::{FunctionId, Nanos, SECOND, SandboxId};
 
-const SECOND: Nanos = 1_000_000_000;
 const LONGEST_BACK_OFF: Nanos = 300 * SECOND;
 /// A warm-up that takes longer than this lets the next one begin.
 const PATIENCE: Nanos = 5 * SECOND;

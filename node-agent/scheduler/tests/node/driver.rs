@@ -9,6 +9,7 @@ use corelane_scheduler::*;
 pub(crate) enum State {
     Starting,
     Running(CallId),
+    Paused(CallId),
     Idle,
     Frozen,
     Stopping,
@@ -19,6 +20,8 @@ pub(crate) struct Sandbox {
     pub(crate) function: FunctionId,
     pub(crate) state: State,
     pub(crate) placement: Placement,
+    /// A start cannot be moved, so it may still share a core after `Adaptive` has gone.
+    may_share: bool,
 }
 
 pub(crate) struct Node {
@@ -69,15 +72,21 @@ impl Node {
 
     pub(crate) fn configure(&mut self, config: Config) {
         self.config = config;
+        for sandbox in self.sandboxes.values_mut() {
+            sandbox.may_share |= config.strategy == Strategy::Adaptive;
+        }
         self.tell(|it, now| it.set_config(now, config));
     }
 
     pub(crate) fn add(&mut self, memory: u64, min_warm: usize) -> FunctionId {
-        let spec = FunctionSpec {
+        self.add_spec(FunctionSpec {
             memory,
             min_warm,
             ..FunctionSpec::default()
-        };
+        })
+    }
+
+    pub(crate) fn add_spec(&mut self, spec: FunctionSpec) -> FunctionId {
         let function = self.scheduler.add_function(self.now, spec);
         self.specs.insert(function, spec);
         self.tell(|_, _| {});
@@ -92,14 +101,16 @@ impl Node {
     }
 
     pub(crate) fn call(&mut self, function: FunctionId, bytes: u64) -> CallId {
-        let call = self.scheduler.handle_arrival(
-            self.now,
-            function,
-            Request {
-                queued_bytes: bytes,
-                ..Request::default()
-            },
-        );
+        let request = Request {
+            queued_bytes: bytes,
+            payload_bytes: bytes,
+            route: bytes % 3,
+        };
+        self.request(function, request)
+    }
+
+    pub(crate) fn request(&mut self, function: FunctionId, request: Request) -> CallId {
+        let call = self.scheduler.handle_arrival(self.now, function, request);
         assert!(self.waiting.insert(call, function).is_none());
         self.tell(|_, _| {});
         call
@@ -137,9 +148,20 @@ impl Node {
     }
 
     pub(crate) fn finish(&mut self, call: CallId, reusable: bool) {
-        let sandbox = self.all(State::Running(call))[0];
+        self.finish_having_used(call, reusable, None);
+    }
+
+    pub(crate) fn finish_having_used(
+        &mut self,
+        call: CallId,
+        reusable: bool,
+        cpu: Option<Duration>,
+    ) {
+        let sandbox = [State::Running(call), State::Paused(call)]
+            .map(|it| self.all(it))
+            .concat()[0];
         self.set(sandbox, State::Idle);
-        self.tell(|it, now| it.handle_finish(now, call, reusable, None));
+        self.tell(|it, now| it.handle_finish(now, call, reusable, cpu));
         assert!(reusable || self.sandboxes[&sandbox].state == State::Stopping);
     }
 
@@ -196,6 +218,14 @@ impl Node {
         self.sandboxes.values().filter_map(call).collect()
     }
 
+    pub(crate) fn paused(&self) -> Vec<CallId> {
+        let call = |sandbox: &Sandbox| match sandbox.state {
+            State::Paused(call) => Some(call),
+            _ => None,
+        };
+        self.sandboxes.values().filter_map(call).collect()
+    }
+
     pub(crate) fn refusal(&self, id: CallId) -> Option<Refusal> {
         self.log.iter().find_map(|&action| match action {
             Action::Refuse { call, refusal } if call == id => Some(refusal),
@@ -247,7 +277,33 @@ impl Node {
                 self.occupy(sandbox, function, State::Running(call), placement);
             }
             Action::Freeze { sandbox } => assert_eq!(self.set(sandbox, State::Frozen), State::Idle),
-            Action::Pause { .. } | Action::Resume { .. } | Action::Measure { .. } => {}
+            Action::Pause { sandbox } => {
+                let Sandbox {
+                    function, state, ..
+                } = self.sandboxes[&sandbox];
+                let State::Running(call) = state else {
+                    panic!("paused while {state:?}");
+                };
+                assert!(
+                    self.specs[&function].pausable && self.config.strategy == Strategy::Adaptive
+                );
+                self.set(sandbox, State::Paused(call));
+            }
+            Action::Resume { sandbox, placement } => {
+                let Sandbox {
+                    function, state, ..
+                } = self.sandboxes[&sandbox];
+                let (State::Running(call) | State::Paused(call)) = state else {
+                    panic!("resumed while {state:?}");
+                };
+                assert!(
+                    placement != Placement::Shared || self.config.strategy != Strategy::Adaptive
+                );
+                self.occupy(sandbox, function, State::Running(call), placement);
+            }
+            Action::Measure { sandbox } => {
+                assert!(matches!(self.sandboxes[&sandbox].state, State::Running(_)));
+            }
             Action::Stop { sandbox } => {
                 let was = self.set(sandbox, State::Stopping);
                 assert!(matches!(was, State::Idle | State::Frozen));
@@ -260,6 +316,7 @@ impl Node {
 
     fn occupy(&mut self, id: SandboxId, function: FunctionId, state: State, placement: Placement) {
         self.sandboxes.remove(&id);
+        let is_adaptive = self.config.strategy == Strategy::Adaptive;
         if let Placement::Core(core) = placement {
             assert!(core < self.config.cores);
             for other in self
@@ -268,13 +325,15 @@ impl Node {
                 .filter(|it| it.placement == placement)
             {
                 let is_off = matches!(other.state, State::Frozen | State::Stopping);
-                assert!(is_off, "core {core} given twice");
+                let may_share = is_adaptive || (other.may_share && other.state == State::Starting);
+                assert!(is_off || may_share, "core {core} given twice");
             }
         }
         let sandbox = Sandbox {
             function,
             state,
             placement,
+            may_share: is_adaptive,
         };
         self.sandboxes.insert(id, sandbox);
     }

@@ -1,8 +1,11 @@
 //! Drives the scheduler as an agent would.
 
+mod adaptive;
 mod driver;
 mod order;
 mod pool;
 mod properties;
 mod revisions;
+mod safety;
 mod starts;
+mod world;

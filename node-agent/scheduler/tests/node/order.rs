@@ -24,7 +24,7 @@ fn strategies_parse_in_any_case_and_errors_list_them() {
     }
     assert_eq!(
         "SJF".parse::<Strategy>().unwrap_err().to_string(),
-        r#"unknown strategy "SJF": use one of FIFO, SEPT, EECT, RECT, FC, Shared"#
+        r#"unknown strategy "SJF": use one of FIFO, SEPT, EECT, RECT, FC, Shared, Adaptive"#
     );
 }
 
@@ -76,7 +76,7 @@ fn the_queue_is_bounded_by_calls_bytes_and_time() {
         max_calls: 2,
         max_bytes: 10,
         max_wait: Duration::from_secs(1),
-        ..Config::default()
+        ..config(Strategy::Fc, 1, 100)
     });
     let function = node.add(1, 1);
     node.settle();

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use corelane_scheduler::{Action, Config, FunctionId, Strategy as Policy};
+use corelane_scheduler::{Action, Config, FunctionId, FunctionSpec, Strategy as Policy};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -12,7 +12,9 @@ use crate::driver::{Node, State, config};
 
 #[derive(Clone, Debug)]
 enum Event {
-    Add(u64, usize),
+    Add(FunctionSpec),
+    Pausable(Index, bool),
+    Cpu(Index, u64),
     Replace(Index, Index),
     Remove(Index),
     MinWarm(Index, usize),
@@ -30,7 +32,8 @@ enum Event {
 }
 
 fn configs() -> impl Strategy<Value = Config> {
-    let node = (select(&Policy::ALL), 1..5_usize, 1..16_u64);
+    let strategy = prop_oneof![select(&Policy::ALL), Just(Policy::Adaptive)];
+    let node = (strategy, 1..5_usize, 1..16_u64);
     let limits = (0..30_usize, 0..200_u64, 0..20_u64, 0..4_usize);
     (node, limits).prop_map(|((strategy, cores, pool), limits)| Config {
         max_calls: limits.0,
@@ -41,12 +44,29 @@ fn configs() -> impl Strategy<Value = Config> {
     })
 }
 
+fn specs() -> impl Strategy<Value = FunctionSpec> {
+    let fields = (
+        1..6_u64,
+        0..3_usize,
+        0..3_u64,
+        proptest::bool::weighted(0.8),
+    );
+    fields.prop_map(|(memory, min_warm, tenant, pausable)| FunctionSpec {
+        memory,
+        min_warm,
+        tenant,
+        pausable,
+    })
+}
+
 fn events() -> impl Strategy<Value = Event> {
     let pick = any::<Index>;
     let mostly = || proptest::bool::weighted(0.85);
     let losable = select(&[State::Starting, State::Idle, State::Frozen]);
     prop_oneof![
-        3 => (1..6_u64, 0..3_usize).prop_map(|(memory, warm)| Event::Add(memory, warm)),
+        3 => specs().prop_map(Event::Add),
+        1 => (pick(), any::<bool>()).prop_map(|(at, it)| Event::Pausable(at, it)),
+        8 => (pick(), prop_oneof![0..3_u64, 0..3000_u64]).prop_map(|(at, millis)| Event::Cpu(at, millis)),
         1 => (pick(), pick()).prop_map(|(old, new)| Event::Replace(old, new)),
         1 => pick().prop_map(Event::Remove),
         1 => (pick(), 0..4_usize).prop_map(|(at, n)| Event::MinWarm(at, n)),
@@ -73,7 +93,16 @@ fn choose<T: Copy>(at: Index, from: impl IntoIterator<Item = T>) -> Option<T> {
 fn apply(node: &mut Node, active: &mut Vec<FunctionId>, event: Event) -> Option<()> {
     let known = |at| choose(at, node.specs.keys().copied());
     match event {
-        Event::Add(memory, min_warm) => active.push(node.add(memory, min_warm)),
+        Event::Add(spec) => active.push(node.add_spec(spec)),
+        Event::Pausable(at, pausable) => {
+            let function = known(at)?;
+            node.specs.get_mut(&function)?.pausable = pausable;
+            node.tell(|it, now| it.set_pausable(now, function, pausable));
+        }
+        Event::Cpu(at, millis) => {
+            let sandbox = choose(at, node.sandboxes.keys().copied())?;
+            node.tell(|it, now| it.handle_cpu(now, sandbox, Duration::from_millis(millis)));
+        }
         Event::Replace(old, new) => {
             let (old, new) = (choose(old, active.clone())?, choose(new, active.clone())?);
             active.retain(|&it| it != old || it == new);
@@ -96,7 +125,9 @@ fn apply(node: &mut Node, active: &mut Vec<FunctionId>, event: Event) -> Option<
         Event::Configure(config) => node.configure(config),
         Event::Call(at, bytes) => _ = node.call(known(at)?, bytes),
         Event::Cancel(at) => node.cancel(choose(at, node.waiting.keys().copied())?),
-        Event::Finish(at, ok) => node.finish(choose(at, node.running())?, ok),
+        Event::Finish(at, ok) => {
+            node.finish(choose(at, [node.running(), node.paused()].concat())?, ok)
+        }
         Event::Prepared(at, ok) => node.prepared(choose(at, node.preparing.clone())?, ok),
         Event::Ready(at) => node.ready(choose(at, node.all(State::Starting))?),
         Event::Lose(at, state) => node.lose(choose(at, node.all(state))?),
@@ -111,7 +142,9 @@ fn apply(node: &mut Node, active: &mut Vec<FunctionId>, event: Event) -> Option<
 fn repeat(node: &mut Node, action: Action) {
     let before = node.log.len();
     match action {
-        Action::Run { call, sandbox, .. } if node.running().contains(&call) => {
+        Action::Run { call, sandbox, .. }
+            if [node.running(), node.paused()].concat().contains(&call) =>
+        {
             node.tell(|it, now| it.handle_cancel(now, call));
             node.tell(|it, now| it.handle_lost(now, sandbox));
         }
@@ -136,16 +169,21 @@ fn finish_everything(node: &mut Node) {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
+pub(crate) fn seeded() -> ProptestConfig {
+    ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
-    })]
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
 
     #[test]
     fn every_call_is_answered_and_nothing_leaks(
         first in configs(),
+        last in select(&[Policy::Fifo, Policy::Adaptive]),
         events in proptest::collection::vec(events(), 0..400),
     ) {
         let mut node = Node::new(first);
@@ -156,7 +194,7 @@ proptest! {
 
         // No time passes, so `max_wait` cannot hide a call that is stuck.
         finish_everything(&mut node);
-        prop_assert!(node.waiting.is_empty());
+        prop_assert!(node.waiting.is_empty() && node.paused().is_empty());
 
         node.wait(600_000);
         node.settle();
@@ -177,7 +215,7 @@ proptest! {
         prop_assert!(node.sandboxes.is_empty());
         prop_assert_eq!(node.scheduler.poll_timeout(), None);
 
-        node.configure(config(Policy::Fifo, 4, 4));
+        node.configure(config(last, 4, 4));
         let function = node.add(1, 0);
         for _ in 0..5 {
             node.send(function);

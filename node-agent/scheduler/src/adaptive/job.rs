@@ -1,0 +1,131 @@
+//! A call that has begun, or a sandbox that is starting for one.
+
+use super::profile::{Estimate, Kind};
+use super::share::{Reading, Share};
+use super::turns::{AccountId, Claim};
+use crate::{FunctionId, MILLISECOND, Nanos};
+
+/// A call that is unfrozen for less than this may not have had the CPU at all.
+pub(crate) const SHORTEST_MOMENT: Nanos = 5 * MILLISECOND;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It has its core's seat.
+    Owner,
+    /// It mostly waits, and has borrowed its share of the core.
+    Guest,
+    /// It wants a seat, and runs beside one meanwhile: for a moment, or because it may not pause.
+    Standing,
+    #[default]
+    Paused,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Job {
+    pub(crate) function: FunctionId,
+    pub(crate) account: AccountId,
+    /// A start has none.
+    pub(crate) kind: Option<Kind>,
+    pub(crate) serial: u64,
+    pub(crate) role: Role,
+    pub(crate) core: usize,
+    /// What it counts for on that core, unless it is the owner or paused.
+    pub(crate) borrowed: Option<Share>,
+    pub(crate) claim: Option<Claim>,
+    /// When to look at it again.
+    pub(crate) due: Nanos,
+
+    /// When the times below were last brought up to date.
+    pub(crate) since: Nanos,
+    /// Queued or paused.
+    pub(crate) waited: Nanos,
+    /// Paused, since it last ran for long enough to be heard from.
+    pub(crate) silent: Nanos,
+    /// Unfrozen.
+    pub(crate) ran: Nanos,
+    /// How far it would have got with a core to itself.
+    pub(crate) age: Nanos,
+
+    /// What it was expected to take when it began.
+    pub(crate) expected: Nanos,
+    /// What it has added to its class's overrun.
+    pub(crate) overrun: Nanos,
+    /// What is left of it at `since`, and what will be if it still runs at `due`.
+    pub(crate) left: [Nanos; 2],
+    pub(crate) share: Share,
+    /// The CPU time within which a guest is not suspected of having changed.
+    pub(crate) allowance: Nanos,
+    pub(crate) meter: Meter,
+}
+
+/// Turns a call's running total of CPU time into readings.
+#[derive(Debug, Default)]
+pub(crate) struct Meter {
+    cpu: Nanos,
+    ran: Nanos,
+    rivals: f32,
+    pub(crate) most_rivals: f32,
+}
+
+impl Job {
+    pub(crate) fn left_at(&self, now: Nanos) -> Nanos {
+        let [first, last] = self.left.map(|left| left as f32);
+        let gone = (now - self.since) as f32 / self.due.saturating_sub(self.since).max(1) as f32;
+        (first + (last - first) * gone.min(1.0)) as Nanos
+    }
+
+    pub(crate) fn rest(&self) -> Estimate {
+        Estimate {
+            time: self.left[0],
+            share: self.share,
+        }
+    }
+
+    /// Accounts for the time up to `now`, and says how much that was.
+    pub(crate) fn advance(&mut self, now: Nanos) -> Nanos {
+        self.left[0] = self.left_at(now);
+        let elapsed = now - std::mem::replace(&mut self.since, now);
+        let (waited, ran, aged) = match self.role {
+            Role::Owner | Role::Guest => (0, elapsed, elapsed),
+            Role::Standing => (0, elapsed, elapsed / 2),
+            Role::Paused => (elapsed, 0, 0),
+        };
+        self.silent = if ran >= SHORTEST_MOMENT {
+            0
+        } else {
+            self.silent + waited
+        };
+        self.waited += waited;
+        self.ran += ran;
+        self.age += aged;
+        elapsed
+    }
+
+    pub(crate) fn unmeasured(&self) -> Nanos {
+        self.ran - self.meter.ran
+    }
+
+    /// Covers the time since the last one.
+    pub(crate) fn next_reading(&mut self, cpu: Nanos) -> Reading {
+        Reading {
+            cpu: cpu.saturating_sub(std::mem::replace(&mut self.meter.cpu, cpu)),
+            time: self.ran - std::mem::replace(&mut self.meter.ran, self.ran),
+            rivals: std::mem::take(&mut self.meter.rivals),
+        }
+    }
+
+    pub(crate) fn whole_reading(&self, cpu: Nanos) -> Reading {
+        Reading {
+            cpu,
+            time: self.ran,
+            rivals: self.meter.most_rivals,
+        }
+    }
+}
+
+impl Meter {
+    pub(crate) fn note_rivals(&mut self, rivals: f32) {
+        self.rivals = self.rivals.max(rivals);
+        self.most_rivals = self.most_rivals.max(rivals);
+    }
+}

@@ -1,0 +1,167 @@
+//! What is known of one function's calls, told apart by route and payload size.
+
+use super::durations::Durations;
+use super::share::{LIGHT, Reading, Share, part};
+use crate::list::List;
+use crate::{CallId, MILLISECOND, Nanos, Request, SECOND};
+
+/// Bounds a function's memory, whatever paths its callers make up.
+const MOST_CLASSES: usize = 64;
+/// A function's first call is taken to be short, so that it runs soon and the function is learned.
+const FIRST_GUESS: Nanos = 20 * MILLISECOND;
+/// The calls behind it are taken to be long, so that a burst of them blocks nobody.
+const LATER_GUESS: Nanos = SECOND;
+/// Two calls are enough to turn a light class heavy, and one is not.
+const SHARE_WEIGHT: Share = 1.0 / 3.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Kind {
+    /// `None` stands for all routes.
+    route: Option<u64>,
+    /// Goes up by one as the payload grows by a factor of √2.
+    size: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Estimate {
+    /// With a core to itself.
+    pub(crate) time: Nanos,
+    pub(crate) share: Share,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Class {
+    kind: Kind,
+    pub(crate) durations: Durations,
+    pub(crate) share: Option<Share>,
+    /// By how much its calls have overrun since one last finished. Without this, a class that has
+    /// turned slow would start call after call, and learn nothing until one ended.
+    pub(crate) overrun: Nanos,
+    pub(crate) has_run: bool,
+    /// Its queued calls, oldest first.
+    pub(crate) line: List<CallId>,
+    last_use: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Profile {
+    pub(crate) classes: Vec<Class>,
+    uses: usize,
+}
+
+impl Kind {
+    pub(crate) fn of(request: &Request) -> Self {
+        let bytes = request.payload_bytes.clamp(8, u32::MAX.into());
+        Self {
+            route: Some(request.route),
+            size: (bytes * bytes).ilog2(),
+        }
+    }
+
+    fn on_any_route(self) -> Self {
+        let route = None;
+        Self { route, ..self }
+    }
+}
+
+impl Estimate {
+    /// How long it would hold a core, given that `room` is there to borrow.
+    pub(crate) fn cost(self, room: impl FnOnce() -> Share) -> Nanos {
+        if self.share < LIGHT && self.share <= room() {
+            part(self.time, self.share)
+        } else {
+            self.time
+        }
+    }
+}
+
+impl Profile {
+    /// The index of the class for a kind of call. It holds while the class has calls in line.
+    pub(crate) fn classify(&mut self, kind: Kind) -> usize {
+        self.uses += 1;
+        let known = self.classes.iter().position(|it| it.kind == kind);
+        let Some(index) = known.or_else(|| self.add(kind)) else {
+            return self.classify(kind.on_any_route());
+        };
+        self.classes[index].last_use = self.uses;
+        index
+    }
+
+    pub(crate) fn class(&mut self, kind: Kind) -> &mut Class {
+        let index = self.classify(kind);
+        &mut self.classes[index]
+    }
+
+    /// For a call that has yet to run.
+    pub(crate) fn estimate(&self, class: &Class) -> Estimate {
+        let overrun = class.overrun.saturating_mul(2) / class.durations.len().max(1) as Nanos;
+        let like = class.mean().or_else(|| self.by_analogy(class.kind));
+        let guess = if class.has_run {
+            LATER_GUESS
+        } else {
+            FIRST_GUESS
+        };
+        Estimate {
+            time: like.map_or(guess, |it| it.time).saturating_add(overrun),
+            share: class.share.or(like.map(|it| it.share)).unwrap_or(1.0),
+        }
+    }
+
+    pub(crate) fn learn(&mut self, kind: Kind, reading: Reading) {
+        for kind in [kind, kind.on_any_route()] {
+            self.class(kind).learn(reading);
+        }
+    }
+
+    /// Goes by the nearest size, on the same route if possible. Time may follow size or ignore it,
+    /// so it is scaled halfway.
+    fn by_analogy(&self, kind: Kind) -> Option<Estimate> {
+        let is_like = |it: &&Class| it.kind.route.is_none() || it.kind.route == kind.route;
+        let known = self.classes.iter().filter(|it| it.durations.len() > 0);
+        let distance = |it: &&Class| (it.kind.route.is_none(), it.kind.size.abs_diff(kind.size));
+        let nearest = known.filter(is_like).min_by_key(distance)?;
+        let scale = ((kind.size as f32 - nearest.kind.size as f32) / 4.0).exp2();
+        nearest.mean().map(|it| Estimate {
+            time: part(it.time, scale),
+            ..it
+        })
+    }
+
+    /// A class that was used little and long ago makes way. Those for all routes never do, and
+    /// always get a place, as there are fewer than 64 sizes.
+    fn add(&mut self, kind: Kind) -> Option<usize> {
+        let class = Class {
+            kind,
+            ..Class::default()
+        };
+        if self.classes.len() < MOST_CLASSES || kind.route.is_none() {
+            self.classes.push(class);
+            return Some(self.classes.len() - 1);
+        }
+        let (index, old) = (self.classes.iter_mut().enumerate())
+            .filter(|(_, it)| it.kind.route.is_some() && it.line.len() == 0)
+            .min_by_key(|(_, it)| it.last_use + it.durations.len() * MOST_CLASSES)?;
+        *old = class;
+        Some(index)
+    }
+}
+
+impl Class {
+    fn mean(&self) -> Option<Estimate> {
+        Some(Estimate {
+            time: self.durations.mean()?,
+            share: self.share?,
+        })
+    }
+
+    fn learn(&mut self, reading: Reading) {
+        let believed = self.share.filter(|_| self.durations.len() > 0);
+        let seen = believed
+            .unwrap_or(1.0)
+            .min(reading.most())
+            .max(reading.least());
+        self.share = Some(believed.map_or(seen, |old| old + (seen - old) * SHARE_WEIGHT));
+        self.overrun = 0;
+        self.durations.record(reading.alone(seen));
+    }
+}

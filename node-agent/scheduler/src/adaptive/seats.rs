@@ -1,0 +1,94 @@
+//! Who is on which core. Each has one seat, for a call that needs the CPU, and lends room beside it
+//! to calls that mostly wait.
+
+use super::share::Share;
+use crate::SandboxId;
+
+/// What a core's guests may add up to. The rest keeps the seat worth having.
+const LENDABLE: Share = 0.8;
+/// Shares are summed as integers, so that taking one back leaves no remainder.
+const WHOLE: u64 = 1 << 20;
+/// Guests make one rival for each such part of a core that they use, so sleepers make none.
+const RIVAL: Share = 0.1;
+
+#[derive(Debug, Default)]
+pub(crate) struct Seats {
+    pub(crate) cores: Vec<Core>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Core {
+    pub(crate) owner: Option<SandboxId>,
+    /// The idle sandbox that is still unfrozen here.
+    pub(crate) resident: Option<SandboxId>,
+    guests: u32,
+    lent: u64,
+}
+
+impl Seats {
+    /// The core with the least to do. Among like ones it saves a freeze, and then pinning
+    /// `sandbox` anew, which was `last` on another.
+    pub(crate) fn quietest(&self, sandbox: Option<SandboxId>, last: Option<usize>) -> usize {
+        let bother = |(index, core): (usize, &Core)| {
+            let must_freeze = core.resident.is_some() && core.resident != sandbox;
+            let load = u64::from(core.owner.is_some()) << 32 | (core.lent / (WHOLE / 16));
+            load << 2 | u64::from(must_freeze) << 1 | u64::from(Some(index) != last)
+        };
+        let cores = self.cores.iter().enumerate();
+        cores.min_by_key(|&it| bother(it)).map_or(0, |it| it.0)
+    }
+
+    /// What the quietest core can still lend.
+    pub(crate) fn room(&self) -> Share {
+        let core = self.cores.get(self.quietest(None, None));
+        core.map_or(-1.0, Core::room)
+    }
+
+    pub(crate) fn has_free(&self) -> bool {
+        self.cores.iter().any(|core| core.owner.is_none())
+    }
+
+    /// Notes that an idle sandbox is no longer unfrozen on `core`.
+    pub(crate) fn vacate(&mut self, sandbox: SandboxId, core: usize) {
+        if let Some(core) = self.cores.get_mut(core) {
+            core.resident.take_if(|it| *it == sandbox);
+        }
+    }
+}
+
+impl Core {
+    pub(crate) fn room(&self) -> Share {
+        LENDABLE - self.lent()
+    }
+
+    /// Whether a call that needs a whole core runs beside the seat.
+    pub(crate) fn is_doubled(&self) -> bool {
+        self.lent >= WHOLE
+    }
+
+    pub(crate) fn lend(&mut self, share: Share) {
+        self.guests += 1;
+        self.lent += units(share);
+    }
+
+    pub(crate) fn take_back(&mut self, share: Share) {
+        self.guests -= 1;
+        self.lent -= units(share);
+    }
+
+    /// How many may compete for the CPU with the owner, or with the guest that has `borrowed`.
+    pub(crate) fn rivals(&self, borrowed: Option<Share>) -> f32 {
+        let guests = self.guests - u32::from(borrowed.is_some());
+        let lent = (self.lent() - borrowed.unwrap_or(0.0)).max(0.0);
+        let owner = borrowed.is_some() && self.owner.is_some();
+        (guests as f32).min(lent / RIVAL) + f32::from(owner)
+    }
+
+    fn lent(&self) -> Share {
+        self.lent as Share / WHOLE as Share
+    }
+}
+
+fn units(share: Share) -> u64 {
+    (share * WHOLE as Share) as u64
+}

@@ -1,0 +1,59 @@
+//! The part of a core that a call uses, and what a CPU reading says about it.
+
+use crate::{MILLISECOND, Nanos};
+
+/// From 0 to 1.
+pub(crate) type Share = f32;
+
+/// Calls below this share finish sooner on average side by side than one after another.
+pub(crate) const LIGHT: Share = 0.5;
+
+/// Reaching a sandbox takes time that its cgroup does not see. That is not waiting to lend out.
+const DELIVERY: Nanos = 2 * MILLISECOND;
+
+pub(crate) fn part(time: Nanos, share: Share) -> Nanos {
+    (time as f64 * f64::from(share)) as Nanos
+}
+
+/// CPU time used within some time on a core.
+///
+/// A call looks lighter than it is while others take turns with it. If that were believed, more
+/// would be let onto its core, and it would look lighter still. So a reading gives only bounds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reading {
+    pub(crate) cpu: Nanos,
+    pub(crate) time: Nanos,
+    /// The most other calls that it may have had to take turns with.
+    pub(crate) rivals: f32,
+}
+
+impl Reading {
+    pub(crate) fn least(self) -> Share {
+        self.within(self.time)
+    }
+
+    pub(crate) fn most(self) -> Share {
+        self.within(self.shortest())
+    }
+
+    /// The time that the call would have taken alone, if its share is as near `share` as may be.
+    pub(crate) fn alone(self, share: Share) -> Nanos {
+        if self.cpu == 0 {
+            return self.time;
+        }
+        let believed = (self.cpu as f64 / f64::from(share)) as Nanos;
+        believed.clamp(self.shortest(), self.time)
+    }
+
+    fn shortest(self) -> Nanos {
+        let lost = part(self.cpu, self.rivals);
+        self.time.saturating_sub(lost).max(self.cpu).min(self.time)
+    }
+
+    fn within(self, time: Nanos) -> Share {
+        match time.saturating_sub(DELIVERY) {
+            time if time <= self.cpu => 1.0,
+            time => self.cpu as Share / time as Share,
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! `Adaptive`: the call with the least work left runs, and one that mostly waits borrows a core.
+//!
+//! Queued and paused calls file claims. The first claim gets room as a guest, a free seat, or the
+//! seat of a much longer call. Calls that have begun are jobs, which are reviewed as they run.
+
+mod claims;
+mod dispatch;
+mod growth;
+mod jobs;
+mod reviews;
+mod switching;
+
+use std::collections::BTreeSet;
+
+use slotmap::SecondaryMap;
+
+pub(super) use self::growth::Demand;
+use crate::adaptive::job::Job;
+use crate::adaptive::seats::Seats;
+use crate::adaptive::turns::{Claim, Turns};
+use crate::{CallId, FunctionId, Nanos, SandboxId};
+
+#[derive(Debug, Default)]
+pub(super) struct Adaptive {
+    pub(super) turns: Turns,
+    pub(super) seats: Seats,
+    jobs: SecondaryMap<SandboxId, Job>,
+    /// The calls that have begun and want a seat, in arrival order.
+    unseated: BTreeSet<(u64, SandboxId)>,
+    /// When jobs other than owners are due for review.
+    timers: BTreeSet<(Nanos, SandboxId)>,
+    /// That of the oldest queued call, if it is overdue.
+    oldest: Option<Claim>,
+    /// A call whose turn has come, and which waits for memory for its function's first sandbox.
+    hungry: Option<(CallId, FunctionId)>,
+    /// How long the latest start took, which stands in for functions that have had none.
+    cold_start: Option<Nanos>,
+}

@@ -1,0 +1,158 @@
+//! Finds the first claim a place, at another's expense if that pays.
+
+use super::claims::{Bid, Step};
+use crate::adaptive::job::{Job, Role};
+use crate::adaptive::share::{LIGHT, Share};
+use crate::adaptive::turns::LEEWAY;
+use crate::queue::Stage;
+use crate::scheduler::Scheduler;
+use crate::{CallId, MILLISECOND, Nanos, Refusal, SandboxId};
+
+/// A freeze and a thaw, each about 0.3 ms, and the caches that go cold.
+const PAUSE_COST: Nanos = MILLISECOND;
+/// Each paused call holds a sandbox and takes its moments, so a core has only so many.
+const MOST_PAUSED: usize = 16;
+
+pub(super) type Place = (Role, usize);
+
+impl Scheduler {
+    /// Serves claims in order, and says whether a call is left waiting for memory.
+    pub(in crate::scheduler) fn dispatch_adaptively(&mut self) -> bool {
+        loop {
+            self.feed_hungry();
+            let Some(bid) = self.first_bid() else {
+                break;
+            };
+            if !(self.may_pass_hungry(&bid) && self.serve(bid)) {
+                break;
+            }
+        }
+        // Only by finishing can paused calls give up the memory that the hungry one needs.
+        while self.adaptive.hungry.is_some()
+            && let Some(&(_, sandbox)) = self.adaptive.unseated.first()
+            && let Some(place) = self.free_place(Some(sandbox), self.adaptive.jobs[sandbox].share)
+        {
+            self.assign(sandbox, place);
+        }
+        self.adaptive.hungry.is_some()
+    }
+
+    /// Runs a call whose turn came when it went cold. With no place free, it stands for one.
+    pub(in crate::scheduler) fn run_cold(&mut self, call: CallId, id: SandboxId, is_new: bool) {
+        let estimate = self.estimate(call);
+        let place = self.any_place(Some(id), estimate.share);
+        self.begin_call(call, id, estimate, place, is_new);
+    }
+
+    pub(super) fn any_place(&self, sandbox: Option<SandboxId>, share: Share) -> Place {
+        let beside = || (Role::Standing, self.quietest(sandbox));
+        self.free_place(sandbox, share).unwrap_or_else(beside)
+    }
+
+    /// Says whether the next bid may have a try.
+    fn serve(&mut self, bid: Bid) -> bool {
+        let (sandbox, share) = match bid.step {
+            Step::Run(_, sandbox) | Step::Resume(sandbox) => (Some(sandbox), bid.estimate.share),
+            Step::Start(_) => (None, 1.0),
+            Step::StepAside(call) => {
+                self.step_aside(call);
+                return true;
+            }
+        };
+        let free = self.free_place(sandbox, share);
+        let Some(place) = free.or_else(|| Some((Role::Owner, self.seat_to_take(&bid)?))) else {
+            return false;
+        };
+        match bid.step {
+            Step::Run(call, sandbox) => self.begin_call(call, sandbox, bid.estimate, place, false),
+            Step::Resume(sandbox) => self.assign(sandbox, place),
+            Step::Start(call) | Step::StepAside(call) => self.grow(call, place),
+        }
+        true
+    }
+
+    fn step_aside(&mut self, call: CallId) {
+        let function = self.queue[call].function;
+        if self.unclaimed_starts(function) > 0 {
+            self.queue.shift(self.now, call, function, Stage::Cold);
+        } else if self.is_too_large(function) {
+            self.refuse(call, Refusal::TooLarge);
+        } else {
+            self.prepare(function);
+            self.queue.shift(self.now, call, function, Stage::Parked);
+        }
+    }
+
+    fn quietest(&self, sandbox: Option<SandboxId>) -> usize {
+        let last = sandbox.and_then(|it| self.pool[it].lane?.seat());
+        self.adaptive.seats.quietest(sandbox, last)
+    }
+
+    fn free_place(&self, sandbox: Option<SandboxId>, share: Share) -> Option<Place> {
+        let cores = &self.adaptive.seats.cores;
+        let job = sandbox.and_then(|it| self.adaptive.jobs.get(it));
+        // A standing job's own load must not drive it from a core that it has to itself.
+        let index = match job.filter(|it| it.role == Role::Standing) {
+            Some(job) if cores.get(job.core).is_some_and(|it| it.owner.is_none()) => job.core,
+            _ => self.quietest(sandbox),
+        };
+        if share < LIGHT {
+            let has_room = |&index: &usize| share <= cores[index].room();
+            let other = || Some(self.quietest(None)).filter(has_room);
+            if let Some(index) = Some(index).filter(has_room).or_else(other) {
+                return Some((Role::Guest, index));
+            }
+        }
+        cores[index].owner.is_none().then_some((Role::Owner, index))
+    }
+
+    /// The core of the owner that stands worst, if it should give way to `claim`.
+    fn seat_to_take(&mut self, bid: &Bid) -> Option<usize> {
+        loop {
+            let (jobs, turns) = (&self.adaptive.jobs, &self.adaptive.turns);
+            let cores = self.adaptive.seats.cores.iter();
+            let (_, sandbox) = cores
+                .filter_map(|core| {
+                    let job = &jobs[core.owner?];
+                    let left = job.left_at(self.now);
+                    let can_leave = || !core.is_doubled() || self.has_room_to_pause(job);
+                    (self.gives_way(job, left, bid) && can_leave())
+                        .then(|| Some((turns.standing(job.account, left), core.owner?)))?
+                })
+                .max()?;
+            // Its class may have learned something since its last review.
+            self.revise(sandbox);
+            let job = &self.adaptive.jobs[sandbox];
+            if self.gives_way(job, job.left_at(self.now), bid) {
+                return Some(job.core);
+            }
+        }
+    }
+
+    fn gives_way(&self, job: &Job, left: Nanos, bid: &Bid) -> bool {
+        if job.kind.is_none() && job.function == bid.function {
+            return false;
+        }
+        let claim = &bid.claim;
+        // The margin keeps errors in estimates from making like calls pause each other.
+        let margin = claim.cost / 2 + PAUSE_COST;
+        let is_much_longer = left > claim.cost.saturating_add(margin);
+        let turns = &self.adaptive.turns;
+        if job.account == claim.account {
+            return is_much_longer && job.account != turns.overdue;
+        }
+        let lead = turns
+            .used(job.account)
+            .saturating_sub(turns.used(claim.account));
+        // Being overdue is no reason to pass an older call of one's own tenant, nor the reverse.
+        let tenant = |function| self.functions[function].account;
+        let has_right = tenant(job.function) != tenant(bid.function) || claim.serial < job.serial;
+        let has_had_its_share = has_right && lead > LEEWAY / 2 && left > 10 * PAUSE_COST;
+        (is_much_longer || has_had_its_share)
+            && turns.standing(claim.account, claim.cost) < turns.standing(job.account, left)
+    }
+
+    pub(super) fn has_room_to_pause(&self, job: &Job) -> bool {
+        self.may_pause(job) && self.adaptive.unseated.len() < MOST_PAUSED * self.config.cores
+    }
+}

@@ -1,0 +1,172 @@
+//! Whether calls that find no idle sandbox should start one, or wait for one.
+
+use super::claims::{Bid, Step};
+use super::dispatch::Place;
+use crate::adaptive::job::Role;
+use crate::adaptive::profile::Estimate;
+use crate::adaptive::share::LIGHT;
+use crate::queue::{Call, Stage};
+use crate::scheduler::Scheduler;
+use crate::scheduler::functions::Image;
+use crate::{CallId, FunctionId, MILLISECOND, Nanos, SECOND, SandboxId};
+
+/// Stands in until the node has seen a start.
+const USUAL_COLD_START: Nanos = 500 * MILLISECOND;
+/// A start on a core that would be idle costs only memory, so it takes this much less to justify.
+const IDLE_CORE_DISCOUNT: Nanos = 4;
+/// A function that was called this recently keeps its last sandbox from one that has plenty.
+const IN_USE: Nanos = 60 * SECOND;
+
+/// How much a function's calls have waited for its sandboxes since it last got one more.
+#[derive(Debug, Default)]
+pub(in crate::scheduler) struct Demand {
+    waited: Nanos,
+    /// Since when how many calls have been left to wait.
+    stall: Option<(Nanos, Nanos)>,
+}
+
+impl Scheduler {
+    pub(super) fn cold_start(&self, function: FunctionId) -> Nanos {
+        let own = self.pool.stock(function).cold_start;
+        own.or(self.adaptive.cold_start).unwrap_or(USUAL_COLD_START)
+    }
+
+    pub(in crate::scheduler) fn learn_cold_start(&mut self, sandbox: SandboxId) {
+        let time = self.now - self.pool[sandbox].started;
+        self.pool
+            .record_cold_start(self.pool[sandbox].function, time);
+        self.adaptive.cold_start = Some(time);
+    }
+
+    pub(super) fn count_stall(&mut self, function: FunctionId) {
+        let demand = &mut self.functions[function].demand;
+        if let Some((since, calls)) = demand.stall.take() {
+            let more = (self.now - since).saturating_mul(calls);
+            demand.waited = demand.waited.saturating_add(more);
+        }
+    }
+
+    /// It should once waiting, past and foreseen, costs as much as a start. So one call waits for a
+    /// sandbox that is about to free up, but calls do not go on doing so for ever.
+    pub(super) fn should_grow(&mut self, call: CallId, estimate: Estimate) -> bool {
+        let function = self.queue[call].function;
+        let stock = self.pool.stock(function);
+        let is_hungry = |(_, it)| it == function;
+        if stock.cold_starts.len() >= self.config.cores
+            || self.adaptive.hungry.is_some_and(is_hungry)
+        {
+            return false;
+        }
+        if stock.live == 0 || stock.warm_ups.len() > 0 {
+            return true;
+        }
+        let (live, next_free) = (stock.live as Nanos, self.next_free(function));
+        let has_core = self.adaptive.seats.has_free();
+        // With all cores taken, one more sandbox helps only a call that could borrow or take one.
+        if !has_core && estimate.share >= LIGHT && next_free < estimate.time {
+            return false;
+        }
+        let line = self.line_length(call);
+        let foreseen = (estimate.time.saturating_mul(line - 1) / live).saturating_add(next_free);
+        let waiting = foreseen.saturating_add(self.functions[function].demand.waited);
+        let price = if has_core && self.fits(function, 0) {
+            self.cold_start(function) / IDLE_CORE_DISCOUNT
+        } else {
+            // The core that it takes holds up the other calls too.
+            let others = (self.queue.queued_calls() + self.adaptive.unseated.len()) as Nanos - line;
+            let held_up = 1 + others / self.config.cores as Nanos;
+            self.cold_start(function).saturating_mul(held_up)
+        };
+        let grows = waiting >= price && self.has_memory_to_grow(function);
+        if !grows {
+            self.functions[function]
+                .demand
+                .stall
+                .get_or_insert((self.now, line));
+        }
+        grows
+    }
+
+    /// How many queued calls are in this one's class.
+    pub(super) fn line_length(&mut self, call: CallId) -> Nanos {
+        let (function, class) = (self.queue[call].function, self.queue[call].class);
+        self.queue.backlog.profile(function).classes[class]
+            .line
+            .len() as Nanos
+    }
+
+    /// Starts a sandbox for the call, or leaves it hungry.
+    pub(super) fn grow(&mut self, call: CallId, place: Place) {
+        let function = self.queue[call].function;
+        let sandbox = match self.pool.stock(function).warm_ups.front() {
+            Some(sandbox) => sandbox,
+            None if self.fits(function, self.pool.memory().idle) => self.plan(function),
+            None => {
+                self.adaptive.hungry = Some((call, function));
+                return self.queue.backlog.touch(function);
+            }
+        };
+        self.functions[function].demand = Demand::default();
+        let account = self.account_for(function, self.now - self.queue[call].arrival());
+        self.begin_start(sandbox, account, place);
+        self.queue.shift(self.now, call, function, Stage::Cold);
+    }
+
+    /// The hungry call has the first right to memory that comes free.
+    pub(super) fn feed_hungry(&mut self) {
+        let Some((id, function)) = self.adaptive.hungry.take() else {
+            return;
+        };
+        let is_waiting = |call: &Call| (call.function, call.stage) == (function, Stage::Ranked);
+        if self.queue.get(id).is_some_and(is_waiting)
+            && self.pool.stock(function).live == 0
+            && self.functions[function].image == Image::Present
+            && !self.is_too_large(function)
+        {
+            self.grow(id, self.any_place(None, 1.0));
+        }
+        if self.is_active(function) {
+            self.queue.backlog.touch(function);
+        }
+    }
+
+    /// Until the hungry call is overdue, those that soon give their sandboxes back may pass it.
+    pub(super) fn may_pass_hungry(&self, bid: &Bid) -> bool {
+        let Some(hungry) = self.adaptive.hungry.map(|(call, _)| &self.queue[call]) else {
+            return true;
+        };
+        match bid.step {
+            Step::Resume(_) | Step::StepAside(_) => true,
+            Step::Start(_) => false,
+            Step::Run(..) => {
+                bid.estimate.time < self.cold_start(hungry.function)
+                    && self.now - hungry.since <= self.patience()
+            }
+        }
+    }
+
+    /// Of like calls the oldest ends first, and of others the newest, as it went ahead of the rest.
+    fn next_free(&self, function: FunctionId) -> Nanos {
+        let ends = self.pool.stock(function).oldest_and_newest_busy();
+        let jobs = ends.filter_map(|sandbox| self.adaptive.jobs.get(sandbox));
+        let running = jobs.filter(|job| matches!(job.role, Role::Owner | Role::Guest));
+        let soonest = running.map(|job| job.left_at(self.now)).min();
+        soonest.unwrap_or(Nanos::MAX)
+    }
+
+    fn has_memory_to_grow(&mut self, function: FunctionId) -> bool {
+        if self.fits(function, 0) {
+            return true;
+        }
+        if !self.fits(function, self.pool.memory().idle) {
+            return false;
+        }
+        self.pool.stock(function).live < self.config.cores
+            || self.pool.victim().is_some_and(|victim| {
+                let victim = &self.pool[victim];
+                let stock = self.pool.stock(victim.function);
+                let is_in_use = self.now - victim.idle_since < IN_USE;
+                stock.live > stock.spec.min_warm.max(is_in_use.into())
+            })
+    }
+}

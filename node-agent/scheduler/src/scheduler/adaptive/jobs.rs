@@ -1,0 +1,184 @@
+//! Puts jobs on cores, and takes them off.
+
+use std::time::Duration;
+
+use super::dispatch::Place;
+use crate::adaptive::job::{Job, Role};
+use crate::adaptive::profile::Estimate;
+use crate::adaptive::share::part;
+use crate::adaptive::turns::{AccountId, Claimant};
+use crate::cores::Lane;
+use crate::pool::State;
+use crate::queue::Stage;
+use crate::scheduler::Scheduler;
+use crate::{Action, CallId, MILLISECOND, Nanos, Placement, SandboxId, nanos};
+
+/// A guest may use twice the CPU time expected of it before its readings count, but no more than this.
+const MOST_ALLOWANCE: Nanos = 250 * MILLISECOND;
+
+impl Scheduler {
+    pub(super) fn begin_call(
+        &mut self,
+        call: CallId,
+        sandbox: SandboxId,
+        estimate: Estimate,
+        place: Place,
+        is_cold: bool,
+    ) {
+        let (function, waited) = (self.queue[call].function, self.now - self.queue[call].since);
+        self.vacate(sandbox);
+        let lane = Some(Lane::Seat(place.1));
+        self.pool.shift(self.now, sandbox, State::Busy, lane);
+        (self.queue).shift(self.now, call, function, Stage::Running(sandbox));
+        self.add_call(call, sandbox, estimate);
+        self.occupy(sandbox, place);
+        self.actions.push_back(Action::Run {
+            call,
+            sandbox,
+            placement: Placement::Core(place.1),
+            cold_start: is_cold.then(|| Duration::from_nanos(waited)),
+        });
+    }
+
+    pub(super) fn add_call(&mut self, call: CallId, sandbox: SandboxId, estimate: Estimate) {
+        let call = &self.queue[call];
+        let (function, kind, waited) = (call.function, call.kind, call.since - call.arrival());
+        let job = Job {
+            function,
+            account: self.account_for(function, waited),
+            kind: Some(kind),
+            serial: call.serial(),
+            since: self.now,
+            waited,
+            ran: self.now - call.since,
+            age: self.now - call.since,
+            expected: estimate.time,
+            share: estimate.share,
+            allowance: part(estimate.time, 2.0 * estimate.share).min(MOST_ALLOWANCE),
+            ..Job::default()
+        };
+        self.adaptive.jobs.insert(sandbox, job);
+        self.queue.backlog.profile(function).class(kind).has_run = true;
+    }
+
+    pub(super) fn begin_start(&mut self, sandbox: SandboxId, account: AccountId, place: Place) {
+        let (function, state) = (self.pool[sandbox].function, self.pool[sandbox].state);
+        (self.pool).shift(self.now, sandbox, state, Some(Lane::Seat(place.1)));
+        let job = Job {
+            function,
+            account,
+            since: self.now,
+            expected: self.cold_start(function),
+            share: 1.0,
+            ..Job::default()
+        };
+        self.adaptive.jobs.insert(sandbox, job);
+        self.occupy(sandbox, place);
+    }
+
+    /// Gives a job another role or core.
+    pub(super) fn assign(&mut self, sandbox: SandboxId, (role, core): Place) {
+        self.lift(sandbox);
+        let job = &self.adaptive.jobs[sandbox];
+        let (was_paused, moves) = (job.role == Role::Paused, job.core != core);
+        if moves {
+            (self.pool).shift(self.now, sandbox, State::Busy, Some(Lane::Seat(core)));
+        }
+        self.occupy(sandbox, (role, core));
+        if role == Role::Paused && !was_paused {
+            self.actions.push_back(Action::Pause { sandbox });
+        } else if role != Role::Paused && (was_paused || moves) {
+            let placement = Placement::Core(core);
+            self.actions
+                .push_back(Action::Resume { sandbox, placement });
+        }
+    }
+
+    pub(in crate::scheduler) fn end_job(&mut self, sandbox: SandboxId) -> Option<Job> {
+        self.adaptive
+            .jobs
+            .contains_key(sandbox)
+            .then(|| self.lift(sandbox))?;
+        self.adaptive.jobs.remove(sandbox)
+    }
+
+    /// Lets a sandbox that has gone idle stay unfrozen if its core's seat is free, and says so.
+    pub(in crate::scheduler) fn reside(&mut self, sandbox: SandboxId, core: usize) -> bool {
+        let core = self.adaptive.seats.cores.get_mut(core);
+        let Some(core) = core.filter(|core| core.owner.is_none()) else {
+            return false;
+        };
+        if let Some(other) = core.resident.replace(sandbox) {
+            self.freeze(other);
+        }
+        true
+    }
+
+    pub(super) fn may_pause(&self, job: &Job) -> bool {
+        job.kind.is_some()
+            && job.waited < nanos(self.config.max_wait)
+            && self.functions[job.function].pausable
+    }
+
+    /// Puts a job that is on no core on one, whose owner makes way if need be.
+    pub(super) fn occupy(&mut self, sandbox: SandboxId, (role, index): Place) {
+        if role == Role::Owner
+            && let Some(owner) = self.adaptive.seats.cores[index].owner
+        {
+            let pauses = self.has_room_to_pause(&self.adaptive.jobs[owner]);
+            let role = if pauses { Role::Paused } else { Role::Standing };
+            self.assign(owner, (role, index));
+        }
+        if role != Role::Paused
+            && let Some(resident) = self.adaptive.seats.cores[index].resident
+        {
+            self.freeze(resident);
+        }
+        let job = &self.adaptive.jobs[sandbox];
+        let borrowed = match role {
+            Role::Owner | Role::Paused => None,
+            Role::Guest => Some(job.share),
+            Role::Standing if self.has_room_to_pause(job) => Some(0.0),
+            Role::Standing => Some(1.0),
+        };
+        let wants_seat = job.kind.is_some() && matches!(role, Role::Standing | Role::Paused);
+        let account = wants_seat.then(|| self.account_for(job.function, job.waited));
+
+        let job = &mut self.adaptive.jobs[sandbox];
+        (job.role, job.core, job.borrowed) = (role, index, borrowed);
+        job.account = account.unwrap_or(job.account);
+        let core = &mut self.adaptive.seats.cores[index];
+        match borrowed {
+            Some(share) => core.lend(share),
+            None if role == Role::Owner => core.owner = Some(sandbox),
+            None => {}
+        }
+        if wants_seat {
+            self.adaptive.unseated.insert((job.serial, sandbox));
+        }
+        self.revise(sandbox);
+        if wants_seat {
+            self.renew(Claimant::Job(sandbox));
+            self.queue
+                .backlog
+                .touch(self.adaptive.jobs[sandbox].function);
+        }
+    }
+
+    /// Takes a job off its core, and out of the line for one.
+    fn lift(&mut self, sandbox: SandboxId) {
+        self.accrue(sandbox);
+        let job = &mut self.adaptive.jobs[sandbox];
+        let core = &mut self.adaptive.seats.cores[job.core];
+        match job.borrowed.take() {
+            Some(share) => core.take_back(share),
+            None if job.role == Role::Owner => core.owner = None,
+            None => {}
+        }
+        if job.role != Role::Owner {
+            self.adaptive.timers.remove(&(job.due, sandbox));
+            self.adaptive.unseated.remove(&(job.serial, sandbox));
+            self.adaptive.turns.replace(job.claim.take(), None);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Carries calls that have begun across a change of strategy, cores or `pausable`.
+
+use std::time::Duration;
+
+use crate::adaptive::job::Role;
+use crate::cores::Lane;
+use crate::pool::State;
+use crate::scheduler::Scheduler;
+use crate::{Action, CallId, FunctionId, Placement, SandboxId};
+
+impl Scheduler {
+    pub fn set_pausable(&mut self, now: Duration, function: FunctionId, pausable: bool) {
+        self.advance(now);
+        if let Some(record) = self.functions.get_mut(function)
+            && std::mem::replace(&mut record.pausable, pausable) != pausable
+        {
+            self.resume_unpausable();
+            self.settle();
+        }
+    }
+
+    /// Takes over whatever holds a lane, and clears the cores that are gone.
+    pub(in crate::scheduler) fn configure_adaptive(&mut self) {
+        let count = self.config.cores.max(1);
+        let cores = &mut self.adaptive.seats.cores;
+        cores.resize(count.max(cores.len()), Default::default());
+        for sandbox in self.jobs() {
+            let job = &self.adaptive.jobs[sandbox];
+            match job.kind {
+                _ if job.core < count => {}
+                Some(_) => self.assign(sandbox, (Role::Standing, job.core % count)),
+                None => _ = self.end_job(sandbox),
+            }
+        }
+        self.adaptive.seats.cores.truncate(count);
+
+        let running = self.queue.running();
+        for (sandbox, lane) in self.pool.lanes() {
+            if lane.seat().is_none() {
+                self.adopt(sandbox, lane, running.get(sandbox).copied());
+            }
+        }
+        self.resume_unpausable();
+        for function in self.functions.keys() {
+            self.queue.backlog.touch(function);
+        }
+    }
+
+    /// Owners keep their cores, and all other calls go on as if left over from `Shared`.
+    pub(in crate::scheduler) fn leave_adaptive(&mut self) {
+        for (sandbox, _) in self.pool.lanes() {
+            let owned = (self.end_job(sandbox)).filter(|job| job.role == Role::Owner);
+            let lane = self.cores.hold(owned.map(|job| job.core));
+            let state = self.pool[sandbox].state;
+            self.pool.shift(self.now, sandbox, state, Some(lane));
+            if state == State::Busy && lane == Lane::Shared {
+                let placement = Placement::Shared;
+                self.actions
+                    .push_back(Action::Resume { sandbox, placement });
+            }
+        }
+        for function in self.functions.values_mut() {
+            self.adaptive.turns.replace(function.claim.take(), None);
+        }
+        self.adaptive
+            .turns
+            .replace(self.adaptive.oldest.take(), None);
+        self.adaptive.hungry = None;
+    }
+
+    fn adopt(&mut self, sandbox: SandboxId, lane: Lane, call: Option<CallId>) {
+        let was = self.cores.placement(Some(lane));
+        self.cores.release(lane, None);
+        let place = match was {
+            Placement::Core(core) if self.adaptive.seats.cores[core].owner.is_none() => {
+                (Role::Owner, core)
+            }
+            Placement::Core(core) => (Role::Standing, core),
+            Placement::Shared => self.any_place(None, 1.0),
+        };
+        let function = self.pool[sandbox].function;
+        let Some(call) = call else {
+            return self.begin_start(sandbox, self.functions[function].account, place);
+        };
+        let estimate = self.estimate(call);
+        (self.pool).shift(self.now, sandbox, State::Busy, Some(Lane::Seat(place.1)));
+        self.add_call(call, sandbox, estimate);
+        self.occupy(sandbox, place);
+        if was == Placement::Shared {
+            let placement = Placement::Core(place.1);
+            self.actions
+                .push_back(Action::Resume { sandbox, placement });
+        }
+    }
+
+    fn resume_unpausable(&mut self) {
+        for sandbox in self.jobs() {
+            self.accrue(sandbox);
+            let job = &self.adaptive.jobs[sandbox];
+            if job.role == Role::Paused && !self.may_pause(job) {
+                self.review_job(sandbox);
+            }
+        }
+    }
+
+    fn jobs(&self) -> Vec<SandboxId> {
+        self.adaptive.jobs.keys().collect()
+    }
+}

@@ -1,0 +1,198 @@
+//! The rules that make `Adaptive` a safe default, each against random loads.
+
+use std::time::Duration;
+
+use corelane_scheduler::{Config, FunctionId, Refusal, Strategy as Policy};
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use crate::driver::config;
+use crate::properties::seeded;
+use crate::world::{TICK, Work, World, adaptive};
+
+fn works() -> impl Strategy<Value = Work> {
+    let millis = || prop_oneof![Just(0), 5..50_u64, 50..3000_u64];
+    (millis(), millis()).prop_map(|(wait, cpu)| Work(wait, cpu))
+}
+
+/// For each call: the gap before it, which of four functions it goes to, and its work.
+fn loads() -> impl Strategy<Value = Vec<(u64, usize, Work)>> {
+    vec((0..200_u64, 0..4_usize, works()), 1..30)
+}
+
+fn play(world: &mut World, load: &[(u64, usize, Work)]) {
+    let functions = [0, 0, 0, 1].map(|tenant| world.add(tenant, true));
+    for &(gap, function, work) in load {
+        world.run(gap);
+        world.send(functions[function], work);
+    }
+    world.drain();
+}
+
+/// Keeps more short calls coming than the cores can take, for one tick.
+fn flood(world: &mut World, functions: &[FunctionId], millis: u64) {
+    while world.node.waiting.len() < 4 * world.node.config.cores + 4 {
+        let function = functions[world.stories.len() % functions.len()];
+        world.send(function, Work(0, millis));
+    }
+    world.run(TICK);
+}
+
+fn waiting_at_most(seconds: u64, cores: usize) -> Config {
+    Config {
+        max_wait: Duration::from_secs(seconds),
+        ..adaptive(cores)
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, ..seeded() })]
+
+    #[test]
+    fn no_call_starves_under_endless_short_ones(
+        cores in 1..4_usize,
+        max_wait in 1..8_u64,
+        short in 10..50_u64,
+        long in 200..3000_u64,
+        begins_first: bool,
+    ) {
+        let mut world = World::new(waiting_at_most(max_wait, cores));
+        let [shorts, longs] = [short, long].map(|millis| world.known(0, Work(0, millis)));
+        if !begins_first {
+            flood(&mut world, &[shorts], short);
+        }
+        let call = world.send(longs, Work(0, long));
+        while !world.is_over(call) {
+            flood(&mut world, &[shorts], short);
+        }
+        prop_assert!(world.response(call) <= max_wait * 1000 + 2 * long);
+    }
+
+    #[test]
+    fn a_paused_call_runs_at_least_once_a_second(cores in 1..3_usize, load in loads()) {
+        let mut world = World::new(adaptive(cores));
+        play(&mut world, &load);
+        for story in world.stories.values() {
+            prop_assert!(story.response.is_some() && story.longest_pause < 1000);
+        }
+    }
+
+    #[test]
+    fn no_call_is_queued_and_paused_for_more_than_max_wait(max_wait in 1..4_u64, load in loads()) {
+        let mut world = World::new(waiting_at_most(max_wait, 1));
+        play(&mut world, &load);
+        for story in world.stories.values() {
+            prop_assert!(story.queued + story.paused <= max_wait * 1000 + TICK);
+        }
+    }
+
+    #[test]
+    fn a_call_that_is_not_pausable_is_never_paused(
+        cores in 1..3_usize,
+        short in 10..50_u64,
+        works in vec(works(), 1..5),
+    ) {
+        let mut world = World::new(waiting_at_most(20, cores));
+        let (shorts, fixed) = (world.known(0, Work(0, short)), world.add(0, false));
+        let calls: Vec<_> = works.iter().map(|&work| world.send(fixed, work)).collect();
+        for _ in 0..400 {
+            flood(&mut world, &[shorts], short);
+        }
+        world.drain();
+        for call in calls {
+            prop_assert!(world.stories[&call].response.is_some());
+            prop_assert_eq!(world.stories[&call].paused, 0);
+        }
+    }
+
+    #[test]
+    fn a_pool_full_of_paused_calls_does_not_deadlock(
+        cores in 1..3_usize,
+        pool in 1..5_u64,
+        cold_start in 0..200_u64,
+        load in loads(),
+    ) {
+        let config = config(Policy::Adaptive, cores, pool);
+        let mut world = World::new(Config { max_wait: Duration::MAX, ..config });
+        world.cold_start = cold_start;
+        play(&mut world, &load);
+        // Even one call at a time, each with a start of its own, would be over by then.
+        let work = load.iter().map(|&(gap, _, Work(wait, cpu))| gap + wait + cpu + cold_start + 20);
+        prop_assert!(world.node.now <= Duration::from_millis(work.sum()));
+    }
+
+    #[test]
+    fn a_namespace_cannot_take_the_cores(
+        cores in 1..4_usize,
+        functions in 1..20_usize,
+        short in 10..50_u64,
+        long in 100..20_000_u64,
+        pausable: bool,
+    ) {
+        let mut world = World::new(adaptive(cores));
+        let greedy: Vec<_> = (0..functions).map(|_| world.add(1, pausable)).collect();
+        let modest = world.known(2, Work(0, long));
+        let calls: Vec<_> = (0..=cores as u64 * 20_000 / long.max(1000))
+            .map(|_| world.send(modest, Work(0, long.max(1000))))
+            .collect();
+        for _ in 0..20_000 / TICK {
+            flood(&mut world, &greedy, short);
+        }
+        let had: f64 = calls.iter().map(|call| world.stories[call].cpu).sum();
+        let share = had / (20_000 * cores) as f64;
+        prop_assert!(share > 0.35 && (share < 0.65 || !pausable), "it had {share} of the cores");
+    }
+
+    #[test]
+    fn a_namespace_cannot_take_the_queue(max_calls in 4..50_usize, functions in 1..10_usize) {
+        let mut world = World::new(Config { max_calls, ..adaptive(1) });
+        let greedy: Vec<_> = (0..functions).map(|_| world.known(1, Work(0, 50))).collect();
+        let modest = world.known(2, Work(0, 50));
+        let mut calls = Vec::new();
+        for sent in 0..4 * max_calls {
+            world.send(greedy[sent % functions], Work(0, 50));
+            if sent > 2 * max_calls && calls.len() < max_calls / 2 {
+                calls.push(world.send(modest, Work(0, 50)));
+            }
+            prop_assert!(world.node.waiting.len() <= max_calls);
+        }
+        for call in calls {
+            prop_assert_ne!(world.node.refusal(call), Some(Refusal::QueueFull));
+        }
+    }
+
+    #[test]
+    fn a_namespace_cannot_take_the_pool(pool in 2..20_u64, sleep in 100..1000_u64) {
+        let mut world = World::new(config(Policy::Adaptive, 1, pool));
+        world.cold_start = 50;
+        let (greedy, modest) = (world.known(1, Work(sleep, 0)), world.add(2, true));
+        for _ in 0..50 * pool {
+            world.send(greedy, Work(sleep, 0));
+        }
+        world.run(2000);
+        let first = world.send(modest, Work(0, 10));
+        prop_assert!(world.response(first) <= sleep + 200);
+        world.run(1000);
+        let second = world.send(modest, Work(0, 10));
+        prop_assert_eq!(world.response(second), 10);
+    }
+
+    #[test]
+    fn identical_calls_do_no_worse_than_under_fifo(
+        cores in 1..4_usize,
+        ticks in 1..600_u64,
+        gaps in vec(0..100_u64, 1..40),
+    ) {
+        let total = |strategy| {
+            let mut world = World::new(config(strategy, cores, 100));
+            let function = world.add(0, true);
+            for gap in &gaps {
+                world.run(gap * TICK);
+                world.send(function, Work(0, ticks * TICK));
+            }
+            world.drain();
+            world.stories.values().filter_map(|it| it.response).sum::<u64>()
+        };
+        prop_assert!(total(Policy::Adaptive) <= total(Policy::Fifo));
+    }
+}
