@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import images, tools
+from harness import images, oci, tools
 from harness.control_plane import ControlPlane, control_plane
 from harness.dns import cluster_dns
 from harness.guest import Guest, guest, install_guest
@@ -44,6 +44,13 @@ def cluster(directory: Path) -> Iterator[Cluster]:
         public = start(registry(directory / "registry", GATEWAY))
         private = start(registry(directory / "private-registry", GATEWAY, ("reader", "password")))
         node = start(guest(directory))
-        kubelet = Kubelet(node, plane.kubectl, public.push(images.busybox(), "pause:latest"))
+        kubelet = Kubelet(node, plane.kubectl, public.push(_pause(), "pause:latest"))
         kubelet.join([public, private])
         yield Cluster(plane, plane.kubectl, node, kubelet, public, private)
+
+
+def _pause() -> Path:
+    # A pod's own container gets no PATH.
+    command = ["/usr/local/bin/busybox", "sleep", "inf"]
+    files = oci.programs(tools.program("busybox"))
+    return oci.build(images.DIRECTORY / "pause", [files], Entrypoint=command)

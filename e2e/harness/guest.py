@@ -29,14 +29,17 @@ class Guest:
 
     def run(self, script: str, stdin: bytes = b"") -> str:
         """Runs a shell script as root, and returns its stdout."""
-        ssh = [tools.program("ssh"), "-F", "none", "-i", str(self._disk.ssh_key)]
-        for option in "StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=error":
-            ssh += ["-o", option]
-        ssh += [f"root@{self.address}", f"set -e; PATH=/usr/local/bin:$PATH; {script}"]
-        done = subprocess.run(ssh, input=stdin, capture_output=True, check=False)
+        done = subprocess.run(self.ssh(script), input=stdin, capture_output=True, check=False)
         if done.returncode:
             raise CommandFailed(f"{script}: {(done.stdout + done.stderr).decode(errors='replace')}")
         return done.stdout.decode(errors="replace")
+
+    def ssh(self, script: str) -> list[str]:
+        """The command that runs a script in the guest."""
+        ssh = [tools.program("ssh"), "-F", "none", "-i", str(self._disk.ssh_key)]
+        for option in "StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "LogLevel=error":
+            ssh += ["-o", option]
+        return [*ssh, f"root@{self.address}", f"set -e; PATH=/usr/local/bin:$PATH; {script}"]
 
     def put(self, files: Mapping[str, str | Path]) -> None:
         """Writes each text, or copies each of the host's files or folders, to its path."""

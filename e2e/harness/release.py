@@ -8,11 +8,12 @@ from typing import Any
 from harness import product_image, tools
 from harness.client import Client
 from harness.cluster import Cluster
-from harness.daemons import wait_for
+from harness.daemons import accepts, wait_for
 from harness.kubectl import CommandFailed
 
 CHART = tools.ROOT / "charts" / "corelane"
 NAME = "corelane"
+PORT = 7070
 NAMESPACE = "corelane-system"
 AGENT = "app.kubernetes.io/component=agent"
 OPERATOR = "app.kubernetes.io/component=operator"
@@ -44,7 +45,7 @@ class Release(Client):
         flags += ["--install", "--create-namespace", "--reset-values", "--wait", "--timeout=8m"]
         self.notes = self.kubectl.helm("upgrade", NAME, CHART, *flags)
         self.values = values
-        self.address = f"{self.kubectl.get('service', NAME)['spec']['clusterIP']}:7070"
+        self.address = f"{self.kubectl.get('service', NAME)['spec']['clusterIP']}:{PORT}"
         self.wait_until_serving()
 
     def uninstall(self) -> None:
@@ -57,7 +58,11 @@ class Release(Client):
 
         def answers() -> bool:
             with suppress(OSError):
-                return self.get("/readyz").status == 200
+                # A connection made too soon hangs for minutes, so first try with a short limit.
+                return (
+                    accepts(self.address.partition(":")[0], PORT)
+                    and self.get("/readyz").status == 200
+                )
             return False
 
         self.kubectl("rollout", "status", f"daemonset/{NAME}-agent", "--timeout=8m")
@@ -87,7 +92,7 @@ class Release(Client):
         """What to look at when a test fails."""
         parts = []
         for command in (
-            "get pods --all-namespaces",
+            "get pods",
             "get functions,functionpolicies --all-namespaces --output=yaml",
             "events",
             f"logs --selector={OPERATOR} --tail=60",

@@ -41,16 +41,19 @@ def probe(cluster):
 def install(cluster, release, probe):
     """Sets the kubelet and the chart up, unless they are so already, and gives a new tenant."""
 
+    tenants = []
+
     def set_up(values=None, **kubelet):
         if cluster.kubelet.settings != kubelet:
             release.uninstall()
             cluster.kubelet.restart(**kubelet)
         release.install(values or {})
-        return Tenant(release, next(NAMESPACES), probe)
+        tenants.append(Tenant(release, next(NAMESPACES), probe))
+        return tenants[-1]
 
     yield set_up
-    if release.values is not None:
-        cluster.kubectl("delete", "functions", "--all", "--all-namespaces")
+    for tenant in tenants:
+        tenant.kubectl("delete", "functions", "--all")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The node tests again, on cgroup v2 and containerd 2, in a guest with no kubelet."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,12 @@ from harness.guest_disk import make_disk
 from harness.network import private_network
 
 GUEST_PYTHON = "3.11"
+RUN_TESTS = f"""
+    mount /dev/vda /mnt
+    cd /mnt/e2e
+    export PATH=/mnt/bin:$PATH CORELANE_BIN=/mnt/bin PYTHONPATH=/mnt/lib
+    python3 -m pytest --verbose --tb=short tests/node {os.environ.get("GUEST_PYTEST", "")}
+"""
 
 
 def install_packages(directory):
@@ -35,11 +42,4 @@ def test_the_node_tests_pass_in_the_guest(tmp_path):
     with private_network(), guest(tmp_path, data=disk) as node:
         assert node.run("stat --file-system --format=%T /sys/fs/cgroup") == "cgroup2fs\n"
         assert "containerd/v2 2." in node.run("containerd --version")
-        print(
-            node.run("""
-                mount /dev/vda /mnt
-                cd /mnt/e2e
-                export PATH=/mnt/bin:$PATH CORELANE_BIN=/mnt/bin PYTHONPATH=/mnt/lib
-                python3 -m pytest --quiet --durations=5 tests/node
-            """)
-        )
+        assert subprocess.call(node.ssh(RUN_TESTS), stdin=subprocess.DEVNULL) == 0

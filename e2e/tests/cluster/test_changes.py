@@ -31,7 +31,7 @@ def test_a_new_strategy_reorders_queued_calls_and_loses_none(cluster, release, t
     cluster.guest.run(f"kill -KILL {pids[0]}")
     starts = [call.result().json["start"] for call in queued]
     cluster.guest.run(f"kill -KILL {' '.join(pids[1:])}")
-    assert [call.result().status for call in plugs] == [502] * CPUS
+    assert [call.result().error for call in plugs] == ["Crashed"] * CPUS
     assert [name for _, name in sorted(zip(starts, arrivals, strict=True))] == arrivals[::-1]
     assert release.agent()["status"]["containerStatuses"] == pod["status"]["containerStatuses"]
 

@@ -85,6 +85,14 @@ def test_a_systemd_reload_unpins_and_thaws_nothing(cluster, release, tenant):
     assert all(reply.json["cpus"] == [int(reply.headers["Corelane-Core"])] for reply in replies)
 
 
+def test_running_out_of_memory_is_reported_and_harms_only_that_sandbox(release, tenant):
+    tenant.deploy("app", memory="32Mi")
+    containers = release.agent()["status"]["containerStatuses"]
+    assert tenant.call("app", "/allocate?mib=64").error == "OutOfMemory"
+    assert tenant.call("app").status == 200
+    assert release.agent()["status"]["containerStatuses"] == containers
+
+
 def test_a_killed_agent_is_followed_by_one_that_sweeps_up(cluster, release, tenant):
     tenant.deploy("app")
     cgroups = frozen_sandboxes(cluster, release)
