@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks import results
 from harness.tools import binary
 
-STRATEGIES = ["FIFO", "SEPT", "EECT", "RECT", "FC", "Shared"]
+STRATEGIES = ["FIFO", "SEPT", "EECT", "RECT", "FC", "Shared", "Adaptive"]
 CORES = 8
 LEAST_CALLS_A_SECOND = 1_000_000
 MOST_GROWTH = 12
