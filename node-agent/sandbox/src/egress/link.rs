@@ -1,6 +1,12 @@
 //! The veth pair between a sandbox and us.
 
-use std::{collections::HashMap, fs, io, net::Ipv4Addr, sync::Arc, thread};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    fs, io,
+    net::Ipv4Addr,
+    sync::Arc,
+    thread,
+};
 
 use ipnet::Ipv4Net;
 use parking_lot::Mutex;
@@ -47,8 +53,8 @@ impl Links {
         for _ in 0..CAPACITY {
             addresses.last = addresses.last % CAPACITY + 1;
             let address = Ipv4Addr::from_bits(GATEWAY.to_bits() + addresses.last);
-            if !addresses.in_use.contains_key(&address) {
-                addresses.in_use.insert(address, logs);
+            if let Entry::Vacant(free) = addresses.in_use.entry(address) {
+                free.insert(logs);
                 return Ok(Link {
                     links: self.clone(),
                     address,
