@@ -106,7 +106,7 @@ class Run:
         for name, calls in self._ideal_calls.items():
             steps = sorted(step for start, end in calls for step in ((start, 1), (end, -1)))
             peak = max(accumulate(change for _, change in steps))
-            counts[name] = min(len(calls), math.ceil(1.5 * peak) + 2)
+            counts[name] = min(len(calls), math.ceil(1.5 * peak) + 3)
         return counts
 
     def seconds(self, last: "Run | None") -> float:

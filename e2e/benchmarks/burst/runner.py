@@ -45,7 +45,12 @@ def run_all(runs: list[Run], layout: Path, inputs: Path, deadline: float) -> lis
 
 
 def _configure(node: Node, run: Run, layout: Path) -> None:
-    node.apply(_policy(run), *_functions(run, layout))
+    functions = _functions(run, layout)
+    specs = [resource["spec"] for resource in functions]
+    warm_mib = sum(spec["minWarm"] * int(spec["memory"].removesuffix("Mi")) for spec in specs)
+    if warm_mib > run.pool_gib << 10:
+        raise RuntimeError(f"its warm sandboxes need {warm_mib}Mi: raise --pool")
+    node.apply(_policy(run), *functions)
 
     def is_applied() -> bool:
         status = node.status()
