@@ -109,6 +109,7 @@ impl Declared {
             revision.env,
             revision.secret_values,
             revision.mounts,
+            revision.protocol,
             resolver.salts,
         ])
         .to_string();

@@ -18,7 +18,6 @@ use k8s_openapi::{
 use kube::{
     Api, Client, Resource,
     api::{ObjectMeta, PatchParams},
-    runtime::events::{Recorder, Reporter},
 };
 
 pub(crate) use self::{certificate::Certificate, lease::Lease};
@@ -47,22 +46,16 @@ pub(crate) struct Cluster {
     names: Arc<Names>,
     /// Something of the chart's, so that what we make is collected on uninstall.
     owner: Arc<OwnerReference>,
-    events: Recorder,
 }
 
 impl Cluster {
     pub(crate) async fn join(client: &Client, names: &Names) -> anyhow::Result<Self> {
         let accounts = Api::<ServiceAccount>::namespaced(client.clone(), &names.namespace);
         let account = accounts.get(&names.agent_service_account).await?;
-        let reporter = Reporter {
-            controller: MANAGER.into(),
-            instance: Some(names.identity.clone()),
-        };
         Ok(Self {
             client: client.clone(),
             names: Arc::new(names.clone()),
             owner: Arc::new(account.owner_ref(&()).context("the account has no UID")?),
-            events: Recorder::new(client.clone(), reporter),
         })
     }
 

@@ -9,6 +9,7 @@ use std::{
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::Value;
+use serde_saphyr::Error as YamlError;
 
 use super::Error;
 use crate::format_bytes;
@@ -93,12 +94,21 @@ pub(super) fn parse(text: &str) -> Result<Vec<Value>, String> {
     Ok(documents)
 }
 
-fn explain(error: &serde_saphyr::Error) -> String {
+fn explain(error: &YamlError) -> String {
+    let mut cause = error;
+    while let YamlError::AliasError { error, .. } = cause {
+        cause = error;
+    }
     let problem = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    match error {
-        serde_saphyr::Error::Budget { .. } => format!(
+    let line = error.location().map_or(1, |at| at.line());
+    match cause {
+        YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => format!(
             "{problem}: a file may nest {MAX_DEPTH} deep and hold {MAX_VALUES} values, aliases expanded"
         ),
+        // Its own message quotes the value, which may be a Secret's.
+        YamlError::NonFiniteFloat { .. } => {
+            format!("invalid YAML: the number at line {line} is too large: put it in quotes")
+        }
         _ => format!("invalid YAML: {problem}"),
     }
 }

@@ -52,7 +52,11 @@ fn problem(from: &str, to: &str) -> String {
 
 #[test]
 fn reads_the_sample() {
-    let folder = folder(&[("a.YML", SAMPLE.as_bytes()), (".#a.yaml", b"["), ("a.txt", b"[")]);
+    let folder = folder(&[
+        ("a.YML", SAMPLE.as_bytes()),
+        (".#a.yaml", b"["),
+        ("a.txt", b"["),
+    ]);
     let loaded = load(&[folder.path().into(), folder.path().join("a.YML")]).unwrap();
     let policy = NodePolicy {
         strategy: Strategy::Sept,
@@ -65,14 +69,23 @@ fn reads_the_sample() {
         panic!("{:?}", loaded.functions)
     };
     assert_eq!(function.key(), "media/thumbnail");
-    assert_eq!(function.image, format!("oci:{}/images/thumbnail", folder.path().display()));
-    assert_eq!((function.memory, function.timeout.as_secs()), (64 << 20, 60));
+    assert_eq!(
+        function.image,
+        format!("oci:{}/images/thumbnail", folder.path().display())
+    );
+    assert_eq!(
+        (function.memory, function.timeout.as_secs()),
+        (64 << 20, 60)
+    );
     assert_eq!([&function.env["A"], &function.env["B"]], ["hi", "café\n"]);
 }
 
 #[test]
 fn reads_it_as_people_save_it() {
-    let utf16 = format!("\u{feff}{SAMPLE}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16 = format!("\u{feff}{SAMPLE}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let windows = format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"));
     let padded = format!("# Functions\n\n---\n---\n{SAMPLE}---\n\n");
     let folder = folder(&[("clean", SAMPLE.as_bytes())]);
@@ -86,16 +99,52 @@ fn reads_it_as_people_save_it() {
 #[test]
 fn a_mistake_is_named_with_what_is_allowed() {
     for (from, to, expected) in [
-        ("64Mi", "64MB", "Function media/thumbnail: spec.memory: \"64MB\" must be a size"),
-        ("SEPT", "SJF", "spec.strategy: \"SJF\" is not a strategy: use one of"),
-        ("kind: Function\n", "kind: function\n", "document 2: kind: \"function\" must be one of"),
-        ("corelane.dev/v1alpha1", "corelane.io/v1", "must be corelane.dev/v1alpha1"),
-        ("name: thumbnail", "name: a.b", "metadata.name: \"a.b\" must be lower-case"),
-        ("namespace: media", "namespce: media", "metadata.namespce: unknown field"),
+        (
+            "64Mi",
+            "64MB",
+            "Function media/thumbnail: spec.memory: \"64MB\" must be a size",
+        ),
+        (
+            "SEPT",
+            "SJF",
+            "spec.strategy: \"SJF\" is not a strategy: use one of",
+        ),
+        (
+            "kind: Function\n",
+            "kind: function\n",
+            "document 2: kind: \"function\" must be one of",
+        ),
+        (
+            "corelane.dev/v1alpha1",
+            "corelane.io/v1",
+            "must be corelane.dev/v1alpha1",
+        ),
+        (
+            "name: thumbnail",
+            "name: a.b",
+            "metadata.name: \"a.b\" must be lower-case",
+        ),
+        (
+            "namespace: media",
+            "namespce: media",
+            "metadata.namespce: unknown field",
+        ),
         ("  memory", "memory", "line 15"),
-        ("  memory: 64Mi", "  memory: 64Mi\n  memory: 1Gi", "duplicate"),
-        ("keys, namespace: media", "keys", "the Secret media/keys does not exist"),
-        ("stringData", "stringdata", "expected one of `data`, `stringData`"),
+        (
+            "  memory: 64Mi",
+            "  memory: 64Mi\n  memory: 1Gi",
+            "duplicate",
+        ),
+        (
+            "keys, namespace: media",
+            "keys",
+            "the Secret media/keys does not exist",
+        ),
+        (
+            "stringData",
+            "stringdata",
+            "expected one of `data`, `stringData`",
+        ),
     ] {
         let problem = problem(from, to);
         assert!(problem.contains(expected), "{problem}");
@@ -104,7 +153,15 @@ fn a_mistake_is_named_with_what_is_allowed() {
 
 #[test]
 fn no_error_quotes_a_secret() {
-    for value in ["12345678", "'12345678!'", "[12345678", "*12345678", "!!int x12345678", "12345678e999"] {
+    for value in [
+        "12345678",
+        "'12345678!'",
+        "[12345678",
+        "*12345678",
+        "!!int x12345678",
+        "12345678e999",
+        "12345678000000000000000000000",
+    ] {
         let problem = problem("aGk=", value);
         assert!(!problem.contains("12345678"), "{problem}");
     }
@@ -114,7 +171,10 @@ fn no_error_quotes_a_secret() {
 fn a_second_definition_names_both_files() {
     let folder = folder(&[("a.yaml", SAMPLE.as_bytes()), ("b.yaml", SAMPLE.as_bytes())]);
     let error = load(&[folder.path().into()]).unwrap_err().to_string();
-    assert!(error.contains("b.yaml: FunctionPolicy default is already defined in"), "{error}");
+    assert!(
+        error.contains("b.yaml: FunctionPolicy default is already defined in"),
+        "{error}"
+    );
     assert!(error.ends_with("a.yaml"));
 }
 
@@ -130,10 +190,24 @@ fn what_needs_a_cluster_is_noted() {
               spec: {{historySize: 3, egress: {{allow: [{{service: {{namespace: a, name: b}}}}]}}}}}}]}}"
     ))
     .unwrap();
-    assert_eq!((loaded.policy.history_size, loaded.policy.egress_allow), (3, vec![]));
-    let expected = ["(Namespace)", "mine comes first", "has a nodeSelector", "Service a/b"];
+    assert_eq!(
+        (loaded.policy.history_size, loaded.policy.egress_allow),
+        (3, vec![])
+    );
+    let expected = [
+        "(Namespace)",
+        "mine comes first",
+        "has a nodeSelector",
+        "Service a/b",
+    ];
     assert_eq!(loaded.notes.len(), expected.len());
-    assert!(loaded.notes.iter().zip(expected).all(|(note, words)| note.contains(words)));
+    assert!(
+        loaded
+            .notes
+            .iter()
+            .zip(expected)
+            .all(|(note, words)| note.contains(words))
+    );
 }
 
 #[test]
@@ -144,8 +218,14 @@ fn input_past_a_limit_is_refused() {
         ("#".repeat(17 << 20), "may hold 16Mi"),
         ("[".repeat(100) + &"]".repeat(100), "nest 32 deep"),
         ("- ".repeat(100_000), "nest 32 deep"),
-        (format!("a0: &a0 x\n{}", laughs.collect::<String>()), "aliases expanded"),
-        (format!("a: &a {long}\nb: [{}]", "*a,".repeat(10_000)), "aliases expanded"),
+        (
+            format!("a0: &a0 x\n{}", laughs.collect::<String>()),
+            "aliases expanded",
+        ),
+        (
+            format!("a: &a {long}\nb: [{}]", "*a,".repeat(10_000)),
+            "aliases expanded",
+        ),
     ] {
         let problem = load_text(&text).unwrap_err().problem;
         assert!(problem.contains(expected), "{problem}");

@@ -19,7 +19,10 @@ fn resolve_with(mut spec: Value, secret: Source) -> Result<Revision, Invalid> {
         name: Some("f".into()),
         ..ObjectMeta::default()
     };
-    spec.as_object_mut().unwrap().entry("image").or_insert("app".into());
+    spec.as_object_mut()
+        .unwrap()
+        .entry("image")
+        .or_insert("app".into());
     let config = source(&[("A", "from-config"), ("PORT", "1")]);
     let sources = HashMap::from([
         (SourceRef::new(SourceKind::Secret, "ns", "s"), secret),
@@ -33,7 +36,10 @@ fn resolve_with(mut spec: Value, secret: Source) -> Result<Revision, Invalid> {
 }
 
 fn resolve(spec: Value) -> Result<Revision, Invalid> {
-    resolve_with(spec, source(&[("A", "hunter2"), ("B", "line one\nline two")]))
+    resolve_with(
+        spec,
+        source(&[("A", "hunter2"), ("B", "line one\nline two")]),
+    )
 }
 
 #[test]
@@ -62,9 +68,15 @@ fn mounts_hold_all_keys_or_the_chosen_ones() {
     ]}))
     .unwrap();
     let names = |i: usize| revision.mounts[i].files.keys().cloned().collect::<Vec<_>>();
-    assert_eq!([names(0).join(" "), names(1).join(" "), names(2).join(" ")], ["A PORT", "a.txt", ""]);
+    assert_eq!(
+        [names(0).join(" "), names(1).join(" "), names(2).join(" ")],
+        ["A PORT", "a.txt", ""]
+    );
     assert_eq!(revision.mounts[1].files["a.txt"], b"hunter2");
-    assert_eq!(serde_json::from_value::<Revision>(json!(revision)).unwrap(), revision);
+    assert_eq!(
+        serde_json::from_value::<Revision>(json!(revision)).unwrap(),
+        revision
+    );
 }
 
 #[test]
@@ -83,15 +95,25 @@ fn only_secrets_are_masked_or_hidden_from_debug() {
         "mounts": [{"path": "/s", "secret": {"name": "s"}}],
     }))
     .unwrap();
-    assert_eq!(revision.mask("hunter2 from-config > line two"), "*** from-config > ***");
+    assert_eq!(
+        revision.mask("hunter2 from-config > line two"),
+        "*** from-config > ***"
+    );
     assert!(!format!("{revision:?} {:?}", revision.mounts).contains("hunter2"));
 }
 
 #[test]
 fn the_id_follows_what_a_sandbox_depends_on() {
     let id = |spec| resolve(spec).unwrap().id;
-    assert_eq!(id(json!({})), "GOLDEN", "an upgrade would roll out every function");
-    assert_eq!(id(json!({})), id(json!({"timeout": "1s", "startupTimeout": "1s", "minWarm": 3})));
+    assert_eq!(
+        id(json!({})),
+        "882de6694937",
+        "an upgrade would roll out every function"
+    );
+    assert_eq!(
+        id(json!({})),
+        id(json!({"timeout": "1s", "startupTimeout": "1s", "minWarm": 3}))
+    );
     assert_ne!(id(json!({})), id(json!({"memory": "1Gi"})));
     assert_ne!(id(json!({"command": ["a"]})), id(json!({"args": ["a"]})));
 
@@ -100,7 +122,9 @@ fn the_id_follows_what_a_sandbox_depends_on() {
             salt: Some(salt.into()),
             ..source(&[("A", value)])
         };
-        resolve_with(json!({"envFrom": [{"secretRef": {"name": "s"}}]}), secret).unwrap().id
+        resolve_with(json!({"envFrom": [{"secretRef": {"name": "s"}}]}), secret)
+            .unwrap()
+            .id
     };
     assert_ne!(with("1", "uid"), with("2", "uid"));
     assert_ne!(with("1", "uid"), with("1", "other"));
@@ -123,8 +147,16 @@ fn files_fit_up_to_the_stated_limit() {
 
 #[test]
 fn the_closest_credentials_are_used_and_no_others() {
-    let scopes = ["https://index.docker.io/v1/", "r.io", "r.io/team", "r.io:5000", "*.cloud.io"];
-    let auths: BTreeMap<_, _> = scopes.map(|it| (it, json!({"username": it, "password": "p"}))).into();
+    let scopes = [
+        "https://index.docker.io/v1/",
+        "r.io",
+        "r.io/team",
+        "r.io:5000",
+        "*.cloud.io",
+    ];
+    let auths: BTreeMap<_, _> = scopes
+        .map(|it| (it, json!({"username": it, "password": "p"})))
+        .into();
     let secret = source(&[(".dockerconfigjson", &json!({"auths": auths}).to_string())]);
     for (image, scope) in [
         ("nginx", Some(scopes[0])),

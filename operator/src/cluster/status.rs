@@ -1,15 +1,18 @@
 //! Writes status and Events.
 
 use corelane_crds::{Function, FunctionPolicy};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::{Condition, MicroTime},
+};
 use kube::{
     Api, Resource,
-    api::{ApiResource, DynamicObject, Patch},
-    runtime::events::{Event, EventType},
+    api::{ApiResource, DynamicObject, ObjectMeta, Patch, PostParams},
 };
 use serde_json::json;
 
-use super::{Cluster, apply};
+use super::{Cluster, MANAGER, apply};
 use crate::index::{Target, Write};
 
 /// The API server's limit.
@@ -43,28 +46,37 @@ impl Cluster {
             .await?;
 
         for condition in &write.news {
-            let published = self
-                .events
-                .publish(&event(condition), &object.object_ref(&resource))
-                .await;
-            if let Err(error) = published {
+            if let Err(error) = self.publish(condition, object.object_ref(&resource)).await {
                 tracing::warn!("cannot publish an Event about {}: {error}", write.target);
             }
         }
         Ok(())
     }
-}
 
-fn event(condition: &Condition) -> Event {
-    let message = &condition.message;
-    Event {
-        type_: match (&*condition.type_, &*condition.status) {
-            ("Ready", "False") => EventType::Warning,
-            _ => EventType::Normal,
-        },
-        reason: condition.reason.clone(),
-        note: Some(message[..message.floor_char_boundary(MAX_NOTE_BYTES)].into()),
-        action: "Reconcile".into(),
-        secondary: None,
+    /// kube's recorder would fold two failures of one reason into one, and lose the newer text.
+    async fn publish(&self, condition: &Condition, about: ObjectReference) -> kube::Result<()> {
+        let warning = condition.type_ == "Ready" && condition.status == "False";
+        let message = &condition.message;
+        let namespace = about.namespace.as_deref().unwrap_or("default");
+        let events = Api::<Event>::namespaced(self.client.clone(), namespace);
+        let event = Event {
+            metadata: ObjectMeta {
+                generate_name: about.name.as_ref().map(|name| format!("{name}-")),
+                ..ObjectMeta::default()
+            },
+            event_time: Some(MicroTime(Timestamp::now())),
+            type_: Some(if warning { "Warning" } else { "Normal" }.into()),
+            action: Some("Reconcile".into()),
+            reason: Some(condition.reason.clone()),
+            note: Some(message[..message.floor_char_boundary(MAX_NOTE_BYTES)].into()),
+            regarding: Some(about),
+            reporting_controller: Some(MANAGER.into()),
+            reporting_instance: Some(self.names.identity.clone()),
+            ..Event::default()
+        };
+        events
+            .create(&PostParams::default(), &event)
+            .await
+            .map(drop)
     }
 }

@@ -1,6 +1,6 @@
 //! Chooses the agents that try a revision, so that applying it does not start it everywhere.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{Index, Key, Timer, agents::Agent, function::Function};
 
@@ -8,7 +8,7 @@ use super::{Index, Key, Timer, agents::Agent, function::Function};
 const MAX_PROVERS: usize = 3;
 /// Applying thousands of Functions must not swamp a node with pulls and starts.
 const PROOFS_AT_ONCE: usize = 8;
-/// After this, a proof no longer keeps others waiting.
+/// After this, a proof no longer keeps others waiting, and another node gets a try.
 const PROOF_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Index {
@@ -16,7 +16,9 @@ impl Index {
         let Some(function) = self.functions.get_mut(key) else {
             return;
         };
-        if wants_prover(function) && !std::mem::replace(&mut function.awaits_prover, true) {
+        if wants_prover(key, function, &self.agents)
+            && !std::mem::replace(&mut function.awaits_prover, true)
+        {
             // An edit does not wait behind a mass of new Functions, which take calls meanwhile.
             match function.stable {
                 Some(_) => self.unproven.push_front(key.clone()),
@@ -30,7 +32,7 @@ impl Index {
             let Some(function) = self.functions.get_mut(&key) else {
                 continue;
             };
-            let eligible = eligible(function, self.agents.iter());
+            let eligible = eligible(&key, function, &self.agents);
             let with_time = eligible
                 .iter()
                 .filter(|(_, it)| it.proving.len() < PROOFS_AT_ONCE);
@@ -76,28 +78,35 @@ impl Index {
             .and_then(|it| it.proving.get(function));
         if since.is_some_and(|since| *since + PROOF_PATIENCE <= self.now) {
             self.release_provers(function, std::slice::from_ref(node));
+            self.seek_prover(function);
         }
     }
 }
 
-fn wants_prover(function: &Function) -> bool {
+fn wants_prover(key: &Key, function: &Function, agents: &BTreeMap<Key, Agent>) -> bool {
+    let is_at_it = |node| {
+        agents
+            .get(node)
+            .is_some_and(|it| it.proving.contains_key(key))
+    };
     let provers = &function.provers;
-    function.needs_proof()
-        && provers.len() < MAX_PROVERS
-        && provers.iter().all(|node| function.latest_fails_on(node))
+    function.needs_proof() && provers.len() < MAX_PROVERS && !provers.iter().any(is_at_it)
 }
 
 fn eligible<'a>(
+    key: &Key,
     function: &Function,
-    agents: impl Iterator<Item = (&'a Key, &'a Agent)>,
+    agents: &'a BTreeMap<Key, Agent>,
 ) -> Vec<(&'a Key, &'a Agent)> {
     let Some(revision) = function
         .latest_revision()
-        .filter(|_| wants_prover(function))
+        .filter(|_| wants_prover(key, function, agents))
     else {
         return Vec::new();
     };
-    let fresh = agents.filter(|(node, it)| it.is_connected() && !function.provers.contains(node));
+    let fresh = agents
+        .iter()
+        .filter(|(node, it)| it.is_connected() && !function.provers.contains(node));
     let (fitting, too_small): (Vec<_>, _) =
         fresh.partition(|(_, agent)| agent.report.memory_pool >= revision.memory);
     // If it fits nowhere, one node is asked all the same, to say so.

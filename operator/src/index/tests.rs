@@ -1,1 +1,5 @@
-
+mod policies;
+mod properties;
+mod rollouts;
+mod world;
+mod writes;

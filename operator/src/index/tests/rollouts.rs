@@ -1,0 +1,177 @@
+use corelane_crds::{Failure, SourceKind, SourceRef};
+use serde_json::json;
+
+use super::world::{World, function, with_env, with_secret};
+use crate::index::{Event, Task};
+
+fn started_on(world: &World) -> Vec<&str> {
+    let started = world
+        .agents
+        .iter()
+        .filter(|(_, it)| it.reports.values().any(|it| it.started));
+    started.map(|(node, _)| &**node).collect()
+}
+
+#[test]
+fn one_agent_proves_a_revision_and_all_get_it() {
+    let mut world = World::with_agents(&["a", "b", "c"]);
+    world.apply("f", json!({}));
+    assert_eq!(
+        (world.ready("f"), started_on(&world)),
+        ("Started", vec!["a"])
+    );
+    for node in ["a", "b", "c"] {
+        assert_eq!(world.stable(node, "f").unwrap().image, "app@sha256:1");
+        assert_eq!(world.agents[node].candidates(), 0);
+    }
+}
+
+#[test]
+fn a_broken_revision_is_tried_on_three_nodes_and_reaches_no_other() {
+    let mut world = World::with_agents(&["a", "b", "c", "d"]);
+    world.apply("f", with_env("GOOD"));
+    let received = world.agents["d"].received;
+    world.apply("f", with_env("BROKEN"));
+    assert_eq!(world.ready("f"), "StartFailed");
+    assert_eq!(
+        world.status(&function("f"))["conditions"][1]["status"],
+        "True"
+    );
+    assert_eq!(
+        world
+            .agents
+            .values()
+            .map(|it| it.candidates())
+            .collect::<Vec<_>>(),
+        [1, 1, 1, 0]
+    );
+    assert_eq!(world.agents["d"].received, received);
+
+    world.apply("f", with_env("GOOD"));
+    assert_eq!(
+        (
+            world.ready("f"),
+            world.agents["a"].candidates(),
+            world.lookups
+        ),
+        ("Started", 0, 2)
+    );
+}
+
+#[test]
+fn a_faulty_or_departed_prover_is_replaced() {
+    let mut world = World::with_agents(&["a", "b", "c"]);
+    world.agent("a").faulty = true;
+    world.agent("b").stalled = true;
+    world.apply("f", json!({}));
+    assert_eq!(world.ready("f"), "StartFailed");
+    world.leave("b");
+    assert_eq!(
+        (world.ready("f"), started_on(&world)),
+        ("Started", vec!["c"])
+    );
+}
+
+#[test]
+fn a_prover_that_hangs_does_not_hold_a_revision_up() {
+    let mut world = World::with_agents(&["a", "b"]);
+    world.agent("a").stalled = true;
+    world.apply("f", json!({}));
+    assert_eq!(world.ready("f"), "Starting");
+    world.wait(60);
+    assert_eq!(world.ready("f"), "Started");
+}
+
+#[test]
+fn a_stable_revision_that_stops_working_is_proven_again() {
+    let mut world = World::with_agents(&["a"]);
+    world.apply("f", json!({}));
+    world.join("a", &[]);
+    let failure = Failure {
+        revision: world.stable("a", "f").unwrap().id.clone(),
+        reason: "ImagePullFailed".into(),
+        message: "gone".into(),
+    };
+    world.agent("a").faulty = true;
+    world.agent("a").reports.get_mut("ns/f").unwrap().failure = Some(failure);
+    world.report("a");
+    assert_eq!(world.ready("f"), "StartFailed");
+    world.join("b", &[]);
+    assert_eq!(world.ready("f"), "Started");
+}
+
+#[test]
+fn proofs_are_rationed_and_an_edit_goes_first() {
+    let mut world = World::with_agents(&["a"]);
+    world.apply("old", json!({}));
+    world.agent("a").stalled = true;
+    (0..30).for_each(|i| world.apply(&format!("new-{i}"), json!({})));
+    world.apply("old", with_env("EDIT"));
+    assert_eq!(world.agents["a"].candidates(), 8);
+    assert!(world.stable("a", "new-29").is_some());
+
+    world.wait(30);
+    assert_eq!(world.agents["a"].candidates(), 16);
+    assert!(world.agents["a"].functions["ns/old"].candidate.is_some());
+}
+
+#[test]
+fn a_tag_is_looked_up_once_for_each_revision() {
+    let mut world = World::with_agents(&["a"]);
+    world.apply("f", json!({}));
+    world.digest = Some("sha256:2");
+    world.apply("f", json!({"minWarm": 2}));
+    world.restart_operator();
+    let stable = world.stable("a", "f").unwrap();
+    assert_eq!(
+        (&*stable.image, stable.min_warm, world.lookups),
+        ("app@sha256:1", 2, 1)
+    );
+
+    world.apply("f", with_env("EDIT"));
+    assert_eq!(world.stable("a", "f").unwrap().image, "app@sha256:2");
+}
+
+#[test]
+fn a_registry_that_is_down_is_asked_less_and_less() {
+    let mut world = World::with_agents(&["a"]);
+    world.digest = None;
+    world.apply("f", json!({}));
+    world.wait(600);
+    assert_eq!((world.ready("f"), world.lookups), ("ImagePullFailed", 10));
+    world.digest = Some("sha256:1");
+    world.wait(300);
+    assert_eq!(world.ready("f"), "Started");
+}
+
+#[test]
+fn a_missing_secret_or_a_bad_spec_leaves_the_last_revision_serving() {
+    let mut world = World::with_agents(&["a"]);
+    world.set_secret(Some("KEY"));
+    world.apply("f", with_secret());
+    world.set_secret(None);
+    assert_eq!(world.ready("f"), "InvalidReference");
+    for spec in [json!({"memory": "lots"}), json!({"image": "oci:/etc"})] {
+        world.apply("f", spec);
+        assert_eq!(world.ready("f"), "InvalidSpec");
+    }
+    assert!(world.stable("a", "f").unwrap().env.contains_key("KEY"));
+}
+
+#[test]
+fn a_secret_that_changes_while_it_is_read_is_read_again() {
+    let mut world = World::with_agents(&[]);
+    world.apply("f", with_secret());
+    let name = SourceRef::new(SourceKind::Secret, "ns", "s");
+    let mut fetches = |event| {
+        world.index.handle(Default::default(), event);
+        let tasks = std::iter::from_fn(|| world.index.poll_task());
+        tasks.filter(|task| matches!(task, Task::Fetch(_))).count()
+    };
+    assert_eq!(fetches(Event::SourceChanged(name.clone())), 1);
+    assert_eq!(fetches(Event::SourceChanged(name.clone())), 0);
+    assert_eq!(fetches(Event::Fetched(name.clone(), None)), 1);
+    assert_eq!(fetches(Event::Fetched(name, None)), 0);
+    let unused = SourceRef::new(SourceKind::Secret, "ns", "unused");
+    assert_eq!(fetches(Event::SourceChanged(unused)), 0);
+}
