@@ -12,13 +12,13 @@ use std::{
 
 use corelane_crds::Revision;
 use corelane_sandbox::Log;
-use parking_lot::Mutex;
 
 use crate::{call::CallId, protocol};
 
 /// Past this many unwritten lines we drop them: a stalled stdout must not stall calls.
 const BACKLOG_LINES: usize = 4096;
 
+#[derive(Clone)]
 pub(crate) struct FunctionLog {
     lines: SyncSender<String>,
     dropped: Arc<AtomicU64>,
@@ -41,32 +41,36 @@ impl FunctionLog {
         Self { lines, dropped }
     }
 
-    /// For one sandbox. Each line is marked with the call that `tag` last named.
-    pub(crate) fn for_sandbox(&self, revision: &Revision, tag: LogTag) -> Log {
-        let (lines, dropped) = (self.lines.clone(), self.dropped.clone());
-        let source = format!("{} {}", revision.key(), revision.id);
-        let marker = protocol::log_marker(revision);
-        Arc::new(move |stream, line| {
-            let text = match marker.and_then(|marker| line.strip_suffix(marker)) {
-                Some("") => return,
-                unmarked => printable(unmarked.unwrap_or(line)),
-            };
-            let call = tag.0.lock().map_or("-".to_owned(), |id| id.to_string());
-            let line = format!("[{source} {call} {stream}] {text}\n");
-            if lines.try_send(line).is_err() {
-                dropped.fetch_add(1, Ordering::Relaxed);
-            }
+    pub(crate) fn for_revision(&self, revision: &Revision) -> Arc<RevisionLog> {
+        Arc::new(RevisionLog {
+            output: self.clone(),
+            source: format!("{} {}", revision.key(), revision.id),
+            marker: protocol::log_marker(revision),
         })
     }
 }
 
-/// A sandbox's current or latest call.
-#[derive(Clone, Default)]
-pub(crate) struct LogTag(Arc<Mutex<Option<CallId>>>);
+pub(crate) struct RevisionLog {
+    output: FunctionLog,
+    source: String,
+    marker: Option<&'static str>,
+}
 
-impl LogTag {
-    pub(crate) fn set(&self, call: CallId) {
-        *self.0.lock() = Some(call);
+impl RevisionLog {
+    /// `None` is for a sandbox that has had no call yet.
+    pub(crate) fn for_call(self: &Arc<Self>, call: Option<CallId>) -> Log {
+        let log = self.clone();
+        Arc::new(move |stream, line| {
+            let text = match log.marker.and_then(|marker| line.strip_suffix(marker)) {
+                Some("") => return,
+                unmarked => printable(unmarked.unwrap_or(line)),
+            };
+            let call = call.map_or("-".to_owned(), |id| id.to_string());
+            let line = format!("[{} {call} {stream}] {text}\n", log.source);
+            if log.output.lines.try_send(line).is_err() {
+                log.output.dropped.fetch_add(1, Ordering::Relaxed);
+            }
+        })
     }
 }
 
@@ -74,7 +78,8 @@ impl LogTag {
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control() && character != '\t' {
+        let is_separator = matches!(character, '\u{2028}' | '\u{2029}');
+        if is_separator || character.is_control() && character != '\t' {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);

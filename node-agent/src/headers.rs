@@ -46,6 +46,17 @@ impl Peer {
     }
 }
 
+/// HTTP/2 may split them, but an HTTP/1.1 server expects one line (RFC 9113, section 8.2.3).
+pub(crate) fn join_cookies(headers: &mut HeaderMap) {
+    let cookies = headers.get_all(header::COOKIE).iter();
+    let cookies: Vec<_> = cookies.map(HeaderValue::as_bytes).collect();
+    if cookies.len() > 1
+        && let Ok(line) = cookies.join(&b"; "[..]).try_into()
+    {
+        headers.insert(header::COOKIE, line);
+    }
+}
+
 /// As one line, since many servers show a function only the first or the last.
 fn extend_list(headers: &mut HeaderMap, name: HeaderName, last: &HeaderValue) {
     let mut list = last.clone();

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use corelane_crds::{Protocol, Revision};
-use corelane_sandbox::Sandbox;
+use corelane_sandbox::{Image, Sandbox};
 
 pub(crate) use self::lambda::FUNCTION_ERROR;
 use crate::{
@@ -42,10 +42,10 @@ pub(crate) enum ReplyBody {
 }
 
 /// The function's own variables, with those that its protocol promises.
-pub(crate) fn environment(revision: &Revision) -> BTreeMap<String, String> {
+pub(crate) fn environment(revision: &Revision, image: &Image) -> BTreeMap<String, String> {
     let promised = match revision.protocol {
         Protocol::Http | Protocol::OpenWhisk(_) => http::environment(revision),
-        Protocol::Lambda => lambda::environment(revision),
+        Protocol::Lambda => lambda::environment(revision, image),
     };
     let mut env = revision.env.clone();
     env.extend(
@@ -54,6 +54,12 @@ pub(crate) fn environment(revision: &Revision) -> BTreeMap<String, String> {
             .map(|(name, value)| (name.to_owned(), value)),
     );
     env
+}
+
+/// As the function's owner set it, in its spec or in its image.
+fn variable<'a>(revision: &'a Revision, image: &'a Image, name: &str) -> Option<&'a str> {
+    let in_spec = revision.env.get(name).map(String::as_str);
+    in_spec.or_else(|| image.variable(name))
 }
 
 /// The port inside the sandbox on which the function expects to find us.
@@ -80,10 +86,18 @@ impl Endpoint {
     pub(crate) async fn open(
         sandbox: &Arc<Sandbox>,
         revision: &Revision,
+        image: &Image,
     ) -> Result<Self, StartFailure> {
         Ok(match &revision.protocol {
-            Protocol::Http => Self::Http(http::Server::await_listening(sandbox).await),
-            Protocol::Lambda => Self::Lambda(lambda::Runtime::await_init(sandbox, revision).await?),
+            Protocol::Http => {
+                if let Some(port) = http::port_behind_watchdog(revision, image) {
+                    http::await_port(sandbox, port).await;
+                }
+                Self::Http(http::Server::await_listening(sandbox).await)
+            }
+            Protocol::Lambda => {
+                Self::Lambda(lambda::Runtime::await_init(sandbox, revision, image).await?)
+            }
             Protocol::OpenWhisk(action) => {
                 let server = http::Server::await_listening(sandbox).await;
                 openwhisk::init(&server, revision, action).await?;
@@ -111,6 +125,11 @@ impl Endpoint {
 }
 
 impl ReplyBody {
+    /// Whether its declared length has come. A caller may then rightly leave without a word.
+    pub(crate) fn is_whole(&self) -> bool {
+        matches!(self, Self::Http(body) if body.is_whole())
+    }
+
     /// `None` only at the end of a whole reply. It is safe to cancel.
     pub(crate) async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
         match self {

@@ -76,6 +76,15 @@ impl Image {
         })))
     }
 
+    /// From its `ENV`.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.0.config.variable(name)
+    }
+
+    pub fn cmd(&self) -> &[String] {
+        self.0.config.cmd()
+    }
+
     /// Whether its `USER` is root or missing. This is known from its first start on.
     pub fn asks_for_root(&self) -> bool {
         self.0.user.get() == Some(&User::ROOT)

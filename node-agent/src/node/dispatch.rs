@@ -13,10 +13,7 @@ use super::{
     launch::{self, Launch},
     state::{Cpus, Phase, State},
 };
-use crate::{
-    error::{CallError, StartError},
-    function_log::LogTag,
-};
+use crate::error::{CallError, StartError};
 
 /// A call that waits for its turn.
 pub(super) struct Waiter {
@@ -114,9 +111,12 @@ impl State {
             key: deployed.key.clone(),
             revision: deployed.revision.clone(),
             image,
-            allow_root: self.policy.allow_root.contains(&deployed.revision.namespace),
+            allow_root: self
+                .policy
+                .allow_root
+                .contains(&deployed.revision.namespace),
             cpus: self.cpus.set(placement),
-            log_tag: LogTag::default(),
+            log: node.0.log.for_revision(&deployed.revision),
             retired: deployed.retired.token().clone(),
             stop: stop.clone(),
         };

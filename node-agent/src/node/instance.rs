@@ -11,7 +11,7 @@ use super::meter::Meter;
 use crate::{
     call::{Call, Head},
     error::{CallError, Root},
-    function_log::LogTag,
+    function_log::RevisionLog,
     protocol::{Endpoint, Fault, ReplyBody},
 };
 
@@ -26,7 +26,7 @@ pub(super) struct Instance {
     pub(super) endpoint: Endpoint,
     pub(super) root: Root,
     pub(super) meter: Mutex<Meter>,
-    pub(super) log_tag: LogTag,
+    pub(super) log: Arc<RevisionLog>,
 }
 
 impl Instance {
@@ -35,10 +35,10 @@ impl Instance {
         call: Call,
         timeout: Duration,
     ) -> Result<(Head, ReplyBody), Fault> {
-        if self.sandbox.settle().await.is_err() {
+        if self.sandbox.wake().await.is_err() {
             return Err(Fault::Unsent(Box::new(call)));
         }
-        self.log_tag.set(call.id);
+        self.sandbox.switch_log(self.log.for_call(Some(call.id)));
         match self.endpoint.send(call, timeout).await? {
             (head, _) if head.status.is_informational() => {
                 Err(Fault::Broken("it tried to switch protocols".to_owned()))
@@ -50,7 +50,12 @@ impl Instance {
     /// Whether it would get another user if it started now.
     pub(super) fn is_outdated(&self, policy: &NodePolicy) -> bool {
         let is_allowed = policy.allow_root.contains(&self.revision.namespace);
-        self.root == if is_allowed { Root::Denied } else { Root::Granted }
+        self.root
+            == if is_allowed {
+                Root::Denied
+            } else {
+                Root::Granted
+            }
     }
 
     /// Ends a sandbox whose reply broke off, and works out why it did.

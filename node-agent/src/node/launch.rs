@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Node, instance::Instance, meter::Meter};
 use crate::{
     error::{Root, StartError, StartFailure},
-    function_log::{LogTag, printable},
+    function_log::{RevisionLog, printable},
     protocol::{self, Endpoint},
 };
 
@@ -55,7 +55,7 @@ pub(super) struct Launch {
     pub(super) image: Image,
     pub(super) allow_root: bool,
     pub(super) cpus: CpuSet,
-    pub(super) log_tag: LogTag,
+    pub(super) log: Arc<RevisionLog>,
     pub(super) retired: CancellationToken,
     pub(super) stop: CancellationToken,
 }
@@ -88,7 +88,7 @@ impl Launch {
     async fn serve(&self, sandbox: &Arc<Sandbox>, deadline: Instant) {
         let opened = tokio::select! {
             biased;
-            endpoint = Endpoint::open(sandbox, &self.revision) => endpoint,
+            endpoint = Endpoint::open(sandbox, &self.revision, &self.image) => endpoint,
             exit = sandbox.exited() => Err(self.died_starting(exit).into()),
             () = sleep_until(deadline) => Err(self.too_slow().into()),
             () = self.retired.cancelled() => Err(StartError::replaced().into()),
@@ -106,7 +106,7 @@ impl Launch {
             key: self.key.clone(),
             revision: self.revision.clone(),
             meter: Mutex::new(Meter::new(sandbox)),
-            log_tag: self.log_tag.clone(),
+            log: self.log.clone(),
             root: self.root(),
             endpoint,
         });
@@ -173,13 +173,13 @@ impl Launch {
             name: self.key.to_string(),
             command: revision.command.clone(),
             args: revision.args.clone(),
-            env: protocol::environment(revision),
+            env: protocol::environment(revision, &self.image),
             listen: protocol::our_port(revision),
             mounts: mounts.collect(),
             allow_root: self.allow_root,
             memory: revision.memory,
             cpus: self.cpus.clone(),
-            log: self.node.0.log.for_sandbox(revision, self.log_tag.clone()),
+            log: self.log.for_call(None),
         }
     }
 }

@@ -97,7 +97,10 @@ impl Lease {
 
     async fn pump(&self, body: &mut ReplyBody, outbox: &mut Outbox) -> Result<(), Fault> {
         let mut held = Duration::ZERO;
-        while held < MAX_HOLD {
+        while !body.is_whole() {
+            if held >= MAX_HOLD {
+                return Err(Fault::Aborted(CallError::CallerTooSlow));
+            }
             if outbox.has_room() {
                 tokio::select! {
                     biased;
@@ -117,7 +120,7 @@ impl Lease {
                 held += since.elapsed();
             }
         }
-        Err(Fault::Aborted(CallError::CallerTooSlow))
+        Ok(())
     }
 
     /// Time spent paused does not count.
@@ -197,8 +200,10 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let (call, cpu, reusable) = (self.turn.call, self.cpu, self.reusable);
+        let instance = self.turn.instance.clone();
         let finish = move |node: &Node| {
             node.update(|state| {
+                let reusable = reusable && !instance.is_outdated(&state.policy);
                 state
                     .scheduler
                     .handle_finish(state.now, call, reusable, cpu)
@@ -219,7 +224,7 @@ impl Drop for Lease {
 async fn gather(body: &mut ReplyBody, delivery: Delivery) -> Result<(Bytes, bool), Fault> {
     let enough = Instant::now() + GATHER_TIME;
     let mut payload = BytesMut::new();
-    loop {
+    while !body.is_whole() {
         let next = match delivery {
             Delivery::Whole => body.next().await,
             Delivery::Streamed if payload.len() > SMALL_BYTES => break,
@@ -238,5 +243,5 @@ async fn gather(body: &mut ReplyBody, delivery: Delivery) -> Result<(Bytes, bool
         }
         payload.extend_from_slice(&chunk);
     }
-    Ok((payload.freeze(), false))
+    Ok((payload.freeze(), body.is_whole()))
 }

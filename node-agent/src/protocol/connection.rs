@@ -3,6 +3,7 @@
 use std::{
     future::poll_fn,
     io,
+    os::fd::{AsRawFd, RawFd},
     pin::{Pin, pin},
 };
 
@@ -13,6 +14,10 @@ use http::Response;
 use http_body_util::Full;
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
+use nix::{
+    errno::Errno,
+    sys::socket::{MsgFlags, recv},
+};
 use tokio::net::TcpStream;
 
 use crate::call::FunctionRequest;
@@ -24,6 +29,8 @@ pub(super) struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once it has closed.
     io: Option<Io>,
+    /// Open as long as `io` is.
+    socket: RawFd,
 }
 
 pub(super) enum SendError {
@@ -34,13 +41,20 @@ pub(super) enum SendError {
 impl Connection {
     pub(super) async fn open(sandbox: &Sandbox) -> io::Result<Box<Self>> {
         let stream = TokioIo::new(sandbox.connect(PORT).await?);
+        let socket = stream.inner().as_raw_fd();
         let (sender, io) = http1::handshake(stream).await.map_err(io::Error::other)?;
         let io = Some(io);
-        Ok(Box::new(Self { sender, io }))
+        Ok(Box::new(Self { sender, io, socket }))
     }
 
     pub(super) fn is_open(&self) -> bool {
         self.io.is_some()
+    }
+
+    /// Asks the kernel, which knows before our reactor does, if the function closed it or wrote on.
+    pub(super) fn is_quiet(&self) -> bool {
+        let flags = MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT;
+        self.is_open() && recv(self.socket, &mut [0], flags) == Err(Errno::EAGAIN)
     }
 
     pub(super) async fn send(

@@ -10,8 +10,8 @@ use std::{
 
 use bytes::Bytes;
 use corelane_crds::{PORT, Revision};
-use corelane_sandbox::Sandbox;
-use http::{Response, header::TRANSFER_ENCODING};
+use corelane_sandbox::{Image, Sandbox};
+use http::{Response, Uri, header::TRANSFER_ENCODING};
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -20,14 +20,15 @@ use parking_lot::Mutex;
 use super::{
     Fault,
     connection::{Connection, SendError},
+    variable,
 };
 use crate::{
     call::{Call, FunctionRequest, Head},
     headers,
 };
 
-/// After longer, a keep-alive timer of a second may fire just as the function thaws.
-const MAX_IDLE: Duration = Duration::from_millis(750);
+/// After longer, the function's keep-alive timer may fire just as it thaws.
+const MAX_IDLE: Duration = Duration::from_millis(50);
 
 pub(super) fn environment(revision: &Revision) -> Vec<(&'static str, String)> {
     vec![
@@ -40,25 +41,41 @@ pub(super) fn environment(revision: &Revision) -> Vec<(&'static str, String)> {
     ]
 }
 
+/// OpenFaaS's watchdog listens before the server behind it does, and fails calls until then.
+pub(super) fn port_behind_watchdog(revision: &Revision, image: &Image) -> Option<u16> {
+    let variable = |name| variable(revision, image, name);
+    let url = variable("http_upstream_url").or(variable("upstream_url"))?;
+    let url = url.parse::<Uri>().ok()?;
+    let is_inside = variable("mode") == Some("http") && url.host() == Some("127.0.0.1");
+    url.port_u16().filter(|_| is_inside)
+}
+
+/// Nothing announces a new listener, so we knock, at 2% of the time waited so far.
+pub(super) async fn await_port(sandbox: &Sandbox, port: u16) {
+    let began = Instant::now();
+    while sandbox.connect(port).await.is_err() {
+        let pause = (began.elapsed() / 50).min(Duration::from_millis(50));
+        tokio::time::sleep(pause.max(Duration::from_millis(1))).await;
+    }
+}
+
 pub(crate) struct Server {
     sandbox: Arc<Sandbox>,
     idle: Mutex<Option<(Box<Connection>, Instant)>>,
     /// Whether it has closed a connection early and unannounced, as it might under a request.
     hangs_up: AtomicBool,
+    /// Whether it has been given the time to do so.
+    is_tried: AtomicBool,
 }
 
 impl Server {
-    /// Nothing announces a new listener, so we knock, at 2% of the time waited so far.
     pub(super) async fn await_listening(sandbox: &Arc<Sandbox>) -> Arc<Self> {
-        let began = Instant::now();
-        while sandbox.connect(PORT).await.is_err() {
-            let pause = (began.elapsed() / 50).min(Duration::from_millis(50));
-            tokio::time::sleep(pause.max(Duration::from_millis(1))).await;
-        }
+        await_port(sandbox, PORT).await;
         Arc::new(Self {
             sandbox: sandbox.clone(),
             idle: Mutex::new(None),
             hangs_up: AtomicBool::new(false),
+            is_tried: AtomicBool::new(false),
         })
     }
 
@@ -77,8 +94,7 @@ impl Server {
         self: &Arc<Self>,
         mut request: FunctionRequest,
     ) -> Result<(Head, ReplyBody), SendError> {
-        let idle = self.idle.lock().take();
-        if let Some((mut connection, _)) = idle.filter(|(_, since)| since.elapsed() < MAX_IDLE) {
+        if let Some(mut connection) = self.take_idle().await {
             let outcome = connection.send(request).await;
             if outcome.is_err() {
                 self.hangs_up.store(true, Ordering::Relaxed);
@@ -92,6 +108,29 @@ impl Server {
             return Err(SendError::Unsent(Box::new(request)));
         };
         Ok(self.reply(connection.send(request).await?, connection))
+    }
+
+    /// A request that crosses the function's closing is lost, since it may have been read.
+    async fn take_idle(&self) -> Option<Box<Connection>> {
+        let (connection, since) = self.idle.lock().take()?;
+        let is_fresh = || since.elapsed() < MAX_IDLE;
+        if !is_fresh() {
+            return None;
+        }
+        if !self.is_tried.swap(true, Ordering::Relaxed) {
+            self.sandbox.rest().await;
+        }
+        if !connection.is_quiet() {
+            self.hangs_up.store(true, Ordering::Relaxed);
+            return None;
+        }
+        is_fresh().then_some(connection)
+    }
+
+    /// A crash closes a connection too, but then the port closes as well.
+    async fn lives_on(&self) -> bool {
+        self.sandbox.rest().await;
+        self.sandbox.connect(PORT).await.is_ok()
     }
 
     fn reply(
@@ -127,16 +166,24 @@ impl ReplyBody {
     pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
         while let Some(connection) = &mut self.connection {
             match connection.drive(self.body.frame()).await.transpose()? {
-                Some(frame) if frame.is_data() => return Ok(frame.into_data().ok()),
+                Some(frame) if frame.is_data() => {
+                    if self.body.is_end_stream() {
+                        self.release_connection();
+                    }
+                    return Ok(frame.into_data().ok());
+                }
                 Some(_trailers) => {}
                 None => self.release_connection(),
             }
         }
-        // A crash closes the connection too, but then the port is closed as well.
-        if !self.is_framed && self.server.sandbox.connect(PORT).await.is_err() {
+        if !self.is_framed && !self.server.lives_on().await {
             return Err(Fault::Broken("it stopped listening mid-reply".to_owned()));
         }
         Ok(None)
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.is_framed && self.connection.is_none()
     }
 
     fn release_connection(&mut self) {

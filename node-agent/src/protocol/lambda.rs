@@ -7,13 +7,13 @@ use std::{sync::Arc, time::Duration};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use corelane_crds::Revision;
-use corelane_sandbox::Sandbox;
+use corelane_sandbox::{Image, Sandbox};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::api::{Api, Posted};
-use super::{Fault, deadline_unix_millis};
+use super::{Fault, deadline_unix_millis, variable};
 use crate::{
     call::{Call, Head},
     error::StartFailure,
@@ -25,13 +25,14 @@ pub(crate) const FUNCTION_ERROR: HeaderName = HeaderName::from_static("x-amz-fun
 const ERROR_TYPE: &str = "lambda-runtime-function-error-type";
 const DEFAULT_REGION: &str = "us-east-1";
 
-pub(super) fn environment(revision: &Revision) -> Vec<(&'static str, String)> {
+pub(super) fn environment(revision: &Revision, image: &Image) -> Vec<(&'static str, String)> {
     let memory_mib = revision.memory >> 20;
     let unless_set = |name, default: &str| {
-        let value = revision.env.get(name).map_or(default, String::as_str);
+        let value = variable(revision, image, name).unwrap_or(default);
         (name, value.to_owned())
     };
     let handler = revision.args.last().or(revision.command.last());
+    let handler = handler.or(image.cmd().last());
     let mut env = vec![
         ("AWS_LAMBDA_RUNTIME_API", format!("127.0.0.1:{PORT}")),
         ("AWS_LAMBDA_FUNCTION_NAME", revision.name.clone()),
@@ -43,20 +44,18 @@ pub(super) fn environment(revision: &Revision) -> Vec<(&'static str, String)> {
             format!("/aws/lambda/{}", revision.name),
         ),
         ("AWS_LAMBDA_LOG_STREAM_NAME", revision.id.clone()),
-        unless_set("AWS_REGION", region(revision)),
-        unless_set("AWS_DEFAULT_REGION", region(revision)),
+        unless_set("AWS_REGION", region(revision, image)),
+        unless_set("AWS_DEFAULT_REGION", region(revision, image)),
         unless_set("LAMBDA_TASK_ROOT", "/var/task"),
     ];
     env.extend(handler.map(|handler| unless_set("_HANDLER", handler)));
     env
 }
 
-fn region(revision: &Revision) -> &str {
-    let set = ["AWS_REGION", "AWS_DEFAULT_REGION"].map(|name| revision.env.get(name));
-    set.into_iter()
-        .flatten()
-        .next()
-        .map_or(DEFAULT_REGION, String::as_str)
+fn region<'a>(revision: &'a Revision, image: &'a Image) -> &'a str {
+    let set = |name| variable(revision, image, name);
+    let region = set("AWS_REGION").or(set("AWS_DEFAULT_REGION"));
+    region.unwrap_or(DEFAULT_REGION)
 }
 
 pub(crate) struct Runtime {
@@ -70,6 +69,7 @@ impl Runtime {
     pub(super) async fn await_init(
         sandbox: &Arc<Sandbox>,
         revision: &Revision,
+        image: &Image,
     ) -> Result<Self, StartFailure> {
         let (api, initialised) = Api::new();
         let server = sandbox
@@ -88,7 +88,7 @@ impl Runtime {
             sandbox: sandbox.clone(),
             arn: format!(
                 "arn:aws:lambda:{}:{namespace}:function:{name}",
-                region(revision)
+                region(revision, image)
             ),
             _server: server,
         })

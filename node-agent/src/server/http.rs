@@ -17,6 +17,7 @@ use super::{Peer, Server, download, pages::text, upload};
 use crate::{
     call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, Reply, function_request},
     error::CallError,
+    headers::join_cookies,
     transit::{Piece, Pieces},
 };
 
@@ -47,6 +48,9 @@ impl Server {
         // HTTP/2 carries the host in the URI.
         if let Some(Ok(host)) = head.uri.authority().map(|host| host.as_str().parse()) {
             head.headers.insert(header::HOST, host);
+        }
+        if head.version == Version::HTTP_2 {
+            join_cookies(&mut head.headers);
         }
         let target = head.uri.path_and_query().map_or("", |it| it.as_str());
         let (function, path) = split_target(target);

@@ -49,7 +49,7 @@ impl ImageConfig {
     /// Combines the image's command with the function's, as a Pod does.
     pub(crate) fn command_line(&self, spec: &Spec) -> Result<Vec<String>> {
         let entrypoint = self.default_list(|defaults| &defaults.entrypoint);
-        let cmd = self.default_list(|defaults| &defaults.cmd);
+        let cmd = self.cmd();
         let line = match (&spec.command[..], &spec.args[..]) {
             ([], []) => [entrypoint, cmd].concat(),
             ([], args) => [entrypoint, args].concat(),
@@ -70,6 +70,15 @@ impl ImageConfig {
         env.extend(of_image.filter(|(name, _)| !name.is_empty()));
         env.extend(spec.env.iter().map(|(name, value)| (&**name, &**value)));
         env
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        let mut entries = self.default_list(|defaults| &defaults.env).iter().rev();
+        entries.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    pub(crate) fn cmd(&self) -> &[String] {
+        self.default_list(|defaults| &defaults.cmd)
     }
 
     pub(crate) fn working_dir(&self) -> String {
