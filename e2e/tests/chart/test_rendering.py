@@ -1,0 +1,87 @@
+"""What the chart renders and refuses. It needs no cluster."""
+
+import subprocess
+import tomllib
+
+import pytest
+import yaml
+
+from harness import tools
+from harness.release import CHART
+
+
+def template(*flags, release="corelane"):
+    command = [tools.program("helm"), "template", release, CHART, *flags]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def objects(*flags, **options):
+    done = template(*flags, **options)
+    assert done.returncode == 0, done.stderr
+    return [document for document in yaml.safe_load_all(done.stdout) if document]
+
+
+def pod(kind, *flags):
+    (workload,) = (each for each in objects(*flags) if each["kind"] == kind)
+    return workload["spec"]["template"]["spec"]
+
+
+def test_it_renders_the_same_each_time_and_holds_no_secret():
+    assert objects() == objects()
+    assert "Secret" not in {each["kind"] for each in objects()}
+
+
+def test_the_default_tag_is_the_version_of_the_programs():
+    manifest = tomllib.loads((tools.ROOT / "Cargo.toml").read_text())
+    version = manifest["workspace"]["package"]["version"]
+    assert pod("DaemonSet")["containers"][0]["image"] == f"corelane:{version}"
+
+
+@pytest.mark.parametrize("flag", ["--set=image.tag=20260101", "--set-json=image.tag=20260101"])
+def test_a_tag_may_look_like_a_number(flag):
+    assert pod("Deployment", flag)["containers"][0]["image"] == "corelane:20260101"
+
+
+def test_the_longest_release_name_gives_valid_and_distinct_names():
+    names = [(each["kind"], each["metadata"]["name"]) for each in objects(release="r" * 53)]
+    assert len(set(names)) == len(names)
+    assert max(len(name) for _, name in names) <= 63
+
+
+def test_shared_cores_are_requested_and_not_limited():
+    (agent,) = pod("DaemonSet", "--set=agent.cores=4,agent.memory=8Gi")["containers"]
+    assert agent["resources"] == {
+        "requests": {"cpu": "4", "memory": "8Gi"},
+        "limits": {"memory": "8Gi"},
+    }
+
+
+def test_another_socket_is_mounted_by_its_folder():
+    socket = "/run/k3s/containerd/containerd.sock"
+    spec = pod("DaemonSet", f"--set=agent.containerdSocket={socket}")
+    assert f"--containerd-socket={socket}" in spec["containers"][0]["args"]
+    assert spec["volumes"][0]["hostPath"]["path"] == "/run/k3s/containerd"
+
+
+def test_a_registry_authority_is_where_the_operator_is_told_to_look():
+    flag = "--set=operator.registries.ca=PEM"
+    (config,) = (each for each in objects(flag) if each["kind"] == "ConfigMap")
+    ((file, content),) = config["data"].items()
+    (operator,) = pod("Deployment", flag)["containers"]
+    assert content == "PEM"
+    assert f"--registry-ca={operator['volumeMounts'][0]['mountPath']}/{file}" in operator["args"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("agent.core=2", "'core' not allowed"),
+        ("agent.cores=0-3", "/agent/cores"),
+        ("agent.memory=2GB", "/agent/memory"),
+        ("agent.containerdSocket=unix:///run/containerd.sock", "/agent/containerdSocket"),
+        ("agent.exclusiveCores=true", "needs agent.cores"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(setting, cause):
+    done = template(f"--set={setting}")
+    assert done.returncode and cause in done.stderr
