@@ -1,6 +1,6 @@
-use std::collections::HashMap;
 use std::ops::Index;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 /// Distinct texts, numbered from 0 in order of appearance, so that a call need hold only numbers.

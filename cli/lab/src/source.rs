@@ -40,10 +40,15 @@ impl Source {
     pub fn new(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Result<Self, InputError> {
         let bytes = bytes.into();
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let source = Self {
-            name: name.into(),
-            text: Cow::into_owned(text),
+        let text = match text {
+            // Spares a large file a copy.
+            Cow::Borrowed(text) if text.len() == bytes.len() => {
+                String::from_utf8(bytes).unwrap_or_default()
+            }
+            text => text.into_owned(),
         };
+        let name = name.into();
+        let source = Self { name, text };
         if malformed {
             let offset = source.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
             return Err(source.error_at(offset, "this is not UTF-8 text; save the file as UTF-8"));

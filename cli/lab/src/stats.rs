@@ -55,26 +55,31 @@ impl Summary {
                 tally.failed += 1;
                 failures[reason as usize] += 1;
             } else {
-                let idle = run.functions[outcome.function as usize].idle.max(1);
                 tally.responses.push(seconds(outcome.response()));
-                tally
-                    .stretches
-                    .push(outcome.response() as f64 / idle as f64);
             }
         }
 
+        let calls = run.sequences.iter().map(Vec::len).sum();
         let mut overall = Tally::default();
+        overall.responses.reserve(calls);
+        let mut stretches = Vec::with_capacity(calls);
         let mut functions = BTreeMap::new();
         for (function, tally) in run.functions.iter().zip(tallies) {
+            let idle = seconds(function.idle.max(1));
             overall.add(&tally);
-            let metrics = tally.into_metrics();
+            stretches.extend(tally.responses.iter().map(|response| response / idle));
+            let mut metrics = tally.into_metrics();
+            metrics.stretch = metrics.response_seconds.map(|all| all.divided_by(idle));
             if metrics.calls > 0 {
                 functions.insert(function.name.clone(), metrics);
             }
         }
         let failures = run.reasons.iter().map(str::to_owned).zip(failures);
         Self {
-            overall: overall.into_metrics(),
+            overall: Metrics {
+                stretch: Distribution::of(stretches),
+                ..overall.into_metrics()
+            },
             functions,
             failures: failures.filter(|&(_, count)| count > 0).collect(),
             makespan_seconds: makespan(run),
@@ -95,7 +100,6 @@ struct Tally {
     failed: usize,
     cold_starts: usize,
     responses: Vec<f64>,
-    stretches: Vec<f64>,
 }
 
 impl Tally {
@@ -103,16 +107,16 @@ impl Tally {
         self.failed += other.failed;
         self.cold_starts += other.cold_starts;
         self.responses.extend(&other.responses);
-        self.stretches.extend(&other.stretches);
     }
 
+    /// All but the stretch.
     fn into_metrics(self) -> Metrics {
         Metrics {
             calls: self.responses.len() + self.failed,
             failed: self.failed,
             cold_starts: self.cold_starts,
             response_seconds: Distribution::of(self.responses),
-            stretch: Distribution::of(self.stretches),
+            stretch: None,
         }
     }
 }
@@ -135,6 +139,19 @@ impl Distribution {
             p99,
             max,
         })
+    }
+
+    fn divided_by(self, divisor: f64) -> Self {
+        Self {
+            mean: self.mean / divisor,
+            p5: self.p5 / divisor,
+            p25: self.p25 / divisor,
+            p50: self.p50 / divisor,
+            p75: self.p75 / divisor,
+            p95: self.p95 / divisor,
+            p99: self.p99 / divisor,
+            max: self.max / divisor,
+        }
     }
 }
 

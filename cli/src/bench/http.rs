@@ -1,3 +1,5 @@
+use std::time::Instant;
+
 use bytes::Bytes;
 use corelane_lab::{Micros, micros};
 use corelane_proto::header;
@@ -9,6 +11,7 @@ use hyper_util::rt::TokioExecutor;
 
 use super::caller::{Failure, Reply};
 use super::requests::Request;
+use crate::workload::to_micros;
 
 /// HTTP/1.1, on as many connections as there are calls at once.
 pub(super) struct Http {
@@ -34,7 +37,10 @@ impl Http {
             .client
             .request(request.map_err(Failure::of_connection)?);
         let (head, body) = response.await.map_err(Failure::of_connection)?.into_parts();
+        let first_bytes = Instant::now();
         let body = body.collect().await.map_err(Failure::of_connection)?;
+        // The timings of a streamed reply end at its first bytes.
+        let streamed = to_micros(first_bytes.elapsed());
 
         let text = |name| head.headers.get(name)?.to_str().ok();
         let timing = |name| timing(&head.headers, name);
@@ -47,7 +53,7 @@ impl Http {
             node: text(header::NODE).map(str::to_owned),
             core: text(header::CORE).and_then(|core| core.parse().ok()),
             cold: timing("cold").is_some(),
-            run: timing("run").map(|run| run + timing("paused").unwrap_or(0)),
+            run: timing("run").map(|run| run + timing("paused").unwrap_or(0) + streamed),
         })
     }
 }
