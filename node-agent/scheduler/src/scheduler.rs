@@ -91,6 +91,7 @@ impl Scheduler {
     }
 
     /// When to call `handle_timeout`. Any event may change it, and an early call does no harm.
+    /// It may lie in the past.
     pub fn poll_timeout(&self) -> Option<Duration> {
         let expiry = self.next_expiry().map_or(Nanos::MAX, |(due, _)| due);
         let freeze = self.next_freeze().map_or(Nanos::MAX, |(due, _)| due);

@@ -149,7 +149,7 @@ impl<'a> Node<'a> {
     /// Within an instant, finishes come first, then timeouts, then arrivals.
     fn step(&mut self, limit: Nanos) -> Result<bool, Endless> {
         let timeout = self.scheduler.poll_timeout();
-        let timeout = timeout.map_or(NEVER, |due| due.as_nanos() as Nanos);
+        let timeout = timeout.map_or(NEVER, |due| due.max(self.now()).as_nanos() as Nanos);
         let ended = self.cpu.run_until(limit.min(timeout));
         if self.cpu.now() == NEVER {
             return Err(Endless);

@@ -5,31 +5,27 @@ use crate::Nanos;
 /// Enough to show a tail, and few enough to follow a change.
 const KEPT: usize = 32;
 
+/// Floats in a whole array, so that the compiler can go through several at once.
 #[derive(Debug, Default)]
 pub(crate) struct Durations {
-    recent: Vec<Nanos>,
-    oldest: usize,
-    total: Nanos,
+    recent: [f32; KEPT],
+    count: usize,
+    mean: Option<Nanos>,
 }
 
 impl Durations {
     pub(crate) fn len(&self) -> usize {
-        self.recent.len()
+        self.count.min(KEPT)
     }
 
     pub(crate) fn record(&mut self, duration: Nanos) {
-        let duration = duration.min(Nanos::MAX / (4 * KEPT as Nanos));
-        self.total += duration;
-        if self.recent.len() < KEPT {
-            self.recent.push(duration);
-        } else {
-            self.total -= std::mem::replace(&mut self.recent[self.oldest], duration);
-            self.oldest = (self.oldest + 1) % KEPT;
-        }
+        self.recent[self.count % KEPT] = duration as f32;
+        self.count += 1;
+        self.mean = Some((self.beyond(0.0).0 / self.len() as f32) as Nanos);
     }
 
     pub(crate) fn mean(&self) -> Option<Nanos> {
-        self.total.checked_div(self.len() as Nanos)
+        self.mean
     }
 
     /// What is left of a call that has run for `age`, going by the calls that got as far.
@@ -37,12 +33,25 @@ impl Durations {
     /// One imagined call joins them, so that there is an answer past the longest. It has twice its
     /// overrun left, which is little for a call just past its time, and at most its age.
     pub(crate) fn left(&self, age: Nanos) -> Option<Nanos> {
-        let overrun = age.saturating_sub(self.mean()?);
-        let (mut total, mut count) = (overrun.saturating_mul(2).min(age), u64::from(overrun > 0));
-        for &duration in &self.recent {
-            total = total.saturating_add(duration.saturating_sub(age));
-            count += u64::from(duration > age);
+        let overrun = age.saturating_sub(self.mean?);
+        if age == 0 {
+            return self.mean;
         }
-        Some(total / count.max(1))
+        let (total, count) = self.beyond(age as f32);
+        let imagined = overrun.saturating_mul(2).min(age) as f32;
+        Some(((total + imagined) / (count + f32::from(overrun > 0)).max(1.0)) as Nanos)
+    }
+
+    /// By how much calls outlasted `age` in all, and how many did.
+    fn beyond(&self, age: f32) -> (f32, f32) {
+        let (mut totals, mut counts) = ([0.0; 4], [0.0; 4]);
+        for four in self.recent.as_chunks::<4>().0 {
+            for lane in 0..4 {
+                let is_longer = f32::from(four[lane] > age);
+                totals[lane] += (four[lane] - age) * is_longer;
+                counts[lane] += is_longer;
+            }
+        }
+        (totals.iter().sum(), counts.iter().sum())
     }
 }

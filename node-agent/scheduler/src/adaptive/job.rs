@@ -8,6 +8,9 @@ use crate::{FunctionId, MILLISECOND, Nanos};
 /// A call that is unfrozen for less than this may not have had the CPU at all.
 pub(crate) const SHORTEST_MOMENT: Nanos = 5 * MILLISECOND;
 
+/// Trends are in fixed point, as every decision asks each core what is left.
+const TREND_BITS: u32 = 20;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Role {
     /// It has its core's seat.
@@ -50,8 +53,9 @@ pub(crate) struct Job {
     pub(crate) expected: Nanos,
     /// What it has added to its class's overrun.
     pub(crate) overrun: Nanos,
-    /// What is left of it at `since`, and what will be if it still runs at `due`.
-    pub(crate) left: [Nanos; 2],
+    /// What is left of it at `since`, and how fast that changes until `due`.
+    pub(crate) left: Nanos,
+    pub(crate) trend: i64,
     pub(crate) share: Share,
     /// The CPU time within which a guest is not suspected of having changed.
     pub(crate) allowance: Nanos,
@@ -69,21 +73,28 @@ pub(crate) struct Meter {
 
 impl Job {
     pub(crate) fn left_at(&self, now: Nanos) -> Nanos {
-        let [first, last] = self.left.map(|left| left as f32);
-        let gone = (now - self.since) as f32 / self.due.saturating_sub(self.since).max(1) as f32;
-        (first + (last - first) * gone.min(1.0)) as Nanos
+        let elapsed = now.min(self.due).saturating_sub(self.since);
+        let change = (i128::from(elapsed as i64) * i128::from(self.trend)) >> TREND_BITS;
+        self.left.saturating_add_signed(change as i64)
+    }
+
+    /// Notes what is left of it now, and what will be if it still runs after `wait`.
+    pub(crate) fn foresee(&mut self, left: Nanos, wait: Nanos, left_then: Nanos) {
+        let trend = left_then.wrapping_sub(left) as i64 as f32 / wait.max(1) as f32;
+        (self.left, self.trend) = (left, (trend * (1 << TREND_BITS) as f32) as i64);
+        self.due = self.since.saturating_add(wait);
     }
 
     pub(crate) fn rest(&self) -> Estimate {
         Estimate {
-            time: self.left[0],
+            time: self.left,
             share: self.share,
         }
     }
 
     /// Accounts for the time up to `now`, and says how much that was.
     pub(crate) fn advance(&mut self, now: Nanos) -> Nanos {
-        self.left[0] = self.left_at(now);
+        self.left = self.left_at(now);
         let elapsed = now - std::mem::replace(&mut self.since, now);
         let (waited, ran, aged) = match self.role {
             Role::Owner | Role::Guest => (0, elapsed, elapsed),

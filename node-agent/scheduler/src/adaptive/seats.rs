@@ -2,7 +2,7 @@
 //! to calls that mostly wait.
 
 use super::share::Share;
-use crate::SandboxId;
+use crate::{Nanos, SandboxId};
 
 /// What a core's guests may add up to. The rest keeps the seat worth having.
 const LENDABLE: Share = 0.8;
@@ -19,6 +19,8 @@ pub(crate) struct Seats {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Core {
     pub(crate) owner: Option<SandboxId>,
+    /// When the owner is due for review.
+    pub(crate) due: Nanos,
     /// The idle sandbox that is still unfrozen here.
     pub(crate) resident: Option<SandboxId>,
     guests: u32,

@@ -31,7 +31,12 @@ fn play(world: &mut World, load: &[(u64, usize, Work)]) {
 
 /// Keeps more short calls coming than the cores can take, for one tick.
 fn flood(world: &mut World, functions: &[FunctionId], millis: u64) {
-    while world.node.waiting.len() < 4 * world.node.config.cores + 4 {
+    let waiting = world
+        .node
+        .waiting
+        .values()
+        .filter(|it| functions.contains(it));
+    for _ in waiting.count()..4 * world.node.config.cores + 4 {
         let function = functions[world.stories.len() % functions.len()];
         world.send(function, Work(0, millis));
     }

@@ -11,7 +11,7 @@ use crate::{CallId, MILLISECOND, Nanos, Refusal, SandboxId};
 /// A freeze and a thaw, each about 0.3 ms, and the caches that go cold.
 const PAUSE_COST: Nanos = MILLISECOND;
 /// Each paused call holds a sandbox and takes its moments, so a core has only so many.
-const MOST_PAUSED: usize = 16;
+const MOST_PAUSED: usize = 8;
 
 pub(super) type Place = (Role, usize);
 
@@ -90,6 +90,9 @@ impl Scheduler {
 
     fn free_place(&self, sandbox: Option<SandboxId>, share: Share) -> Option<Place> {
         let cores = &self.adaptive.seats.cores;
+        if share >= LIGHT && !self.adaptive.seats.has_free() {
+            return None;
+        }
         let job = sandbox.and_then(|it| self.adaptive.jobs.get(it));
         // A standing job's own load must not drive it from a core that it has to itself.
         let index = match job.filter(|it| it.role == Role::Standing) {
@@ -109,47 +112,55 @@ impl Scheduler {
     /// The core of the owner that stands worst, if it should give way to `claim`.
     fn seat_to_take(&mut self, bid: &Bid) -> Option<usize> {
         loop {
-            let (jobs, turns) = (&self.adaptive.jobs, &self.adaptive.turns);
-            let cores = self.adaptive.seats.cores.iter();
-            let (_, sandbox) = cores
-                .filter_map(|core| {
-                    let job = &jobs[core.owner?];
-                    let left = job.left_at(self.now);
-                    let can_leave = || !core.is_doubled() || self.has_room_to_pause(job);
-                    (self.gives_way(job, left, bid) && can_leave())
-                        .then(|| Some((turns.standing(job.account, left), core.owner?)))?
-                })
-                .max()?;
+            let mut worst = None;
+            for core in &self.adaptive.seats.cores {
+                let Some(owner) = core.owner else { continue };
+                let job = &self.adaptive.jobs[owner];
+                let left = job.left_at(self.now);
+                if self.gives_way(job, left, bid)
+                    && (!core.is_doubled() || self.has_room_to_pause(job))
+                {
+                    worst = worst.max(Some((
+                        self.adaptive.turns.standing(job.account, left),
+                        owner,
+                    )));
+                }
+            }
+            let (_, sandbox) = worst?;
             // Its class may have learned something since its last review.
             self.revise(sandbox);
             let job = &self.adaptive.jobs[sandbox];
-            if self.gives_way(job, job.left_at(self.now), bid) {
+            if self.gives_way(job, job.left, bid) {
                 return Some(job.core);
             }
         }
     }
 
+    #[inline]
     fn gives_way(&self, job: &Job, left: Nanos, bid: &Bid) -> bool {
-        if job.kind.is_none() && job.function == bid.function {
-            return false;
-        }
-        let claim = &bid.claim;
         // The margin keeps errors in estimates from making like calls pause each other.
-        let margin = claim.cost / 2 + PAUSE_COST;
-        let is_much_longer = left > claim.cost.saturating_add(margin);
-        let turns = &self.adaptive.turns;
-        if job.account == claim.account {
-            return is_much_longer && job.account != turns.overdue;
+        let is_much_longer = left.saturating_sub(bid.claim.cost) > bid.claim.cost / 4 + PAUSE_COST;
+        if job.kind.is_none() && job.function == bid.function {
+            false
+        } else if job.account == bid.claim.account {
+            is_much_longer && job.account != self.adaptive.turns.overdue
+        } else {
+            let (turns, claim) = (&self.adaptive.turns, &bid.claim);
+            turns.standing(claim.account, claim.cost) < turns.standing(job.account, left)
+                && (is_much_longer || (left > 10 * PAUSE_COST && self.has_had_its_share(job, bid)))
         }
+    }
+
+    fn has_had_its_share(&self, job: &Job, bid: &Bid) -> bool {
+        let turns = &self.adaptive.turns;
         let lead = turns
             .used(job.account)
-            .saturating_sub(turns.used(claim.account));
+            .saturating_sub(turns.used(bid.claim.account));
         // Being overdue is no reason to pass an older call of one's own tenant, nor the reverse.
         let tenant = |function| self.functions[function].account;
-        let has_right = tenant(job.function) != tenant(bid.function) || claim.serial < job.serial;
-        let has_had_its_share = has_right && lead > LEEWAY / 2 && left > 10 * PAUSE_COST;
-        (is_much_longer || has_had_its_share)
-            && turns.standing(claim.account, claim.cost) < turns.standing(job.account, left)
+        let is_rival =
+            tenant(job.function) != tenant(bid.function) || bid.claim.serial < job.serial;
+        lead > LEEWAY / 2 && is_rival
     }
 
     pub(super) fn has_room_to_pause(&self, job: &Job) -> bool {

@@ -60,31 +60,55 @@ impl Scheduler {
         if stock.live == 0 || stock.warm_ups.len() > 0 {
             return true;
         }
-        let (live, next_free) = (stock.live as Nanos, self.next_free(function));
-        let has_core = self.adaptive.seats.has_free();
-        // With all cores taken, one more sandbox helps only a call that could borrow or take one.
-        if !has_core && estimate.share >= LIGHT && next_free < estimate.time {
-            return false;
-        }
+        let (live, cores) = (stock.live as Nanos, self.config.cores as Nanos);
         let line = self.line_length(call);
-        let foreseen = (estimate.time.saturating_mul(line - 1) / live).saturating_add(next_free);
-        let waiting = foreseen.saturating_add(self.functions[function].demand.waited);
-        let price = if has_core && self.fits(function, 0) {
+        let waiting = (self.queue.queued_calls() + self.adaptive.unseated.len()) as Nanos;
+        // What a start would spare the line, how many of it gain as time passes, and who loses.
+        let (foreseen, gainers, losers) = match self.longest_on_every_core(function) {
+            // It adds no throughput, and only lets calls pass that one. Half of what is left counts,
+            // as a call in a long tail often ends far sooner than the mean says.
+            Some(left) if estimate.share >= LIGHT => {
+                if left <= estimate.time {
+                    return false;
+                }
+                let gain = (left / 2).saturating_sub(estimate.time);
+                (gain.saturating_mul(line.div_ceil(cores)), 1, waiting - 1)
+            }
+            _ => {
+                let behind = estimate.time.saturating_mul(line - 1) / live;
+                (
+                    behind.saturating_add(self.next_free(function)),
+                    line,
+                    waiting - line,
+                )
+            }
+        };
+        let price = if self.adaptive.seats.has_free() && self.fits(function, 0) {
             self.cold_start(function) / IDLE_CORE_DISCOUNT
         } else {
-            // The core that it takes holds up the other calls too.
-            let others = (self.queue.queued_calls() + self.adaptive.unseated.len()) as Nanos - line;
-            let held_up = 1 + others / self.config.cores as Nanos;
-            self.cold_start(function).saturating_mul(held_up)
+            self.cold_start(function).saturating_mul(1 + losers / cores)
         };
-        let grows = waiting >= price && self.has_memory_to_grow(function);
+        let waited = self.functions[function].demand.waited;
+        let grows = waited.saturating_add(foreseen) >= price && self.has_memory_to_grow(function);
         if !grows {
             self.functions[function]
                 .demand
                 .stall
-                .get_or_insert((self.now, line));
+                .get_or_insert((self.now, gainers));
         }
         grows
+    }
+
+    /// The most that is left of any of the function's calls, if they have all the seats.
+    fn longest_on_every_core(&self, function: FunctionId) -> Option<Nanos> {
+        self.adaptive
+            .seats
+            .cores
+            .iter()
+            .try_fold(0, |longest, core| {
+                let job = &self.adaptive.jobs[core.owner?];
+                (job.function == function).then(|| job.left_at(self.now).max(longest))
+            })
     }
 
     /// How many queued calls are in this one's class.

@@ -11,7 +11,7 @@ use crate::{Action, MILLISECOND, Nanos, SECOND, SandboxId, nanos};
 /// Some ticks of the kernel's scheduler: enough for a heartbeat, or to tell waiting from working.
 const MOMENT: Nanos = 20 * MILLISECOND;
 /// With many calls paused, their moments shrink to take about this much of each core a second.
-const MOMENTS: Nanos = 100 * MILLISECOND;
+const MOMENTS: Nanos = 50 * MILLISECOND;
 /// It leaves room for a late timer within the second that is promised.
 const LONGEST_PAUSE: Nanos = 900 * MILLISECOND;
 /// Guests may be hundreds, so they are measured less often.
@@ -59,9 +59,15 @@ impl Scheduler {
         if self.queue.queued_calls() == 0 && self.adaptive.unseated.is_empty() {
             return timer;
         }
-        let owners = self.adaptive.seats.cores.iter().filter_map(|it| it.owner);
-        let reviews = owners.map(|owner| (self.adaptive.jobs[owner].due, owner));
-        reviews.chain(timer).min_by_key(|&(due, _)| due)
+        let mut next = timer;
+        for core in &self.adaptive.seats.cores {
+            if let Some(owner) = core.owner
+                && next.is_none_or(|(due, _)| core.due < due)
+            {
+                next = Some((core.due, owner));
+            }
+        }
+        next
     }
 
     pub(super) fn review_job(&mut self, sandbox: SandboxId) {
@@ -136,15 +142,17 @@ impl Scheduler {
             }
             Role::Guest | Role::Standing => (job.age / 4).clamp(GUEST_REVIEW, longest),
             Role::Owner if known.is_none() => job.age.clamp(MOMENT, longest),
-            Role::Owner => now.clamp(MOMENT, longest),
+            Role::Owner => now.max(job.age).clamp(MOMENT, longest),
         };
         let then = match job.role {
             Role::Owner | Role::Guest => left(job.age.saturating_add(wait)),
             Role::Standing | Role::Paused => now,
         };
-        job.left = [now, then];
-        let was_due = std::mem::replace(&mut job.due, self.now.saturating_add(wait));
-        if job.role != Role::Owner {
+        let was_due = job.due;
+        job.foresee(now, wait, then);
+        if job.role == Role::Owner {
+            self.adaptive.seats.cores[job.core].due = job.due;
+        } else {
             self.adaptive.timers.remove(&(was_due, sandbox));
             self.adaptive.timers.insert((job.due, sandbox));
         }
