@@ -97,7 +97,7 @@ def test_a_worker_that_is_replaced_after_a_long_freeze_takes_no_call_with_it(nod
 
 def test_a_caller_that_never_reads_is_cut_off(patient):
     node, _, stalled = patient
-    node.wait("the cut", lambda: "too slow" in node.stderr)
+    node.wait("the cut", lambda: "too slowly" in node.stderr)
     assert "sent 64 of" not in node.logs
     stalled.cancel()
 
