@@ -1,0 +1,155 @@
+"""Adaptive against its targets, in the simulator.
+
+"The best other" is, for each metric, the best of the five policies and of Shared with free starts.
+"""
+
+import argparse
+import csv
+import json
+import random
+import statistics
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.burst import traces
+from benchmarks.burst.traces import Call
+from benchmarks.results import table
+from harness.cli import corelane
+
+OTHERS = ["FIFO", "SEPT", "EECT", "RECT", "FC", "Shared"]
+# Intensity: the most that mean stretch and mean response may be, over the best other's.
+BURST_TARGETS = {30: (1, 1.03), 60: (1 / 2, 0.8), 120: (1 / 3, 0.65)}
+# Intensity: mean response in seconds on 10 cores, in a model with no costs that knows every call's
+# duration and runs the least CPU time left first. There is no such figure for 18 cores.
+CLAIRVOYANT = {60: 1.31, 120: 3.98}
+AZURE_WINDOW = 120
+
+
+class Figures(NamedTuple):
+    stretch: float
+    response: float
+    p99: float = 0
+    makespan: float = 0
+
+
+class Row(NamedTuple):
+    work: str
+    measure: str
+    ratio: float
+    target: float
+
+
+def simulate(strategy: str, *flags: object) -> str:
+    free_starts = ("--cold-start", "0s") if strategy == "Shared" else ()
+    return corelane("simulate", "--strategy", strategy, *free_starts, *flags)
+
+
+def burst(strategy: str, cores: int, intensity: int, seeds: range) -> Figures:
+    flags = ("--cores", cores, "--intensity", intensity, "--memory", "64Mi", "--json", "-")
+    text = simulate(strategy, *flags, "--seed", seeds.start, "--repetitions", len(seeds))
+    [run] = json.loads(text)["runs"]
+    response, stretch = run["overall"]["response_seconds"], run["overall"]["stretch"]
+    assert not run["failures"], run["failures"]
+    return Figures(stretch["mean"], response["mean"], response["p99"], run["makespan_seconds"])
+
+
+def replay(strategy: str, runs: Sequence[list[Call]], *flags: object) -> Figures:
+    """Stretch is against the median of calls with the same function and payload size."""
+    responses, stretches = [], []
+    for calls in runs:
+        with tempfile.TemporaryDirectory() as folder:
+            trace = Path(folder, "trace.csv")
+            traces.write(calls, trace, Path(folder, "idle.csv"))
+            text = simulate(strategy, "--trace", trace, "--cores", 2, "--calls", "-", *flags)
+        durations = defaultdict(list)
+        for call in calls:
+            durations[call.function, call.bytes].append(call.duration)
+        idle = {kind: statistics.median(times) for kind, times in durations.items()}
+        for call, row in zip(calls, csv.DictReader(text.splitlines()), strict=True):
+            assert row["start"], f"{strategy} refused a call"
+            response = float(row["finish"]) - float(row["arrival"])
+            responses.append(response)
+            stretches.append(
+                response / max(idle[call.function, call.bytes], traces.SHORTEST_IDLE_TIME)
+            )
+    return Figures(statistics.mean(stretches), statistics.mean(responses))
+
+
+def against_best(
+    work: str, results: dict[str, Figures], targets: tuple[float, float]
+) -> Iterator[Row]:
+    for index, measure in enumerate(["stretch", "response"]):
+        ratio = results["Adaptive"][index] / min(results[other][index] for other in OTHERS)
+        yield Row(work, f"mean {measure} / best other", ratio, targets[index])
+
+
+def compare(
+    work: str, runs: Sequence[list[Call]], targets: tuple[float, float], *flags: object
+) -> Iterator[Row]:
+    results = {name: replay(name, runs, *flags) for name in [*OTHERS, "Adaptive"]}
+    return against_best(work, results, targets)
+
+
+def burst_rows(seeds: range) -> Iterator[Row]:
+    for intensity, targets in BURST_TARGETS.items():
+        work = f"burst mix, 2 cores, intensity {intensity}"
+        results = {name: burst(name, 2, intensity, seeds) for name in [*OTHERS, "Adaptive"]}
+        yield from against_best(work, results, targets)
+    ours, shared = results["Adaptive"], results["Shared"]
+    yield Row(work, "p99 response / Shared", ours.p99 / shared.p99, 1.15)
+    yield Row(work, "length of the burst / Shared", ours.makespan / shared.makespan, 1.05)
+    for cores in 10, 18:
+        for intensity, bound in CLAIRVOYANT.items():
+            work = f"burst mix, {cores} cores, intensity {intensity}"
+            ratio = burst("Adaptive", cores, intensity, seeds).response / bound
+            yield Row(work, "mean response / clairvoyant on 10 cores", ratio, 1.1)
+
+
+def synthetic_rows(seeds: range) -> Iterator[Row]:
+    runs = [traces.by_payload(1.5 * 2 * 60, 60, seed) for seed in seeds]
+    flags = ("--warm", 2, "--memory", "1Mi")
+    yield from compare("time follows payload size, 150% load", runs, (1 / 3, 0.7), *flags)
+    for duration, load in (0.01, 0.8), (1, 1.5):
+        count = round(load * 2 * 30 / duration)
+        runs = [
+            sorted(Call(rng.uniform(0, 30), "same", duration) for _ in range(count))
+            for rng in map(random.Random, seeds[:3])
+        ]
+        ours, fifo = (replay(name, runs).response for name in ("Adaptive", "FIFO"))
+        work = f"identical calls of {duration} s, {load:.0%} load"
+        yield Row(work, "mean response / FIFO", ours / fifo, 1)
+
+
+def azure_rows(invocations: Path, seeds: range) -> Iterator[Row]:
+    for load in 0.9, 1.3:
+        work = load * 2 * AZURE_WINDOW
+        runs = [traces.from_azure(invocations, work, AZURE_WINDOW, seed) for seed in seeds]
+        name = f"Azure 2019, {load:.0%} load"
+        yield from compare(f"{name}, no history and no costs", runs, (0.6, 1), "--ideal")
+        yield from compare(f"{name}, warmed", runs, (0.6, 1), "--warm", 2, "--memory", "1Mi")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="the first")
+    parser.add_argument("--repetitions", type=int, default=20)
+    parser.add_argument("--azure", type=Path, metavar="FILE", help="an Azure 2019 trace")
+    options = parser.parse_args()
+    seeds = range(options.seed, options.seed + options.repetitions)
+
+    rows = [*burst_rows(seeds), *synthetic_rows(seeds)]
+    if options.azure:
+        rows += azure_rows(options.azure, seeds)
+    cells = (
+        (work, measure, f"{ratio:.3f}", f"{most:.2f}", "met" if ratio <= most else "missed")
+        for work, measure, ratio, most in rows
+    )
+    print(table(["Work", "Measure", "Adaptive", "At most", "Target"], cells, labels=2))
+    print(f"\nSimulated, pooled over seeds {seeds[0]} to {seeds[-1]}.")
+
+
+if __name__ == "__main__":
+    main()
