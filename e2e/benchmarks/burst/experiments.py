@@ -6,6 +6,8 @@ POLICIES = ["FIFO", "SEPT", "EECT", "RECT", "FC"]
 FULLY_WARM = "Shared-warm"
 RIVALS = [*POLICIES, FULLY_WARM]
 LABELS = [*POLICIES, "Shared", FULLY_WARM, "Adaptive"]
+# Plain stretch divides all of a function's calls by one time, so it cannot tell them apart.
+OWN_STRETCH = "mean stretch over each call's own time"
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,14 @@ EXPERIMENTS = [
         "Time follows payload size, at 150% load",
         Replay(1.5, 1 / 3),
         _REPLAYED,
-        _means(1 / 3, 0.7),
+        [Target(OWN_STRETCH, 1 / 3), *_means(1 / 3, 0.7)],
     ),
     Experiment(
         "azure",
         "An Azure 2019 window at 130% load",
         Replay(1.3, 1 / 2, azure=True),
         _REPLAYED,
-        _means(0.6, 1),
+        [Target(OWN_STRETCH, 0.6), *_means(0.6, 1)],
     ),
     # With so few long calls it takes this intensity to overload the node.
     Experiment(

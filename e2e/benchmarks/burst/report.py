@@ -3,12 +3,13 @@
 import csv
 import json
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from benchmarks import results
-from benchmarks.burst.experiments import EXPERIMENTS, LABELS, Burst, Experiment, Target
+from benchmarks.burst.experiments import EXPERIMENTS, LABELS, OWN_STRETCH, Burst, Experiment, Target
 from benchmarks.burst.plan import Run, Settings
+from benchmarks.burst.traces import SHORTEST_IDLE_TIME
 from functions.burst.mix import LONG, MIX
 from harness.cli import corelane
 
@@ -18,6 +19,7 @@ Pooled = dict[str, Any]
 STATISTICS = ["mean", "p50", "p75", "p95", "p99"]
 FIGURES: dict[str, Callable[[Any], float]] = {
     "mean stretch": lambda one: one["overall"]["stretch"]["mean"],
+    OWN_STRETCH: lambda one: one[OWN_STRETCH],
     "mean response": lambda one: one["overall"]["response_seconds"]["mean"],
     "p99 response": lambda one: one["overall"]["response_seconds"]["p99"],
     "length": lambda one: one["makespan_seconds"],
@@ -66,7 +68,22 @@ def _pool(runs: list[Run]) -> Pooled:
         *("--html", folder / "report.html", "--svg", folder / "plots"),
     )
     (folder / "summary.json").write_text(output)
-    return {one["label"]: one for one in json.loads(output)["runs"]}
+    pooled = {one["label"]: one for one in json.loads(output)["runs"]}
+    if runs[0].is_replay:
+        for label, one in pooled.items():
+            own = (s for run in runs if run.label == label for s in _own_stretches(run))
+            one[OWN_STRETCH] = statistics.fmean(own)
+    return pooled
+
+
+def _own_stretches(run: Run) -> Iterator[float]:
+    """Each answered call's response time over its own duration, and not its function's median."""
+    sent = csv.DictReader(run.file("sent.csv").read_text().splitlines())
+    seen = csv.DictReader(corelane("report", run.file("run.json"), "--calls", "-").splitlines())
+    for call, outcome in zip(sent, seen, strict=True):
+        if outcome["finish"]:
+            response = float(outcome["finish"]) - float(outcome["arrival"])
+            yield response / max(SHORTEST_IDLE_TIME, float(call["duration"]))
 
 
 def _tables(experiment: Experiment, pooled: Pooled, runs: list[Run]) -> list[str]:
@@ -86,7 +103,10 @@ def _tables(experiment: Experiment, pooled: Pooled, runs: list[Run]) -> list[str
         _spread(pooled, "Response", "response_seconds"),
         _spread(pooled, "Stretch", "stretch"),
     ]
-    if isinstance(experiment.workload, Burst) and experiment.workload.long_weight < 1:
+    if not isinstance(experiment.workload, Burst):
+        own = ([label, _figure(one[OWN_STRETCH])] for label, one in pooled.items())
+        tables.append(results.table(["Strategy", OWN_STRETCH.capitalize()], own))
+    elif experiment.workload.long_weight < 1:
         tables.append(_spread(pooled, f"Response of {LONG.name}", "response_seconds", LONG.name))
     return tables
 
