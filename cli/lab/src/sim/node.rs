@@ -208,7 +208,11 @@ impl<'a> Node<'a> {
     }
 
     fn run(&mut self, call: CallId, sandbox: SandboxId, placement: Placement, cold: bool) {
-        let Pending { work, outcome } = self.calls[call];
+        let Pending { mut work, outcome } = self.calls[call];
+        if placement != Placement::Shared && self.setup.config.strategy != Strategy::Adaptive {
+            // With a core to itself, only its duration matters.
+            work.cpu = 0;
+        }
         self.running.insert(sandbox, call);
         self.cpu.begin(sandbox, work, placement);
         let start = Some(self.elapsed());

@@ -10,6 +10,7 @@ const KEPT: usize = 32;
 pub(crate) struct Durations {
     recent: [f32; KEPT],
     count: usize,
+    total: f64,
     mean: Option<Nanos>,
 }
 
@@ -19,9 +20,11 @@ impl Durations {
     }
 
     pub(crate) fn record(&mut self, duration: Nanos) {
-        self.recent[self.count % KEPT] = duration as f32;
+        let new = duration as f32;
+        let old = std::mem::replace(&mut self.recent[self.count % KEPT], new);
+        self.total += f64::from(new) - f64::from(old);
         self.count += 1;
-        self.mean = Some((self.beyond(0.0).0 / self.len() as f32) as Nanos);
+        self.mean = Some((self.total / self.len() as f64) as Nanos);
     }
 
     pub(crate) fn mean(&self) -> Option<Nanos> {
@@ -47,9 +50,9 @@ impl Durations {
         let (mut totals, mut counts) = ([0.0; 4], [0.0; 4]);
         for four in self.recent.as_chunks::<4>().0 {
             for lane in 0..4 {
-                let is_longer = f32::from(four[lane] > age);
-                totals[lane] += (four[lane] - age) * is_longer;
-                counts[lane] += is_longer;
+                let more = four[lane] - age;
+                totals[lane] += if more > 0.0 { more } else { 0.0 };
+                counts[lane] += if more > 0.0 { 1.0 } else { 0.0 };
             }
         }
         (totals.iter().sum(), counts.iter().sum())

@@ -68,7 +68,7 @@ pub(crate) struct Meter {
     cpu: Nanos,
     ran: Nanos,
     rivals: f32,
-    pub(crate) most_rivals: f32,
+    most_rivals: f32,
 }
 
 impl Job {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::Scheduler;
 use crate::adaptive::job::Role;
-use crate::adaptive::share::Reading;
 use crate::queue::Stage;
 use crate::{Action, CallId, FunctionId, Refusal, Request, nanos};
 
@@ -75,14 +74,10 @@ impl Scheduler {
         let (function, kind, elapsed) = (call.function, call.kind, self.now - call.since);
         let job = self.end_job(sandbox);
         let time = job.as_ref().map_or(elapsed, |job| job.ran);
-        let reading = Reading {
-            cpu: cpu.map_or(time, nanos),
-            time,
-            rivals: job.as_ref().map_or(0.0, |job| job.meter.most_rivals),
-        };
         let history = &mut self.functions[function].history;
         history.record_finish(time, self.config.history_size);
-        if self.config.strategy.pins() {
+        if let Some(job) = &job {
+            let reading = job.whole_reading(cpu.map_or(time, nanos));
             self.queue.backlog.profile(function).learn(kind, reading);
         }
         self.queue.remove(id);

@@ -117,3 +117,22 @@ fn nodes_take_calls_in_turn() {
     let nodes = run.outcomes().map(|call| &run.nodes[call.node.unwrap()]);
     assert_eq!(nodes.collect::<Vec<_>>(), ["node-0", "node-1", "node-0"]);
 }
+
+#[test]
+fn adaptive_pauses_a_long_call_and_lends_a_waiting_ones_core() {
+    // The first three teach it the functions.
+    let mut calls = workload(&[
+        (0.0, "long", 4.0),
+        (5.0, "short", 0.5),
+        (6.0, "wait", 2.0),
+        (10.0, "long", 4.0),
+        (11.0, "short", 0.5),
+        (11.25, "wait", 2.0),
+    ]);
+    calls.sequences[0][2].cpu = 0;
+    calls.sequences[0][5].cpu = 0;
+    let mut setup = ideal(Strategy::Adaptive, 1);
+    assert_eq!(finishes(&calls, &setup)[3..], [14.5, 11.5, 13.25]);
+    setup.pause = 1000;
+    assert_eq!(finishes(&calls, &setup)[3..], [14.501, 11.5, 13.25]);
+}

@@ -24,7 +24,7 @@ pub(super) enum Step {
     Resume(SandboxId),
     Start(CallId),
     /// It needs no core: it is refused, or waits for an image or a start that is under way.
-    StepAside(CallId),
+    Divert(CallId),
 }
 
 impl Scheduler {
@@ -118,11 +118,11 @@ impl Scheduler {
         let (step, cost) = if let Some(sandbox) = self.pool.stock(function).warmest() {
             (Step::Run(call, sandbox), cost)
         } else if self.unclaimed_starts(function) > 0 || self.is_too_large(function) {
-            (Step::StepAside(call), 0)
+            (Step::Divert(call), 0)
         } else if !self.should_grow(call, estimate) {
             return None;
         } else if self.functions[function].image != Image::Present {
-            (Step::StepAside(call), 0)
+            (Step::Divert(call), 0)
         } else {
             // Every call in its line gains from the start.
             let start = self.cold_start(function) / self.line_length(call);

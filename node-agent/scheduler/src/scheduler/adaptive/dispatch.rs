@@ -54,8 +54,8 @@ impl Scheduler {
         let (sandbox, share) = match bid.step {
             Step::Run(_, sandbox) | Step::Resume(sandbox) => (Some(sandbox), bid.estimate.share),
             Step::Start(_) => (None, 1.0),
-            Step::StepAside(call) => {
-                self.step_aside(call);
+            Step::Divert(call) => {
+                self.divert(call);
                 return true;
             }
         };
@@ -66,12 +66,12 @@ impl Scheduler {
         match bid.step {
             Step::Run(call, sandbox) => self.begin_call(call, sandbox, bid.estimate, place, false),
             Step::Resume(sandbox) => self.assign(sandbox, place),
-            Step::Start(call) | Step::StepAside(call) => self.grow(call, place),
+            Step::Start(call) | Step::Divert(call) => self.grow(call, place),
         }
         true
     }
 
-    fn step_aside(&mut self, call: CallId) {
+    fn divert(&mut self, call: CallId) {
         let function = self.queue[call].function;
         if self.unclaimed_starts(function) > 0 {
             self.queue.shift(self.now, call, function, Stage::Cold);

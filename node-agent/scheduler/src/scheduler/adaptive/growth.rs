@@ -160,7 +160,7 @@ impl Scheduler {
             return true;
         };
         match bid.step {
-            Step::Resume(_) | Step::StepAside(_) => true,
+            Step::Resume(_) | Step::Divert(_) => true,
             Step::Start(_) => false,
             Step::Run(..) => {
                 bid.estimate.time < self.cold_start(hungry.function)
