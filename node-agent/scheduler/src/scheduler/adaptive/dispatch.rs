@@ -11,7 +11,7 @@ use crate::{CallId, MILLISECOND, Nanos, Refusal, SandboxId};
 /// A freeze and a thaw, each about 0.3 ms, and the caches that go cold.
 const PAUSE_COST: Nanos = MILLISECOND;
 /// Each paused call holds a sandbox and takes its moments, so a core has only so many.
-const MOST_PAUSED: usize = 8;
+pub(super) const MOST_PAUSED: usize = 8;
 
 pub(super) type Place = (Role, usize);
 

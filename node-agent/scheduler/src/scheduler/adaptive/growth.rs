@@ -1,7 +1,7 @@
 //! Whether calls that find no idle sandbox should start one, or wait for one.
 
 use super::claims::{Bid, Step};
-use super::dispatch::Place;
+use super::dispatch::{MOST_PAUSED, Place};
 use crate::adaptive::job::Role;
 use crate::adaptive::profile::Estimate;
 use crate::adaptive::share::LIGHT;
@@ -63,27 +63,22 @@ impl Scheduler {
         let (live, cores) = (stock.live as Nanos, self.config.cores as Nanos);
         let line = self.line_length(call);
         let waiting = (self.queue.queued_calls() + self.adaptive.unseated.len()) as Nanos;
+        let obstacle = self.obstacle(function).filter(|_| estimate.share >= LIGHT);
         // What a start would spare the line, how many of it gain as time passes, and who loses.
-        let (foreseen, gainers, losers) = match self.longest_on_every_core(function) {
-            // It adds no throughput, and only lets calls pass that one. Half of what is left counts,
-            // as a call in a long tail often ends far sooner than the mean says.
-            Some(left) if estimate.share >= LIGHT => {
-                if left <= estimate.time {
-                    return false;
-                }
-                let gain = (left / 2).saturating_sub(estimate.time);
-                (gain.saturating_mul(line.div_ceil(cores)), 1, waiting - 1)
+        let (foreseen, gainers, losers) = if let Some(left) = obstacle {
+            if left <= estimate.time {
+                return false;
             }
-            _ => {
-                let behind = estimate.time.saturating_mul(line - 1) / live;
-                (
-                    behind.saturating_add(self.next_free(function)),
-                    line,
-                    waiting - line,
-                )
-            }
+            // Half counts, as a call in a long tail often ends far sooner than the mean says.
+            let gain = (left / 2).saturating_sub(estimate.time);
+            (gain.saturating_mul(line.div_ceil(cores)), 1, waiting - 1)
+        } else {
+            let behind = estimate.time.saturating_mul(line - 1) / live;
+            let foreseen = behind.saturating_add(self.next_free(function));
+            (foreseen, line, waiting - line)
         };
-        let price = if self.adaptive.seats.has_free() && self.fits(function, 0) {
+        let is_spare = obstacle.is_none() && self.adaptive.seats.has_free();
+        let price = if is_spare && self.fits(function, 0) {
             self.cold_start(function) / IDLE_CORE_DISCOUNT
         } else {
             self.cold_start(function).saturating_mul(1 + losers / cores)
@@ -99,16 +94,29 @@ impl Scheduler {
         grows
     }
 
-    /// The most that is left of any of the function's calls, if they have all the seats.
-    fn longest_on_every_core(&self, function: FunctionId) -> Option<Nanos> {
-        self.adaptive
+    /// With a sandbox for each core, one more adds no throughput, and only lets calls pass one that
+    /// has begun. This is what is left of that one: the next to resume, or else the next to pause.
+    fn obstacle(&self, function: FunctionId) -> Option<Nanos> {
+        if self.pool.stock(function).ready() < self.config.cores {
+            return None;
+        }
+        let left = |sandbox| {
+            let job = &self.adaptive.jobs[sandbox];
+            (job.function == function).then(|| job.left_at(self.now))
+        };
+        let unseated = self
+            .adaptive
+            .unseated
+            .iter()
+            .take(MOST_PAUSED * self.config.cores);
+        let owners = self
+            .adaptive
             .seats
             .cores
             .iter()
-            .try_fold(0, |longest, core| {
-                let job = &self.adaptive.jobs[core.owner?];
-                (job.function == function).then(|| job.left_at(self.now).max(longest))
-            })
+            .filter_map(|core| core.owner);
+        let paused = unseated.filter_map(|&(_, sandbox)| left(sandbox)).min();
+        paused.or_else(|| owners.filter_map(left).max())
     }
 
     /// How many queued calls are in this one's class.
