@@ -8,7 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Image, Result, Sandbox, Spec,
-    cgroup::{control::Control, oom::OomWatch},
+    cgroup::{
+        control::Control,
+        oom::{OomWatch, ParentKills},
+    },
     container::Container,
     error::{Context, blocking},
     logs::Logs,
@@ -103,6 +106,7 @@ fn take_hold(
         cgroup: cgroup.clone(),
         control,
         oom: OomWatch::open(cgroup)?,
+        parent_kills: ParentKills::from_now(cgroup),
         sockets: shared.sockets.supply(netns.clone()),
         listener: Default::default(),
         logs,

@@ -19,7 +19,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     Cgroup, CpuSet, Log, Result,
-    cgroup::{control::Control, oom::OomWatch},
+    cgroup::{
+        control::Control,
+        oom::{OomWatch, ParentKills},
+    },
     containerd::Containerd,
     error::{Context, blocking},
     logs::Logs,
@@ -31,6 +34,9 @@ use crate::{
 const BACKLOG: u32 = 16;
 /// The shortest silence for which a supervisor gives up on a worker.
 const LONG_FREEZE: Duration = Duration::from_secs(1);
+/// CPU time after it listens. Past these, what keeps it busy is taken for background work.
+const TIME_TO_FORK: Duration = Duration::from_millis(50);
+const TIME_TO_LOAD: Duration = Duration::from_secs(10);
 const KILLED: u32 = 128 + Signal::SIGKILL as u32;
 /// What containerd reports when it does not know either.
 const UNKNOWN_CODE: u32 = 255;
@@ -65,6 +71,7 @@ pub(crate) struct Live {
     pub(crate) cgroup: Cgroup,
     pub(crate) control: Arc<Control>,
     pub(crate) oom: OomWatch,
+    pub(crate) parent_kills: ParentKills,
     pub(crate) sockets: SocketSupply,
     pub(crate) listener: Mutex<Option<TcpListener>>,
     pub(crate) logs: Arc<Logs>,
@@ -105,6 +112,29 @@ impl Sandbox {
         Ok(())
     }
 
+    /// Waits for workers to load the function, or fail to, under a server that listens first.
+    pub async fn finish_starting(&self) {
+        let began = self.cpu_time().unwrap_or_default();
+        let mut allowance = TIME_TO_FORK;
+        loop {
+            let cgroup = self.live.cgroup.clone();
+            let look = tokio::task::spawn_blocking(move || {
+                let all = cgroup.processes().unwrap_or_default();
+                (all.len(), all.into_iter().any(process::is_runnable))
+            });
+            let Ok((processes, true)) = look.await else {
+                return;
+            };
+            if processes > 1 {
+                allowance = TIME_TO_LOAD;
+            }
+            if !self.cpu_time().is_ok_and(|used| used < began + allowance) {
+                return;
+            }
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+
     /// Waits a moment for it to finish whatever it is doing.
     pub async fn rest(&self) {
         self.rest_if(|_| true).await;
@@ -124,6 +154,10 @@ impl Sandbox {
     /// Returns once it has ended and its last log lines are in.
     pub async fn exited(&self) -> Exit {
         *self.live.exit.wait().await
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.live.exit.initialized()
     }
 
     pub fn last_log_lines(&self) -> Vec<String> {
@@ -187,8 +221,9 @@ impl Live {
         );
         let code = code.ok().and_then(Result::ok).unwrap_or(UNKNOWN_CODE);
         // systemd removes an empty cgroup at once, counters and all. Then a
-        // SIGKILL that we did not send is the only evidence left.
-        let out_of_memory = seen_oom || counted_oom.unwrap_or(code == KILLED && !killed_by_us);
+        // SIGKILL that we did not send and the parent's count are all the evidence.
+        let looks_like_oom = |_| code == KILLED && !killed_by_us && !self.parent_kills.are_none();
+        let out_of_memory = seen_oom || counted_oom.unwrap_or_else(looks_like_oom);
         let _ = self.exit.set(Exit {
             code,
             out_of_memory,

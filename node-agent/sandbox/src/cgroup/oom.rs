@@ -66,6 +66,27 @@ impl OomWatch {
     }
 }
 
+/// On cgroup v2 the parent counts its children's kills, and outlives them.
+pub(crate) struct ParentKills(Option<(Cgroup, u64)>);
+
+impl ParentKills {
+    pub(crate) fn from_now(cgroup: &Cgroup) -> Self {
+        let parent = cgroup.parent();
+        Self(parent.and_then(|parent| Self::count(&parent).map(|count| (parent, count))))
+    }
+
+    /// Whether it is certain that nothing below the parent was killed since.
+    pub(crate) fn are_none(&self) -> bool {
+        let unchanged = |(parent, before): &(Cgroup, u64)| Self::count(parent) == Some(*before);
+        self.0.as_ref().is_some_and(unchanged)
+    }
+
+    fn count(parent: &Cgroup) -> Option<u64> {
+        let counters = File::open(parent.dir("memory").join("memory.events")).ok()?;
+        read_counter(&counters, Some("oom_kill")).ok()
+    }
+}
+
 fn subscribe(cgroup: &Cgroup, counters: &File) -> io::Result<AsyncFd<File>> {
     let events = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
     let subscription = format!("{} {}", events.as_raw_fd(), counters.as_raw_fd());
