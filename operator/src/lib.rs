@@ -62,17 +62,18 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (agents, probes) = (bind(args.listen).await?, bind(args.probe_listen).await?);
     let client = kube::Client::try_default().await;
     let client = client.context("cannot find the cluster: run in a pod, or set KUBECONFIG")?;
-    let lease = Lease::new(&client, &args.names);
+    let mut lease = None;
     let ready = Arc::new(AtomicBool::new(false));
 
     let work = async {
         let cluster = retry("set up", || Cluster::join(&client, &args.names)).await;
+        let lease = lease.insert(Lease::new(&cluster));
         let certificate = retry("get a certificate", || cluster.certificate()).await;
         let (leader, current_leader) = watch::channel(None);
         ready.store(true, Ordering::Relaxed);
         tokio::select! {
             served = server::serve(agents, certificate, &cluster, current_leader) => served,
-            led = take_turns(&lease, &cluster, &registries, leader) => led,
+            led = take_turns(lease, &cluster, &registries, leader) => led,
         }
     };
     let outcome = tokio::select! {
@@ -81,7 +82,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         _ = terminate.recv() => Ok(()),
         _ = tokio::signal::ctrl_c() => Ok(()),
     };
-    lease.release().await;
+    if let Some(lease) = lease {
+        lease.release().await;
+    }
     outcome
 }
 

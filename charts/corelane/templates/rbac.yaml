@@ -39,7 +39,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
@@ -55,7 +55,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ $name }}-operator]
-    verbs: [get, patch, update]
+    verbs: [get, update]
   # Its certificate, and each Function's last working revision.
   - apiGroups: [""]
     resources: [secrets]

@@ -15,7 +15,7 @@ RUN_TESTS = f"""
     mount /dev/vda /mnt
     cd /mnt/e2e
     export PATH=/mnt/bin:$PATH CORELANE_BIN=/mnt/bin PYTHONPATH=/mnt/lib
-    python3 -m pytest --verbose --tb=short tests/node {os.environ.get("GUEST_PYTEST", "")}
+    python3 -m pytest --verbose --tb=short {os.environ.get("GUEST_PYTEST", "tests/node")}
 """
 
 

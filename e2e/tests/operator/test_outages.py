@@ -122,3 +122,8 @@ def test_a_standby_does_nothing_until_the_leader_is_gone(cluster, agent):
 
     standby.terminate()
     assert holder(cluster) is None
+
+
+def test_the_lease_belongs_to_the_release_so_that_uninstalling_removes_it(cluster, agent):
+    (owner,) = cluster.system.get("lease", "corelane-operator")["metadata"]["ownerReferences"]
+    assert owner["uid"] == cluster.system.get("serviceaccount", "corelane-agent")["metadata"]["uid"]

@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{Api, Client, api::PostParams};
+use kube::{
+    Api,
+    api::{ObjectMeta, PostParams},
+};
 use tokio::time::{self, Instant};
 
-use super::Names;
+use super::Cluster;
 
 /// How long a lease must have stood still before another replica takes it.
 const EXPIRY_SECONDS: u16 = 15;
@@ -23,17 +26,21 @@ pub(crate) struct Lease {
     api: Api<v1::Lease>,
     name: String,
     identity: String,
+    /// What it is created with.
+    metadata: ObjectMeta,
 }
 
 /// Another holder's version of the lease, and when we first saw it.
 type Sighting = Option<(Option<String>, Instant)>;
 
 impl Lease {
-    pub(crate) fn new(client: &Client, names: &Names) -> Self {
+    pub(crate) fn new(cluster: &Cluster) -> Self {
+        let name = cluster.own_name("operator");
         Self {
-            api: Api::namespaced(client.clone(), &names.namespace),
-            name: format!("{}-operator", names.name),
-            identity: names.identity.clone(),
+            api: Api::namespaced(cluster.client.clone(), &cluster.names.namespace),
+            identity: cluster.names.identity.clone(),
+            metadata: cluster.own_metadata(&name),
+            name,
         }
     }
 
@@ -107,14 +114,16 @@ impl Lease {
         }
         spec.renew_time = now;
         spec.lease_duration_seconds = Some(EXPIRY_SECONDS.into());
-        lease.metadata.name = Some(self.name.clone());
         match version {
             Some(_) => {
                 self.api
                     .replace(&self.name, &PostParams::default(), &lease)
                     .await?
             }
-            None => self.api.create(&PostParams::default(), &lease).await?,
+            None => {
+                lease.metadata = self.metadata.clone();
+                self.api.create(&PostParams::default(), &lease).await?
+            }
         };
         Ok(true)
     }
