@@ -137,7 +137,9 @@ def sandbox_addresses():
 def network_settings():
     files = Path("/proc/sys/net/ipv4/conf").glob("*/forwarding")
     forwarding = {file.parent.name: file.read_text() for file in files}
-    return forwarding, output("ip", "route"), output("nft", "list", "ruleset")
+    # The kernel takes a moment to notice that the bridge has no ports.
+    routes = output("ip", "route").replace("linkdown ", "")
+    return forwarding, routes, output("nft", "list", "ruleset")
 
 
 def test_without_the_flag_there_is_no_way_out_and_the_host_is_untouched(start):
