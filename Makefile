@@ -13,7 +13,7 @@ tool = $$($(IN_E2E) python3 -m harness.tools $(1))
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: release ## Send one burst under FIFO and under FC, and compare them
+demo: release ## Send one burst under four strategies, and compare them
 	$(RELEASE) python3 -m demo
 
 quick: prerequisites ## Unit and property tests: no root, no containers
