@@ -6,9 +6,10 @@ VENV := $(CURDIR)/target/venv
 IN_E2E := cd e2e && $(AS_ROOT) env PYTHONDONTWRITEBYTECODE=1
 # Release builds, since an emulated guest and a benchmark are of no use without them.
 RELEASE := $(IN_E2E) CORELANE_BIN=target/release
-tool = $$($(IN_E2E) python3 -m harness.tools $(1))
+# Quoted, so that a missing tool fails instead of leaving its first argument to be run.
+tool = "$$($(IN_E2E) python3 -m harness.tools $(1))"
 
-.PHONY: help demo quick test test-cluster bench image lint format release prerequisites
+.PHONY: help demo quick test test-cluster bench image lint format release prerequisites node-tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -19,14 +20,14 @@ demo: release ## Send one burst under four strategies, and compare them
 quick: prerequisites ## Unit and property tests: no root, no containers
 	cargo test --workspace --locked
 
-test: lint quick release $(VENV)/installed ## All that CI runs, with one test on a real cluster
+test: lint quick release node-tools $(VENV)/installed ## All that CI runs, with one test on a real cluster
 	$(RELEASE) $(VENV)/bin/pytest --ignore=tests/cluster $(PYTEST)
 	$(RELEASE) $(VENV)/bin/pytest tests/cluster -m smoke
 
-test-cluster: release $(VENV)/installed ## The slow tests, on a node in a QEMU guest
+test-cluster: release node-tools $(VENV)/installed ## The slow tests, on a node in a QEMU guest
 	$(RELEASE) $(VENV)/bin/pytest tests/cluster $(PYTEST)
 
-bench: release $(VENV)/installed ## Run the benchmarks; BENCH=--help lists them
+bench: release node-tools $(VENV)/installed ## Run the benchmarks; BENCH=--help lists them
 	$(RELEASE) $(VENV)/bin/python -m benchmarks $(BENCH)
 
 image: release ## Build the container image as an OCI layout in target/image
@@ -51,8 +52,12 @@ prerequisites:
 	@mkdir -p target/e2e
 	@command -v protoc >/dev/null || ($(IN_E2E) python3 -m harness.tools protoc)
 
+# These are first used inside network namespaces, from which nothing can be installed.
+node-tools: prerequisites
+	@$(IN_E2E) python3 -m harness.tools containerd runc ip nft >/dev/null
+
 $(VENV)/installed: e2e/requirements.txt
-	python3 -c 'import ensurepip' || $(AS_ROOT) apt-get install --yes python3-venv
+	python3 -c 'import ensurepip' || { $(AS_ROOT) apt-get update && $(AS_ROOT) apt-get install --yes python3-venv; }
 	python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
