@@ -1,5 +1,10 @@
 //! The Function and FunctionPolicy resources, and what they resolve to on a node.
 
+#![allow(
+    clippy::duplicated_attributes,
+    reason = "printer columns of one type look like duplicates"
+)]
+
 mod definitions;
 mod fields;
 mod function;

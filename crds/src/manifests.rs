@@ -93,7 +93,7 @@ impl<'a> Found<'a> {
                     let layout = files::beside(file, layout)?;
                     function.spec.image = Image(format!("{OCI}{}", layout.display()));
                 }
-                self.functions.insert(title.clone(), function);
+                self.functions.insert(title.clone(), *function);
             }
             Resource::Policy(name, spec) => drop(self.policies.insert(name, spec)),
             Resource::Source(reference, source) => drop(self.sources.insert(reference, source)),

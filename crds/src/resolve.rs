@@ -105,6 +105,8 @@ impl Declared {
             [&revision.command, &revision.args],
             [&self.uid, &self.restarted_at],
             revision.memory,
+            // A shorter one can break every later start, so it needs a proof too.
+            spec.startup_timeout.0,
             revision.auth,
             revision.env,
             revision.secret_values,

@@ -11,12 +11,14 @@ use sha2::{Digest, Sha256};
 
 /// Masking shorter values would garble a message, and show where they occur.
 const SHORTEST_MASKED: usize = 4;
+/// The same for what is left of a value where the text was cut.
+const SHORTEST_FRAGMENT: usize = 8;
 
 /// A Function with every reference resolved: all that a node needs to run it.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
-    /// Changes with whatever a sandbox depends on, so not with timeouts, `min_warm` or `pausable`.
+    /// Changes with whatever a sandbox depends on, so not with `timeout`, `min_warm` or `pausable`.
     pub id: String,
     pub namespace: String,
     pub name: String,
@@ -77,7 +79,10 @@ impl Revision {
             .chain(files.filter_map(|file| str::from_utf8(file).ok()))
             .chain(self.auth.iter().map(|auth| auth.password.as_str()))
             .flat_map(|value| value.lines().map(str::trim))
-            .filter(|line| line.len() >= SHORTEST_MASKED && text.contains(line))
+            .filter(|line| line.len() >= SHORTEST_MASKED)
+            .flat_map(|line| [Some(line), cut_at_end(text, line), cut_at_start(text, line)])
+            .flatten()
+            .filter(|secret| text.contains(secret))
             .collect();
         secrets.sort_by_key(|line| Reverse(line.len()));
         let hide = |text: String, secret| text.replace(secret, "***");
@@ -91,6 +96,20 @@ pub(crate) fn short_hash(text: &str) -> String {
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect()
+}
+
+/// The start of `secret` with which `text` ends.
+fn cut_at_end<'a>(text: &str, secret: &'a str) -> Option<&'a str> {
+    let lengths = (SHORTEST_FRAGMENT..=secret.len().min(text.len())).rev();
+    let mut starts = lengths.filter_map(|length| secret.get(..length));
+    starts.find(|start| text.ends_with(start))
+}
+
+/// The end of `secret` with which `text` starts.
+fn cut_at_start<'a>(text: &str, secret: &'a str) -> Option<&'a str> {
+    let lengths = (SHORTEST_FRAGMENT..=secret.len().min(text.len())).rev();
+    let mut ends = lengths.filter_map(|length| secret.get(secret.len() - length..));
+    ends.find(|end| text.starts_with(end))
 }
 
 impl fmt::Debug for Revision {
@@ -158,5 +177,20 @@ mod base64_files {
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Files, D::Error> {
         let files = BTreeMap::<String, ByteString>::deserialize(from)?.into_iter();
         Ok(files.map(|(name, bytes)| (name, bytes.0)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Revision;
+
+    #[test]
+    fn a_secret_is_masked_even_where_its_line_was_cut() {
+        let revision = Revision {
+            secret_values: ["0123456789abcdef".to_owned()].into(),
+            ..Revision::default()
+        };
+        assert_eq!(revision.mask("token=0123456789a"), "token=***");
+        assert_eq!(revision.mask("6789abcdef was refused"), "*** was refused");
     }
 }

@@ -45,7 +45,8 @@ class Node(Client):
 
     def apply(self, *resources: Resource) -> None:
         """Replaces the whole file. The node notices a little later."""
-        self.write("".join(f"---\n{json.dumps(resource, indent=2)}\n" for resource in resources))
+        documents = (f"---\n{json.dumps(resource, indent=2)}\n" for resource in resources)
+        self.write("".join(documents) or "# Nothing.\n")
 
     def write(self, text: str) -> None:
         draft = self.manifest.with_suffix(".draft")

@@ -22,7 +22,7 @@ pub(super) struct Document {
 }
 
 pub(super) enum Resource {
-    Function(Declared),
+    Function(Box<Declared>),
     Policy(String, FunctionPolicySpec),
     Source(SourceRef, Source),
     List(Vec<Value>),
@@ -76,7 +76,7 @@ fn parse_resource(mut fields: Map<String, Value>, title: &mut String) -> Result<
     let spec = || parse("", &body).map(|body: Body| body.spec.unwrap_or_else(|| json!({})));
     let source = |kind, data| Resource::Source(SourceRef::new(kind, &namespace, &name), data);
     Ok(match kind.as_str() {
-        "Function" => Resource::Function(Declared::parse(&metadata, &spec()?)?),
+        "Function" => Resource::Function(Declared::parse(&metadata, &spec()?)?.into()),
         "FunctionPolicy" => Resource::Policy(name, FunctionPolicySpec::parse(&spec()?)?),
         "Secret" => source(SourceKind::Secret, data::secret(&body)?),
         _ => source(SourceKind::ConfigMap, data::config_map(&body)?),

@@ -50,6 +50,11 @@ fn list_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
 
 pub(super) fn read(file: &Path) -> Result<Vec<Value>, Error> {
     let text = read_text(file).map_err(|error| Error::new(file, error))?;
+    if text.trim().is_empty() {
+        // A save that failed half-way must not remove every function.
+        let advice = "it is empty; if it is meant to hold nothing, put a comment in it";
+        return Err(Error::new(file, advice));
+    }
     parse(&text).map_err(|problem| Error::new(file, problem))
 }
 

@@ -107,13 +107,10 @@ fn the_id_follows_what_a_sandbox_depends_on() {
     let id = |spec| resolve(spec).unwrap().id;
     assert_eq!(
         id(json!({})),
-        "882de6694937",
+        "f528618a0650",
         "an upgrade would roll out every function"
     );
-    assert_eq!(
-        id(json!({})),
-        id(json!({"timeout": "1s", "startupTimeout": "1s", "minWarm": 3}))
-    );
+    assert_eq!(id(json!({})), id(json!({"timeout": "1s", "minWarm": 3})));
     assert_ne!(id(json!({})), id(json!({"memory": "1Gi"})));
     assert_ne!(id(json!({"command": ["a"]})), id(json!({"args": ["a"]})));
 
