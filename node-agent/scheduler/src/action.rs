@@ -6,7 +6,7 @@ use crate::{CallId, FunctionId, SandboxId};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     /// Fetch the function's image, holding no core, and answer with `handle_prepared`. It comes
-    /// before the function's first `Start`, and again after a failure to prepare or start.
+    /// before the function's first `Start`, and again after a failure to prepare.
     Prepare { function: FunctionId },
     /// Answer with `handle_ready` or `handle_lost`, even if the function is removed meanwhile.
     Start {

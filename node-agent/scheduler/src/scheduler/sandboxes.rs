@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::Scheduler;
-use super::functions::Image;
 use crate::cores::Lane;
 use crate::pool::State;
 use crate::queue::Stage;
@@ -168,11 +167,6 @@ impl Scheduler {
         // Otherwise each call of a broken function would hold a core for a whole start in turn.
         if self.pool.stock(function).ready() == 0 {
             self.refuse_all(function, &[Stage::Parked, Stage::Ranked], refusal);
-        }
-        // The image may have been collected since it was fetched.
-        let image = &mut self.functions[function].image;
-        if *image == Image::Present {
-            *image = Image::Unknown;
         }
         self.note_failure(function);
     }

@@ -90,7 +90,7 @@ fn a_function_that_cannot_start_fails_its_queue_at_once_and_is_tried_afresh() {
 
     let call = node.send(function);
     assert_eq!(node.running(), [call]);
-    assert_eq!(node.count(|it| matches!(it, Action::Prepare { .. })), 2);
+    assert_eq!(node.count(|it| matches!(it, Action::Prepare { .. })), 1);
 }
 
 #[test]
