@@ -2,43 +2,74 @@
 
 use std::{
     io::{self, Write},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-        mpsc::{SyncSender, sync_channel},
-    },
+    sync::Arc,
     thread,
+    time::Duration,
 };
 
 use corelane_crds::Revision;
 use corelane_sandbox::Log;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::{call::CallId, protocol};
 
-/// Past this many unwritten lines we drop them: a stalled stdout must not stall calls.
-const BACKLOG_LINES: usize = 4096;
+/// Past this much unwritten text we drop lines: a stalled stdout must not stall calls.
+/// It holds the largest bursts of several sandboxes at once.
+const BACKLOG_BYTES: usize = 16 << 20;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-#[derive(Clone)]
-pub(crate) struct FunctionLog {
-    lines: SyncSender<String>,
-    dropped: Arc<AtomicU64>,
+#[derive(Clone, Default)]
+pub(crate) struct FunctionLog(Arc<(Mutex<Backlog>, Condvar)>);
+
+#[derive(Default)]
+struct Backlog {
+    text: String,
+    dropped: u64,
+    is_writing: bool,
 }
 
 impl FunctionLog {
     pub(crate) fn start() -> Self {
-        let (lines, backlog) = sync_channel::<String>(BACKLOG_LINES);
-        let dropped = Arc::new(AtomicU64::new(0));
-        let unreported = dropped.clone();
-        thread::spawn(move || {
-            for line in backlog {
-                let _ = io::stdout().write_all(line.as_bytes());
-                let count = unreported.swap(0, Ordering::Relaxed);
-                if count > 0 {
-                    tracing::warn!("stdout is too slow: dropped {count} function log lines");
+        let log = Self::default();
+        let writer = log.clone();
+        thread::spawn(move || writer.write_for_ever());
+        log
+    }
+
+    fn write_for_ever(&self) {
+        let (backlog, changed) = &*self.0;
+        let mut backlog = backlog.lock();
+        loop {
+            changed.wait_while(&mut backlog, |backlog| backlog.text.is_empty());
+            let Backlog { text, dropped, .. } = std::mem::take(&mut *backlog);
+            backlog.is_writing = true;
+            MutexGuard::unlocked(&mut backlog, || {
+                let _ = io::stdout().write_all(text.as_bytes());
+                if dropped > 0 {
+                    tracing::warn!("stdout is too slow: dropped {dropped} function log lines");
                 }
-            }
-        });
-        Self { lines, dropped }
+            });
+            backlog.is_writing = false;
+            changed.notify_all();
+        }
+    }
+
+    fn add(&self, line: &str) {
+        let (backlog, changed) = &*self.0;
+        let mut backlog = backlog.lock();
+        if backlog.text.len() < BACKLOG_BYTES {
+            backlog.text.push_str(line);
+        } else {
+            backlog.dropped += 1;
+        }
+        changed.notify_all();
+    }
+
+    /// Blocks for a moment, for the last lines before we exit.
+    pub(crate) fn flush(&self) {
+        let (backlog, changed) = &*self.0;
+        let is_behind = |backlog: &mut Backlog| backlog.is_writing || !backlog.text.is_empty();
+        changed.wait_while_for(&mut backlog.lock(), is_behind, FLUSH_TIMEOUT);
     }
 
     pub(crate) fn for_revision(&self, revision: &Revision) -> Arc<RevisionLog> {
@@ -66,10 +97,8 @@ impl RevisionLog {
                 unmarked => printable(unmarked.unwrap_or(line)),
             };
             let call = call.map_or("-".to_owned(), |id| id.to_string());
-            let line = format!("[{} {call} {stream}] {text}\n", log.source);
-            if log.output.lines.try_send(line).is_err() {
-                log.output.dropped.fetch_add(1, Ordering::Relaxed);
-            }
+            log.output
+                .add(&format!("[{} {call} {stream}] {text}\n", log.source));
         })
     }
 }

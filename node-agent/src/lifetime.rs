@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::Context;
 use corelane_sandbox::{CgroupParent, CpuSet, Options, PrivateContainerd, Runtime};
+use socket2::SockRef;
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{Signal, SignalKind, signal},
@@ -22,10 +23,12 @@ use crate::{
     Node,
     pod::{self, Cores, Pod},
     server::Server,
+    transit::STALL_TIMEOUT,
 };
 
 /// A burst may open thousands of connections at once. The kernel caps this at its own limit.
 const BACKLOG: u32 = 16384;
+const UNSENT_BYTES: u32 = 256 << 10;
 /// How long the last refusals get to reach their callers.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -48,6 +51,10 @@ pub struct Resources {
     pub(crate) cores: watch::Receiver<Cores>,
     pub(crate) default_pool: u64,
     pub(crate) max_pool: u64,
+    /// What queued calls may hold even beside the largest pool.
+    pub(crate) queue_reserve: u64,
+    /// How long readiness waits for `minWarm` sandboxes.
+    pub(crate) max_warm_up: Duration,
 }
 
 impl Resources {
@@ -69,6 +76,8 @@ impl Resources {
             cores: watch::channel(cores).1,
             default_pool: pod::machine_memory().ok_or(pod::Error::MachineMemory)? / 2,
             max_pool: u64::MAX,
+            queue_reserve: 0,
+            max_warm_up: Duration::MAX,
         })
     }
 }
@@ -80,6 +89,10 @@ impl From<Pod> for Resources {
             cores: pod.cores,
             default_pool: pod.spare_memory,
             max_pool: pod.spare_memory,
+            // Half of what the pod keeps back from the pool, and room for the largest payload.
+            queue_reserve: (pod.spare_memory / 6).clamp(40 << 20, 384 << 20),
+            // An unready agent is out of the Service, for every namespace.
+            max_warm_up: Duration::from_secs(30),
         }
     }
 }
@@ -168,6 +181,11 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
         SocketAddr::V6(_) => TcpSocket::new_v6()?,
     };
     socket.set_reuseaddr(true)?;
+    // Accepted sockets inherit these. The kernel then drops a caller that has stopped reading,
+    // and tells us soon of the progress of one that reads slowly.
+    let options = SockRef::from(&socket);
+    options.set_tcp_user_timeout(Some(STALL_TIMEOUT))?;
+    options.set_tcp_notsent_lowat(UNSENT_BYTES)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }

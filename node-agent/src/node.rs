@@ -67,8 +67,10 @@ impl Node {
         if let Err(error) = self.0.runtime.set_egress_allow(allow).await {
             tracing::error!("cannot apply egress.allow: {error}");
         }
-        self.0.transit.follow_queue_limit(policy.max_bytes);
-        self.update(|state| state.set_policy(policy));
+        self.update(|state| {
+            state.set_policy(policy);
+            self.0.transit.follow_queue_limit(state.max_queued_bytes());
+        });
     }
 
     /// Adds a function, or moves it towards other revisions.
@@ -139,6 +141,7 @@ impl Node {
             self.remove(&function);
         }
         self.0.runtime.shutdown().await;
+        self.0.log.flush();
     }
 
     /// Feeds in the events that no call or sandbox brings: time, and changes of cores.

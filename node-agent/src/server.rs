@@ -30,8 +30,8 @@ use crate::{
     node::Phase,
 };
 
-/// Far above any queue: calls must wait in ours, where they are ordered, and not in a client's.
-const MAX_STREAMS: u32 = 100_000;
+/// Above the default queue: calls must wait in ours, where they are ordered, not in a client's.
+const MAX_STREAMS: u32 = 16_384;
 /// Many callers may give up at once, and that must not cost the others their connection.
 const MAX_PENDING_RESETS: usize = 4096;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);

@@ -24,6 +24,8 @@ use crate::{
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// What each call may have in transit whatever the others hold, so that large ones starve none.
 pub(crate) const SMALL_BYTES: usize = 64 << 10;
+/// Streams can wait, so they leave most of the room to payloads that cannot.
+const STREAMS_FILL: f64 = 0.4;
 const MIN_LIMIT: u64 = 4 * MAX_PAYLOAD_BYTES as u64;
 
 #[derive(Clone, Default)]
@@ -48,8 +50,10 @@ impl Transit {
         }
     }
 
-    fn is_full(&self) -> bool {
-        self.0.used.load(Ordering::Relaxed) > self.0.limit.load(Ordering::Relaxed).max(MIN_LIMIT)
+    /// The share of the limit that is in use.
+    fn fill(&self) -> f64 {
+        let limit = self.0.limit.load(Ordering::Relaxed).max(MIN_LIMIT);
+        self.0.used.load(Ordering::Relaxed) as f64 / limit as f64
     }
 }
 
@@ -77,7 +81,11 @@ impl Charge {
     }
 
     pub(crate) fn is_excessive(&self) -> bool {
-        self.bytes > SMALL_BYTES && self.transit.is_full()
+        self.passes(1.0)
+    }
+
+    fn passes(&self, fill: f64) -> bool {
+        self.bytes > SMALL_BYTES && self.transit.fill() > fill
     }
 }
 
@@ -131,7 +139,7 @@ impl Outbox {
     }
 
     pub(crate) fn has_room(&self) -> bool {
-        self.charge.bytes <= MAX_PAYLOAD_BYTES && !self.is_excessive()
+        self.charge.bytes <= MAX_PAYLOAD_BYTES && !self.charge.passes(STREAMS_FILL)
     }
 
     pub(crate) fn is_excessive(&self) -> bool {

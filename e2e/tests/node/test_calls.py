@@ -69,6 +69,14 @@ def test_a_large_payload_comes_back_intact(node, size):
     assert node.invoke("team/echo", "/echo", payload=payload).payload == payload
 
 
+@pytest.mark.parametrize("size", [70_000, 1 << 20])
+def test_a_reply_that_comes_in_pieces_costs_no_sandbox(node, size):
+    before = node.call("team/echo", "/info").json["instance"]
+    for _ in range(20):
+        assert len(node.call("team/echo", f"/bytes?count={size}").body) == size
+    assert node.call("team/echo", "/info").json["instance"] == before
+
+
 def test_one_byte_over_the_limit_is_refused_by_name(node):
     reply = node.call("team/echo", body=bytes(LIMIT + 1))
     assert (reply.status, reply.error, reply.not_started) == (413, "PayloadTooLarge", True)

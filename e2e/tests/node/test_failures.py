@@ -14,7 +14,8 @@ from harness.resources import function, policy
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
     resources = [
-        policy(memoryPool="2Gi"),
+        # Adaptive would lend out the core of a sleeping call, and so hide one that is not freed.
+        policy(strategy="FC", memoryPool="2Gi"),
         function("a", memory="64Mi", timeout="10m"),
         function("hasty", timeout="1s"),
         function("slow", env={"PROBE_START_DELAY_MS": 3000}),
@@ -119,7 +120,10 @@ def test_a_call_that_is_cancelled_in_the_queue_never_runs(node):
 
 
 def test_a_full_queue_refuses_with_a_delay_and_keeps_what_it_has(serve):
-    node = serve(policy(queue={"maxCalls": 2, "maxBytes": "1Mi"}), function("a", timeout="10m"))
+    node = serve(
+        policy(strategy="FC", queue={"maxCalls": 2, "maxBytes": "1Mi"}),
+        function("a", timeout="10m"),
+    )
     gate = running(node, "a")
     calls = [queued(node, "a", body=bytes(600_000))]
     assert "queue.maxBytes" in node.call("a", body=bytes(600_000)).text
@@ -137,7 +141,9 @@ def test_a_full_queue_refuses_with_a_delay_and_keeps_what_it_has(serve):
 
 
 def test_a_call_waits_no_longer_than_max_wait(serve):
-    node = serve(policy(queue={"maxWait": "2s"}), function("a", minWarm=1, timeout="10m"))
+    node = serve(
+        policy(strategy="FC", queue={"maxWait": "2s"}), function("a", minWarm=1, timeout="10m")
+    )
     gate = running(node, "a")
     began = time.monotonic()
     reply = node.call("a")

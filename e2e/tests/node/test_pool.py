@@ -6,13 +6,15 @@ import time
 from harness.calls import queued, running
 from harness.resources import function, policy
 
+FC = policy(strategy="FC")
+
 
 def warm(node, name):
     return node.status(name)["warmSandboxes"]
 
 
 def test_no_more_calls_run_than_there_are_cores(serve):
-    node = serve(*(function(name, minWarm=2) for name in "abc"), cores=2)
+    node = serve(FC, *(function(name, minWarm=2) for name in "abc"), cores=2)
     replies = [call.result() for call in [node.send(name, "/sleep?ms=100") for name in "abc" * 6]]
     spans = {}
     for reply in replies:
@@ -39,7 +41,7 @@ def test_a_warm_call_reuses_its_sandbox(serve):
 
 
 def test_fifty_cold_calls_start_one_sandbox_for_each_core(serve):
-    node = serve(function("a"), cores=2)
+    node = serve(FC, function("a"), cores=2)
     calls = [node.send("a", "/sleep?ms=5") for _ in range(50)]
     assert len({call.result().json["instance"] for call in calls}) <= 2
     assert warm(node, "a") <= 2
@@ -69,7 +71,10 @@ def test_a_background_thread_stops_on_an_idle_node_too(serve):
 
 
 def test_a_small_pool_evicts_the_sandbox_that_was_used_longest_ago(serve):
-    node = serve(policy(memoryPool="128Mi"), *(function(name, memory="64Mi") for name in "abc"))
+    node = serve(
+        policy(strategy="FC", memoryPool="128Mi"),
+        *(function(name, memory="64Mi") for name in "abc"),
+    )
     assert [node.call(name).cold for name in "abac"] == [True, True, False, True]
     assert [warm(node, name) for name in "abc"] == [1, 0, 1]
     node.wait("b to get SIGTERM", lambda: re.search(r"default/b .* terminated", node.logs))

@@ -16,6 +16,9 @@ from harness import tools
 from harness.calls import queued, running
 from harness.resources import function, policy
 
+# Under it, a sleeping call keeps its core and the next one queues.
+FC = policy(strategy="FC")
+
 
 def version(number, env=None, **spec):
     return function("a", env={"VERSION": number, **(env or {})}, timeout="10m", **spec)
@@ -116,10 +119,10 @@ def test_a_fix_does_not_wait_for_a_revision_that_never_listens(serve):
 
 
 def test_a_removed_function_finishes_its_running_call_and_refuses_the_queued(serve):
-    node = serve(version(1))
+    node = serve(FC, version(1))
     busy = running(node, "a", ms=8000)
     waiting = queued(node, "a")
-    node.apply(policy())
+    node.apply(FC)
     reply = waiting.result()
     assert (reply.status, reply.not_started) == (404, True)
     assert busy.result().status == 200
@@ -127,14 +130,14 @@ def test_a_removed_function_finishes_its_running_call_and_refuses_the_queued(ser
 
 
 def test_stopping_finishes_the_accepted_calls(serve):
-    node = serve(version(1))
+    node = serve(FC, version(1))
     calls = [running(node, "a", ms=3000), queued(node, "a")]
     assert node.stop() == 0
     assert [call.result().status for call in calls] == [200, 200]
 
 
 def test_every_call_gets_an_answer_when_draining_runs_out_of_time(serve):
-    node = serve(version(1), flags=["--drain-timeout", "100ms"])
+    node = serve(FC, version(1), flags=["--drain-timeout", "100ms"])
     busy, waiting = running(node, "a"), queued(node, "a")
     assert node.stop(signal.SIGINT) == 0
     replies = [call.result() for call in (busy, waiting)]

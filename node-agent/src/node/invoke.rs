@@ -3,7 +3,6 @@
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     pin::Pin,
-    time::Duration,
 };
 
 use corelane_scheduler::{CallId, Request};
@@ -16,7 +15,7 @@ use tokio::{
 use super::{
     Node,
     dispatch::{Turn, Waiter},
-    lease::{Lease, Outcome},
+    lease::{CANCEL_GRACE, Lease, Outcome},
     state::{Phase, State},
 };
 use crate::{
@@ -24,8 +23,6 @@ use crate::{
     error::{CallError, StartError},
 };
 
-/// A call that nobody waits for may still end in this time, which saves its sandbox.
-const CANCEL_GRACE: Duration = Duration::from_millis(100);
 /// How many sandboxes a call may find dead before we give up.
 const MAX_ATTEMPTS: usize = 3;
 

@@ -16,9 +16,11 @@ use crate::{
     call::{Call, Delivery, MAX_PAYLOAD_BYTES, Reply, Timings, until},
     error::CallError,
     protocol::{Fault, ReplyBody},
-    transit::{Outbox, SMALL_BYTES},
+    transit::{Outbox, SMALL_BYTES, Transit},
 };
 
+/// A call that nobody waits for may still end in this time, which saves its sandbox.
+pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(100);
 /// Many servers write a reply's head and body apart. One that is whole within this time is
 /// passed on whole, with its full timings.
 const GATHER_TIME: Duration = Duration::from_millis(5);
@@ -57,7 +59,7 @@ impl Lease {
         let (delivery, deadline) = (call.delivery, call.deadline);
         let beginning = self.within_timeout(async {
             let (head, mut body) = self.turn.instance.send(call, self.turn.timeout).await?;
-            let (payload, is_whole) = gather(&mut body, delivery).await?;
+            let (payload, is_whole) = gather(&mut body, delivery, &self.node.0.transit).await?;
             Ok((head, payload, (!is_whole).then_some(body)))
         });
         let (head, payload, unfinished) = match beginning.await {
@@ -90,6 +92,10 @@ impl Lease {
         let late = Fault::Aborted(CallError::DeadlineExceeded { started: true });
         let end = match until(deadline, pumping).await.unwrap_or(Err(late)) {
             Ok(()) => Ok(self.succeed()),
+            Err(Fault::Aborted(error @ CallError::CallerGone)) if ends_soon(&mut body).await => {
+                self.succeed();
+                Err(error)
+            }
             Err(fault) => Err(self.fail(fault).await),
         };
         outbox.close(end).await;
@@ -152,7 +158,7 @@ impl Lease {
     }
 
     fn succeed(mut self) -> Timings {
-        self.reusable = true;
+        self.reusable = !self.turn.instance.sandbox.has_exited();
         self.record()
     }
 
@@ -220,8 +226,21 @@ impl Drop for Lease {
     }
 }
 
+async fn ends_soon(body: &mut ReplyBody) -> bool {
+    let discard = async {
+        while body.next().await?.is_some() {}
+        Ok::<_, Fault>(())
+    };
+    matches!(timeout(CANCEL_GRACE, discard).await, Ok(Ok(())))
+}
+
 /// Reads the start of a body, and says whether that is all of it.
-async fn gather(body: &mut ReplyBody, delivery: Delivery) -> Result<(Bytes, bool), Fault> {
+async fn gather(
+    body: &mut ReplyBody,
+    delivery: Delivery,
+    transit: &Transit,
+) -> Result<(Bytes, bool), Fault> {
+    let mut charge = transit.charge();
     let enough = Instant::now() + GATHER_TIME;
     let mut payload = BytesMut::new();
     while !body.is_whole() {
@@ -240,6 +259,10 @@ async fn gather(body: &mut ReplyBody, delivery: Delivery) -> Result<(Bytes, bool
             let limit = format_bytes(MAX_PAYLOAD_BYTES as u64);
             let cause = format!("its body is over the limit of {limit}; a streamed one has none");
             return Err(Fault::Aborted(CallError::BadReply(cause)));
+        }
+        charge.add(chunk.len());
+        if delivery == Delivery::Whole && charge.is_excessive() {
+            return Err(Fault::Aborted(CallError::ReplyDropped));
         }
         payload.extend_from_slice(&chunk);
     }

@@ -181,7 +181,8 @@ impl State {
             self.has_news = true;
         }
         let serving = &self.revisions[function.serving];
-        let unproven = (serving.needs_proof && !serving.started).then_some(function.serving);
+        let in_doubt = !serving.started || serving.failure.is_some();
+        let unproven = (serving.needs_proof && in_doubt).then_some(function.serving);
         for id in unproven
             .into_iter()
             .chain(function.successors.iter().copied())
@@ -198,8 +199,9 @@ impl State {
     fn sandboxes_to_warm(&self, function: &Function, id: FunctionId) -> usize {
         let deployed = &self.revisions[id];
         let held = self.scheduler.ready_sandboxes(function.serving);
+        let in_doubt = deployed.needs_proof || deployed.failure.is_some();
         held.max(deployed.revision.min_warm as usize)
-            .max(deployed.needs_proof.into())
+            .max(in_doubt.into())
     }
 
     fn may_take_over(&self, function: &Function, id: FunctionId) -> bool {
@@ -207,9 +209,12 @@ impl State {
         if self.revisions[id].started {
             return !self.scheduler.is_warming(id);
         }
-        // Callers should see the error of the latest edit.
-        let both_broken = !function.has_stable && is_broken(function.serving) && is_broken(id);
-        both_broken || self.sandboxes_to_warm(function, id) == 0
+        let needs_proof = self.revisions[id].needs_proof;
+        if is_broken(function.serving) {
+            // Nothing is lost, and callers should see the error of the latest edit.
+            return !needs_proof || (!function.has_stable && is_broken(id));
+        }
+        !is_broken(id) && self.sandboxes_to_warm(function, id) == 0
     }
 
     pub(super) fn function_report(&self, key: &str) -> Option<FunctionReport> {

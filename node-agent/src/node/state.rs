@@ -54,8 +54,9 @@ pub(super) struct State {
     /// Functions whose reports nobody has collected.
     pub(super) changed: HashSet<Arc<str>>,
     pub(super) has_news: bool,
-    default_pool: u64,
-    max_pool: u64,
+    /// When the node turns ready, however much is still warming.
+    ready_by: Duration,
+    resources: Resources,
 }
 
 impl State {
@@ -74,8 +75,8 @@ impl State {
             rolling_out: HashSet::new(),
             changed: HashSet::new(),
             has_news: false,
-            default_pool: resources.default_pool,
-            max_pool: resources.max_pool,
+            ready_by: Duration::MAX,
+            resources: resources.clone(),
         };
         state.configure_scheduler();
         state
@@ -112,7 +113,7 @@ impl State {
             fair_choice_window: self.policy.fair_choice_window,
             memory_pool: self.memory_pool(),
             max_calls: self.policy.max_calls,
-            max_bytes: self.policy.max_bytes,
+            max_bytes: self.max_queued_bytes(),
             max_wait: self.policy.max_wait,
             ..Config::default()
         };
@@ -121,8 +122,18 @@ impl State {
     }
 
     pub(super) fn memory_pool(&self) -> u64 {
-        let wanted = self.policy.memory_pool.unwrap_or(self.default_pool);
-        wanted.min(self.max_pool)
+        let wanted = self
+            .policy
+            .memory_pool
+            .unwrap_or(self.resources.default_pool);
+        wanted.min(self.resources.max_pool)
+    }
+
+    /// The queue must fit beside the pool, or a burst would meet the OOM killer and not a 429.
+    pub(super) fn max_queued_bytes(&self) -> u64 {
+        let unused = self.resources.max_pool - self.memory_pool();
+        let room = (unused / 2).saturating_add(self.resources.queue_reserve);
+        self.policy.max_bytes.min(room)
     }
 
     pub(super) fn report(&self) -> NodeReport {
@@ -147,6 +158,7 @@ impl State {
     pub(super) fn mark_configured(&mut self) {
         if self.current_phase() == Phase::Unconfigured {
             self.phase.send_replace(Phase::Warming);
+            self.ready_by = self.now.saturating_add(self.resources.max_warm_up);
         }
         self.check_ready();
     }
@@ -166,12 +178,19 @@ impl State {
         }
     }
 
-    /// A broken function must not keep the node from serving the others.
+    /// A broken or very slow function must not keep the node from serving the others.
     fn warming_function(&self) -> Option<&str> {
-        let mut revisions = self.revisions.iter();
-        revisions
-            .find(|(id, deployed)| deployed.failure.is_none() && self.scheduler.is_warming(*id))
-            .map(|(_, deployed)| &*deployed.key)
+        if self.now > self.ready_by {
+            return None;
+        }
+        let is_awaited = |id: FunctionId| {
+            let deployed = &self.revisions[id];
+            let wants_warmth = deployed.revision.min_warm > 0 && deployed.failure.is_none();
+            wants_warmth && self.scheduler.is_warming(id)
+        };
+        let mut functions = self.functions.iter();
+        let (key, _) = functions.find(|(_, function)| is_awaited(function.serving))?;
+        Some(key)
     }
 }
 

@@ -70,7 +70,13 @@ pub(crate) struct Server {
 
 impl Server {
     pub(super) async fn await_listening(sandbox: &Arc<Sandbox>) -> Arc<Self> {
-        await_port(sandbox, PORT).await;
+        loop {
+            await_port(sandbox, PORT).await;
+            sandbox.finish_starting().await;
+            if sandbox.connect(PORT).await.is_ok() {
+                break;
+            }
+        }
         Arc::new(Self {
             sandbox: sandbox.clone(),
             idle: Mutex::new(None),
