@@ -1,4 +1,5 @@
-# Every target installs what it lacks. Those that start sandboxes need root, and use sudo for it.
+# Given Rust, Python and micromamba, each target installs the rest of what it needs.
+# Those that start sandboxes need root, and use sudo for it.
 
 # sudo keeps PATH, so that tests find the programs that you have.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env "PATH=$(PATH)")

@@ -10,6 +10,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             &["."],
         )?;
     // Apart, so that reflection on the agents' port does not list it.
-    tonic_prost_build::configure().compile_protos(&["corelane/control/v1/control.proto"], &["."])?;
+    tonic_prost_build::configure()
+        .compile_protos(&["corelane/control/v1/control.proto"], &["."])?;
     Ok(())
 }

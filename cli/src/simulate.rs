@@ -18,7 +18,7 @@ const OVERHEAD: Micros = 500;
 const PAUSE: Micros = 600;
 const COLD_START: Micros = 500_000;
 const MEMORY: u64 = 256 << 20;
-const POOL_PER_CORE: u64 = 4 << 30;
+const POOL_PER_CORE: u64 = 16 << 30;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -58,7 +58,7 @@ struct NodeArgs {
     /// Each sandbox's memory limit [default: the trace's, or 256Mi]
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
     memory: Option<u64>,
-    /// Memory for all of a node's sandboxes [default: 4Gi a core]
+    /// Memory for all of a node's sandboxes [default: 16Gi a core]
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
     memory_pool: Option<u64>,
     /// First send each function N calls at once [default: the trace's, or the cores for a burst]

@@ -65,7 +65,11 @@ impl WorkloadArgs {
 
     /// A workload to send, whose durations may be unknown.
     pub(crate) fn load_arrivals(&self, cores: Option<usize>) -> anyhow::Result<Workload> {
-        self.build(&self.mix()?, cores)
+        let mix = self.mix()?;
+        if let (Some(name), Some(_)) = (mix.untimed(), &self.save_trace) {
+            bail!("{name:?} has no duration to save; use `corelane record` after the run");
+        }
+        self.build(&mix, cores)
     }
 
     fn build(&self, mix: &Mix, cores: Option<usize>) -> anyhow::Result<Workload> {

@@ -88,10 +88,14 @@ fn merge(runs: Vec<Run>) -> Run {
     let mut idle_times: Vec<Vec<Micros>> = Vec::new();
     for run in runs {
         let mut functions = Vec::new();
-        for function in &run.functions {
+        let mut is_called = vec![false; run.functions.len()];
+        for outcome in run.sequences.iter().flatten() {
+            is_called[outcome.function as usize] = true;
+        }
+        for (function, is_called) in run.functions.iter().zip(is_called) {
             let id = names.intern(&function.name);
             idle_times.resize_with(names.len(), Vec::new);
-            idle_times[id as usize].push(function.idle);
+            idle_times[id as usize].extend(is_called.then_some(function.idle));
             functions.push(id);
         }
         for outcomes in &run.sequences {

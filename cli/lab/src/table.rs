@@ -45,6 +45,7 @@ impl<'a> Table<'a> {
         let mut reader = reader(&source.text().as_bytes()[start..], self.header.separator);
         let mut record = StringRecord::new();
         let marks = DecimalMarks::default();
+        let mut first_width = None;
         let mut last_offset = start;
         loop {
             let offset = start + reader.position().byte() as usize;
@@ -57,7 +58,11 @@ impl<'a> Table<'a> {
                 continue;
             }
             let row = Row::new(&record, offset, &marks);
-            if let Err(cause) = self.check_width(&record).and_then(|()| visit(&row)) {
+            let usual_width = *first_width.get_or_insert(record.len());
+            if let Err(cause) = self
+                .check_width(&record, usual_width)
+                .and_then(|()| visit(&row))
+            {
                 if start + reader.position().byte() as usize == source.text().len() {
                     self.check_quotes(offset)?;
                 }
@@ -68,9 +73,11 @@ impl<'a> Table<'a> {
         marks.check(source, self.header.separator)
     }
 
-    fn check_width(&self, record: &StringRecord) -> Result<(), String> {
+    /// Blank cells may pad every row. In one row alone, they show that its cells have shifted.
+    fn check_width(&self, record: &StringRecord, usual: usize) -> Result<(), String> {
         let width = self.header.width();
-        if (width..record.len()).all(|index| record[index].trim().is_empty()) {
+        let is_padding = record.len() <= usual.max(self.header.columns().count());
+        if is_padding && (width..record.len()).all(|index| record[index].trim().is_empty()) {
             return Ok(());
         }
         Err(format!(

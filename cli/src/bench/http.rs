@@ -48,6 +48,13 @@ impl Http {
         if let (Some(failure), Some(reason)) = (&mut failure, text(header::ERROR)) {
             reason.clone_into(&mut failure.reason);
         }
+        // Such as a gateway's redirect to a login page.
+        if head.status.is_redirection() && text(header::NODE).is_none() {
+            failure = Some(Failure {
+                reason: "Redirected".to_owned(),
+                message: format!("something other than a node answered {}", head.status),
+            });
+        }
         Ok(Reply {
             failure,
             node: text(header::NODE).map(str::to_owned),
