@@ -6,10 +6,11 @@
 import argparse
 import csv
 import json
+import math
 import random
 import statistics
 import tempfile
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,9 +23,6 @@ from harness.cli import corelane
 OTHERS = ["FIFO", "SEPT", "EECT", "RECT", "FC", "Shared"]
 # Intensity: the most that mean stretch and mean response may be, over the best other's.
 BURST_TARGETS = {30: (1, 1.03), 60: (1 / 2, 0.8), 120: (1 / 3, 0.65)}
-# Intensity: mean response in seconds on 10 cores, in a model with no costs that knows every call's
-# duration and runs the least CPU time left first. There is no such figure for 18 cores.
-CLAIRVOYANT = {60: 1.31, 120: 3.98}
 AZURE_WINDOW = 120
 
 
@@ -54,6 +52,34 @@ def burst(strategy: str, cores: int, intensity: int, seeds: range) -> Figures:
     response, stretch = run["overall"]["response_seconds"], run["overall"]["stretch"]
     assert not run["failures"], run["failures"]
     return Figures(stretch["mean"], response["mean"], response["p99"], run["makespan_seconds"])
+
+
+def clairvoyant(cores: int, intensity: int, seed: int) -> float:
+    """Mean response with no costs and every duration known: least CPU time left goes first, and
+    a call takes only its share of a core."""
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder, "trace.csv")
+        flags = ("--cores", cores, "--intensity", intensity, "--seed", seed)
+        simulate("FIFO", *flags, "--save-trace", trace)
+        rows = list(csv.DictReader(trace.read_text().splitlines()))
+    coming = deque((float(r["arrival"]), float(r["duration"]), float(r["cpu"])) for r in rows)
+    now = total = 0.0
+    active: list[tuple[float, float]] = []  # The time that each has left, and its share.
+    while coming or active:
+        active.sort(key=lambda call: call[0] * call[1])
+        free, speeds = float(cores), []
+        for _, share in active:
+            speeds.append(min(1, free / share) if share else 1)
+            free = max(0, free - share)
+        ends = (left / speed for (left, _), speed in zip(active, speeds, strict=True) if speed)
+        step = min([*ends, coming[0][0] - now if coming else math.inf])
+        now, total = now + step, total + step * len(active)
+        after = ((left - step * v, share) for (left, share), v in zip(active, speeds, strict=True))
+        active = [call for call in after if call[0] > 1e-9]
+        while coming and coming[0][0] <= now + 1e-9:
+            _, duration, cpu = coming.popleft()
+            active.append((duration, cpu / duration))
+    return total / len(rows)
 
 
 def replay(strategy: str, runs: Sequence[list[Call]], *flags: object) -> Figures:
@@ -102,10 +128,11 @@ def burst_rows(seeds: range) -> Iterator[Row]:
     yield Row(work, "p99 response / Shared", ours.p99 / shared.p99, 1.15)
     yield Row(work, "length of the burst / Shared", ours.makespan / shared.makespan, 1.05)
     for cores in 10, 18:
-        for intensity, bound in CLAIRVOYANT.items():
+        for intensity in 60, 120:
             work = f"burst mix, {cores} cores, intensity {intensity}"
+            bound = statistics.mean(clairvoyant(cores, intensity, seed) for seed in seeds)
             ratio = burst("Adaptive", cores, intensity, seeds).response / bound
-            yield Row(work, "mean response / clairvoyant on 10 cores", ratio, 1.1)
+            yield Row(work, "mean response / clairvoyant", ratio, 1.1)
 
 
 def synthetic_rows(seeds: range) -> Iterator[Row]:

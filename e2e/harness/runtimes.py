@@ -44,9 +44,15 @@ def whisk(name: str, code: bytes | None = None, main: str = "main") -> list[Reso
     return [action, holder | {"data": {"code": code.decode()}}]
 
 
+NODE_PARTS = ["acorn", "acorn-walk", "cjs-module-lexer", "undici"]
+
+
 def nodejs(name: str) -> Resource:
+    # Debian's build loads parts of itself from these.
+    parts = [Path("/usr/share/nodejs", part) for part in NODE_PARTS]
     layers = [
         oci.programs(tools.program("node")),
+        *(oci.tree(part, str(part)) for part in parts if part.exists()),
         {"/server.js": images.FUNCTIONS / "runtimes/server.js"},
     ]
     return function(name, oci.build(images.DIRECTORY / "nodejs", layers, Cmd=["node", "server.js"]))

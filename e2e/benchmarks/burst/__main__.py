@@ -54,6 +54,10 @@ def main() -> None:
     seeds = range(options.seed, options.seed + options.repetitions)
     runs = plan(settings, options.experiments, options.strategies, seeds)
     missing = [] if options.report else [run for run in runs if not run.is_done]
+    if kept := 0 if options.report else len(runs) - len(missing):
+        if options.resize:
+            sys.exit(f"--resize would not fit the results in {directory}: remove them first")
+        print(f"Keeping {kept} runs of whatever build made them; to redo them, remove {directory}")
     if missing:
         length = f"about {minutes(missing):.0f} min"
         print(f"{len(missing)} of {len(runs)} runs to do, in {length}", flush=True)

@@ -81,7 +81,7 @@ def _own_stretches(run: Run) -> Iterator[float]:
     sent = csv.DictReader(run.file("sent.csv").read_text().splitlines())
     seen = csv.DictReader(corelane("report", run.file("run.json"), "--calls", "-").splitlines())
     for call, outcome in zip(sent, seen, strict=True):
-        if outcome["finish"]:
+        if not outcome.get("failure"):
             response = float(outcome["finish"]) - float(outcome["arrival"])
             yield response / max(SHORTEST_IDLE_TIME, float(call["duration"]))
 
@@ -147,9 +147,11 @@ def _verdict(target: Target, pooled: Pooled) -> list[str]:
 def _spread(pooled: Pooled, title: str, metric: str, function: str | None = None) -> str:
     rows = []
     for label, one in pooled.items():
-        figures = (one["functions"].get(function, {}) if function else one["overall"]).get(metric)
-        rows.append([label, *(_figure(figures[s]) if figures else "" for s in STATISTICS)])
-    return results.table([title, *STATISTICS], rows)
+        calls = one["functions"].get(function, {}) if function else one["overall"]
+        figures = calls.get(metric)
+        spread = (_figure(figures[s]) if figures else "" for s in STATISTICS)
+        rows.append([label, calls.get("calls", 0), *spread])
+    return results.table([title, "Calls", *STATISTICS], rows)
 
 
 def _figure(value: float) -> str:

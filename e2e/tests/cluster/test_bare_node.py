@@ -1,4 +1,4 @@
-"""The node tests again, on cgroup v2 and containerd 2, in a guest with no kubelet."""
+"""The sandbox tests again, on cgroup v2 and containerd 2, in a guest with no kubelet."""
 
 import os
 import shutil
@@ -10,12 +10,16 @@ from harness.guest import guest, install_guest
 from harness.guest_disk import make_disk
 from harness.network import private_network
 
+# The others depend on neither cgroups nor containerd, and are slow under emulation.
+SUBJECTS = ["isolation", "cleanup", "egress", "images", "logs", "failures", "pool"]
+TESTS = " ".join(f"tests/node/test_{subject}.py" for subject in SUBJECTS)
+PAUSE = "tests/node/test_adaptive.py::test_a_short_call_pauses_a_long_one_which_then_finishes"
 GUEST_PYTHON = "3.11"
 RUN_TESTS = f"""
     mount /dev/vda /mnt
     cd /mnt/e2e
     export PATH=/mnt/bin:$PATH CORELANE_BIN=/mnt/bin PYTHONPATH=/mnt/lib
-    python3 -m pytest --verbose --tb=short {os.environ.get("GUEST_PYTEST", "tests/node")}
+    python3 -m pytest --verbose --tb=short {os.environ.get("GUEST_PYTEST", f"{TESTS} {PAUSE}")}
 """
 
 
@@ -26,7 +30,7 @@ def install_packages(directory):
     subprocess.run([*pip, "pytest", "grpcio", "protobuf", "PyYAML"], check=True)
 
 
-def test_the_node_tests_pass_in_the_guest(tmp_path):
+def test_the_sandbox_tests_pass_in_the_guest(tmp_path):
     install_guest()
     content = tmp_path / "content"
     for folder in "e2e", "proto":

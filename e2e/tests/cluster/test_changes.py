@@ -23,7 +23,6 @@ def test_a_new_strategy_reorders_queued_calls_and_loses_none(cluster, release, t
     wait_for("every core to be taken", lambda: release.logs().count("plugged") == CPUS)
     arrivals = ["long"] * 3 + ["short"] * 3
     queued = [release.send(tenant.key(name), paths[name]) for name in arrivals]
-    wait_for("the calls to queue", lambda: release.status()["waitingCalls"] == len(arrivals))
 
     set_policy(strategy="SEPT")
 

@@ -2,6 +2,7 @@
 
 import re
 import time
+from itertools import pairwise
 
 from harness.calls import queued, running
 from harness.resources import function, policy
@@ -23,7 +24,7 @@ def test_no_more_calls_run_than_there_are_cores(serve):
         spans.setdefault(core, []).append((reply.json["start"], reply.json["end"]))
     assert sorted(spans) == node.cpus
     for on_one_core in map(sorted, spans.values()):
-        assert all(a[1] <= b[0] for a, b in zip(on_one_core, on_one_core[1:], strict=False))
+        assert all(a[1] <= b[0] for a, b in pairwise(on_one_core))
 
 
 def test_a_short_call_takes_the_free_core_beside_a_long_one(serve):

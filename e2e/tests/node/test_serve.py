@@ -37,7 +37,7 @@ def refusal(*resources, flags=(), **options):
         command = [program, "serve", "-f", directory / "f.yaml", "--state-dir", directory / "state"]
         flags = flags if "--listen" in flags else ["--listen", "127.0.0.1:0", *flags]
         done = subprocess.run(
-            [*command, *flags], capture_output=True, text=True, timeout=120, **options
+            [*command, *flags], check=False, capture_output=True, text=True, timeout=120, **options
         )
     assert done.returncode == 1, done.stderr
     return done.stderr

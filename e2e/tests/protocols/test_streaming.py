@@ -109,6 +109,15 @@ def test_a_stalled_http_caller_holds_the_function_back_and_then_loses_the_core(n
         stalled.result()
 
 
+@pytest.mark.parametrize("pausable", [True, False])
+def test_under_adaptive_a_stalled_caller_delays_nobody_and_loses_nothing(serve, pausable):
+    node = serve(function("other"), python("wire", "@.wire", timeout="10m", pausable=pausable))
+    stalled = node.send("wire", "/flood?mib=99")
+    node.wait("the buffer to fill", lambda: sent(node, 99) >= 32)
+    assert node.call("other").status == 200
+    assert stalled.result().body == flood(99)
+
+
 def test_a_stalled_grpc_caller_is_told_why(node, stub, pb):
     stalled = stub.InvokeStream(pb.InvokeRequest(function="default/wire", path="/flood?mib=1001"))
     next(stalled)
