@@ -14,7 +14,8 @@ pub enum Action {
         function: FunctionId,
         placement: Placement,
     },
-    /// Thaw and pin the sandbox, send it the call, and answer with `handle_finish`.
+    /// Thaw and pin the sandbox, send it the call, and answer with `handle_finish` or
+    /// `handle_unrun`.
     Run {
         call: CallId,
         sandbox: SandboxId,

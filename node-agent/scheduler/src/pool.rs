@@ -1,6 +1,7 @@
 //! The sandboxes, and the memory that they hold.
 
 mod eviction;
+mod memory;
 mod stock;
 
 use std::ops::Index;
@@ -8,6 +9,7 @@ use std::ops::Index;
 use slotmap::{SecondaryMap, SlotMap};
 
 use self::eviction::Eviction;
+use self::memory::Memory;
 pub(crate) use self::stock::Stock;
 use crate::cores::Lane;
 use crate::list::{Links, List};
@@ -38,18 +40,6 @@ pub(crate) struct Sandbox {
     uses: u32,
 }
 
-/// Sums of memory limits. They are wide so that no limit can overflow them.
-#[derive(Debug, Default)]
-pub(crate) struct Memory {
-    /// Of the sandboxes that exist, which must fit the pool.
-    pub(crate) used: u128,
-    /// What `used` will be once the stopping ones are gone and the planned ones have started.
-    pub(crate) committed: u128,
-    pub(crate) idle: u128,
-    /// Of the sandboxes that `min_warm` covers.
-    pub(crate) protected: u128,
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct Pool {
     sandboxes: SlotMap<SandboxId, Sandbox>,
@@ -65,11 +55,12 @@ pub(crate) struct Pool {
 impl Pool {
     pub(crate) fn add_function(&mut self, function: FunctionId, spec: FunctionSpec) {
         self.stocks.insert(function, Stock::new(spec));
+        self.eviction.add(function);
     }
 
     /// All its sandboxes must be stopping or gone.
     pub(crate) fn remove_function(&mut self, function: FunctionId) {
-        self.eviction.refresh(&self.stocks, &self.sandboxes);
+        self.rank_victims();
         self.eviction.forget(function);
         self.stocks.remove(function);
     }
@@ -79,6 +70,14 @@ impl Pool {
         self.memory.protected -= stock.protected_memory();
         stock.spec.min_warm = min_warm;
         self.memory.protected += stock.protected_memory();
+        self.eviction.touch(function);
+    }
+
+    pub(crate) fn reserve(&mut self, function: FunctionId, is_reserved: bool) {
+        let stock = &mut self.stocks[function];
+        *self.memory.idle_for(stock) -= stock.idle_memory();
+        stock.is_reserved = is_reserved;
+        *self.memory.idle_for(stock) += stock.idle_memory();
         self.eviction.touch(function);
     }
 
@@ -107,6 +106,7 @@ impl Pool {
         self.count_live(id, 1);
         self.planned.push_back(&mut self.links, id);
         self.file(id);
+        self.eviction.touch(function);
         id
     }
 
@@ -138,11 +138,11 @@ impl Pool {
         match (was.is_idle(), state.is_idle()) {
             (false, true) => {
                 sandbox.idle_since = now;
-                self.memory.idle += memory;
+                *self.memory.idle_for(&self.stocks[sandbox.function]) += memory;
             }
             (true, false) => {
                 sandbox.uses = sandbox.uses.saturating_add(1);
-                self.memory.idle -= memory;
+                *self.memory.idle_for(&self.stocks[sandbox.function]) -= memory;
             }
             _ => {}
         }
@@ -184,25 +184,36 @@ impl Pool {
         self.stocks[function].unused(&self.stock_links).collect()
     }
 
-    /// The idle sandbox to evict next.
-    pub(crate) fn victim(&mut self) -> Option<SandboxId> {
+    /// The idle sandbox to evict next. A reserved one goes only if the planned ones would not fit
+    /// in `limit` beside the reserved ones even once all calls had ended.
+    pub(crate) fn victim(&mut self, limit: u64) -> Option<SandboxId> {
+        self.rank_victims();
+        self.victims().next().or_else(|| {
+            let planned = self.planned.iter(&self.links);
+            let planned: u128 = planned.map(|id| u128::from(self[id].memory)).sum();
+            let is_stuck = self.memory.reserved + planned > limit.into();
+            self.eviction.victim().filter(|_| is_stuck)
+        })
+    }
+
+    pub(crate) fn rank_victims(&mut self) {
         self.eviction.refresh(&self.stocks, &self.sandboxes);
-        self.eviction.victim()
+    }
+
+    /// Each function's first sandbox to evict, as last ranked, unless it is reserved.
+    pub(crate) fn victims(&self) -> impl Iterator<Item = SandboxId> {
+        self.eviction.unreserved()
     }
 
     /// The memory of the idle sandboxes that no `min_warm` needs.
     pub(crate) fn spare_memory(&mut self) -> u128 {
-        self.eviction.refresh(&self.stocks, &self.sandboxes);
+        self.rank_victims();
         self.eviction.spare_memory()
     }
 
     fn count_live(&mut self, id: SandboxId, change: isize) {
         let stock = &mut self.stocks[self.sandboxes[id].function];
-        self.memory.protected -= stock.protected_memory();
-        self.memory.committed -= stock.memory_of(stock.live);
-        stock.live = stock.live.saturating_add_signed(change);
-        self.memory.protected += stock.protected_memory();
-        self.memory.committed += stock.memory_of(stock.live);
+        self.memory.count_live(stock, change);
     }
 
     fn file(&mut self, id: SandboxId) {
@@ -210,7 +221,6 @@ impl Pool {
         if let Some(list) = self.stocks[sandbox.function].list_for(sandbox) {
             list.push_back(&mut self.stock_links, id);
         }
-        self.eviction.touch(sandbox.function);
     }
 
     fn unfile(&mut self, id: SandboxId) {

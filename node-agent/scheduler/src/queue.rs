@@ -1,70 +1,20 @@
 //! Every call that has no answer yet.
 
+mod call;
+
 use std::collections::BTreeMap;
 use std::ops::Index;
 
 use slotmap::{SecondaryMap, SlotMap};
 
+use self::call::Rank;
+pub(crate) use self::call::{Call, Stage};
 use crate::adaptive::backlog::Backlog;
 use crate::adaptive::profile::Kind;
-use crate::adaptive::turns::AccountId;
+use crate::adaptive::turns::TenantId;
 use crate::list::{Links, List};
 use crate::strategy::Outlook;
 use crate::{CallId, FunctionId, Nanos, Request, SandboxId, Strategy};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
-    /// Queued, and competing for a lane.
-    Ranked,
-    /// Queued, but out of the way until its function's image is there.
-    Parked,
-    /// Its turn has come, and it takes the first sandbox of its function to start or free up.
-    Cold,
-    Running(SandboxId),
-}
-
-impl Stage {
-    pub(crate) fn is_queued(self) -> bool {
-        matches!(self, Self::Ranked | Self::Parked)
-    }
-
-    /// Which of its function's lists holds the call.
-    fn line(self) -> Option<usize> {
-        match self {
-            Self::Ranked => Some(0),
-            Self::Parked => Some(1),
-            Self::Cold => Some(2),
-            Self::Running(_) => None,
-        }
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct Call {
-    pub(crate) function: FunctionId,
-    pub(crate) stage: Stage,
-    /// When it was queued, went cold or began to run.
-    pub(crate) since: Nanos,
-    pub(crate) bytes: u64,
-    pub(crate) kind: Kind,
-    /// Where in its function's profile it is in line, under `Adaptive`.
-    pub(crate) class: usize,
-    outlook: Outlook,
-    rank: Rank,
-}
-
-impl Call {
-    pub(crate) fn arrival(&self) -> Nanos {
-        self.outlook.arrival
-    }
-
-    pub(crate) fn serial(&self) -> u64 {
-        self.rank.1
-    }
-}
-
-/// A priority, then a serial number, so that ties go to the earlier arrival.
-type Rank = (u64, u64);
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
@@ -74,8 +24,9 @@ pub(crate) struct Queue {
     /// The order under every strategy but `Adaptive`, which has the backlog.
     ranked: BTreeMap<Rank, CallId>,
     pub(crate) backlog: Backlog,
-    /// The queued calls, oldest first.
-    queued: List<CallId>,
+    /// The queued calls, oldest first: those that are overdue, and then the rest.
+    overdue: List<CallId>,
+    timely: List<CallId>,
     queued_links: Links<CallId>,
     queued_bytes: u128,
     lines: SecondaryMap<FunctionId, [List<CallId>; 3]>,
@@ -83,9 +34,9 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn add_function(&mut self, function: FunctionId, account: AccountId) {
+    pub(crate) fn add_function(&mut self, function: FunctionId, tenant: TenantId) {
         self.lines.insert(function, Default::default());
-        self.backlog.add_function(function, account);
+        self.backlog.add_function(function, tenant);
     }
 
     /// An id for a call that is refused on arrival.
@@ -116,6 +67,7 @@ impl Queue {
             bytes: request.queued_bytes,
             kind: Kind::of(request),
             class: 0,
+            is_overdue: false,
             outlook,
             rank: (self.strategy.priority(&outlook), self.arrivals),
         });
@@ -152,7 +104,8 @@ impl Queue {
     }
 
     pub(crate) fn rerank(&mut self, strategy: Strategy) {
-        let queued: Vec<_> = self.queued.iter(&self.queued_links).collect();
+        let lists = [&self.overdue, &self.timely].into_iter();
+        let queued: Vec<_> = lists.flat_map(|it| it.iter(&self.queued_links)).collect();
         queued.iter().for_each(|&id| self.leave_line(id));
         self.strategy = strategy;
         for call in self.calls.values_mut() {
@@ -189,11 +142,26 @@ impl Queue {
 
     /// The call that has been queued the longest.
     pub(crate) fn oldest(&self) -> Option<CallId> {
-        self.queued.front()
+        self.overdue.front().or(self.timely.front())
+    }
+
+    pub(crate) fn oldest_timely(&self) -> Option<CallId> {
+        self.timely.front()
+    }
+
+    /// Only under `Adaptive`, and for the oldest timely call.
+    pub(crate) fn mark_overdue(&mut self, id: CallId) {
+        self.timely.remove(&mut self.queued_links, id);
+        self.overdue.push_back(&mut self.queued_links, id);
+        let call = &mut self.calls[id];
+        call.is_overdue = true;
+        if call.stage == Stage::Ranked {
+            self.backlog.add_overdue(call.function);
+        }
     }
 
     pub(crate) fn queued_calls(&self) -> usize {
-        self.queued.len()
+        self.overdue.len() + self.timely.len()
     }
 
     pub(crate) fn queued_bytes(&self) -> u128 {
@@ -211,13 +179,18 @@ impl Queue {
     }
 
     fn enqueue(&mut self, id: CallId) {
-        self.queued.push_back(&mut self.queued_links, id);
+        self.timely.push_back(&mut self.queued_links, id);
         self.queued_bytes += u128::from(self.calls[id].bytes);
     }
 
     fn dequeue(&mut self, id: CallId) {
-        self.queued.remove(&mut self.queued_links, id);
-        self.queued_bytes -= u128::from(self.calls[id].bytes);
+        let call = &mut self.calls[id];
+        if std::mem::take(&mut call.is_overdue) {
+            self.overdue.remove(&mut self.queued_links, id);
+        } else {
+            self.timely.remove(&mut self.queued_links, id);
+        }
+        self.queued_bytes -= u128::from(call.bytes);
     }
 
     fn join_line(&mut self, id: CallId) {

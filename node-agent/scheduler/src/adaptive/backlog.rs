@@ -7,7 +7,7 @@ use slotmap::SecondaryMap;
 
 use super::profile::{Estimate, Profile};
 use super::share::Share;
-use super::turns::AccountId;
+use super::turns::TenantId;
 use crate::list::{Links, List};
 use crate::queue::{Call, Stage};
 use crate::{CallId, FunctionId, Refusal};
@@ -16,17 +16,19 @@ use crate::{CallId, FunctionId, Refusal};
 pub(crate) struct Backlog {
     functions: SecondaryMap<FunctionId, Entry>,
     class_links: Links<CallId>,
-    holdings: SecondaryMap<AccountId, Holding>,
+    holdings: SecondaryMap<TenantId, Holding>,
     holding_links: Links<CallId>,
     /// The tenants last seen to hold the most calls, and the most bytes.
-    fullest: [AccountId; 2],
+    fullest: [TenantId; 2],
     changed: Vec<FunctionId>,
 }
 
 #[derive(Debug)]
 struct Entry {
-    account: AccountId,
+    tenant: TenantId,
     profile: Profile,
+    /// How many of the calls in its lines are overdue.
+    overdue: usize,
     changed: bool,
 }
 
@@ -38,15 +40,16 @@ struct Holding {
 }
 
 impl Backlog {
-    pub(crate) fn add_function(&mut self, function: FunctionId, account: AccountId) {
+    pub(crate) fn add_function(&mut self, function: FunctionId, tenant: TenantId) {
         let entry = Entry {
-            account,
+            tenant,
             profile: Profile::default(),
+            overdue: 0,
             changed: false,
         };
         self.functions.insert(function, entry);
-        if !self.holdings.contains_key(account) {
-            self.holdings.insert(account, Holding::default());
+        if !self.holdings.contains_key(tenant) {
+            self.holdings.insert(tenant, Holding::default());
         }
     }
 
@@ -66,19 +69,23 @@ impl Backlog {
 
     pub(crate) fn join(&mut self, id: CallId, call: &mut Call) {
         let Entry {
-            account, profile, ..
+            tenant,
+            profile,
+            overdue,
+            ..
         } = &mut self.functions[call.function];
         if call.stage == Stage::Ranked {
+            *overdue += usize::from(call.is_overdue);
             call.class = profile.classify(call.kind);
             (profile.classes[call.class].line).push_back(&mut self.class_links, id);
         }
-        let holding = &mut self.holdings[*account];
+        let holding = &mut self.holdings[*tenant];
         holding.calls.push_back(&mut self.holding_links, id);
         holding.bytes += u128::from(call.bytes);
         for (limit, fullest) in self.fullest.iter_mut().enumerate() {
-            let size = |account| self.holdings.get(account).map(|it| it.size(limit));
-            if fullest != account && size(*account) > size(*fullest) {
-                *fullest = *account;
+            let size = |tenant| self.holdings.get(tenant).map(|it| it.size(limit));
+            if fullest != tenant && size(*tenant) > size(*fullest) {
+                *fullest = *tenant;
             }
         }
         self.touch(call.function);
@@ -87,12 +94,23 @@ impl Backlog {
     pub(crate) fn leave(&mut self, id: CallId, call: &Call) {
         let entry = &mut self.functions[call.function];
         if call.stage == Stage::Ranked {
+            entry.overdue -= usize::from(call.is_overdue);
             (entry.profile.classes[call.class].line).remove(&mut self.class_links, id);
         }
-        let holding = &mut self.holdings[entry.account];
+        let holding = &mut self.holdings[entry.tenant];
         holding.calls.remove(&mut self.holding_links, id);
         holding.bytes -= u128::from(call.bytes);
         self.touch(call.function);
+    }
+
+    /// One of the calls in the function's lines has just become overdue.
+    pub(crate) fn add_overdue(&mut self, function: FunctionId) {
+        self.functions[function].overdue += 1;
+        self.touch(function);
+    }
+
+    pub(crate) fn has_overdue(&self, function: FunctionId) -> bool {
+        self.functions[function].overdue > 0
     }
 
     /// The first call of the function's cheapest class.
@@ -112,7 +130,7 @@ impl Backlog {
     /// than the tenant of `function` holds.
     pub(crate) fn surplus(&self, refusal: Refusal, function: FunctionId) -> Option<CallId> {
         let limit = usize::from(refusal == Refusal::QueueBytes);
-        let own = &self.holdings[self.functions[function].account];
+        let own = &self.holdings[self.functions[function].tenant];
         let fullest = self.holdings.get(self.fullest[limit])?;
         (fullest.calls.back()).filter(|_| fullest.size(limit) > own.size(limit))
     }

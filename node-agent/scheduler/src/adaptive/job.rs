@@ -2,7 +2,7 @@
 
 use super::profile::{Estimate, Kind};
 use super::share::{Reading, Share};
-use super::turns::{AccountId, Claim};
+use super::turns::{Account, Claim};
 use crate::{FunctionId, MILLISECOND, Nanos};
 
 /// A call that is unfrozen for less than this may not have had the CPU at all.
@@ -26,7 +26,7 @@ pub(crate) enum Role {
 #[derive(Debug, Default)]
 pub(crate) struct Job {
     pub(crate) function: FunctionId,
-    pub(crate) account: AccountId,
+    pub(crate) account: Account,
     /// A start has none.
     pub(crate) kind: Option<Kind>,
     pub(crate) serial: u64,
@@ -34,6 +34,8 @@ pub(crate) struct Job {
     pub(crate) core: usize,
     /// What it counts for on that core, unless it is the owner or paused.
     pub(crate) borrowed: Option<Share>,
+    /// Whether it counts there as a guest that could not be paused.
+    pub(crate) is_lodger: bool,
     pub(crate) claim: Option<Claim>,
     /// When to look at it again.
     pub(crate) due: Nanos,
@@ -60,6 +62,15 @@ pub(crate) struct Job {
     /// The CPU time within which a guest is not suspected of having changed.
     pub(crate) allowance: Nanos,
     pub(crate) meter: Meter,
+    pub(crate) followers: Option<Followers>,
+}
+
+/// The queued calls that wait for a job's sandbox.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Followers {
+    pub(crate) count: Nanos,
+    /// What each is expected to take.
+    pub(crate) time: Nanos,
 }
 
 /// Turns a call's running total of CPU time into readings.
@@ -85,9 +96,17 @@ impl Job {
         self.due = self.since.saturating_add(wait);
     }
 
+    /// A job that holds up shorter calls counts as the mean of itself and them.
+    pub(crate) fn rank(&self, left: Nanos) -> Nanos {
+        match self.followers {
+            Some(Followers { count, time }) if time < left => time + (left - time) / (count + 1),
+            _ => left,
+        }
+    }
+
     pub(crate) fn rest(&self) -> Estimate {
         Estimate {
-            time: self.left,
+            time: self.rank(self.left),
             share: self.share,
         }
     }

@@ -36,8 +36,7 @@ pub(crate) struct Class {
     pub(crate) share: Option<Share>,
     /// By how much its calls have overrun since one last finished. Without this, a class that has
     /// turned slow would start call after call, and learn nothing until one ended.
-    pub(crate) overrun: Nanos,
-    pub(crate) has_run: bool,
+    overrun: Nanos,
     /// Its queued calls, oldest first.
     pub(crate) line: List<CallId>,
     last_use: usize,
@@ -46,6 +45,9 @@ pub(crate) struct Class {
 #[derive(Debug, Default)]
 pub(crate) struct Profile {
     pub(crate) classes: Vec<Class>,
+    pub(crate) has_run: bool,
+    /// That of all its classes, which is all there is to go by until a call has finished.
+    overrun: Nanos,
     uses: usize,
 }
 
@@ -96,15 +98,23 @@ impl Profile {
     pub(crate) fn estimate(&self, class: &Class) -> Estimate {
         let overrun = class.overrun.saturating_mul(2) / class.durations.len().max(1) as Nanos;
         let like = class.mean().or_else(|| self.by_analogy(class.kind));
-        let guess = if class.has_run {
-            LATER_GUESS
+        let guess = if self.has_run {
+            LATER_GUESS.saturating_add(self.overrun.saturating_mul(2))
         } else {
             FIRST_GUESS
         };
         Estimate {
-            time: like.map_or(guess, |it| it.time).saturating_add(overrun),
+            time: like.map_or(guess, |it| it.time.saturating_add(overrun)),
             share: class.share.or(like.map(|it| it.share)).unwrap_or(1.0),
         }
+    }
+
+    /// Notes that a running call has overrun by `more`, and gives the past calls to judge it by.
+    pub(crate) fn add_overrun(&mut self, kind: Kind, more: Nanos) -> &Durations {
+        self.overrun = self.overrun.saturating_add(more);
+        let class = self.class(kind);
+        class.overrun = class.overrun.saturating_add(more);
+        &class.durations
     }
 
     pub(crate) fn learn(&mut self, kind: Kind, reading: Reading) {

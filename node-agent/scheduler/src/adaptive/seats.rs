@@ -10,6 +10,8 @@ const LENDABLE: Share = 0.8;
 const WHOLE: u64 = 1 << 20;
 /// Guests make one rival for each such part of a core that they use, so sleepers make none.
 const RIVAL: Share = 0.1;
+/// Guests that may not be paused cannot be sent away if they turn to computing, so a core has few.
+const MOST_LODGERS: u32 = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct Seats {
@@ -23,6 +25,8 @@ pub(crate) struct Core {
     pub(crate) due: Nanos,
     /// The idle sandbox that is still unfrozen here.
     pub(crate) resident: Option<SandboxId>,
+    /// How many of its guests may not be paused.
+    pub(crate) lodgers: u32,
     guests: u32,
     lent: u64,
 }
@@ -32,18 +36,23 @@ impl Seats {
     /// `sandbox` anew, which was `last` on another.
     pub(crate) fn quietest(&self, sandbox: Option<SandboxId>, last: Option<usize>) -> usize {
         let bother = |(index, core): (usize, &Core)| {
-            let must_freeze = core.resident.is_some() && core.resident != sandbox;
-            let load = u64::from(core.owner.is_some()) << 32 | (core.lent / (WHOLE / 16));
-            load << 2 | u64::from(must_freeze) << 1 | u64::from(Some(index) != last)
+            core.bother(sandbox) << 1 | u64::from(Some(index) != last)
         };
         let cores = self.cores.iter().enumerate();
         cores.min_by_key(|&it| bother(it)).map_or(0, |it| it.0)
     }
 
-    /// What the quietest core can still lend.
-    pub(crate) fn room(&self) -> Share {
-        let core = self.cores.get(self.quietest(None, None));
-        core.map_or(-1.0, Core::room)
+    /// The quietest core that admits such a guest.
+    pub(crate) fn lender(&self, pausable: bool) -> Option<usize> {
+        let cores = self.cores.iter().enumerate();
+        let open = cores.filter(|(_, core)| core.admits(pausable));
+        Some(open.min_by_key(|(_, core)| core.bother(None))?.0)
+    }
+
+    /// What that core can still lend.
+    pub(crate) fn room(&self, pausable: bool) -> Share {
+        let lender = self.lender(pausable);
+        lender.map_or(-1.0, |index| self.cores[index].room())
     }
 
     pub(crate) fn has_free(&self) -> bool {
@@ -61,6 +70,10 @@ impl Seats {
 impl Core {
     pub(crate) fn room(&self) -> Share {
         LENDABLE - self.lent()
+    }
+
+    pub(crate) fn admits(&self, pausable: bool) -> bool {
+        pausable || self.lodgers < MOST_LODGERS
     }
 
     /// Whether a call that needs a whole core runs beside the seat.
@@ -84,6 +97,12 @@ impl Core {
         let lent = (self.lent() - borrowed.unwrap_or(0.0)).max(0.0);
         let owner = borrowed.is_some() && self.owner.is_some();
         (guests as f32).min(lent / RIVAL) + f32::from(owner)
+    }
+
+    fn bother(&self, sandbox: Option<SandboxId>) -> u64 {
+        let must_freeze = self.resident.is_some() && self.resident != sandbox;
+        let load = u64::from(self.owner.is_some()) << 32 | (self.lent / (WHOLE / 16));
+        load << 1 | u64::from(must_freeze)
     }
 
     fn lent(&self) -> Share {

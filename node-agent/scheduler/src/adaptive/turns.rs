@@ -4,19 +4,27 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use slotmap::SlotMap;
 
-use crate::{CallId, FunctionId, Nanos, SECOND, SandboxId};
+use crate::{FunctionId, Nanos, SECOND, SandboxId};
 
-/// How far a tenant may get ahead of another because its calls are shorter.
+/// How far an account may get ahead of another because its calls are shorter.
 pub(crate) const LEEWAY: Nanos = 2 * SECOND;
 
-slotmap::new_key_type! { pub(crate) struct AccountId; }
+slotmap::new_key_type! { pub(crate) struct TenantId; }
+
+/// A tenant's overdue calls split its share with its other calls, so that they can neither starve
+/// nor take the node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Account {
+    pub(crate) tenant: TenantId,
+    pub(crate) is_overdue: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Claimant {
     /// For the best of its queued calls.
     Function(FunctionId),
-    /// The oldest queued call, once it is overdue.
-    Oldest(CallId),
+    /// For the first of its queued calls, while any is overdue.
+    Overdue(FunctionId),
     /// A call that has begun, and lost its core.
     Job(SandboxId),
 }
@@ -28,85 +36,45 @@ pub(crate) struct Claim {
     pub(crate) serial: u64,
     pub(crate) cost: Nanos,
     pub(crate) claimant: Claimant,
-    pub(crate) account: AccountId,
+    pub(crate) account: Account,
 }
 
 /// The lowest goes first.
 pub(crate) type Standing = (Nanos, Nanos);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Turns {
-    accounts: SlotMap<AccountId, Account>,
-    tenants: BTreeMap<u64, AccountId>,
-    /// Overdue calls count as one more tenant, so they can neither starve nor take the node.
-    pub(crate) overdue: AccountId,
-    order: BTreeSet<(Standing, AccountId)>,
-    /// No account counts as having used less, so none can save up while it is quiet.
+    tenants: SlotMap<TenantId, Tenant>,
+    ids: BTreeMap<u64, TenantId>,
+    order: BTreeSet<(Standing, Account)>,
+    /// No tenant counts as having used less, so none can save up while it is quiet.
     floor: Nanos,
 }
 
 #[derive(Debug, Default)]
-struct Account {
+struct Tenant {
     functions: usize,
     /// Core time.
     used: Nanos,
+    /// How much more of it went to overdue calls than to the others, within `LEEWAY`.
+    balance: i64,
+    /// How many of its claims are those of jobs.
+    unseated: usize,
+    /// One for each of its accounts.
+    lines: [Line; 2],
+}
+
+#[derive(Debug, Default)]
+struct Line {
     claims: BTreeSet<Claim>,
-    /// Its place in the order, which may lag behind `used`.
+    /// Its place in the order. That may be too good, and is put right when it comes first.
     filed: Option<Standing>,
 }
 
-impl Default for Turns {
-    fn default() -> Self {
-        let mut accounts = SlotMap::with_key();
+impl Claim {
+    pub(crate) fn new(claimant: Claimant, account: Account, cost: Nanos, serial: u64) -> Self {
         Self {
-            overdue: accounts.insert(Account::default()),
-            accounts,
-            tenants: BTreeMap::new(),
-            order: BTreeSet::new(),
-            floor: 0,
-        }
-    }
-}
-
-impl Turns {
-    pub(crate) fn add_function(&mut self, tenant: u64) -> AccountId {
-        let open = || self.accounts.insert(Account::default());
-        let id = *self.tenants.entry(tenant).or_insert_with(open);
-        self.accounts[id].functions += 1;
-        id
-    }
-
-    /// The function must have no claims.
-    pub(crate) fn remove_function(&mut self, tenant: u64) {
-        let id = self.tenants[&tenant];
-        self.accounts[id].functions -= 1;
-        if self.accounts[id].functions == 0 {
-            self.tenants.remove(&tenant);
-            self.accounts.remove(id);
-        }
-    }
-
-    pub(crate) fn used(&self, account: AccountId) -> Nanos {
-        self.accounts[account].used.max(self.floor)
-    }
-
-    pub(crate) fn charge(&mut self, account: AccountId, time: Nanos) {
-        self.accounts[account].used = self.used(account).saturating_add(time);
-    }
-
-    pub(crate) fn standing(&self, account: AccountId, cost: Nanos) -> Standing {
-        (self.used(account).saturating_add(cost.min(LEEWAY)), cost)
-    }
-
-    pub(crate) fn claim(
-        &self,
-        claimant: Claimant,
-        account: AccountId,
-        cost: Nanos,
-        serial: u64,
-    ) -> Claim {
-        Claim {
-            priority: if account == self.overdue { 0 } else { cost },
+            priority: if account.is_overdue { 0 } else { cost },
             serial,
             cost,
             claimant,
@@ -114,38 +82,107 @@ impl Turns {
         }
     }
 
+    pub(crate) fn has_begun(&self) -> bool {
+        matches!(self.claimant, Claimant::Job(_))
+    }
+}
+
+impl Turns {
+    pub(crate) fn add_function(&mut self, tenant: u64) -> TenantId {
+        let open = || self.tenants.insert(Tenant::default());
+        let id = *self.ids.entry(tenant).or_insert_with(open);
+        self.tenants[id].functions += 1;
+        id
+    }
+
+    /// The function must have no claims.
+    pub(crate) fn remove_function(&mut self, number: u64) {
+        let tenant = self.ids[&number];
+        self.tenants[tenant].functions -= 1;
+        if self.tenants[tenant].functions == 0 {
+            for is_overdue in [false, true] {
+                self.file(Account { tenant, is_overdue });
+            }
+            self.ids.remove(&number);
+            self.tenants.remove(tenant);
+        }
+    }
+
+    pub(crate) fn used(&self, account: Account) -> Nanos {
+        let tenant = &self.tenants[account.tenant];
+        let lead = i64::from(account.is_overdue) * tenant.balance;
+        tenant.used.max(self.floor).saturating_add_signed(lead)
+    }
+
+    pub(crate) fn charge(&mut self, account: Account, time: Nanos) {
+        let tenant = &mut self.tenants[account.tenant];
+        tenant.used = tenant.used.max(self.floor).saturating_add(time);
+        let (step, most) = (time.min(2 * LEEWAY) as i64, LEEWAY as i64);
+        let change = if account.is_overdue { step } else { -step };
+        tenant.balance = (tenant.balance + change).clamp(-most, most);
+    }
+
+    pub(crate) fn standing(&self, account: Account, cost: Nanos) -> Standing {
+        (self.used(account).saturating_add(cost.min(LEEWAY)), cost)
+    }
+
+    /// How many of the tenant's calls have begun and want a seat.
+    pub(crate) fn unseated(&self, tenant: TenantId) -> usize {
+        self.tenants[tenant].unseated
+    }
+
     pub(crate) fn replace(&mut self, old: Option<Claim>, new: Option<Claim>) {
         if old == new {
             return;
         }
         if let Some(old) = old {
-            self.accounts[old.account].claims.remove(&old);
-            self.file(old.account);
+            self.tenants[old.account.tenant].unseated -= usize::from(old.has_begun());
+            self.line(old.account).claims.remove(&old);
+            // Only there can the next claim be a cheaper one.
+            if old.account.is_overdue {
+                self.file(old.account);
+            }
         }
         if let Some(new) = new {
-            self.accounts[new.account].claims.insert(new);
-            self.file(new.account);
+            self.tenants[new.account.tenant].unseated += usize::from(new.has_begun());
+            let standing = self.standing(new.account, new.cost);
+            let line = self.line(new.account);
+            line.claims.insert(new);
+            if line.filed.is_none_or(|filed| standing < filed) {
+                self.file(new.account);
+            }
         }
     }
 
     pub(crate) fn first(&mut self) -> Option<Claim> {
         loop {
-            let &(_, id) = self.order.first()?;
-            if self.order.len() == 1 || !self.file(id) {
-                self.floor = self.floor.max(self.used(id).saturating_sub(LEEWAY));
-                return self.accounts[id].claims.first().copied();
+            let &(_, account) = self.order.first()?;
+            if self.order.len() == 1 || !self.file(account) {
+                let claim = *self.line(account).claims.first()?;
+                self.note_turn(account.tenant);
+                return Some(claim);
             }
         }
     }
 
+    /// It is the tenant's turn, so any that are far behind it have not wanted more.
+    pub(crate) fn note_turn(&mut self, tenant: TenantId) {
+        let used = self.tenants[tenant].used;
+        self.floor = self.floor.max(used.saturating_sub(LEEWAY));
+    }
+
+    fn line(&mut self, account: Account) -> &mut Line {
+        &mut self.tenants[account.tenant].lines[usize::from(account.is_overdue)]
+    }
+
     /// Brings an account's place up to date, and says whether it moved.
-    fn file(&mut self, id: AccountId) -> bool {
-        let best = self.accounts[id].claims.first();
-        let new = best.map(|claim| self.standing(id, claim.cost));
-        let old = std::mem::replace(&mut self.accounts[id].filed, new);
+    fn file(&mut self, account: Account) -> bool {
+        let cost = self.line(account).claims.first().map(|claim| claim.cost);
+        let new = cost.map(|cost| self.standing(account, cost));
+        let old = std::mem::replace(&mut self.line(account).filed, new);
         if old != new {
-            old.map(|old| self.order.remove(&(old, id)));
-            new.map(|new| self.order.insert((new, id)));
+            old.map(|old| self.order.remove(&(old, account)));
+            new.map(|new| self.order.insert((new, account)));
         }
         old != new
     }

@@ -27,6 +27,7 @@ pub(super) struct Eviction {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
+    reserved: bool,
     protected: bool,
     worth: Nanos,
     sandbox: SandboxId,
@@ -40,10 +41,12 @@ struct Offer {
 }
 
 impl Eviction {
+    pub(super) fn add(&mut self, function: FunctionId) {
+        self.offers.insert(function, Offer::default());
+    }
+
     pub(super) fn touch(&mut self, function: FunctionId) {
-        if let Some(entry) = self.offers.entry(function)
-            && !std::mem::replace(&mut entry.or_default().changed, true)
-        {
+        if !std::mem::replace(&mut self.offers[function].changed, true) {
             self.changed.push(function);
         }
     }
@@ -61,6 +64,7 @@ impl Eviction {
             let stock = &stocks[function];
             let offer = Offer {
                 candidate: stock.coldest().map(|sandbox| Candidate {
+                    reserved: stock.is_reserved,
                     protected: stock.spare() == 0,
                     worth: worth(&sandboxes[sandbox], stock, self.weighs),
                     sandbox,
@@ -80,6 +84,11 @@ impl Eviction {
 
     pub(super) fn victim(&self) -> Option<SandboxId> {
         self.order.first().map(|candidate| candidate.sandbox)
+    }
+
+    pub(super) fn unreserved(&self) -> impl Iterator<Item = SandboxId> {
+        let candidates = self.order.iter().take_while(|it| !it.reserved);
+        candidates.map(|it| it.sandbox)
     }
 
     pub(super) fn spare_memory(&self) -> u128 {

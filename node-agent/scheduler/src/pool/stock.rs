@@ -14,6 +14,8 @@ pub(crate) struct Stock {
     pub(crate) warm_ups: List<SandboxId>,
     /// How long its starts take.
     pub(crate) cold_start: Option<Nanos>,
+    /// Whether a prewarm keeps its idle sandboxes from eviction.
+    pub(crate) is_reserved: bool,
     busy: List<SandboxId>,
     thawed: List<SandboxId>,
     frozen: List<SandboxId>,
@@ -27,6 +29,7 @@ impl Stock {
             cold_starts: List::default(),
             warm_ups: List::default(),
             cold_start: None,
+            is_reserved: false,
             busy: List::default(),
             thawed: List::default(),
             frozen: List::default(),
@@ -57,8 +60,16 @@ impl Stock {
 
     /// How many idle sandboxes could go without leaving fewer than `min_warm`.
     pub(super) fn spare(&self) -> usize {
-        let idle = self.thawed.len() + self.frozen.len();
+        let idle = if self.is_reserved { 0 } else { self.idle() };
         idle.min(self.live.saturating_sub(self.spec.min_warm))
+    }
+
+    pub(crate) fn idle_memory(&self) -> u128 {
+        self.memory_of(self.idle())
+    }
+
+    fn idle(&self) -> usize {
+        self.thawed.len() + self.frozen.len()
     }
 
     pub(super) fn protected_memory(&self) -> u128 {

@@ -7,6 +7,7 @@ mod claims;
 mod dispatch;
 mod growth;
 mod jobs;
+mod memory;
 mod reviews;
 mod switching;
 
@@ -17,7 +18,7 @@ use slotmap::SecondaryMap;
 pub(super) use self::growth::Demand;
 use crate::adaptive::job::Job;
 use crate::adaptive::seats::Seats;
-use crate::adaptive::turns::{Claim, Turns};
+use crate::adaptive::turns::Turns;
 use crate::{CallId, FunctionId, Nanos, SandboxId};
 
 #[derive(Debug, Default)]
@@ -29,10 +30,16 @@ pub(super) struct Adaptive {
     unseated: BTreeSet<(u64, SandboxId)>,
     /// When jobs other than owners are due for review.
     timers: BTreeSet<(Nanos, SandboxId)>,
-    /// That of the oldest queued call, if it is overdue.
-    oldest: Option<Claim>,
     /// A call whose turn has come, and which waits for memory for its function's first sandbox.
     hungry: Option<(CallId, FunctionId)>,
+    /// The functions that make no claim until that call is fed.
+    held_back: BTreeSet<FunctionId>,
     /// How long the latest start took, which stands in for functions that have had none.
     cold_start: Option<Nanos>,
+}
+
+impl Adaptive {
+    pub(super) fn has_spare_seat(&self) -> bool {
+        self.unseated.is_empty() && self.seats.has_free()
+    }
 }

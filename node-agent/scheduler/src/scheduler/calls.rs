@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Scheduler;
 use crate::adaptive::job::Role;
 use crate::queue::Stage;
-use crate::{Action, CallId, FunctionId, Refusal, Request, nanos};
+use crate::{Action, CallId, FunctionId, Refusal, Request, SandboxId, nanos};
 
 impl Scheduler {
     /// The call gets one `Run` or one `Refuse`, unless it is cancelled first.
@@ -24,6 +24,16 @@ impl Scheduler {
         }
         let history = &mut self.functions[function].history;
         let outlook = history.record_arrival(self.now, &mut self.window);
+        if let Some(sandbox) = self.shortcut(function) {
+            let call = (self.queue).insert(function, Stage::Running(sandbox), &request, outlook);
+            if self.is_adaptive() {
+                (self.adaptive.turns).note_turn(self.functions[function].tenant);
+                self.run_now(call, sandbox, false);
+            } else {
+                self.run(call, sandbox, false);
+            }
+            return call;
+        }
         let call = self
             .queue
             .insert(function, Stage::Ranked, &request, outlook);
@@ -65,12 +75,10 @@ impl Scheduler {
         cpu: Option<Duration>,
     ) {
         self.advance(now);
-        let Some(call) = self.queue.get(id) else {
+        let Some(sandbox) = self.sandbox_of(id) else {
             return;
         };
-        let Stage::Running(sandbox) = call.stage else {
-            return;
-        };
+        let call = &self.queue[id];
         let (function, kind, elapsed) = (call.function, call.kind, self.now - call.since);
         let job = self.end_job(sandbox);
         let time = job.as_ref().map_or(elapsed, |job| job.ran);
@@ -80,9 +88,30 @@ impl Scheduler {
             let reading = job.whole_reading(cpu.map_or(time, nanos));
             self.queue.backlog.profile(function).learn(kind, reading);
         }
-        self.queue.remove(id);
-        if reusable && self.is_active(function) {
-            self.rest(sandbox, job.is_some_and(|job| job.role == Role::Paused));
+        self.close(id, sandbox, job.map(|job| job.role), reusable);
+    }
+
+    /// Stands for `handle_finish` if the call never reached its function, so that nothing is
+    /// learned from it.
+    pub fn handle_unrun(&mut self, now: Duration, call: CallId, reusable: bool) {
+        self.advance(now);
+        if let Some(sandbox) = self.sandbox_of(call) {
+            let job = self.end_job(sandbox);
+            self.close(call, sandbox, job.map(|job| job.role), reusable);
+        }
+    }
+
+    fn sandbox_of(&self, call: CallId) -> Option<SandboxId> {
+        match self.queue.get(call)?.stage {
+            Stage::Running(sandbox) => Some(sandbox),
+            _ => None,
+        }
+    }
+
+    fn close(&mut self, call: CallId, sandbox: SandboxId, role: Option<Role>, reusable: bool) {
+        self.queue.remove(call);
+        if reusable && self.is_active(self.pool[sandbox].function) {
+            self.rest(sandbox, role == Some(Role::Paused));
         } else {
             self.stop(sandbox);
         }

@@ -42,7 +42,7 @@ impl Scheduler {
     pub(super) fn offer(&mut self, sandbox: SandboxId, is_new: bool) {
         let function = self.pool[sandbox].function;
         match self.queue.first(function, Stage::Cold) {
-            Some(call) if self.is_adaptive() => self.run_cold(call, sandbox, is_new),
+            Some(call) if self.is_adaptive() => self.run_now(call, sandbox, is_new),
             Some(call) if self.cores.has_room() => self.run(call, sandbox, is_new),
             _ => {}
         }
@@ -66,7 +66,20 @@ impl Scheduler {
         starts as isize - self.queue.count(function, Stage::Cold) as isize
     }
 
-    fn run(&mut self, call: CallId, sandbox: SandboxId, is_cold: bool) {
+    /// The sandbox for a new call that has no rival and need not wait, which saves queueing it.
+    pub(super) fn shortcut(&self, function: FunctionId) -> Option<SandboxId> {
+        if self.queue.queued_calls() > 0 {
+            return None;
+        }
+        let has_room = if self.is_adaptive() {
+            self.adaptive.has_spare_seat()
+        } else {
+            self.cores.has_room()
+        };
+        self.pool.stock(function).warmest().filter(|_| has_room)
+    }
+
+    pub(super) fn run(&mut self, call: CallId, sandbox: SandboxId, is_cold: bool) {
         let lane = Some(self.take_lane(sandbox));
         let (function, waited) = (self.queue[call].function, self.now - self.queue[call].since);
         self.pool.shift(self.now, sandbox, State::Busy, lane);

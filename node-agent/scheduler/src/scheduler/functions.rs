@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Scheduler;
 use super::adaptive::Demand;
 use super::warming::Wishes;
-use crate::adaptive::turns::{AccountId, Claim};
+use crate::adaptive::turns::{Claim, TenantId};
 use crate::history::History;
 use crate::pool::State;
 use crate::queue::Stage;
@@ -18,9 +18,10 @@ pub(super) struct Function {
     pub(super) history: History,
     pub(super) image: Image,
     pub(super) wishes: Wishes,
-    pub(super) account: AccountId,
+    pub(super) tenant: TenantId,
     pub(super) pausable: bool,
     pub(super) claim: Option<Claim>,
+    pub(super) overdue_claim: Option<Claim>,
     pub(super) demand: Demand,
     /// Its record stays until its last sandbox stops.
     removed: bool,
@@ -36,18 +37,19 @@ pub(super) enum Image {
 impl Scheduler {
     pub fn add_function(&mut self, now: Duration, spec: FunctionSpec) -> FunctionId {
         self.advance(now);
-        let account = self.adaptive.turns.add_function(spec.tenant);
+        let tenant = self.adaptive.turns.add_function(spec.tenant);
         let function = self.functions.insert(Function {
             history: History::new(&mut self.window),
             image: Image::Unknown,
             wishes: Wishes::default(),
-            account,
+            tenant,
             pausable: spec.pausable,
             claim: None,
+            overdue_claim: None,
             demand: Demand::default(),
             removed: false,
         });
-        self.queue.add_function(function, account);
+        self.queue.add_function(function, tenant);
         self.pool.add_function(function, spec);
         self.review(function);
         self.settle();
@@ -148,6 +150,7 @@ impl Scheduler {
             let spec = self.pool.stock(function).spec;
             self.warming.forget(function, spec.memory);
             self.adaptive.turns.replace(record.claim, None);
+            self.adaptive.turns.replace(record.overdue_claim, None);
             self.adaptive.turns.remove_function(spec.tenant);
             self.queue.backlog.remove_function(function);
             self.pool.remove_function(function);

@@ -61,7 +61,7 @@ impl Scheduler {
 
     pub(super) fn evict_excess(&mut self) {
         while self.pool.memory().committed > self.config.memory_pool.into()
-            && let Some(victim) = self.pool.victim()
+            && let Some(victim) = self.pool.victim(self.config.memory_pool)
         {
             self.stop(victim);
         }

@@ -21,6 +21,9 @@ pub(super) struct Warming {
     retries: BTreeSet<(Nanos, FunctionId)>,
     /// The warm-ups under way, and when patience with each runs out.
     under_way: VecDeque<(Nanos, SandboxId)>,
+    /// Functions whose prewarm has ended. Their sandboxes stay reserved until the next timeout,
+    /// which is due at once, so that the driver can first move calls over to them.
+    ended: Vec<FunctionId>,
 }
 
 #[derive(Debug, Default)]
@@ -34,12 +37,15 @@ pub(super) struct Wishes {
 #[derive(Clone, Copy, Debug)]
 struct Prewarm {
     target: usize,
-    /// Ends the wish even if calls evict its sandboxes as fast as they start.
+    /// Ends the wish even if it loses its sandboxes as fast as they start.
     starts_left: usize,
 }
 
 impl Warming {
     pub(super) fn next_wake(&self) -> Nanos {
+        if !self.ended.is_empty() {
+            return 0;
+        }
         let retry = self.retries.first().map_or(Nanos::MAX, |it| it.0);
         retry.min(self.under_way.front().map_or(Nanos::MAX, |it| it.0))
     }
@@ -66,6 +72,7 @@ impl Scheduler {
 
     /// Brings the function up to `sandboxes` once, as far as the pool allows. If idle sandboxes
     /// do not free enough memory, busy ones are stopped as their calls end. A failure ends it.
+    /// Meanwhile no call evicts the function's sandboxes.
     pub fn prewarm(&mut self, now: Duration, function: FunctionId, sandboxes: usize) {
         self.advance(now);
         if self.is_active(function) {
@@ -93,18 +100,18 @@ impl Scheduler {
     }
 
     pub(super) fn review_wishes(&mut self, function: FunctionId) {
-        let (wishes, stock) = (
-            &mut self.functions[function].wishes,
-            self.pool.stock(function),
-        );
-        wishes.prewarm.take_if(|wish| {
-            stock.ready() >= wish.target || (wish.starts_left == 0 && stock.starting() == 0)
-        });
-        if wishes.prewarm.is_some() {
-            self.warming.prewarms.insert(function);
-        }
+        let stock = self.pool.stock(function);
         if stock.live < stock.spec.min_warm {
             self.warming.min_warms.insert((stock.spec.memory, function));
+        }
+        let Some(wish) = self.functions[function].wishes.prewarm else {
+            return;
+        };
+        if stock.ready() >= wish.target || (wish.starts_left == 0 && stock.starting() == 0) {
+            self.end_prewarm(function);
+        } else {
+            self.warming.prewarms.insert(function);
+            self.pool.reserve(function, true);
         }
     }
 
@@ -115,8 +122,8 @@ impl Scheduler {
     }
 
     pub(super) fn note_failure(&mut self, function: FunctionId) {
+        self.end_prewarm(function);
         let wishes = &mut self.functions[function].wishes;
-        wishes.prewarm = None;
         wishes.failures = wishes.failures.saturating_add(1);
         self.back_off(function);
     }
@@ -129,6 +136,11 @@ impl Scheduler {
     }
 
     pub(super) fn wake_warming(&mut self) {
+        while let Some(function) = self.warming.ended.pop() {
+            if let Some(record) = self.functions.get(function) {
+                self.pool.reserve(function, record.wishes.prewarm.is_some());
+            }
+        }
         self.warming.under_way.retain(|it| it.0 > self.now);
         while let Some(&(due, function)) = self.warming.retries.first()
             && due <= self.now
@@ -150,10 +162,10 @@ impl Scheduler {
             if !self.is_active(function) {
                 continue;
             }
-            let is_too_large = self.is_too_large(function);
-            let prewarm = &mut self.functions[function].wishes.prewarm;
-            prewarm.take_if(|_| is_too_large);
-            if let Some(mut wish) = *prewarm
+            if self.is_too_large(function) {
+                self.end_prewarm(function);
+            }
+            if let Some(mut wish) = self.functions[function].wishes.prewarm
                 && wish.starts_left > 0
                 && self.pool.stock(function).live < wish.target
                 && self.is_fit_to_warm(function)
@@ -182,6 +194,13 @@ impl Scheduler {
             {
                 self.warm_up(function);
             }
+        }
+    }
+
+    fn end_prewarm(&mut self, function: FunctionId) {
+        let wish = self.functions[function].wishes.prewarm.take();
+        if wish.is_some() && self.pool.stock(function).is_reserved {
+            self.warming.ended.push(function);
         }
     }
 

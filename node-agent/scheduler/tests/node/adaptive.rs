@@ -11,6 +11,13 @@ const SHORT: Work = Work(0, 10);
 const LONG: Work = Work(0, 2000);
 const SLEEP: Work = Work(1000, 0);
 
+fn on_route(route: u64) -> Request {
+    Request {
+        route,
+        ..Request::default()
+    }
+}
+
 #[test]
 fn a_short_call_pauses_a_long_one_which_resumes_on_any_core() {
     let mut world = World::new(adaptive(2));
@@ -144,19 +151,43 @@ fn a_call_that_overruns_loses_its_core() {
 
 #[test]
 fn a_burst_to_an_unseen_function_is_learned_and_blocks_no_short_call() {
-    let mut world = World::new(adaptive(2));
-    let [short, long] = [SHORT, LONG].map(|work| world.known(0, work));
-    let unseen = world.add(0, true);
-    let behind = [(); 4].map(|()| world.send(long, LONG));
-    let burst: Vec<_> = (0..20).map(|_| world.send(unseen, Work(0, 200))).collect();
-    for _ in 0..20 {
-        world.run(40);
-        let call = world.send(short, SHORT);
-        assert!(world.response(call) <= 20);
+    for routes in [1, 20] {
+        let mut world = World::new(adaptive(2));
+        let [short, long] = [SHORT, LONG].map(|work| world.known(0, work));
+        let unseen = world.add(0, true);
+        let behind = [(); 4].map(|()| world.send(long, LONG));
+        let burst: Vec<_> = (0..20)
+            .map(|index| world.request(unseen, on_route(index % routes), Work(0, 200)))
+            .collect();
+        for _ in 0..20 {
+            world.run(40);
+            let call = world.send(short, SHORT);
+            assert!(world.response(call) <= 20);
+        }
+        assert!(burst.into_iter().all(|call| world.response(call) < 4000));
+        assert!(!world.is_over(behind[3]));
+        assert!(world.node.scheduler.ready_sandboxes(unseen) <= 3);
     }
-    assert!(burst.into_iter().all(|call| world.response(call) < 4000));
-    assert!(!world.is_over(behind[3]));
-    assert!(world.node.scheduler.ready_sandboxes(unseen) <= 3);
+}
+
+#[test]
+fn long_calls_to_an_unseen_function_do_not_all_begin_before_one_ends() {
+    let mut world = World::new(adaptive(1));
+    let unseen = world.add(0, true);
+    let calls = [0, 1, 2, 3].map(|route| world.request(unseen, on_route(route), Work(0, 5000)));
+    assert_eq!(world.response(calls[0]), 5000);
+}
+
+#[test]
+fn one_slow_start_does_not_hold_back_an_unseen_function() {
+    let mut world = World::new(adaptive(1));
+    world.cold_start = 30_000;
+    let long = world.known(0, LONG);
+    world.cold_start = 100;
+    world.send(long, LONG);
+    let unseen = world.add(0, true);
+    let call = world.send(unseen, SHORT);
+    assert_eq!(world.response(call), 110);
 }
 
 #[test]

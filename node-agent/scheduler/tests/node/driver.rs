@@ -157,11 +157,23 @@ impl Node {
         reusable: bool,
         cpu: Option<Duration>,
     ) {
+        self.end(call, reusable, |it, now| {
+            it.handle_finish(now, call, reusable, cpu);
+        });
+    }
+
+    pub(crate) fn withdraw(&mut self, call: CallId, reusable: bool) {
+        self.end(call, reusable, |it, now| {
+            it.handle_unrun(now, call, reusable);
+        });
+    }
+
+    fn end(&mut self, call: CallId, reusable: bool, event: impl FnOnce(&mut Scheduler, Duration)) {
         let sandbox = [State::Running(call), State::Paused(call)]
             .map(|it| self.all(it))
             .concat()[0];
         self.set(sandbox, State::Idle);
-        self.tell(|it, now| it.handle_finish(now, call, reusable, cpu));
+        self.tell(event);
         assert!(reusable || self.sandboxes[&sandbox].state == State::Stopping);
     }
 
@@ -178,17 +190,30 @@ impl Node {
     /// Lets every fetch, start and stop succeed at once.
     pub(crate) fn settle(&mut self) {
         for _ in 0..10_000 {
-            if let Some(&function) = self.preparing.first() {
-                self.prepared(function, true);
-            } else if let Some(&sandbox) = self.all(State::Stopping).first() {
-                self.gone(sandbox);
-            } else if let Some(&sandbox) = self.all(State::Starting).first() {
-                self.ready(sandbox);
-            } else {
+            if self.answer_one() {
+                continue;
+            }
+            // The end of a prewarm asks for a timeout at once.
+            if self.scheduler.poll_timeout() != Some(Duration::ZERO) {
                 return;
             }
+            self.tell(|it, now| it.handle_timeout(now));
         }
         panic!("sandboxes start and stop for ever");
+    }
+
+    /// Lets one fetch, start or stop succeed, and says whether there was any.
+    pub(crate) fn answer_one(&mut self) -> bool {
+        if let Some(&function) = self.preparing.first() {
+            self.prepared(function, true);
+        } else if let Some(&sandbox) = self.all(State::Stopping).first() {
+            self.gone(sandbox);
+        } else if let Some(&sandbox) = self.all(State::Starting).first() {
+            self.ready(sandbox);
+        } else {
+            return false;
+        }
+        true
     }
 
     /// A call with no payload, which gets whatever sandbox it needs at once.

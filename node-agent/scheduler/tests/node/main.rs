@@ -1,6 +1,7 @@
 //! Drives the scheduler as an agent would.
 
 mod adaptive;
+mod crowding;
 mod driver;
 mod order;
 mod pool;

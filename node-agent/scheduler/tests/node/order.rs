@@ -120,3 +120,21 @@ fn shared_runs_everything_at_once_and_leaving_it_restores_the_limit() {
     }
     assert_eq!(node.running(), [pinned]);
 }
+
+#[test]
+fn a_call_that_never_ran_teaches_nothing() {
+    for strategy in [Strategy::Sept, Strategy::Adaptive] {
+        let mut node = Node::new(config(strategy, 1, 9));
+        let [short, medium, long] = [(); 3].map(|()| node.add(1, 0));
+        for (function, millis) in [(short, 10), (medium, 100), (long, 900)] {
+            node.serve(function, millis);
+        }
+        for _ in 0..40 {
+            let call = node.send(long);
+            node.withdraw(call, true);
+        }
+        let [first, _, next] = [short, long, medium].map(|it| node.send(it));
+        node.finish(first, true);
+        assert_eq!(node.running(), [next], "{strategy}");
+    }
+}

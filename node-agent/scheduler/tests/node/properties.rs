@@ -23,6 +23,7 @@ enum Event {
     Call(Index, u64),
     Cancel(Index),
     Finish(Index, bool),
+    Withdraw(Index, bool),
     Prepared(Index, bool),
     Ready(Index),
     Lose(Index, State),
@@ -75,6 +76,7 @@ fn events() -> impl Strategy<Value = Event> {
         25 => (pick(), 0..20_u64).prop_map(|(at, bytes)| Event::Call(at, bytes)),
         3 => pick().prop_map(Event::Cancel),
         15 => (pick(), mostly()).prop_map(|(at, ok)| Event::Finish(at, ok)),
+        2 => (pick(), mostly()).prop_map(|(at, ok)| Event::Withdraw(at, ok)),
         10 => (pick(), mostly()).prop_map(|(at, ok)| Event::Prepared(at, ok)),
         12 => pick().prop_map(Event::Ready),
         4 => (pick(), losable).prop_map(|(at, state)| Event::Lose(at, state)),
@@ -127,6 +129,9 @@ fn apply(node: &mut Node, active: &mut Vec<FunctionId>, event: Event) -> Option<
         Event::Cancel(at) => node.cancel(choose(at, node.waiting.keys().copied())?),
         Event::Finish(at, ok) => {
             node.finish(choose(at, [node.running(), node.paused()].concat())?, ok)
+        }
+        Event::Withdraw(at, ok) => {
+            node.withdraw(choose(at, [node.running(), node.paused()].concat())?, ok)
         }
         Event::Prepared(at, ok) => node.prepared(choose(at, node.preparing.clone())?, ok),
         Event::Ready(at) => node.ready(choose(at, node.all(State::Starting))?),

@@ -56,6 +56,34 @@ fn a_prewarm_gets_through_when_every_core_and_all_memory_are_busy() {
 }
 
 #[test]
+fn a_rollout_in_a_full_pool_keeps_its_new_sandboxes() {
+    for strategy in Strategy::ALL {
+        let mut node = Node::new(config(strategy, 4, 4));
+        let (old, new) = (node.add(1, 0), node.add(1, 0));
+        (0..20).for_each(|_| _ = node.send(old));
+        node.tell(|it, now| it.prewarm(now, new, 3));
+        while node.scheduler.is_warming(new) {
+            if !node.answer_one() {
+                node.finish(node.running()[0], true);
+            }
+        }
+        node.replace(old, new);
+        assert_eq!(node.scheduler.ready_sandboxes(new), 3, "{strategy}");
+    }
+}
+
+#[test]
+fn prewarms_that_do_not_fit_together_still_end() {
+    let mut node = Node::new(config(Strategy::Fc, 1, 4));
+    let functions = [(); 2].map(|()| node.add(1, 0));
+    for function in functions {
+        node.tell(|it, now| it.prewarm(now, function, 4));
+    }
+    node.settle();
+    assert!(functions.iter().all(|&it| !node.scheduler.is_warming(it)));
+}
+
+#[test]
 fn a_failure_ends_a_prewarm() {
     let mut node = Node::new(Config::default());
     let function = node.add(1, 0);

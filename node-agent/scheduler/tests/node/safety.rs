@@ -167,19 +167,27 @@ proptest! {
     }
 
     #[test]
-    fn a_namespace_cannot_take_the_pool(pool in 2..20_u64, sleep in 100..1000_u64) {
+    fn a_namespace_cannot_take_the_pool(
+        pool in 2..20_u64,
+        functions in prop_oneof![Just(1), 2..40_usize],
+        sleep in 100..1000_u64,
+    ) {
         let mut world = World::new(config(Policy::Adaptive, 1, pool));
         world.cold_start = 50;
-        let (greedy, modest) = (world.known(1, Work(sleep, 0)), world.add(2, true));
-        for _ in 0..50 * pool {
-            world.send(greedy, Work(sleep, 0));
+        let greedy: Vec<_> = (0..functions).map(|_| world.known(1, Work(sleep, 0))).collect();
+        let modest = world.add(2, true);
+        for &function in greedy.iter().cycle().take(50 * pool as usize) {
+            world.send(function, Work(sleep, 0));
         }
         world.run(2000);
+        // One call of the greedy ones may be waiting for memory already.
+        let turns = functions.min(2) as u64;
         let first = world.send(modest, Work(0, 10));
-        prop_assert!(world.response(first) <= sleep + 200);
-        world.run(1000);
+        prop_assert!(world.response(first) <= turns * (sleep + 200));
+        world.run(2000);
+        prop_assert_eq!(world.node.scheduler.ready_sandboxes(modest), 1);
         let second = world.send(modest, Work(0, 10));
-        prop_assert_eq!(world.response(second), 10);
+        prop_assert!(world.response(second) <= 10 + (turns - 1) * world.cold_start);
     }
 
     #[test]

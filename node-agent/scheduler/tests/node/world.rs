@@ -31,6 +31,8 @@ pub(crate) struct World {
     pub(crate) cold_start: u64,
     /// How many busy processes that are no sandboxes each core also runs.
     pub(crate) neighbours: usize,
+    /// A function whose image never comes.
+    pub(crate) absent: Option<FunctionId>,
     work: BTreeMap<CallId, Work>,
     starts: BTreeMap<SandboxId, u64>,
     seen: usize,
@@ -47,6 +49,7 @@ impl World {
             stories: BTreeMap::new(),
             cold_start: 0,
             neighbours: 0,
+            absent: None,
             work: BTreeMap::new(),
             starts: BTreeMap::new(),
             seen: 0,
@@ -178,6 +181,7 @@ impl World {
 
     fn answer_one(&mut self, action: Action) {
         match action {
+            Action::Prepare { function } if self.absent == Some(function) => {}
             Action::Prepare { function } => self.node.prepared(function, true),
             Action::Start { sandbox, .. } => _ = self.starts.insert(sandbox, 0),
             Action::Stop { sandbox } => self.node.gone(sandbox),

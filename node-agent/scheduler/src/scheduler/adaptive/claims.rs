@@ -1,7 +1,8 @@
 //! What each queued or paused call asks for, and at what cost.
 
 use crate::adaptive::profile::Estimate;
-use crate::adaptive::turns::{AccountId, Claim, Claimant};
+use crate::adaptive::share::Share;
+use crate::adaptive::turns::{Account, Claim, Claimant};
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::scheduler::functions::Image;
@@ -33,30 +34,35 @@ impl Scheduler {
         PATIENCE.min(nanos(self.config.max_wait) / 2)
     }
 
-    pub(super) fn account_for(&self, function: FunctionId, waited: Nanos) -> AccountId {
-        if waited > self.patience() {
-            self.adaptive.turns.overdue
-        } else {
-            self.functions[function].account
+    pub(super) fn account_for(&self, function: FunctionId, waited: Nanos) -> Account {
+        Account {
+            tenant: self.functions[function].tenant,
+            is_overdue: waited > self.patience(),
         }
     }
 
-    /// The oldest queued call, and when it is overdue.
+    /// The queued call that will be overdue next, and when.
     pub(super) fn next_overdue(&self) -> Option<(Nanos, CallId)> {
-        let call = self.queue.oldest()?;
+        let call = self.queue.oldest_timely()?;
         let due = self.queue[call].since.saturating_add(self.patience() + 1);
         Some((due, call))
     }
 
     /// The bid whose turn it is. Claims go stale as cores and memory fill, so it is checked first.
     pub(super) fn first_bid(&mut self) -> Option<Bid> {
+        while let Some((due, call)) = self.next_overdue()
+            && due <= self.now
+        {
+            self.queue.mark_overdue(call);
+        }
         let mut latest = None;
         while let Some(function) = self.queue.backlog.pop_changed() {
+            if self.queue.backlog.has_overdue(function)
+                || self.functions[function].overdue_claim.is_some()
+            {
+                self.renew(Claimant::Overdue(function));
+            }
             latest = self.renew(Claimant::Function(function));
-        }
-        match self.next_overdue().filter(|&(due, _)| due <= self.now) {
-            Some((_, call)) => _ = self.renew(Claimant::Oldest(call)),
-            None => (self.adaptive.turns).replace(self.adaptive.oldest.take(), None),
         }
         loop {
             let claim = self.adaptive.turns.first()?;
@@ -70,12 +76,12 @@ impl Scheduler {
     pub(super) fn renew(&mut self, claimant: Claimant) -> Option<Bid> {
         let bid = match claimant {
             Claimant::Function(function) => self.bid_for_best(function),
-            Claimant::Oldest(call) => self.bid_for_oldest(call),
+            Claimant::Overdue(function) => self.bid_for_overdue(function),
             Claimant::Job(sandbox) => Some(self.bid_for_job(sandbox)),
         };
         let filed = match claimant {
             Claimant::Function(function) => &mut self.functions[function].claim,
-            Claimant::Oldest(_) => &mut self.adaptive.oldest,
+            Claimant::Overdue(function) => &mut self.functions[function].overdue_claim,
             Claimant::Job(sandbox) => &mut self.adaptive.jobs[sandbox].claim,
         };
         let claim = bid.map(|bid| bid.claim);
@@ -92,29 +98,26 @@ impl Scheduler {
 
     fn bid_for_best(&mut self, function: FunctionId) -> Option<Bid> {
         self.count_stall(function);
-        let room = || self.adaptive.seats.room();
+        let room = || self.room_for(function);
         let (call, estimate) = self.queue.backlog.best(function, room)?;
-        let account = self.functions[function].account;
-        self.bid_for_call(Claimant::Function(function), account, call, estimate)
+        self.bid_for_call(Claimant::Function(function), call, estimate)
     }
 
-    fn bid_for_oldest(&mut self, call: CallId) -> Option<Bid> {
-        if self.queue[call].stage != Stage::Ranked {
-            return None;
-        }
-        let (account, estimate) = (self.adaptive.turns.overdue, self.estimate(call));
-        self.bid_for_call(Claimant::Oldest(call), account, call, estimate)
+    fn bid_for_overdue(&mut self, function: FunctionId) -> Option<Bid> {
+        let first = self.queue.first(function, Stage::Ranked);
+        let call = first.filter(|_| self.queue.backlog.has_overdue(function))?;
+        let estimate = self.estimate(call);
+        self.bid_for_call(Claimant::Overdue(function), call, estimate)
     }
 
     fn bid_for_call(
         &mut self,
         claimant: Claimant,
-        account: AccountId,
         call: CallId,
         estimate: Estimate,
     ) -> Option<Bid> {
         let function = self.queue[call].function;
-        let cost = estimate.cost(|| self.adaptive.seats.room());
+        let cost = estimate.cost(|| self.room_for(function));
         let (step, cost) = if let Some(sandbox) = self.pool.stock(function).warmest() {
             (Step::Run(call, sandbox), cost)
         } else if self.unclaimed_starts(function) > 0 || self.is_too_large(function) {
@@ -129,23 +132,37 @@ impl Scheduler {
             (Step::Start(call), cost.saturating_add(start))
         };
         let serial = self.queue[call].serial();
-        Some(Bid {
+        let account = Account {
+            tenant: self.functions[function].tenant,
+            is_overdue: matches!(claimant, Claimant::Overdue(_)),
+        };
+        let bid = Bid {
             step,
             function,
             estimate,
-            claim: self.adaptive.turns.claim(claimant, account, cost, serial),
-        })
+            claim: Claim::new(claimant, account, cost, serial),
+        };
+        // It steps aside for the warm calls behind it. With no sandbox idle there are none.
+        if !self.may_pass_hungry(&bid) && self.pool.memory().idle > 0 {
+            self.adaptive.held_back.insert(function);
+            return None;
+        }
+        Some(bid)
     }
 
     fn bid_for_job(&self, sandbox: SandboxId) -> Bid {
         let job = &self.adaptive.jobs[sandbox];
-        let cost = job.rest().cost(|| self.adaptive.seats.room());
+        let cost = job.rest().cost(|| self.room_for(job.function));
         let claimant = Claimant::Job(sandbox);
         Bid {
             step: Step::Resume(sandbox),
             function: job.function,
             estimate: job.rest(),
-            claim: (self.adaptive.turns).claim(claimant, job.account, cost, job.serial),
+            claim: Claim::new(claimant, job.account, cost, job.serial),
         }
+    }
+
+    fn room_for(&self, function: FunctionId) -> Share {
+        self.adaptive.seats.room(self.functions[function].pausable)
     }
 }

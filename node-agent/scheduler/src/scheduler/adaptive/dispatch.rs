@@ -3,15 +3,17 @@
 use super::claims::{Bid, Step};
 use crate::adaptive::job::{Job, Role};
 use crate::adaptive::share::{LIGHT, Share};
-use crate::adaptive::turns::LEEWAY;
+use crate::adaptive::turns::{Claim, LEEWAY};
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::{CallId, MILLISECOND, Nanos, Refusal, SandboxId};
 
 /// A freeze and a thaw, each about 0.3 ms, and the caches that go cold.
 const PAUSE_COST: Nanos = MILLISECOND;
-/// Each paused call holds a sandbox and takes its moments, so a core has only so many.
+/// Each paused call holds a sandbox and takes its moments. A tenant with this many for each core
+/// pauses more of its own only for a `BRIEF` call, which soon gives the seat back.
 pub(super) const MOST_PAUSED: usize = 8;
+const BRIEF: Nanos = 100 * MILLISECOND;
 
 pub(super) type Place = (Role, usize);
 
@@ -37,8 +39,8 @@ impl Scheduler {
         self.adaptive.hungry.is_some()
     }
 
-    /// Runs a call whose turn came when it went cold. With no place free, it stands for one.
-    pub(in crate::scheduler) fn run_cold(&mut self, call: CallId, id: SandboxId, is_new: bool) {
+    /// Runs a call whose turn has come already. With no place free, it stands for one.
+    pub(in crate::scheduler) fn run_now(&mut self, call: CallId, id: SandboxId, is_new: bool) {
         let estimate = self.estimate(call);
         let place = self.any_place(Some(id), estimate.share);
         self.begin_call(call, id, estimate, place, is_new);
@@ -100,8 +102,9 @@ impl Scheduler {
             _ => self.quietest(sandbox),
         };
         if share < LIGHT {
-            let has_room = |&index: &usize| share <= cores[index].room();
-            let other = || Some(self.quietest(None)).filter(has_room);
+            let pausable = sandbox.is_none_or(|it| self.functions[self.pool[it].function].pausable);
+            let has_room = |&it: &usize| share <= cores[it].room() && cores[it].admits(pausable);
+            let other = || self.adaptive.seats.lender(pausable).filter(has_room);
             if let Some(index) = Some(index).filter(has_room).or_else(other) {
                 return Some((Role::Guest, index));
             }
@@ -116,10 +119,8 @@ impl Scheduler {
             for core in &self.adaptive.seats.cores {
                 let Some(owner) = core.owner else { continue };
                 let job = &self.adaptive.jobs[owner];
-                let left = job.left_at(self.now);
-                if self.gives_way(job, left, bid)
-                    && (!core.is_doubled() || self.has_room_to_pause(job))
-                {
+                let left = job.rank(job.left_at(self.now));
+                if self.gives_way(job, left, bid) && (!core.is_doubled() || self.may_pause(job)) {
                     worst = worst.max(Some((
                         self.adaptive.turns.standing(job.account, left),
                         owner,
@@ -130,7 +131,7 @@ impl Scheduler {
             // Its class may have learned something since its last review.
             self.revise(sandbox);
             let job = &self.adaptive.jobs[sandbox];
-            if self.gives_way(job, job.left, bid) {
+            if self.gives_way(job, job.rank(job.left), bid) {
                 return Some(job.core);
             }
         }
@@ -143,7 +144,7 @@ impl Scheduler {
         if job.kind.is_none() && job.function == bid.function {
             false
         } else if job.account == bid.claim.account {
-            is_much_longer && job.account != self.adaptive.turns.overdue
+            is_much_longer && !job.account.is_overdue && self.has_room_to_pause(&bid.claim)
         } else {
             let (turns, claim) = (&self.adaptive.turns, &bid.claim);
             turns.standing(claim.account, claim.cost) < turns.standing(job.account, left)
@@ -157,13 +158,15 @@ impl Scheduler {
             .used(job.account)
             .saturating_sub(turns.used(bid.claim.account));
         // Being overdue is no reason to pass an older call of one's own tenant, nor the reverse.
-        let tenant = |function| self.functions[function].account;
         let is_rival =
-            tenant(job.function) != tenant(bid.function) || bid.claim.serial < job.serial;
+            job.account.tenant != bid.claim.account.tenant || bid.claim.serial < job.serial;
         lead > LEEWAY / 2 && is_rival
     }
 
-    pub(super) fn has_room_to_pause(&self, job: &Job) -> bool {
-        self.may_pause(job) && self.adaptive.unseated.len() < MOST_PAUSED * self.config.cores
+    /// A call that has begun only changes places with the one that it pauses.
+    fn has_room_to_pause(&self, claim: &Claim) -> bool {
+        claim.has_begun()
+            || claim.cost < BRIEF
+            || self.adaptive.turns.unseated(claim.account.tenant) < MOST_PAUSED * self.config.cores
     }
 }

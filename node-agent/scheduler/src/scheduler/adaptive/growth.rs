@@ -1,21 +1,19 @@
 //! Whether calls that find no idle sandbox should start one, or wait for one.
 
-use super::claims::{Bid, Step};
 use super::dispatch::{MOST_PAUSED, Place};
-use crate::adaptive::job::Role;
+use crate::adaptive::job::{Followers, Role};
 use crate::adaptive::profile::Estimate;
 use crate::adaptive::share::LIGHT;
-use crate::queue::{Call, Stage};
+use crate::queue::Stage;
 use crate::scheduler::Scheduler;
-use crate::scheduler::functions::Image;
 use crate::{CallId, FunctionId, MILLISECOND, Nanos, SECOND, SandboxId};
 
 /// Stands in until the node has seen a start.
 const USUAL_COLD_START: Nanos = 500 * MILLISECOND;
+/// One slow function says little about the next, so no more than this stands in.
+const LONGEST_STAND_IN: Nanos = SECOND;
 /// A start on a core that would be idle costs only memory, so it takes this much less to justify.
 const IDLE_CORE_DISCOUNT: Nanos = 4;
-/// A function that was called this recently keeps its last sandbox from one that has plenty.
-const IN_USE: Nanos = 60 * SECOND;
 
 /// How much a function's calls have waited for its sandboxes since it last got one more.
 #[derive(Debug, Default)]
@@ -35,7 +33,7 @@ impl Scheduler {
         let time = self.now - self.pool[sandbox].started;
         self.pool
             .record_cold_start(self.pool[sandbox].function, time);
-        self.adaptive.cold_start = Some(time);
+        self.adaptive.cold_start = Some(time.min(LONGEST_STAND_IN));
     }
 
     pub(super) fn count_stall(&mut self, function: FunctionId) {
@@ -119,6 +117,17 @@ impl Scheduler {
         paused.or_else(|| owners.filter_map(left).max())
     }
 
+    /// The function's shortest queued calls, if only the end of a call can give them a sandbox.
+    pub(super) fn followers(&mut self, function: FunctionId) -> Option<Followers> {
+        let stock = self.pool.stock(function);
+        if stock.warmest().is_some() || stock.starting() > 0 {
+            return None;
+        }
+        let (call, Estimate { time, .. }) = self.queue.backlog.best(function, || -1.0)?;
+        let count = self.line_length(call);
+        Some(Followers { count, time })
+    }
+
     /// How many queued calls are in this one's class.
     pub(super) fn line_length(&mut self, call: CallId) -> Nanos {
         let (function, class) = (self.queue[call].function, self.queue[call].class);
@@ -130,51 +139,16 @@ impl Scheduler {
     /// Starts a sandbox for the call, or leaves it hungry.
     pub(super) fn grow(&mut self, call: CallId, place: Place) {
         let function = self.queue[call].function;
-        let sandbox = match self.pool.stock(function).warm_ups.front() {
-            Some(sandbox) => sandbox,
-            None if self.fits(function, self.pool.memory().idle) => self.plan(function),
-            None => {
-                self.adaptive.hungry = Some((call, function));
-                return self.queue.backlog.touch(function);
-            }
-        };
+        let warm_up = self.pool.stock(function).warm_ups.front();
+        if warm_up.is_none() && !self.make_room(function) {
+            self.adaptive.hungry = Some((call, function));
+            return self.queue.backlog.touch(function);
+        }
+        let sandbox = warm_up.unwrap_or_else(|| self.plan(function));
         self.functions[function].demand = Demand::default();
         let account = self.account_for(function, self.now - self.queue[call].arrival());
         self.begin_start(sandbox, account, place);
         self.queue.shift(self.now, call, function, Stage::Cold);
-    }
-
-    /// The hungry call has the first right to memory that comes free.
-    pub(super) fn feed_hungry(&mut self) {
-        let Some((id, function)) = self.adaptive.hungry.take() else {
-            return;
-        };
-        let is_waiting = |call: &Call| (call.function, call.stage) == (function, Stage::Ranked);
-        if self.queue.get(id).is_some_and(is_waiting)
-            && self.pool.stock(function).live == 0
-            && self.functions[function].image == Image::Present
-            && !self.is_too_large(function)
-        {
-            self.grow(id, self.any_place(None, 1.0));
-        }
-        if self.is_active(function) {
-            self.queue.backlog.touch(function);
-        }
-    }
-
-    /// Until the hungry call is overdue, those that soon give their sandboxes back may pass it.
-    pub(super) fn may_pass_hungry(&self, bid: &Bid) -> bool {
-        let Some(hungry) = self.adaptive.hungry.map(|(call, _)| &self.queue[call]) else {
-            return true;
-        };
-        match bid.step {
-            Step::Resume(_) | Step::Divert(_) => true,
-            Step::Start(_) => false,
-            Step::Run(..) => {
-                bid.estimate.time < self.cold_start(hungry.function)
-                    && self.now - hungry.since <= self.patience()
-            }
-        }
     }
 
     /// Of like calls the oldest ends first, and of others the newest, as it went ahead of the rest.
@@ -184,21 +158,5 @@ impl Scheduler {
         let running = jobs.filter(|job| matches!(job.role, Role::Owner | Role::Guest));
         let soonest = running.map(|job| job.left_at(self.now)).min();
         soonest.unwrap_or(Nanos::MAX)
-    }
-
-    fn has_memory_to_grow(&mut self, function: FunctionId) -> bool {
-        if self.fits(function, 0) {
-            return true;
-        }
-        if !self.fits(function, self.pool.memory().idle) {
-            return false;
-        }
-        self.pool.stock(function).live < self.config.cores
-            || self.pool.victim().is_some_and(|victim| {
-                let victim = &self.pool[victim];
-                let stock = self.pool.stock(victim.function);
-                let is_in_use = self.now - victim.idle_since < IN_USE;
-                stock.live > stock.spec.min_warm.max(is_in_use.into())
-            })
     }
 }

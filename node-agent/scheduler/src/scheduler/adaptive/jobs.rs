@@ -6,7 +6,7 @@ use super::dispatch::Place;
 use crate::adaptive::job::{Job, Role};
 use crate::adaptive::profile::Estimate;
 use crate::adaptive::share::part;
-use crate::adaptive::turns::{AccountId, Claimant};
+use crate::adaptive::turns::{Account, Claimant};
 use crate::cores::Lane;
 use crate::pool::State;
 use crate::queue::Stage;
@@ -58,10 +58,10 @@ impl Scheduler {
             ..Job::default()
         };
         self.adaptive.jobs.insert(sandbox, job);
-        self.queue.backlog.profile(function).class(kind).has_run = true;
+        self.queue.backlog.profile(function).has_run = true;
     }
 
-    pub(super) fn begin_start(&mut self, sandbox: SandboxId, account: AccountId, place: Place) {
+    pub(super) fn begin_start(&mut self, sandbox: SandboxId, account: Account, place: Place) {
         let (function, state) = (self.pool[sandbox].function, self.pool[sandbox].state);
         (self.pool).shift(self.now, sandbox, state, Some(Lane::Seat(place.1)));
         let job = Job {
@@ -125,7 +125,7 @@ impl Scheduler {
         if role == Role::Owner
             && let Some(owner) = self.adaptive.seats.cores[index].owner
         {
-            let pauses = self.has_room_to_pause(&self.adaptive.jobs[owner]);
+            let pauses = self.may_pause(&self.adaptive.jobs[owner]);
             let role = if pauses { Role::Paused } else { Role::Standing };
             self.assign(owner, (role, index));
         }
@@ -138,16 +138,19 @@ impl Scheduler {
         let borrowed = match role {
             Role::Owner | Role::Paused => None,
             Role::Guest => Some(job.share),
-            Role::Standing if self.has_room_to_pause(job) => Some(0.0),
+            Role::Standing if self.may_pause(job) => Some(0.0),
             Role::Standing => Some(1.0),
         };
+        let is_lodger = role == Role::Guest && !self.functions[job.function].pausable;
         let wants_seat = job.kind.is_some() && matches!(role, Role::Standing | Role::Paused);
         let account = wants_seat.then(|| self.account_for(job.function, job.waited));
 
         let job = &mut self.adaptive.jobs[sandbox];
         (job.role, job.core, job.borrowed) = (role, index, borrowed);
         job.account = account.unwrap_or(job.account);
+        job.is_lodger = is_lodger;
         let core = &mut self.adaptive.seats.cores[index];
+        core.lodgers += u32::from(is_lodger);
         match borrowed {
             Some(share) => core.lend(share),
             None if role == Role::Owner => core.owner = Some(sandbox),
@@ -170,6 +173,7 @@ impl Scheduler {
         self.accrue(sandbox);
         let job = &mut self.adaptive.jobs[sandbox];
         let core = &mut self.adaptive.seats.cores[job.core];
+        core.lodgers -= u32::from(std::mem::take(&mut job.is_lodger));
         match job.borrowed.take() {
             Some(share) => core.take_back(share),
             None if job.role == Role::Owner => core.owner = None,

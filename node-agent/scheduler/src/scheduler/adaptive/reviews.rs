@@ -40,7 +40,7 @@ impl Scheduler {
     }
 
     pub(in crate::scheduler) fn next_adaptive_wake(&self) -> Nanos {
-        let overdue = self.next_overdue().filter(|&(due, _)| due > self.now);
+        let overdue = self.next_overdue();
         let review = self.next_review().map_or(Nanos::MAX, |(due, _)| due);
         review.min(overdue.map_or(Nanos::MAX, |(due, _)| due))
     }
@@ -117,14 +117,15 @@ impl Scheduler {
         self.accrue(sandbox);
         let job = &self.adaptive.jobs[sandbox];
         let is_brief = job.role == Role::Standing && self.may_pause(job);
+        let function = job.kind.map(|_| job.function);
+        let followers = function.and_then(|it| self.followers(it));
         let job = &mut self.adaptive.jobs[sandbox];
+        job.followers = followers;
         let profile = self.queue.backlog.profile(job.function);
-        let mut class = job.kind.map(|kind| profile.class(kind));
-        if let Some(class) = &mut class {
-            let overrun = job.age.saturating_sub(job.expected);
-            class.overrun += overrun - std::mem::replace(&mut job.overrun, overrun);
-        }
-        let known = class.map(|it| &it.durations).filter(|it| it.len() > 0);
+        let overrun = job.age.saturating_sub(job.expected);
+        let more = overrun - std::mem::replace(&mut job.overrun, overrun);
+        let durations = job.kind.map(|kind| profile.add_overrun(kind, more));
+        let known = durations.filter(|it| it.len() > 0);
         // With nothing to go by, a call is likely to last as long again.
         let guess = |age| job.expected.saturating_sub(age).max(age);
         let left = |age| known.and_then(|it| it.left(age)).unwrap_or(guess(age));
@@ -188,8 +189,10 @@ impl Scheduler {
         }
         let old = std::mem::replace(&mut job.share, share.min(1.0));
         let (function, role, core) = (job.function, job.role, job.core);
-        let room = self.adaptive.seats.cores[core].room() + job.borrowed.unwrap_or(0.0);
-        if share < LIGHT && share <= room {
+        let host = &self.adaptive.seats.cores[core];
+        let room = host.room() + job.borrowed.unwrap_or(0.0);
+        let is_admitted = role == Role::Guest || host.admits(self.functions[function].pausable);
+        if share < LIGHT && share <= room && is_admitted {
             self.assign(sandbox, (Role::Guest, core));
         } else if role == Role::Guest && share > old {
             self.assign(sandbox, (Role::Standing, core));

@@ -60,11 +60,10 @@ impl Scheduler {
             }
         }
         for function in self.functions.values_mut() {
-            self.adaptive.turns.replace(function.claim.take(), None);
+            for claim in [function.claim.take(), function.overdue_claim.take()] {
+                self.adaptive.turns.replace(claim, None);
+            }
         }
-        self.adaptive
-            .turns
-            .replace(self.adaptive.oldest.take(), None);
         self.adaptive.hungry = None;
     }
 
@@ -80,7 +79,7 @@ impl Scheduler {
         };
         let function = self.pool[sandbox].function;
         let Some(call) = call else {
-            return self.begin_start(sandbox, self.functions[function].account, place);
+            return self.begin_start(sandbox, self.account_for(function, 0), place);
         };
         let estimate = self.estimate(call);
         (self.pool).shift(self.now, sandbox, State::Busy, Some(Lane::Seat(place.1)));

@@ -1,0 +1,61 @@
+//! One call, and how far it has got.
+
+use crate::adaptive::profile::Kind;
+use crate::strategy::Outlook;
+use crate::{FunctionId, Nanos, SandboxId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// Queued, and competing for a lane.
+    Ranked,
+    /// Queued, but out of the way until its function's image is there.
+    Parked,
+    /// Its turn has come, and it takes the first sandbox of its function to start or free up.
+    Cold,
+    Running(SandboxId),
+}
+
+impl Stage {
+    pub(crate) fn is_queued(self) -> bool {
+        matches!(self, Self::Ranked | Self::Parked)
+    }
+
+    /// Which of its function's lists holds the call.
+    pub(super) fn line(self) -> Option<usize> {
+        match self {
+            Self::Ranked => Some(0),
+            Self::Parked => Some(1),
+            Self::Cold => Some(2),
+            Self::Running(_) => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Call {
+    pub(crate) function: FunctionId,
+    pub(crate) stage: Stage,
+    /// When it was queued, went cold or began to run.
+    pub(crate) since: Nanos,
+    pub(crate) bytes: u64,
+    pub(crate) kind: Kind,
+    /// Where in its function's profile it is in line, under `Adaptive`.
+    pub(crate) class: usize,
+    /// Whether `Adaptive` has found it queued for too long.
+    pub(crate) is_overdue: bool,
+    pub(super) outlook: Outlook,
+    pub(super) rank: Rank,
+}
+
+impl Call {
+    pub(crate) fn arrival(&self) -> Nanos {
+        self.outlook.arrival
+    }
+
+    pub(crate) fn serial(&self) -> u64 {
+        self.rank.1
+    }
+}
+
+/// A priority, then a serial number, so that ties go to the earlier arrival.
+pub(super) type Rank = (u64, u64);

@@ -1,0 +1,115 @@
+//! Who gets memory when the pool is full.
+
+use super::claims::{Bid, Step};
+use crate::queue::{Call, Stage};
+use crate::scheduler::Scheduler;
+use crate::scheduler::functions::Image;
+use crate::{FunctionId, Nanos, SECOND, SandboxId};
+
+/// A sandbox that was used this recently is kept from those who have plenty.
+const IN_USE: Nanos = 60 * SECOND;
+
+impl Scheduler {
+    /// The hungry call has the first right to memory that comes free.
+    pub(super) fn feed_hungry(&mut self) {
+        let Some((id, function)) = self.adaptive.hungry.take() else {
+            return;
+        };
+        let is_waiting = |call: &Call| (call.function, call.stage) == (function, Stage::Ranked);
+        if self.queue.get(id).is_some_and(is_waiting)
+            && self.pool.stock(function).live == 0
+            && self.functions[function].image == Image::Present
+            && !self.is_too_large(function)
+        {
+            self.grow(id, self.any_place(None, 1.0));
+        }
+        if self.adaptive.hungry.is_none() {
+            let held_back = std::mem::take(&mut self.adaptive.held_back);
+            for function in held_back.into_iter().chain([function]) {
+                if self.is_active(function) {
+                    self.queue.backlog.touch(function);
+                }
+            }
+        }
+    }
+
+    /// Until the hungry call is overdue, those that soon give their sandboxes back may pass it.
+    /// Those whose sandboxes it could not have always may.
+    pub(super) fn may_pass_hungry(&self, bid: &Bid) -> bool {
+        let Some(hungry) = self.adaptive.hungry.map(|(call, _)| &self.queue[call]) else {
+            return true;
+        };
+        match bid.step {
+            Step::Resume(_) | Step::Divert(_) => true,
+            Step::Start(_) => false,
+            Step::Run(_, sandbox) => {
+                let is_brief = bid.estimate.time < self.cold_start(hungry.function);
+                (is_brief && self.now - hungry.since <= self.patience())
+                    || self.is_guarded(sandbox, hungry.function)
+            }
+        }
+    }
+
+    /// A function with a sandbox for each core leaves another its last, if that is in use.
+    pub(super) fn has_memory_to_grow(&mut self, function: FunctionId) -> bool {
+        if self.fits(function, 0) {
+            return true;
+        }
+        if !self.can_make_room(function) {
+            return false;
+        }
+        self.pool.stock(function).live < self.config.cores
+            || self.victims(function).next().is_some_and(|victim| {
+                let stock = self.pool.stock(self.pool[victim].function);
+                stock.live > stock.spec.min_warm.max(self.is_in_use(victim).into())
+            })
+    }
+
+    /// Evicts what it takes for one more sandbox to fit, unless that cannot be done.
+    pub(super) fn make_room(&mut self, function: FunctionId) -> bool {
+        if !self.fits(function, 0) && !self.can_make_room(function) {
+            return false;
+        }
+        while !self.fits(function, 0) {
+            self.pool.rank_victims();
+            let Some(victim) = self.victims(function).next() else {
+                break;
+            };
+            self.stop(victim);
+        }
+        true
+    }
+
+    fn can_make_room(&mut self, function: FunctionId) -> bool {
+        if !self.fits(function, self.pool.memory().idle) {
+            return false;
+        }
+        self.pool.rank_victims();
+        let mut freed = 0;
+        self.victims(function).any(|victim| {
+            freed += self.pool.stock(self.pool[victim].function).idle_memory();
+            self.fits(function, freed)
+        })
+    }
+
+    fn victims(&self, function: FunctionId) -> impl Iterator<Item = SandboxId> {
+        let victims = self.pool.victims();
+        victims.filter(move |&victim| !self.is_guarded(victim, function))
+    }
+
+    /// A tenant that has plenty takes nothing in use from one that has no more. It can make the
+    /// room from its own sandboxes, as their calls end.
+    fn is_guarded(&self, victim: SandboxId, function: FunctionId) -> bool {
+        let spec = self.pool.stock(function).spec;
+        let other = self.pool.stock(self.pool[victim].function).spec.tenant;
+        if other == spec.tenant || !self.is_in_use(victim) {
+            return false;
+        }
+        let [own, other] = [spec.tenant, other].map(|it| self.pool.memory().holding(it));
+        own.sandboxes >= self.config.cores && own.memory >= other.memory.max(spec.memory.into())
+    }
+
+    fn is_in_use(&self, sandbox: SandboxId) -> bool {
+        self.now - self.pool[sandbox].idle_since < IN_USE
+    }
+}
