@@ -48,7 +48,7 @@ pub enum Setting<T> {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the calls would not finish within 500 years: are their times in seconds?")]
+#[error("the calls run for too long to simulate: are their times in seconds?")]
 pub struct Endless;
 
 impl Setup {

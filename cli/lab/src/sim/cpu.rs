@@ -103,7 +103,7 @@ impl Cpu {
         );
         match placement {
             _ if job.cpu_left == 0 => self.wait(sandbox),
-            Placement::Shared => self.unpinned.add(sandbox, job.serial, job.cpu_left),
+            Placement::Shared => self.unpinned.add(sandbox, job.cpu_left),
             Placement::Core(core) => {
                 job.core = Some(core);
                 self.change(core, |jobs| jobs.push(sandbox));

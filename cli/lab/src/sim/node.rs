@@ -14,6 +14,10 @@ use crate::{Call, Micros, Names, Outcome, Workload};
 
 /// More than any node holds. It bounds what a trace's count of warm sandboxes can cost.
 const MOST_WARM_CALLS: usize = 10_000;
+/// Timeouts in a row. A paused call takes two a second, so this is days in which nothing ends.
+const MOST_TIMEOUTS: usize = 1_000_000;
+/// Beyond that, each running call may take enough for the reviews of a lifetime.
+const MOST_REVIEWS: usize = 20_000;
 
 pub(super) struct Node<'a> {
     setup: &'a Setup,
@@ -29,6 +33,8 @@ pub(super) struct Node<'a> {
     cold_starts: SecondaryMap<FunctionId, Nanos>,
     calls: SecondaryMap<CallId, Pending>,
     running: SecondaryMap<SandboxId, CallId>,
+    /// Since a call last came or ended.
+    timeouts: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +67,7 @@ impl<'a> Node<'a> {
             cold_starts: SecondaryMap::new(),
             calls: SecondaryMap::new(),
             running: SecondaryMap::new(),
+            timeouts: 0,
         }
     }
 
@@ -151,7 +158,10 @@ impl<'a> Node<'a> {
         let timeout = self.scheduler.poll_timeout();
         let timeout = timeout.map_or(NEVER, |due| due.max(self.now()).as_nanos() as Nanos);
         let ended = self.cpu.run_until(limit.min(timeout));
-        if self.cpu.now() == NEVER {
+        let is_timeout = ended.is_none() && timeout <= limit;
+        self.timeouts = if is_timeout { self.timeouts + 1 } else { 0 };
+        let most_timeouts = MOST_TIMEOUTS + MOST_REVIEWS * self.running.len();
+        if self.cpu.now() == NEVER || self.timeouts > most_timeouts {
             return Err(Endless);
         }
         match ended.map(|sandbox| (sandbox, self.running.remove(sandbox))) {
@@ -162,7 +172,7 @@ impl<'a> Node<'a> {
                 self.scheduler
                     .handle_finish(self.now(), call, true, Some(cpu));
             }
-            None if timeout <= limit => self.scheduler.handle_timeout(self.now()),
+            None if is_timeout => self.scheduler.handle_timeout(self.now()),
             None => return Ok(false),
         }
         self.act();

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use corelane_scheduler::SandboxId;
+use slotmap::{Key, KeyData};
 
 use super::{NEVER, Nanos};
 
@@ -13,8 +14,9 @@ pub(super) struct Sharing {
     /// The CPU time that a job would have had if it had shared since the cores were last idle.
     /// All gain it alike, so no job needs an update when another comes or goes.
     service: f64,
-    /// By the `service` that ends them. Positive floats sort as their bits do.
-    jobs: BinaryHeap<Reverse<(u64, u64, SandboxId)>>,
+    /// The `service` that ends each, and then its sandbox, in one number that is quick to compare.
+    /// Positive floats sort as their bits do.
+    jobs: BinaryHeap<Reverse<u128>>,
 }
 
 impl Sharing {
@@ -26,14 +28,15 @@ impl Sharing {
         }
     }
 
-    pub(super) fn add(&mut self, sandbox: SandboxId, serial: u64, cpu: Nanos) {
+    pub(super) fn add(&mut self, sandbox: SandboxId, cpu: Nanos) {
         let done = (self.service + cpu as f64).to_bits();
-        self.jobs.push(Reverse((done, serial, sandbox)));
+        let job = u128::from(done) << 64 | u128::from(sandbox.data().as_ffi());
+        self.jobs.push(Reverse(job));
     }
 
     pub(super) fn time_to_next(&self) -> Nanos {
         self.jobs.peek().map_or(NEVER, |Reverse(job)| {
-            ((f64::from_bits(job.0) - self.service) * self.slowdown() + 0.5) as Nanos
+            ((f64::from_bits((job >> 64) as u64) - self.service) * self.slowdown() + 0.5) as Nanos
         })
     }
 
@@ -44,11 +47,11 @@ impl Sharing {
     }
 
     pub(super) fn pop(&mut self) -> Option<SandboxId> {
-        let Reverse((_, _, sandbox)) = self.jobs.pop()?;
+        let Reverse(job) = self.jobs.pop()?;
         if self.jobs.is_empty() {
             self.service = 0.0;
         }
-        Some(sandbox)
+        Some(KeyData::from_ffi(job as u64).into())
     }
 
     fn slowdown(&self) -> f64 {

@@ -81,6 +81,12 @@ fn work_that_outlasts_the_clock_is_an_error() {
 }
 
 #[test]
+fn a_call_that_stays_paused_for_years_is_an_error() {
+    let calls = workload(&[(0.0, "a", 9e8), (100.0, "b", 9e8)]);
+    assert!(simulate(&calls, &ideal(Strategy::Adaptive, 1)).is_err());
+}
+
+#[test]
 fn sizing_finds_the_fewest_cores() {
     // Twenty calls at once take ⌈20 / cores⌉ rounds.
     let calls = workload(&[(0.0, "a", 1.0); 20]);
