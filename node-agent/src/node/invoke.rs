@@ -119,9 +119,7 @@ impl Drop for Place<'_> {
             } else if let Ok(Ok(turn)) = self.turn.try_recv() {
                 // Its turn came just as it left. The sandbox still has to follow its core.
                 tokio::spawn(async move { turn.instance.sandbox.settle().await });
-                state
-                    .scheduler
-                    .handle_finish(state.now, self.call, true, None);
+                state.scheduler.handle_unrun(state.now, self.call, true);
             }
         });
     }

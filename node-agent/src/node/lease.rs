@@ -40,6 +40,8 @@ pub(super) struct Lease {
     route: Arc<str>,
     payload_bytes: u64,
     reusable: bool,
+    /// The request never reached the function, so its time says nothing.
+    is_unrun: bool,
     cpu: Option<Duration>,
 }
 
@@ -51,11 +53,12 @@ impl Lease {
             route: Record::route(call.request.uri().path()),
             payload_bytes: call.request.body().size_hint().lower(),
             reusable: false,
+            is_unrun: false,
             cpu: None,
         }
     }
 
-    pub(super) async fn run(self, call: Call) -> Outcome {
+    pub(super) async fn run(mut self, call: Call) -> Outcome {
         let (delivery, deadline) = (call.delivery, call.deadline);
         let beginning = self.within_timeout(async {
             let (head, mut body) = self.turn.instance.send(call, self.turn.timeout).await?;
@@ -64,7 +67,10 @@ impl Lease {
         });
         let (head, payload, unfinished) = match beginning.await {
             Ok(beginning) => beginning,
-            Err(Fault::Unsent(call)) => return Outcome::Unsent(call),
+            Err(Fault::Unsent(call)) => {
+                self.is_unrun = true;
+                return Outcome::Unsent(call);
+            }
             Err(fault) => return Outcome::Ended(Err(self.fail(fault).await)),
         };
         let core = self.turn.core;
@@ -166,7 +172,7 @@ impl Lease {
         let instance = self.turn.instance.clone();
         let error = match fault {
             Fault::Unfit(error) => {
-                self.reusable = true;
+                (self.reusable, self.is_unrun) = (true, true);
                 return error;
             }
             Fault::Aborted(error) => {
@@ -205,14 +211,21 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        if !self.reusable && self.cpu.is_none() {
+            // Otherwise a cancelled call would count as one that computed throughout.
+            let (run, instance) = (self.timings().run, &self.turn.instance);
+            self.cpu = instance.meter.lock().end_call(&instance.sandbox, run);
+        }
         let (call, cpu, reusable) = (self.turn.call, self.cpu, self.reusable);
-        let instance = self.turn.instance.clone();
+        let (instance, is_unrun) = (self.turn.instance.clone(), self.is_unrun);
         let finish = move |node: &Node| {
             node.update(|state| {
                 let reusable = reusable && !instance.is_outdated(&state.policy);
-                state
-                    .scheduler
-                    .handle_finish(state.now, call, reusable, cpu)
+                if is_unrun {
+                    state.scheduler.handle_unrun(state.now, call, reusable);
+                } else {
+                    (state.scheduler).handle_finish(state.now, call, reusable, cpu);
+                }
             });
         };
         if reusable {
