@@ -156,6 +156,11 @@ impl Sandbox {
         *self.live.exit.wait().await
     }
 
+    /// Returns as soon as its program has ended, which is before we know how.
+    pub async fn stopped(&self) {
+        self.live.process.exited().await;
+    }
+
     pub fn has_exited(&self) -> bool {
         self.live.exit.initialized()
     }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// A crashing function may close its sockets a moment before it exits.
-const EXIT_GRACE: Duration = Duration::from_millis(250);
+const EXIT_GRACE: Duration = Duration::from_secs(1);
 const KILLED: u32 = 137;
 
 pub(super) struct Instance {
@@ -60,7 +60,7 @@ impl Instance {
 
     /// Ends a sandbox whose reply broke off, and works out why it did.
     pub(super) async fn diagnose(&self, symptom: String) -> CallError {
-        let lived_on = timeout(EXIT_GRACE, self.sandbox.exited()).await.is_err();
+        let lived_on = timeout(EXIT_GRACE, self.sandbox.stopped()).await.is_err();
         self.sandbox.kill().await;
         let exit = self.sandbox.exited().await;
         if exit.out_of_memory {
