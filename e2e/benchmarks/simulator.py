@@ -19,6 +19,7 @@ STRATEGIES = ["FIFO", "SEPT", "EECT", "RECT", "FC", "Shared", "Adaptive"]
 CORES = 8
 LEAST_CALLS_A_SECOND = 1_000_000
 MOST_GROWTH = 12
+GIVE_UP_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ def write_trace(path: Path, case: Case, calls: int) -> None:
 def cpu_seconds(trace: Path, strategy: str) -> float:
     flags = ["--trace", str(trace), "--strategy", strategy, "--cores", str(CORES), "--ideal"]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([binary("corelane"), "simulate", *flags], check=True, stdout=subprocess.DEVNULL)
+    command = [str(binary("corelane")), "simulate", *flags]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=GIVE_UP_SECONDS)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -75,10 +77,15 @@ def main() -> int:
             write_trace(small, case, args.calls)
             write_trace(large, case, 10 * args.calls)
             for strategy in STRATEGIES:
-                short, long = (
-                    min(cpu_seconds(trace, strategy) for _ in range(args.repeats))
-                    for trace in (small, large)
-                )
+                try:
+                    short, long = (
+                        min(cpu_seconds(trace, strategy) for _ in range(args.repeats))
+                        for trace in (small, large)
+                    )
+                except subprocess.TimeoutExpired:
+                    misses += 1
+                    rows.append([case.name, strategy, f"not done in {GIVE_UP_SECONDS} s", ""])
+                    continue
                 rate, growth = 10 * args.calls / long, long / short
                 misses += rate < LEAST_CALLS_A_SECOND or growth > MOST_GROWTH
                 rows.append([case.name, strategy, f"{rate:,.0f}", f"{growth:.1f}×"])
