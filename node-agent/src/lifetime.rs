@@ -1,7 +1,6 @@
 //! Starts a node, and stops it without leaving anything behind.
 
 use std::{
-    fs,
     io::{self, IsTerminal, Write},
     net::SocketAddr,
     path::PathBuf,
@@ -63,7 +62,7 @@ impl Resources {
         let allowed = CpuSet::allowed().context("cannot read which CPUs we may use")?;
         let cpus = cpus.unwrap_or(allowed);
         // The node itself may be confined to other CPUs than its functions.
-        let online: CpuSet = fs::read_to_string("/sys/devices/system/cpu/online")?.parse()?;
+        let online = CpuSet::online()?;
         if let Some(cpu) = cpus.iter().find(|&cpu| !online.contains(cpu)) {
             anyhow::bail!("--cores names CPU {cpu}, but this machine has only {online}");
         }
