@@ -52,6 +52,7 @@ CONDA_FORGE = {
     "kube-scheduler": "kubernetes-server=1.34",
     "kubectl": "kubernetes-client=1.34",
     "kubelet": "kubernetes-node=1.34",
+    "prometheus": "prometheus",
     "traefik": "traefik",
 }
 
