@@ -9,6 +9,7 @@ mod invoke;
 mod launch;
 mod lease;
 mod meter;
+mod pulls;
 mod recent;
 mod rollout;
 mod state;
@@ -19,17 +20,16 @@ use corelane_crds::{FunctionReport, NodePolicy, NodeReport, Rollout};
 use corelane_sandbox::Runtime;
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, Semaphore, watch},
+    sync::{Notify, watch},
     time::{self, Instant},
 };
 
 pub(crate) use self::state::Phase;
-use self::{recent::RecentCalls, state::State};
+use self::{pulls::Pulls, recent::RecentCalls, state::State};
 use crate::{Resources, function_log::FunctionLog, transit::Transit};
 
 /// How often stalled rollouts get another look.
 const ROLLOUT_INTERVAL: Duration = Duration::from_secs(1);
-const PARALLEL_PULLS: usize = 16;
 
 #[derive(Clone)]
 pub struct Node(Arc<Shared>);
@@ -40,7 +40,7 @@ struct Shared {
     log: FunctionLog,
     recent: RecentCalls,
     transit: Transit,
-    pulls: Semaphore,
+    pulls: Pulls,
     /// The scheduler's time zero.
     origin: Instant,
     timer_moved: Notify,
@@ -55,7 +55,7 @@ impl Node {
             log: FunctionLog::start(),
             recent: RecentCalls::default(),
             transit: Transit::default(),
-            pulls: Semaphore::new(PARALLEL_PULLS),
+            pulls: Pulls::default(),
             origin: Instant::now(),
             timer_moved: Notify::new(),
             reports_changed: Notify::new(),

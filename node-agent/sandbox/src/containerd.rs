@@ -26,6 +26,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How many of containerd's restarts one piece of work survives.
 const MAX_RESTARTS: usize = 3;
+/// A healthy containerd starts a sandbox sooner than this, so it is seldom asked.
+const PING_INTERVAL: Duration = Duration::from_millis(500);
+const PING_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct Containerd {
@@ -69,6 +72,17 @@ impl Containerd {
 
     pub(crate) async fn ready(&self) {
         snapshotter_once_ready(&self.channel).await;
+    }
+
+    /// Returns once it fails to answer.
+    pub(crate) async fn silent(&self) {
+        loop {
+            tokio::time::sleep(PING_INTERVAL).await;
+            let answer = timeout(PING_TIMEOUT, self.client().version().version(())).await;
+            if !matches!(answer, Ok(Ok(_))) {
+                return;
+            }
+        }
     }
 
     pub(crate) fn client(&self) -> Client {

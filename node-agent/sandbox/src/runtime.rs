@@ -35,6 +35,8 @@ use crate::{
 };
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
+/// For what a ping does not show, such as a stuck shim or the pull of an image that has gone.
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 const PARALLEL_REMOVALS: usize = 8;
 const MAX_OPEN_FILES: u64 = 65536;
 
@@ -121,6 +123,11 @@ impl Runtime {
     pub async fn start(&self, image: &Image, spec: Spec) -> Result<Sandbox> {
         let start = || self.start_once(image, spec.clone());
         self.0.containerd.despite_restarts(start).await
+    }
+
+    /// Returns when a start or removal that has just begun is no longer worth waiting for.
+    pub async fn stalled(&self) {
+        let _ = timeout(STALL_TIMEOUT, self.0.containerd.silent()).await;
     }
 
     async fn start_once(&self, image: &Image, spec: Spec) -> Result<Sandbox> {

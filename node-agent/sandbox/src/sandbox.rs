@@ -42,8 +42,6 @@ const KILLED: u32 = 128 + Signal::SIGKILL as u32;
 const UNKNOWN_CODE: u32 = 255;
 /// How long the news of an exit waits for its code and last log lines.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long `remove` waits for containerd. The teardown goes on regardless.
-const REMOVE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
@@ -56,6 +54,12 @@ pub struct Exit {
     /// As a shell gives it: 128 plus the number of a fatal signal.
     pub code: u32,
     pub out_of_memory: bool,
+}
+
+impl Exit {
+    pub fn is_sigkill(&self) -> bool {
+        self.code == KILLED
+    }
 }
 
 /// A running function. Dropping it kills and removes it in the background.
@@ -179,15 +183,19 @@ impl Sandbox {
         self.live.kill().await;
     }
 
-    /// Asks it to stop, kills it after `grace`, and removes all that it had.
-    pub async fn remove(&self, grace: Duration) {
+    /// Asks it to stop, and kills it after `grace`.
+    pub async fn stop(&self, grace: Duration) {
         if self.live.may_heed_sigterm().await {
             self.live.signal(Signal::SIGTERM).await;
             let _ = timeout(grace, self.live.process.exited()).await;
         }
         self.kill().await;
+    }
+
+    /// Removes all that it had. That goes on if this future is dropped.
+    pub async fn remove(&self) {
         self.unwanted.token().cancel();
-        let _ = timeout(REMOVE_TIMEOUT, self.removed.cancelled()).await;
+        self.removed.cancelled().await;
     }
 }
 

@@ -17,7 +17,6 @@ use crate::{
 
 /// A crashing function may close its sockets a moment before it exits.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
-const KILLED: u32 = 137;
 
 pub(super) struct Instance {
     pub(super) sandbox: Arc<Sandbox>,
@@ -58,14 +57,19 @@ impl Instance {
             }
     }
 
-    /// Ends a sandbox whose reply broke off, and works out why it did.
-    pub(super) async fn diagnose(&self, symptom: String) -> CallError {
+    /// Ends a sandbox whose reply broke off, and says whether it would have lived on.
+    pub(super) async fn end(&self) -> bool {
         let lived_on = timeout(EXIT_GRACE, self.sandbox.stopped()).await.is_err();
         self.sandbox.kill().await;
+        lived_on
+    }
+
+    /// Works out why its reply broke off. This waits for containerd, so hold no core meanwhile.
+    pub(super) async fn diagnose(&self, symptom: String, lived_on: bool) -> CallError {
         let exit = self.sandbox.exited().await;
         if exit.out_of_memory {
             CallError::OutOfMemory(self.revision.memory)
-        } else if lived_on && exit.code == KILLED {
+        } else if lived_on && exit.is_sigkill() {
             CallError::BadReply(symptom)
         } else {
             CallError::Crashed(exit.code, self.root)

@@ -29,7 +29,8 @@ pub(super) async fn prepare_image(node: Node, function: FunctionId, revision: Ar
             password: auth.password.clone(),
         }),
     };
-    let _permit = node.0.pulls.acquire().await;
+    let permits = node.0.pulls.of(&revision.namespace);
+    let _permit = permits.acquire().await;
     let image = match timeout(PULL_TIMEOUT, node.0.runtime.prepare_image(request)).await {
         Ok(image) => image.map_err(|error| error.to_string()),
         Err(_) => Err(format!("fetching it took over {PULL_TIMEOUT:?}")),
@@ -71,7 +72,12 @@ impl Launch {
                 let serving = self.serve(&sandbox, deadline);
                 self.stop.run_until_cancelled(serving).await;
                 self.stop.cancelled().await;
-                sandbox.remove(STOP_GRACE).await;
+                sandbox.stop(STOP_GRACE).await;
+                // Its memory is free by now. Waiting keeps starts from outrunning removals.
+                tokio::select! {
+                    () = sandbox.remove() => {}
+                    () = self.node.0.runtime.stalled() => {}
+                }
             }
             Ok(Err(error)) => {
                 self.fail(StartError::Failed(self.revision.mask(&error.to_string())).into());

@@ -177,16 +177,25 @@ impl Lease {
             }
             Fault::Aborted(error) => {
                 instance.sandbox.kill().await;
+                self.release();
                 error
             }
             Fault::Broken(symptom) if *self.node.phase().borrow() != Phase::Stopped => {
-                instance.diagnose(symptom).await
+                let lived_on = instance.end().await;
+                self.release();
+                instance.diagnose(symptom, lived_on).await
             }
-            Fault::Broken(_) | Fault::Unsent(_) => CallError::Interrupted,
+            Fault::Broken(_) | Fault::Unsent(_) => {
+                self.release();
+                CallError::Interrupted
+            }
         };
         tracing::warn!("{}: {error}", instance.key);
-        self.record();
         error
+    }
+
+    fn release(mut self) {
+        self.record();
     }
 
     fn record(&mut self) -> Timings {

@@ -40,6 +40,9 @@ async fn route(head: &Parts, body: Bytes) -> Result<Reply> {
     let calls = CALLS.fetch_add(1, Ordering::Relaxed) + 1;
     let query = Query::of(&head.uri);
     query.all("log").for_each(|line| println!("{line}"));
+    if let Some(witness) = query.all("witness").next() {
+        work::tell(witness, &query.required::<String>("mark")?)?;
+    }
     let mut report = match head.uri.path() {
         "/" => return Ok(Reply::default()),
         "/echo" => return echo(&query, body),
@@ -50,6 +53,7 @@ async fn route(head: &Parts, body: Bytes) -> Result<Reply> {
         },
     };
     report["instance"] = json!(*INSTANCE);
+    report["mark"] = json!(query.all("mark").next());
     report["calls"] = json!(calls);
     report["cpus"] = json!(work::cpus()?);
     report["start"] = json!(unix_seconds(start)?);

@@ -3,7 +3,7 @@
 use std::{
     hint::black_box,
     io::{self, Read, Write},
-    net::{TcpStream, ToSocketAddrs},
+    net::{TcpStream, ToSocketAddrs, UdpSocket},
     process,
     sync::{
         Once,
@@ -76,6 +76,11 @@ pub(crate) fn fetch(address: &str, path: &str) -> io::Result<String> {
     let mut response = Vec::new();
     stream.read_to_end(&mut response)?;
     Ok(String::from_utf8_lossy(&response).into_owned())
+}
+
+/// Leaves a trace of a call that outlives both the sandbox and the agent.
+pub(crate) fn tell(witness: &str, mark: &str) -> io::Result<usize> {
+    UdpSocket::bind("0.0.0.0:0")?.send_to(mark.as_bytes(), witness)
 }
 
 fn cpu_time() -> nix::Result<Duration> {
