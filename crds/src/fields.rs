@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 pub(crate) use self::{
     address::Address,
     bounded::{Count, List, Size, Span},
-    text::{EnvName, FileName, Image, Key, Label, LabelKey, LabelValue, MountPath, Name, OCI},
+    text::{
+        EnvName, FileName, HostPath, Image, Key, Label, LabelKey, LabelValue, MountPath, Name, OCI,
+        Registry, RuntimeName,
+    },
 };
 
 /// The value of `x-kubernetes-validations`, from CEL rules and their messages.

@@ -12,6 +12,7 @@ mod invalid;
 pub mod manifests;
 mod node_policy;
 mod policy;
+pub mod registry;
 mod report;
 mod resolve;
 mod revision;
@@ -22,7 +23,7 @@ pub use self::{
     definitions::definitions,
     function::{Function, FunctionSpec},
     invalid::Invalid,
-    node_policy::NodePolicy,
+    node_policy::{CLOSED_RANGES, ContainerRuntime, EgressPolicy, NodePolicy, Opening, Reach},
     policy::{DEFAULT_POLICY, FunctionPolicy, FunctionPolicySpec},
     report::{Failure, FunctionReport, NodeReport},
     resolve::{Declared, PORT, Source, SourceKind, SourceRef},

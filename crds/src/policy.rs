@@ -1,18 +1,24 @@
 //! The FunctionPolicy resource. Its doc comments are what `kubectl explain` shows.
 
+mod egress;
+mod tenants;
+
 use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
 
 use corelane_scheduler::Strategy;
-use ipnet::IpNet;
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::{
+    egress::Egress,
+    tenants::{AllowRoot, Limits, Runtime},
+};
 use crate::{
     FunctionPolicyStatus, Invalid, NodePolicy,
     definitions::{POLICY_SPEC, check_shape},
-    fields::{Address, Count, Label, LabelKey, LabelValue, List, Size, Span, rules},
+    fields::{Count, Label, LabelKey, LabelValue, List, Registry, Size, Span, rules},
     invalid::{ensure, parse},
     node_policy::strategy_name,
 };
@@ -21,7 +27,6 @@ use crate::{
 pub const DEFAULT_POLICY: &str = "default";
 
 const MAX_LABELS: usize = 32;
-const ONE_DESTINATION: &str = "set exactly one of address and service";
 
 /// How the selected nodes schedule calls. Every field has a default.
 #[derive(Clone, Debug, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
@@ -87,13 +92,23 @@ pub struct FunctionPolicySpec {
     /// capabilities. Elsewhere it runs as user 65534.
     #[serde(skip_serializing_if = "Option::is_none")]
     allow_root: Option<AllowRoot>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a mapping with namespaces")]
-struct AllowRoot {
-    /// The namespaces of those functions.
-    namespaces: List<Label, 1024>,
+    /// The namespaces whose functions these nodes serve. Left out, they serve all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespaces: Option<List<Label, 1024>>,
+    /// Where images may come from, such as ghcr.io/acme or *.example.com:5000. Left out, or
+    /// with the entry *, any registry at a public address will do. One at a private address
+    /// must be listed by its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    registries: Option<List<Registry, 128>>,
+    /// What each function and each namespace may take. By default there are no such limits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limits: Option<Limits>,
+    /// A containerd runtime other than runc. Each node checks that pinning and pausing hold
+    /// under it, and starts no function if they do not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    runtime: Option<Runtime>,
+    /// Whether a call that has not started may move to a freer node.
+    spill_over: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -112,35 +127,6 @@ struct Queue {
     max_wait: Span,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a mapping")]
-struct Egress {
-    /// Private addresses and Services that functions may reach.
-    #[serde(skip_serializing_if = "List::is_empty")]
-    allow: List<Destination, 1024>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a mapping with address or service")]
-#[schemars(extend("x-kubernetes-validations" = rules(&[
-    ("has(self.address) != has(self.service)", ONE_DESTINATION),
-])))]
-struct Destination {
-    /// An IP address, or a range such as 10.1.0.0/16.
-    address: Option<Address>,
-    /// A Service: its cluster IPs or, if it is headless, its endpoints.
-    service: Option<ServiceRef>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a mapping with namespace and name")]
-struct ServiceRef {
-    /// The Service's namespace.
-    namespace: Label,
-    /// The Service's name.
-    name: Label,
-}
-
 impl FunctionPolicySpec {
     /// Checks all that the schema and its CEL rules do.
     pub fn parse(value: &Value) -> Result<Self, Invalid> {
@@ -152,10 +138,7 @@ impl FunctionPolicySpec {
             "spec.nodeSelector",
             &too_many,
         )?;
-        for (i, to) in spec.egress.allow.iter().enumerate() {
-            let one = to.address.is_some() != to.service.is_some();
-            ensure(one, format!("spec.egress.allow[{i}]"), ONE_DESTINATION)?;
-        }
+        spec.egress.check()?;
         Ok(spec)
     }
 
@@ -175,22 +158,14 @@ impl FunctionPolicySpec {
 
     /// The Services in `egress.allow`, each as `namespace/name`.
     pub fn services(&self) -> impl Iterator<Item = String> {
-        let services = self.egress.allow.iter().flat_map(|to| &to.service);
-        services.map(|service| format!("{}/{}", service.namespace, service.name))
+        self.egress.services()
     }
 
     /// `addresses` looks up one of [`Self::services`].
     pub fn resolve(&self, addresses: impl Fn(&str) -> Vec<IpAddr>) -> NodePolicy {
-        let ranges = self
-            .egress
-            .allow
-            .iter()
-            .filter_map(|to| Some(to.address?.0));
-        let hosts = self.services().flat_map(|service| addresses(&service));
-        let mut egress_allow: Vec<_> = ranges.chain(hosts.map(IpNet::from)).collect();
-        egress_allow.sort();
-        egress_allow.dedup();
-        let rooted = self.allow_root.iter().flat_map(|it| it.namespaces.iter());
+        let limits = self.limits.clone().unwrap_or_default();
+        let percent = |share: Option<Count<1, 100>>| u8::try_from(share?.0).ok();
+        let rooted = self.allow_root.as_ref().map(|it| it.namespaces.strings());
         NodePolicy {
             strategy: self.strategy,
             history_size: self.history_size.0,
@@ -199,8 +174,16 @@ impl FunctionPolicySpec {
             max_calls: self.queue.max_calls.0,
             max_bytes: self.queue.max_bytes.0,
             max_wait: self.queue.max_wait.0,
-            egress_allow,
-            allow_root: rooted.map(ToString::to_string).collect(),
+            egress: self.egress.resolve(addresses),
+            allow_root: rooted.unwrap_or_default(),
+            namespaces: self.namespaces.as_ref().map(List::strings),
+            registries: self.registries.as_ref().map(List::strings),
+            function_memory: limits.function_memory.map(|size| size.0),
+            namespace_memory: limits.namespace_memory.map(|size| size.0),
+            namespace_queue_percent: percent(limits.namespace_queue_percent),
+            namespace_cores_percent: percent(limits.namespace_cores_percent),
+            runtime: self.runtime.as_ref().map(Runtime::resolve),
+            spill_over: self.spill_over,
         }
     }
 }
@@ -217,6 +200,11 @@ impl Default for FunctionPolicySpec {
             queue: Queue::default(),
             egress: Egress::default(),
             allow_root: None,
+            namespaces: None,
+            registries: None,
+            limits: None,
+            runtime: None,
+            spill_over: policy.spill_over,
         }
     }
 }
@@ -229,12 +217,6 @@ impl Default for Queue {
             max_bytes: Size(policy.max_bytes),
             max_wait: Span(policy.max_wait),
         }
-    }
-}
-
-impl Egress {
-    fn is_empty(&self) -> bool {
-        self.allow.is_empty()
     }
 }
 

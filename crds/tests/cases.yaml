@@ -102,7 +102,27 @@ FunctionPolicy:
     - "egress: {allow: [{address: 'fd00::/8'}, {address: 'FD00:0::1'}]}"
     - "egress: {allow: [{service: {namespace: db, name: postgres}}]}"
     - "allowRoot: {namespaces: [legacy, team-2]}"
+    - "egress: {allow: [{address: 10.0.0.1, namespaces: [a], ports: [5432]}]}"
+    - "egress: {private: ['2001:db8::/48', 203.0.113.0/24]}"
+    - "namespaces: [a, b], spillOver: false"
+    - "registries: ['*', ghcr.io/acme/team_1, '*.example.com:5000', '10.0.0.1:5000']"
+    - "limits: {functionMemory: 1Gi, namespaceMemory: 4Gi}"
+    - "limits: {namespaceQueuePercent: 1, namespaceCoresPercent: 100}"
+    - "runtime: {name: io.containerd.runsc.v1}"
+    - "runtime: {binary: /usr/bin/crun}"
   refused:
+    namespaces: ["namespaces: a", "namespaces: ['*']"]
+    registries:
+      - "registries: ['https://ghcr.io']"
+      - "registries: [ghcr.io/]"
+      - "registries: ['ghcr.io/*']"
+      - "registries: ['ghcr.io/a:1']"
+    limits:
+      - "limits: {functionMemory: 1GB}"
+      - "limits: {namespaceQueuePercent: 0}"
+      - "limits: {namespaceCoresPercent: '50%'}"
+    runtime: ["runtime: gvisor", "runtime: {name: runsc}", "runtime: {binary: crun}"]
+    spillOver: ["spillOver: 1"]
     strategy: ["strategy: fifo", "strategy: LIFO", "strategy: ''", "strategy: 1"]
     historySize: ["historySize: 0", "historySize: 10001"]
     fairChoiceWindow: ["fairChoiceWindow: 60"]
@@ -117,6 +137,8 @@ FunctionPolicy:
     egress:
       - "egress: {allow: [10.0.0.0/8]}"
       - "egress: {allow: [{}]}"
+      - "egress: {allow: [{address: 10.0.0.1, ports: [65536]}]}"
+      - "egress: {allow: [{address: 10.0.0.1, namespaces: a}]}"
       - "egress: {allow: [{address: 10.0.0.1/8}]}"
       - "egress: {allow: [{address: 10.0.0.0/33}]}"
       - "egress: {allow: [{address: 10.0.0.0/08}]}"

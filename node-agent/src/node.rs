@@ -63,7 +63,7 @@ impl Node {
     }
 
     pub async fn set_policy(&self, policy: NodePolicy) {
-        let allow = policy.egress_allow.clone();
+        let allow = policy.egress.allow.iter().flat_map(|it| it.ranges.clone()).collect();
         if let Err(error) = self.0.runtime.set_egress_allow(allow).await {
             tracing::error!("cannot apply egress.allow: {error}");
         }

@@ -140,6 +140,13 @@ impl<T, const MAX: usize> List<T, MAX> {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    pub(crate) fn strings<C: FromIterator<String>>(&self) -> C
+    where
+        T: ToString,
+    {
+        self.iter().map(T::to_string).collect()
+    }
 }
 
 impl<T, const MAX: usize> Default for List<T, MAX> {

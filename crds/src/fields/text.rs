@@ -149,3 +149,28 @@ text! {
     hint: "must be an image such as registry.example.com/app:1.4, with its path in lower case",
     in_cluster: ("!self.startsWith('oci:')", "oci:PATH works only in corelane serve: push the image to a registry")
 }
+
+text! {
+    Registry,
+    max: 255,
+    form: concat!(
+        r"^\*$|",
+        r"^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?(:[0-9]+)?(/[a-z0-9][-._a-z0-9]*)*$",
+    ),
+    hint: "must be *, or a registry such as ghcr.io/acme or *.example.com:5000, \
+           in lower case and without https://"
+}
+
+text! {
+    RuntimeName,
+    max: 253,
+    form: r"^[a-z0-9][-a-z0-9]*(\.[-a-z0-9]+)+$",
+    hint: "must be containerd's name for a runtime, such as io.containerd.runsc.v1"
+}
+
+text! {
+    HostPath,
+    max: 255,
+    form: "^(/[-+._a-zA-Z0-9]+)+$",
+    hint: "must be an absolute path such as /usr/bin/crun"
+}

@@ -61,7 +61,13 @@ fn reads_the_sample() {
     let policy = NodePolicy {
         strategy: Strategy::Sept,
         max_wait: Duration::from_secs(10),
-        egress_allow: vec!["10.1.2.3/32".parse().unwrap()],
+        egress: crate::EgressPolicy {
+            allow: vec![crate::Opening {
+                ranges: ["10.1.2.3/32".parse().unwrap()].into(),
+                ..Default::default()
+            }],
+            ..Default::default()
+        },
         ..NodePolicy::default()
     };
     assert_eq!((loaded.policy, loaded.notes), (policy, vec![]));
@@ -191,7 +197,7 @@ fn what_needs_a_cluster_is_noted() {
     ))
     .unwrap();
     assert_eq!(
-        (loaded.policy.history_size, loaded.policy.egress_allow),
+        (loaded.policy.history_size, loaded.policy.egress.allow),
         (3, vec![])
     );
     let expected = [

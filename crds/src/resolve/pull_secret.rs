@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use serde::Deserialize;
 
-use crate::{RegistryAuth, Source};
-
-const DOCKER_HUB: &str = "docker.io";
+use crate::{
+    RegistryAuth, Source,
+    registry::{canonical, host_matches, is_under, split},
+};
 
 #[derive(Deserialize)]
 struct DockerConfig {
@@ -59,15 +60,6 @@ fn decode(auth: &str) -> Option<(String, String)> {
     Some((username.into(), password.into()))
 }
 
-fn split(image: &str) -> (&str, &str) {
-    match image.split_once('/') {
-        Some((host, path)) if host.contains(['.', ':']) || host == "localhost" => {
-            (canonical(host), path)
-        }
-        _ => (DOCKER_HUB, image),
-    }
-}
-
 /// The host and path of a key such as `https://index.docker.io/v1/`.
 fn scope_of(key: &str) -> (&str, &str) {
     let key = key.split_once("://").map_or(key, |(_, rest)| rest);
@@ -77,26 +69,4 @@ fn scope_of(key: &str) -> (&str, &str) {
         .find(|api| is_under(path, api))
         .map_or(path, |api| &path[api.len()..]);
     (canonical(host), path.trim_matches('/'))
-}
-
-fn canonical(host: &str) -> &str {
-    match host {
-        "index.docker.io" | "registry-1.docker.io" => DOCKER_HUB,
-        _ => host,
-    }
-}
-
-/// `*` stands for one label of a host name.
-fn host_matches(pattern: &str, host: &str) -> bool {
-    let (pattern, pattern_port) = pattern.split_once(':').unwrap_or((pattern, ""));
-    let (host, port) = host.split_once(':').unwrap_or((host, ""));
-    let (patterns, labels) = (pattern.split('.'), host.split('.'));
-    pattern_port == port
-        && patterns.clone().count() == labels.clone().count()
-        && (patterns.zip(labels)).all(|(it, label)| it == "*" || it.eq_ignore_ascii_case(label))
-}
-
-fn is_under(path: &str, prefix: &str) -> bool {
-    let ends_a_part = |rest: &str| rest.is_empty() || rest.starts_with(['/', ':', '@']);
-    prefix.is_empty() || path.strip_prefix(prefix).is_some_and(ends_a_part)
 }

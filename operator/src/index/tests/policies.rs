@@ -57,7 +57,8 @@ fn a_service_opens_its_cluster_ip_or_else_its_endpoints() {
     world.set_policy("default", Some(json!({"egress": {"allow": allow}})));
     let mut allowed_after = |event| {
         world.handle(event);
-        json!(world.agents["a"].policy.as_ref().unwrap().egress_allow)
+        let allow = &world.agents["a"].policy.as_ref().unwrap().egress.allow;
+        json!(Vec::from_iter(allow.iter().flat_map(|it| &it.ranges)))
     };
     let service = |ips| Event::Service("db/pg".into(), ips);
     let slice = |service: &str, ip: &str| {
