@@ -2,6 +2,8 @@
 
 pub mod control;
 pub mod header;
+pub mod mesh;
+pub mod orca;
 
 tonic::include_proto!("corelane.v1");
 

@@ -1,0 +1,3 @@
+//! What agents say to each other.
+
+tonic::include_proto!("corelane.mesh.v1");
