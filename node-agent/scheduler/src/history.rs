@@ -38,6 +38,7 @@ impl History {
     pub(crate) fn record_arrival(&mut self, now: Nanos, window: &mut Window) -> Outlook {
         Outlook {
             arrival: now,
+            away: 0,
             previous_arrival: self.last_arrival.replace(now).unwrap_or(now),
             expected: Mean {
                 total: self.total.try_into().unwrap_or(Nanos::MAX),

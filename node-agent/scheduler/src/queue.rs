@@ -63,7 +63,7 @@ impl Queue {
         let id = self.calls.insert(Call {
             function,
             stage,
-            since: outlook.arrival,
+            since: outlook.arrival + outlook.away,
             bytes: request.queued_bytes,
             kind: Kind::of(request),
             class: 0,

@@ -30,6 +30,8 @@ pub enum Strategy {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Outlook {
     pub(crate) arrival: Nanos,
+    /// How much of the time since `arrival` it spent outside this queue.
+    pub(crate) away: Nanos,
     /// That of the function's previous call, or this one's if it is the first.
     pub(crate) previous_arrival: Nanos,
     pub(crate) expected: Mean,

@@ -15,6 +15,18 @@ impl Scheduler {
         function: FunctionId,
         request: Request,
     ) -> CallId {
+        self.handle_late_arrival(now, Duration::ZERO, function, request)
+    }
+
+    /// The same for a call that has `waited` elsewhere, and is ranked by when it first arrived.
+    /// `max_wait` counts from now.
+    pub fn handle_late_arrival(
+        &mut self,
+        now: Duration,
+        waited: Duration,
+        function: FunctionId,
+        request: Request,
+    ) -> CallId {
         self.advance(now);
         if !self.is_active(function) {
             return self.turn_away(Refusal::Removed);
@@ -23,7 +35,9 @@ impl Scheduler {
             return self.turn_away(Refusal::TooLarge);
         }
         let history = &mut self.functions[function].history;
-        let outlook = history.record_arrival(self.now, &mut self.window);
+        let mut outlook = history.record_arrival(self.now, &mut self.window);
+        outlook.away = nanos(waited).min(self.now);
+        outlook.arrival -= outlook.away;
         if let Some(sandbox) = self.shortcut(function) {
             let call = (self.queue).insert(function, Stage::Running(sandbox), &request, outlook);
             if self.is_adaptive() {

@@ -138,3 +138,15 @@ fn a_call_that_never_ran_teaches_nothing() {
         assert_eq!(node.running(), [next], "{strategy}");
     }
 }
+
+#[test]
+fn a_call_that_has_waited_elsewhere_keeps_its_age() {
+    let mut node = Node::new(config(Strategy::Fifo, 1, 9));
+    let function = node.add(1, 0);
+    node.serve(function, 100);
+    let [_, newer] = [function; 2].map(|it| node.send(it));
+    let (now, waited) = (node.now, Duration::from_millis(50));
+    let older = (node.scheduler).handle_late_arrival(now, waited, function, Request::default());
+    node.waiting.insert(older, function);
+    assert_eq!(run_order(&mut node), [older, newer]);
+}
