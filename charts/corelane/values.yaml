@@ -30,15 +30,21 @@ agent:
   # k3s: /run/k3s/containerd/containerd.sock
   # MicroK8s: /var/snap/microk8s/common/run/containerd.sock
   containerdSocket: /run/containerd/containerd.sock
-  # A stopping agent has all but 35 s of this to finish its calls.
-  terminationGracePeriodSeconds: 120
+  # A stopping agent has all but 35 s of this to finish its calls, and exits once it has.
+  # 25 hours fit the longest timeout that a Function may have.
+  terminationGracePeriodSeconds: 90000
+  # How long a stopping agent still takes calls, while gateways and kube-proxy learn that it goes.
+  drainDelaySeconds: 10
+  # How long a new agent must be ready before an upgrade moves on to the next node.
+  minReadySeconds: 10
   # How many nodes an upgrade takes out at once: a count or a percentage.
   maxUnavailable: 1
   # A filter in RUST_LOG's syntax.
   logLevel: info
   nodeSelector:
     kubernetes.io/os: linux
-  # Taint nodes with this key to keep them for functions.
+  # Taint nodes with this key to keep them for functions. Agents also tolerate the taints that
+  # autoscalers put on a node that is about to go.
   tolerations:
     - key: corelane.dev/dedicated
       operator: Exists
@@ -74,6 +80,26 @@ operator:
 service:
   # Calls are not authenticated, so think before you choose NodePort or LoadBalancer.
   type: ClusterIP
+  annotations: {}
+
+# Routes for calls, over HTTP and gRPC, and for nothing else that agents serve. See docs/gateways.md.
+ingress:
+  enabled: false
+  className: ""
+  # By default any.
+  host: ""
+  # The kubernetes.io/tls Secret that callers see. By default the controller's own certificate.
+  tlsSecret: ""
+  annotations: {}
+
+# For the Gateway API, 1.4 or later: an HTTPRoute, and a BackendTLSPolicy that verifies the agents.
+httpRoute:
+  enabled: false
+  # The HTTPS listeners to attach to: [{name: public, namespace: gateways, sectionName: https}].
+  parentRefs: []
+  hostnames: []
+  # No limit, as a call has its own. Use "" with a gateway that supports no timeouts.
+  requestTimeout: 0s
   annotations: {}
 
 priorityClass:

@@ -62,7 +62,14 @@ spec:
   imagePullSecrets:
     {{- toYaml . | nindent 4 }}
   {{- end }}
-  {{- pick $values "nodeSelector" "tolerations" "affinity" | toYaml | nindent 2 }}
+  {{- $tolerations := $values.tolerations | default list }}
+  {{- if eq (last .) "agent" }}
+  {{- /* An agent moves calls off a node that is about to go, so it outlives the other pods. */}}
+  {{- range list "ToBeDeletedByClusterAutoscaler" "karpenter.sh/disrupted" }}
+  {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
+  {{- end }}
+  {{- end }}
+  {{- set (pick $values "nodeSelector" "affinity") "tolerations" $tolerations | toYaml | nindent 2 }}
 {{- end }}
 
 {{/* These two take the root context alone. */}}
@@ -93,14 +100,17 @@ startupProbe:
   periodSeconds: 2
   timeoutSeconds: 5
   failureThreshold: 150
+  terminationGracePeriodSeconds: 60
 livenessProbe:
   httpGet: {path: /healthz, port: {{ . }}}
   periodSeconds: 10
   timeoutSeconds: 10
   failureThreshold: 6
+  # A hung agent will finish no call, so it does not get the pod's whole grace period.
+  terminationGracePeriodSeconds: 60
 readinessProbe:
   httpGet: {path: /readyz, port: {{ . }}}
-  periodSeconds: 3
+  periodSeconds: 2
   timeoutSeconds: 10
   failureThreshold: 3
 {{- end }}

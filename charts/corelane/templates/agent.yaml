@@ -3,6 +3,11 @@
 {{- if and $agent.exclusiveCores (not $agent.cores) }}
 {{- fail "agent.exclusiveCores needs agent.cores: how many cores to hold on each node" }}
 {{- end }}
+{{- /* The rest of the grace period is for cleaning up. */}}
+{{- $drainTimeout := sub $agent.terminationGracePeriodSeconds 35 }}
+{{- if le $drainTimeout (int64 $agent.drainDelaySeconds) }}
+{{- fail "agent.terminationGracePeriodSeconds must exceed agent.drainDelaySeconds by more than 35" }}
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -11,6 +16,7 @@ spec:
   selector:
     matchLabels:
       {{- include "corelane.selector" (list . "agent") | nindent 6 }}
+  minReadySeconds: {{ int $agent.minReadySeconds }}
   # No surge: a node has one agent at a time.
   updateStrategy:
     type: RollingUpdate
@@ -30,8 +36,8 @@ spec:
             - --node-name=$(NODE_NAME)
             - {{ printf "--containerd-socket=%s" $agent.containerdSocket | quote }}
             - --state-dir=/run/corelane
-            # The rest of the grace period is for the pause below, and for cleaning up.
-            - --drain-timeout={{ sub $agent.terminationGracePeriodSeconds 35 }}s
+            - --drain-delay={{ int $agent.drainDelaySeconds }}s
+            - --drain-timeout={{ $drainTimeout }}s
             - --operator={{ $name }}-operator.{{ .Release.Namespace }}.svc:7443
             - --operator-ca=/etc/corelane/ca/ca.crt
             - --operator-token=/etc/corelane/token/token
@@ -50,10 +56,6 @@ spec:
           ports:
             - {name: calls, containerPort: 7070}
           {{- include "corelane.probes" "calls" | nindent 10 }}
-          lifecycle:
-            # Calls keep coming until every node has heard that this endpoint is going.
-            preStop:
-              sleep: {seconds: 5}
           # Sandboxes live in the pod's cgroup, so these cover them too.
           resources:
             requests:

@@ -1,5 +1,6 @@
 """What the chart renders and refuses. It needs no cluster."""
 
+import re
 import subprocess
 import tomllib
 
@@ -56,6 +57,22 @@ def test_shared_cores_are_requested_and_not_limited():
     }
 
 
+def test_an_agent_may_drain_for_longer_than_any_call_runs():
+    definition = (CHART / "definitions" / "functions.yaml").read_text()
+    longest = max(map(int, re.findall(r"duration\('(\d+)h'\)", definition))) * 3600
+    spec = pod("DaemonSet")
+    (agent,) = spec["containers"]
+    drain = int(re.search(r"--drain-timeout=(\d+)s", " ".join(agent["args"]))[1])
+    assert longest < drain < spec["terminationGracePeriodSeconds"]
+    assert agent["livenessProbe"]["terminationGracePeriodSeconds"] == 60
+
+
+def test_ones_own_tolerations_leave_those_of_the_autoscalers():
+    spec = pod("DaemonSet", '--set-json=agent.tolerations=[{"key": "own"}]')
+    keys = [toleration["key"] for toleration in spec["tolerations"]]
+    assert keys == ["own", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"]
+
+
 def test_another_socket_is_mounted_by_its_folder():
     socket = "/run/k3s/containerd/containerd.sock"
     spec = pod("DaemonSet", f"--set=agent.containerdSocket={socket}")
@@ -80,6 +97,7 @@ def test_a_registry_authority_is_where_the_operator_is_told_to_look():
         ("agent.memory=2GB", "/agent/memory"),
         ("agent.containerdSocket=unix:///run/containerd.sock", "/agent/containerdSocket"),
         ("agent.exclusiveCores=true", "needs agent.cores"),
+        ("agent.terminationGracePeriodSeconds=45", "must exceed agent.drainDelaySeconds"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(setting, cause):
