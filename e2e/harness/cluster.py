@@ -1,4 +1,4 @@
-"""A whole test cluster: the control plane, registries and DNS here, and a guest as its node."""
+"""A whole test cluster: the control plane, registries and DNS here, and guests as its nodes."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import images, oci, tools
-from harness.control_plane import ControlPlane, control_plane
+from harness.control_plane import SERVICE_RANGE, ControlPlane, control_plane
 from harness.dns import cluster_dns
 from harness.guest import Guest, guest, install_guest
 from harness.kubectl import Kubectl
 from harness.kubelet import Kubelet
-from harness.network import GATEWAY, private_network
+from harness.network import GATEWAY, ip, private_network
 from harness.registry import Registry, registry
 
 PROGRAMS = [
     *("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "coredns"),
     *("kubectl", "helm", "openssl", "docker-registry", "htpasswd", "skopeo", "busybox", "protoc"),
+    "haproxy",
 ]
 
 
@@ -46,7 +47,27 @@ def cluster(directory: Path) -> Iterator[Cluster]:
         node = start(guest(directory))
         kubelet = Kubelet(node, plane.kubectl, public.push(_pause(), "pause:latest"))
         kubelet.join([public, private])
+        ip(f"route add {SERVICE_RANGE} via {node.address}")
         yield Cluster(plane, plane.kubectl, node, kubelet, public, private)
+
+
+@contextmanager
+def second_node(cluster: Cluster) -> Iterator[Guest]:
+    """Boots and joins another guest. Afterwards the cluster forgets it, even if it has died."""
+    kubectl = cluster.kubectl
+    with guest(cluster.plane.directory, number=2) as node:
+        kubelet = Kubelet(node, kubectl, cluster.kubelet.pause_image)
+        kubelet.route_to(cluster.kubelet)
+        cluster.kubelet.route_to(kubelet)
+        try:
+            kubelet.join([cluster.registry, cluster.private_registry])
+            yield node
+        finally:
+            node.power.stop()
+            kubectl("delete", "node", node.name, "--ignore-not-found")
+            its_own = f"--field-selector=spec.nodeName={node.name}"
+            kubectl("delete", "pods", "--all-namespaces", its_own, "--force")
+            ip(f"route flush {kubelet.pod_range}")
 
 
 def _pause() -> Path:

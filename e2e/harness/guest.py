@@ -20,12 +20,25 @@ SSH_PORT = 22
 
 
 class Guest:
-    def __init__(self, number: int, disk: GuestDisk, data: Path | None) -> None:
+    """`power.stop()` ends it at once, as a power cut would."""
+
+    def __init__(self, directory: Path, number: int, disk: GuestDisk, data: Path | None) -> None:
         self.number = number
         self.name = f"node-{number}"
         self.address = f"{GATEWAY.rpartition('.')[0]}.{10 + number}"
         self._disk = disk
         self._data = data
+        console = directory / f"{self.name}.log"
+        self.power = Daemon(self._qemu(), console, lambda: accepts(self.address, SSH_PORT))
+
+    @contextmanager
+    def unplugged(self) -> Iterator[None]:
+        """Meanwhile its packets vanish, and neither side is told."""
+        ip(f"link set {self.name} nomaster")
+        try:
+            yield
+        finally:
+            ip(f"link set {self.name} master {BRIDGE}")
 
     def run(self, script: str, stdin: bytes = b"") -> str:
         """Runs a shell script as root, and returns its stdout."""
@@ -54,7 +67,7 @@ class Guest:
                     tar.addfile(entry, io.BytesIO(source.encode()))
         self.run("tar --extract --directory=/ --warning=no-timestamp", archive.getvalue())
 
-    def qemu(self) -> list[object]:
+    def _qemu(self) -> list[object]:
         kernel_options = [
             # The kernel has NVMe and ext4 built in, so it needs no initramfs.
             "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1",
@@ -98,12 +111,11 @@ def guest(directory: Path, number: int = 1, data: Path | None = None) -> Iterato
 
     Call it within `private_network`, and `install_guest` before that.
     """
-    machine = Guest(number, guest_disk(), data)
+    machine = Guest(directory, number, guest_disk(), data)
     ip(f"tuntap add {machine.name} mode tap")
     try:
         ip(f"link set {machine.name} master {BRIDGE} up")
-        console = directory / f"{machine.name}.log"
-        with Daemon(machine.qemu(), console, lambda: accepts(machine.address, SSH_PORT)):
+        with machine.power:
             yield machine
     finally:
         ip(f"link delete {machine.name}")

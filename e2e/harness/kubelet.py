@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.control_plane import SERVICE_RANGE
 from harness.daemons import wait_for
 from harness.guest import Guest
 from harness.kubectl import Kubectl
-from harness.network import DNS_SERVICE_ADDRESS, ip
+from harness.network import DNS_SERVICE_ADDRESS, GATEWAY, ip
 from harness.registry import Registry
 
 
@@ -34,9 +33,13 @@ class Kubelet:
             files[hosts] = f'server = "http://{registry.address}"\n'
         self.guest.put(files)
         ip(f"route add {self.pod_range} via {self.guest.address}")
-        ip(f"route replace {SERVICE_RANGE} via {self.guest.address}")
         self.restart()
-        self.guest.run("systemctl start kube-proxy")
+        # Else a pod on another node would answer the tests directly, and not as the Service.
+        masquerade = f"iptables -t nat -A POSTROUTING -s {GATEWAY} -o eth0 -j MASQUERADE"
+        self.guest.run(f"{masquerade}; systemctl start kube-proxy")
+
+    def route_to(self, other: "Kubelet") -> None:
+        self.guest.run(f"ip route replace {other.pod_range} via {other.guest.address}")
 
     def restart(self, **settings: Any) -> None:
         """Takes `cgroup_driver` and fields of KubeletConfiguration. Remove the pods first."""
