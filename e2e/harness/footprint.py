@@ -1,10 +1,14 @@
 """What a node holds on the machine, as the kernel and containerd see it."""
 
 import hashlib
+import os
+import signal
 import subprocess
 import tomllib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Protocol
 
 from harness import tools
 from harness.node import Node
@@ -12,13 +16,19 @@ from harness.node import Node
 CGROUPS = Path("/sys/fs/cgroup")
 
 
-def cgroups(node: Node) -> list[Path]:
+class Owner(Protocol):
+    """A standalone node, or an agent outside a pod."""
+
+    state_dir: Path
+
+
+def cgroups(node: Owner) -> list[Path]:
     """The parent of its sandboxes, in each hierarchy that has it."""
     name = "corelane-" + hashlib.sha256(bytes(node.state_dir.resolve())).hexdigest()[:12]
     return [*CGROUPS.glob(name), *CGROUPS.glob(f"*/{name}")]
 
 
-def sandboxes(node: Node) -> list[Path]:
+def sandboxes(node: Owner) -> list[Path]:
     """Each sandbox's cgroup, in the hierarchy that freezes it."""
     parents = (path for path in cgroups(node) if path.parent in (CGROUPS, CGROUPS / "freezer"))
     return [child for parent in parents for child in parent.iterdir() if child.is_dir()]
@@ -51,6 +61,28 @@ def processes(node: Node) -> dict[int, str]:
 def is_alive(pid: int) -> bool:
     stat = _stat(pid)
     return stat is not None and stat[1][0] != "Z"
+
+
+def containerd(node: Node) -> int:
+    """The process id of its private containerd, once that runs."""
+
+    def find() -> int | None:
+        pids = [pid for pid, name in processes(node).items() if name == "containerd"]
+        # A child has its parent's name until it runs a shim.
+        return pids[0] if pids and is_alive(pids[0]) else None
+
+    return int(node.wait("containerd", find))
+
+
+@contextmanager
+def hanging_containerd(node: Node) -> Iterator[None]:
+    pid = containerd(node)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
 
 
 def socket(node: Node) -> Path:

@@ -97,23 +97,6 @@ def test_on_a_shared_containerd_it_sweeps_its_own_and_no_others(serve):
     assert neighbour.call("a", "/info").json["instance"] == instance
 
 
-def containerd_of(node):
-    pids = [pid for pid, name in footprint.processes(node).items() if name == "containerd"]
-    # A child has its parent's name until it runs a shim.
-    return pids[0] if pids and footprint.is_alive(pids[0]) else None
-
-
-def test_a_warm_call_needs_no_containerd(serve):
-    node = serve(*FUNCTIONS)
-    wait_until_frozen(node, 2)
-    containerd = containerd_of(node)
-    os.kill(containerd, signal.SIGSTOP)
-    try:
-        assert [node.call(name).status for name in "abab"] == [200] * 4
-    finally:
-        os.kill(containerd, signal.SIGCONT)
-
-
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
 def test_a_containerd_restart_under_load_loses_no_call(serve, how):
     node = serve(function("warm"), function("cold"), cores=2)
@@ -139,7 +122,7 @@ def test_a_containerd_restart_under_load_loses_no_call(serve, how):
         try:
             for _ in range(2):
                 wait_for_cold_starts()
-                os.kill(node.wait("containerd", lambda: containerd_of(node)), how)
+                os.kill(footprint.containerd(node), how)
             wait_for_cold_starts()
         finally:
             done.set()
