@@ -98,6 +98,8 @@ httpRoute:
   # The HTTPS listeners to attach to: [{name: public, namespace: gateways, sectionName: https}].
   parentRefs: []
   hostnames: []
+  # The ConfigMap whose ca.crt verifies the agents. By default the one that the operator publishes.
+  caConfigMap: ""
   # No limit, as a call has its own. Use "" with a gateway that supports no timeouts.
   requestTimeout: 0s
   annotations: {}
