@@ -2,6 +2,7 @@
 
 mod certificate;
 mod lease;
+mod members;
 mod revisions;
 mod status;
 mod tokens;

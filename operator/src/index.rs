@@ -5,6 +5,7 @@ mod function;
 mod function_status;
 mod functions;
 mod messages;
+mod peers;
 mod policies;
 mod policy_status;
 mod proofs;
@@ -23,10 +24,13 @@ use std::{
 use corelane_crds::SourceRef;
 use jiff::Timestamp;
 
-use self::{agents::Agent, function::Function, policies::Policy, sources::Tracked, writes::Writes};
+use self::{
+    agents::Agent, function::Function, peers::Roster, policies::Policy, sources::Tracked,
+    writes::Writes,
+};
 pub(crate) use self::{
     function::Pinned,
-    messages::{Config, Endpoints, Event, Report, Target, Task, Write},
+    messages::{Config, Endpoints, Event, Machine, Report, Target, Task, Write},
 };
 
 /// An object's `namespace/name`, or the name of one that has no namespace.
@@ -52,6 +56,7 @@ pub(crate) struct Index {
     cluster_ips: HashMap<Key, Vec<IpAddr>>,
     endpoints: HashMap<Key, Endpoints>,
     agents: BTreeMap<Key, Agent>,
+    roster: Roster,
     /// Agents that may have something to be sent.
     behind: BTreeSet<Key>,
     /// Functions that wait for an agent to try their latest revision.
@@ -95,11 +100,13 @@ impl Index {
             Event::Function(key, None) => self.delete_function(&key),
             Event::Policy(name, object) => self.set_policy(name, object.as_ref()),
             Event::SourceChanged(source) => self.refetch(&source),
-            Event::Node(name, labels) => self.set_node(name, labels),
+            Event::Node(name, machine) => self.set_machine(name, machine),
+            Event::Agents(slice, agents) => self.set_agents(slice, agents),
             Event::Service(key, ips) => self.set_service(key, ips),
             Event::Endpoints(key, endpoints) => self.set_endpoints(key, endpoints),
             Event::Listed => {
                 self.listed_at = Some(now);
+                self.refresh_roster();
                 let orphans = std::mem::take(&mut self.unclaimed).into_keys();
                 self.tasks.extend(orphans.map(Task::Forget));
             }

@@ -8,7 +8,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use k8s_openapi::api::{
-    core::v1::{ConfigMap, Node, Secret, Service},
+    core::v1::{ConfigMap, Secret, Service},
     discovery::v1::EndpointSlice,
 };
 use kube::{
@@ -18,7 +18,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::Cluster;
+use super::{Cluster, members};
 use crate::index::{Endpoints, Event, Key};
 
 enum Change {
@@ -35,6 +35,7 @@ impl Cluster {
         let untyped = |resource| Api::<DynamicObject>::all_with(client(), &resource);
         let all = || watcher::Config::default().page_size(200);
         let headless = all().labels("service.kubernetes.io/headless");
+        let agents = format!("kubernetes.io/service-name={}", self.own_name("headless"));
         let source = |kind, key: Key| {
             let (namespace, name) = key.split_once('/').unwrap_or_default();
             Event::SourceChanged(SourceRef::new(kind, namespace, name))
@@ -62,12 +63,13 @@ impl Cluster {
                     source(SourceKind::ConfigMap, key)
                 },
             ),
+            follow(Api::all(client()), all(), |name, node| {
+                Event::Node(name, node.map(members::machine))
+            }),
             follow(
-                Api::all(client()),
-                all(),
-                |name, node: Option<PartialObjectMeta<Node>>| {
-                    Event::Node(name, node.map(|node| node.labels().clone()))
-                },
+                Api::namespaced(client(), &self.names.namespace),
+                all().labels(&agents),
+                |key, slice| Event::Agents(key, slice.and_then(members::ready_agents)),
             ),
             follow(Api::all(client()), all(), |key, service| {
                 Event::Service(key, service.map(cluster_ips))

@@ -7,7 +7,7 @@ use std::{
 
 use corelane_crds::{FunctionReport, NodePolicy, NodeReport};
 
-use super::{Config, Index, Key, RECONNECT_GRACE, Report, Task, Timer};
+use super::{Config, Index, Key, RECONNECT_GRACE, Report, Task, Timer, peers::Told};
 
 /// Two revisions of 1Mi for each stay well below the limit on a message.
 const FUNCTIONS_PER_CONFIG: usize = 16;
@@ -30,6 +30,7 @@ pub(super) struct Agent {
 struct Stream {
     has_room: bool,
     sent_policy: Option<NodePolicy>,
+    told: Option<Told>,
     unsent: BTreeSet<Key>,
     complete: bool,
 }
@@ -149,7 +150,9 @@ impl Index {
         let agent = self.agents.get_mut(node)?;
         let stream = agent.stream.as_mut().filter(|stream| stream.has_room)?;
         let policy_changed = stream.sent_policy.as_ref() != Some(&agent.policy);
-        if !policy_changed && stream.unsent.is_empty() && stream.complete {
+        let pool = agent.winner.as_deref().unwrap_or_default();
+        let membership = self.roster.news(node, pool, &mut stream.told);
+        if !policy_changed && membership.is_none() && stream.unsent.is_empty() && stream.complete {
             return None;
         }
         let keys = std::iter::from_fn(|| stream.unsent.pop_first()).take(FUNCTIONS_PER_CONFIG);
@@ -161,6 +164,7 @@ impl Index {
             policy: policy_changed.then(|| agent.policy.clone()),
             functions: functions.collect(),
             complete: !stream.complete && stream.unsent.is_empty(),
+            membership,
         };
         stream.complete |= config.complete;
         stream.sent_policy = Some(agent.policy.clone());

@@ -22,6 +22,8 @@ pub(super) struct Function {
     pub(super) awaits_prover: bool,
     /// By node. One that has done nothing with the function is left out.
     pub(super) reports: BTreeMap<Key, FunctionReport>,
+    /// The policies whose nodes take its calls from other nodes.
+    pub(super) pools: Vec<Key>,
 }
 
 /// How far the spec has got on its way to being a revision.

@@ -73,6 +73,7 @@ impl Index {
             provers: Vec::new(),
             awaits_prover: false,
             reports: BTreeMap::new(),
+            pools: Vec::new(),
         };
         self.functions.insert(key.clone(), function);
     }
@@ -199,6 +200,7 @@ impl Index {
 
         if concerns_all {
             self.send_to_all(key);
+            self.refresh_pools(key);
         }
         affected.iter().for_each(|node| self.send_to(node, key));
         self.release_provers(key, &done);

@@ -1,11 +1,16 @@
 //! What goes into the index, and what comes out.
 
-use std::{fmt, net::IpAddr, sync::Arc};
+use std::{
+    fmt,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
 use corelane_crds::{
     FunctionPolicyStatus, FunctionReport, FunctionStatus, NodePolicy, NodeReport, Revision, Source,
     SourceRef,
 };
+use corelane_proto::control::Membership;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::DynamicObject;
 use serde::Serialize;
@@ -17,7 +22,9 @@ pub(crate) enum Event {
     Function(Key, Option<DynamicObject>),
     Policy(Key, Option<DynamicObject>),
     SourceChanged(SourceRef),
-    Node(Key, Option<Labels>),
+    Node(Key, Option<Machine>),
+    /// One EndpointSlice of the agents' Service: those that are ready, with their nodes.
+    Agents(Key, Option<Vec<(Key, SocketAddr)>>),
     /// With its cluster IPs.
     Service(Key, Option<Vec<IpAddr>>),
     Endpoints(Key, Option<Endpoints>),
@@ -52,6 +59,12 @@ pub(crate) enum Task {
     Forget(String),
 }
 
+pub(crate) struct Machine {
+    pub(crate) labels: Labels,
+    /// It is cordoned, or an autoscaler is about to remove it.
+    pub(crate) is_leaving: bool,
+}
+
 /// One EndpointSlice of a headless Service.
 pub(crate) struct Endpoints {
     pub(crate) service: String,
@@ -73,6 +86,7 @@ pub(crate) struct Config {
     pub(crate) functions: Vec<(Key, Option<Deployment>)>,
     /// With this one, the agent has heard of every function.
     pub(crate) complete: bool,
+    pub(crate) membership: Option<Membership>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

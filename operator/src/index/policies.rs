@@ -15,7 +15,7 @@ pub(super) struct Policy {
     /// The last one that was valid.
     pub(super) spec: Option<FunctionPolicySpec>,
     pub(super) invalid: Option<Invalid>,
-    resolved: NodePolicy,
+    pub(super) resolved: NodePolicy,
 }
 
 impl Index {
@@ -116,13 +116,18 @@ impl Index {
         for node in self.agents.keys().cloned().collect::<Vec<_>>() {
             self.assign_policy(&node);
         }
+        self.refresh_roster();
     }
 
-    pub(super) fn assign_policy(&mut self, node: &Key) {
+    pub(super) fn winner(&self, node: &str) -> Option<Key> {
         let winner = self
             .selecting(node)
             .min_by_key(|(name, spec)| spec.precedence(name));
-        let winner = winner.map(|(name, _)| name.clone());
+        winner.map(|(name, _)| name.clone())
+    }
+
+    pub(super) fn assign_policy(&mut self, node: &Key) {
+        let winner = self.winner(node);
         let Some(agent) = self.agents.get_mut(node) else {
             return;
         };

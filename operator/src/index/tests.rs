@@ -1,3 +1,4 @@
+mod peers;
 mod policies;
 mod properties;
 mod rollouts;

@@ -133,6 +133,7 @@ fn encode(config: Config) -> serde_json::Result<control::Config> {
     let mut encoded = control::Config {
         policy: config.policy.as_ref().map(serde_json::to_vec).transpose()?,
         complete: config.complete,
+        membership: config.membership,
         ..control::Config::default()
     };
     for (key, deployment) in config.functions {

@@ -8,12 +8,13 @@ use std::{
 use corelane_crds::{
     Failure, FunctionReport, NodePolicy, NodeReport, Revision, Source, SourceKind, SourceRef,
 };
+use corelane_proto::control::Membership;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use crate::index::{
-    Config, Event, Index, Key, Pinned, Report, Target, Task, Write, messages::Deployment,
+    Config, Event, Index, Key, Machine, Pinned, Report, Target, Task, Write, messages::Deployment,
 };
 
 #[derive(Default)]
@@ -41,6 +42,7 @@ pub(super) struct Agent {
     pub(super) reports: BTreeMap<String, FunctionReport>,
     /// How many functions it has been sent.
     pub(super) received: usize,
+    pub(super) memberships: Vec<Membership>,
     /// Never gets round to a candidate.
     pub(super) stalled: bool,
     /// Starts nothing.
@@ -208,10 +210,11 @@ impl World {
     }
 
     fn connect(&mut self, node: Key) {
-        self.handle(Event::Node(
-            node.clone(),
-            Some(self.agents[&node].labels.clone()),
-        ));
+        let machine = Machine {
+            labels: self.agents[&node].labels.clone(),
+            is_leaving: false,
+        };
+        self.handle(Event::Node(node.clone(), Some(machine)));
         self.handle(Event::AgentConnected(
             node.clone(),
             self.agents[&node].report(),
@@ -245,6 +248,7 @@ impl World {
 impl Agent {
     fn take(&mut self, config: Config) -> Report {
         self.policy = config.policy.or(self.policy.take());
+        self.memberships.extend(config.membership);
         self.received += config.functions.len();
         for (key, deployment) in config.functions {
             let Some(deployment) = deployment else {
