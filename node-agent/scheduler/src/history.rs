@@ -54,6 +54,15 @@ impl History {
         self.trim(history_size);
     }
 
+    pub(crate) fn expected(&self) -> Option<Nanos> {
+        let mean = self.total.checked_div(self.durations.len() as u128)?;
+        Some(mean.try_into().unwrap_or(Nanos::MAX))
+    }
+
+    pub(crate) fn recent_calls(&self, window: &Window) -> u64 {
+        window.count(self.tally)
+    }
+
     pub(crate) fn trim(&mut self, history_size: usize) {
         while self.durations.len() > history_size {
             self.total -= self.durations.pop_front().map_or(0, u128::from);

@@ -14,6 +14,7 @@ mod list;
 mod pool;
 mod queue;
 mod scheduler;
+pub mod spill;
 mod strategy;
 mod window;
 

@@ -13,6 +13,7 @@ use crate::adaptive::backlog::Backlog;
 use crate::adaptive::profile::Kind;
 use crate::adaptive::turns::TenantId;
 use crate::list::{Links, List};
+use crate::spill::ledger::Ledger;
 use crate::strategy::Outlook;
 use crate::{CallId, FunctionId, Nanos, Request, SandboxId, Strategy};
 
@@ -24,6 +25,7 @@ pub(crate) struct Queue {
     /// The order under every strategy but `Adaptive`, which has the backlog.
     ranked: BTreeMap<Rank, CallId>,
     pub(crate) backlog: Backlog,
+    pub(crate) ledger: Ledger,
     /// The queued calls, oldest first: those that are overdue, and then the rest.
     overdue: List<CallId>,
     timely: List<CallId>,
@@ -195,6 +197,7 @@ impl Queue {
 
     fn join_line(&mut self, id: CallId) {
         let call = &mut self.calls[id];
+        self.ledger.join(id, call);
         if let Some(line) = call.stage.line() {
             self.lines[call.function][line].push_back(&mut self.line_links, id);
         }
@@ -207,6 +210,7 @@ impl Queue {
 
     fn leave_line(&mut self, id: CallId) {
         let call = &self.calls[id];
+        self.ledger.leave(id, call);
         if let Some(line) = call.stage.line() {
             self.lines[call.function][line].remove(&mut self.line_links, id);
         }

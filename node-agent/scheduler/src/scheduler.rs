@@ -6,6 +6,7 @@ mod calls;
 mod dispatch;
 mod functions;
 mod sandboxes;
+mod spill;
 mod warming;
 
 use std::collections::VecDeque;

@@ -69,6 +69,11 @@ impl Window {
         tally.calls
     }
 
+    /// As of the latest arrival of any function.
+    pub(crate) fn count(&self, id: TallyId) -> u64 {
+        self.tallies[id].calls
+    }
+
     fn expire(&mut self, now: Nanos) {
         while let Some(entry) = self.entries.pop_front_if(|old| now - old.at >= self.length) {
             self.expired += 1;

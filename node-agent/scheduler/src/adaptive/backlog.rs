@@ -62,6 +62,10 @@ impl Backlog {
         &mut self.functions[function].profile
     }
 
+    pub(crate) fn known(&self, function: FunctionId) -> &Profile {
+        &self.functions[function].profile
+    }
+
     /// Neither function may have calls in line.
     pub(crate) fn inherit(&mut self, old: FunctionId, new: FunctionId) {
         *self.profile(new) = std::mem::take(self.profile(old));

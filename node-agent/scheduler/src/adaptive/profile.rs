@@ -109,6 +109,17 @@ impl Profile {
         }
     }
 
+    /// The same for a call that may never come, and so gets no class.
+    pub(crate) fn foresee(&self, kind: Kind) -> Estimate {
+        match self.classes.iter().find(|it| it.kind == kind) {
+            Some(class) => self.estimate(class),
+            None => self.estimate(&Class {
+                kind,
+                ..Class::default()
+            }),
+        }
+    }
+
     /// Notes that a running call has overrun by `more`, and gives the past calls to judge it by.
     pub(crate) fn add_overrun(&mut self, kind: Kind, more: Nanos) -> &Durations {
         self.overrun = self.overrun.saturating_add(more);

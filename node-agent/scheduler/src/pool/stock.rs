@@ -68,7 +68,7 @@ impl Stock {
         self.memory_of(self.idle())
     }
 
-    fn idle(&self) -> usize {
+    pub(crate) fn idle(&self) -> usize {
         self.thawed.len() + self.frozen.len()
     }
 

@@ -25,9 +25,9 @@ use crate::{CallId, FunctionId, Nanos, SandboxId};
 pub(super) struct Adaptive {
     pub(super) turns: Turns,
     pub(super) seats: Seats,
-    jobs: SecondaryMap<SandboxId, Job>,
+    pub(super) jobs: SecondaryMap<SandboxId, Job>,
     /// The calls that have begun and want a seat, in arrival order.
-    unseated: BTreeSet<(u64, SandboxId)>,
+    pub(super) unseated: BTreeSet<(u64, SandboxId)>,
     /// When jobs other than owners are due for review.
     timers: BTreeSet<(Nanos, SandboxId)>,
     /// A call whose turn has come, and which waits for memory for its function's first sandbox.

@@ -24,7 +24,7 @@ pub(in crate::scheduler) struct Demand {
 }
 
 impl Scheduler {
-    pub(super) fn cold_start(&self, function: FunctionId) -> Nanos {
+    pub(in crate::scheduler) fn cold_start(&self, function: FunctionId) -> Nanos {
         let own = self.pool.stock(function).cold_start;
         own.or(self.adaptive.cold_start).unwrap_or(USUAL_COLD_START)
     }

@@ -1,0 +1,159 @@
+//! What spill-over asks of a node: how long a call would wait here, and for what.
+
+mod gauges;
+mod needs;
+
+use super::Scheduler;
+use super::functions::Image;
+use crate::adaptive::job::Role;
+use crate::queue::Stage;
+use crate::spill::forecast::{Begun, Forecast, Need, band};
+use crate::{CallId, FunctionId, MILLISECOND, Nanos, Request, SECOND, Strategy};
+
+/// A forecast looks at no more than this many calls that have begun, for each core.
+const MOST_BEGUN: usize = 16;
+/// Stands in for the time to fetch an image.
+const PULL: Nanos = 2 * SECOND;
+
+impl Scheduler {
+    /// The cores that no call wants.
+    pub(crate) fn spare_cores(&self) -> usize {
+        if self.queue.queued_calls() > 0 {
+            return 0;
+        }
+        self.config.cores - self.busy_cores()
+    }
+
+    pub(crate) fn is_waiting(&self, call: CallId) -> bool {
+        let stage = self.queue.get(call).map(|call| call.stage);
+        stage.is_some_and(|stage| !matches!(stage, Stage::Running(_)))
+    }
+
+    /// Since when a call that has not started has waited, and what it needs.
+    pub(crate) fn waiting(&self, id: CallId) -> Option<(Nanos, Need)> {
+        let call = self.is_waiting(id).then(|| &self.queue[id])?;
+        Some((call.since, self.need_of(call.function, call.kind)))
+    }
+
+    pub(crate) fn forecast(&mut self, now: Nanos) -> Forecast {
+        self.now = self.now.max(now);
+        self.price_queue();
+        let ledger = &self.queue.ledger;
+        let some = ledger.begun().take(MOST_BEGUN * self.config.cores);
+        let mut begun: Vec<_> = some.map(|call| self.begun(call)).collect();
+        begun.sort_by_key(|it| it.key);
+        let strategy = self.config.strategy;
+        let ages = matches!(strategy, Strategy::Eect | Strategy::Rect);
+        let oldest = self.queue.oldest().filter(|_| ages);
+        Forecast {
+            cores: self.config.cores,
+            sharers: (!strategy.pins()).then(|| ledger.begun_calls() as u64),
+            seniority: oldest.map_or(0, |call| self.now - self.queue[call].since),
+            begun,
+            piles: ledger.piles,
+            booked: Vec::new(),
+        }
+    }
+
+    /// The time that a call would lose if it arrived now, or `None` if it would be refused.
+    pub(crate) fn wait_of_new(
+        &self,
+        forecast: &Forecast,
+        function: FunctionId,
+        need: Need,
+        request: &Request,
+    ) -> Option<Nanos> {
+        let wait = self.wait(forecast, function, need, 0);
+        let calls = self.queue.queued_calls() + forecast.booked.len();
+        let bytes = self.queue.queued_bytes() + u128::from(request.queued_bytes);
+        let is_full = calls >= self.config.max_calls || bytes > self.config.max_bytes.into();
+        let must_queue = self.spare_cores() <= forecast.booked.len() && wait > 0;
+        (!self.is_too_large(function) && !(is_full && must_queue)).then_some(wait)
+    }
+
+    /// What a waiting call has yet to lose, if `behind` of its like came after it.
+    pub(crate) fn wait_of_queued(
+        &self,
+        forecast: &Forecast,
+        id: CallId,
+        need: Need,
+        behind: u64,
+    ) -> Nanos {
+        let call = &self.queue[id];
+        // A wait that has outlasted its estimate is likely to go on.
+        let waited = self.now - call.since;
+        match call.stage {
+            Stage::Ranked => self.wait(forecast, call.function, need, behind + 1),
+            Stage::Cold => {
+                let start = need.start.abs_diff(waited);
+                start.min(self.reuse(forecast, call.function, need, 0))
+            }
+            _ => PULL.max(waited).saturating_add(need.start),
+        }
+    }
+
+    /// It needs a core, and either a sandbox that frees up or one that is started.
+    fn wait(&self, forecast: &Forecast, function: FunctionId, need: Need, behind: u64) -> Nanos {
+        let core = forecast.wait(need, behind);
+        let mut start = need.start;
+        if self.functions[function].image != Image::Present {
+            start = start.saturating_add(PULL);
+        }
+        if !self.fits(function, self.pool.memory().idle) {
+            // Memory comes free as calls end, and those that are queued want it too.
+            let soonest = forecast.begun.iter().map(|it| it.left).min();
+            let everyone = Need {
+                key: Nanos::MAX,
+                ..need
+            };
+            let queue = forecast.wait(everyone, behind);
+            start = start.saturating_add(soonest.unwrap_or(0).max(queue));
+        }
+        let reuse = self.reuse(forecast, function, need, behind);
+        core.max(reuse).min(core.saturating_add(start))
+    }
+
+    /// How long until one of the function's present sandboxes is free for the call.
+    fn reuse(&self, forecast: &Forecast, function: FunctionId, need: Need, behind: u64) -> Nanos {
+        let booked = forecast.booked.iter().filter(|it| it.0 == function);
+        let queued = self.queue.ledger.parts(function).iter().copied();
+        let rivals = queued.chain(booked.map(|it| (1, it.1)));
+        let ahead = rivals.filter(|(_, other)| band(other.key) <= band(need.key));
+        let ahead = ahead.map(|(calls, _)| calls).sum::<u64>();
+        let stock = self.pool.stock(function);
+        let Some(unserved) = (ahead.saturating_sub(behind)).checked_sub(stock.idle() as u64) else {
+            return 0;
+        };
+        if stock.ready() == 0 {
+            return Nanos::MAX;
+        }
+        let running = (forecast.begun.iter()).filter(|it| it.function == function && !it.is_start);
+        let soonest = running.map(|it| it.left).min().unwrap_or(need.time);
+        soonest.saturating_add(need.time.saturating_mul(unserved) / stock.ready() as u64)
+    }
+
+    fn begun(&self, id: CallId) -> Begun {
+        let call = &self.queue[id];
+        let (function, age) = (call.function, self.now - call.since);
+        let (is_start, job) = match call.stage {
+            Stage::Running(sandbox) => (false, self.adaptive.jobs.get(sandbox)),
+            _ => (true, None),
+        };
+        let left = match job {
+            // A call that nothing competes with is not reviewed, so its estimate may have run out.
+            Some(job) if job.due < self.now => job.left_at(self.now).abs_diff(self.now - job.due),
+            Some(job) => job.left_at(self.now),
+            None if is_start => self.cold_start(function).abs_diff(age),
+            None => (self.need_of(function, call.kind).time).abs_diff(age),
+        };
+        // Under `Adaptive` it gives way to a call that is a fifth and a millisecond shorter.
+        let key = (left - left / 5).saturating_sub(MILLISECOND);
+        Begun {
+            function,
+            is_start,
+            key: if self.is_adaptive() { key } else { 0 },
+            left,
+            is_heavy: job.is_none_or(|job| job.role != Role::Guest),
+        }
+    }
+}

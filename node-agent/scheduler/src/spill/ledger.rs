@@ -1,0 +1,95 @@
+//! A running total of the queued work, and a list of the calls that have begun.
+//!
+//! The queue only marks a function as changed. Its calls are priced when a total is asked for, so
+//! they go by the latest estimates, and a node that never asks pays next to nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::forecast::{BANDS, Need, Pile, band};
+use crate::list::{Links, List};
+use crate::queue::{Call, Stage};
+use crate::{CallId, FunctionId};
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    /// Running or cold, oldest first.
+    begun: List<CallId>,
+    links: Links<CallId>,
+    /// The functions that have calls in line for a core.
+    entries: BTreeMap<FunctionId, Entry>,
+    changed: BTreeSet<FunctionId>,
+    pub(crate) piles: [Pile; BANDS],
+}
+
+#[derive(Debug, Default)]
+struct Entry {
+    calls: u64,
+    parts: Vec<Part>,
+}
+
+/// So many calls that each need so much.
+pub(crate) type Part = (u64, Need);
+
+impl Ledger {
+    pub(crate) fn join(&mut self, id: CallId, call: &Call) {
+        match call.stage {
+            Stage::Ranked => {
+                self.entries.entry(call.function).or_default().calls += 1;
+                self.changed.insert(call.function);
+            }
+            Stage::Cold | Stage::Running(_) => self.begun.push_back(&mut self.links, id),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn leave(&mut self, id: CallId, call: &Call) {
+        if matches!(call.stage, Stage::Cold | Stage::Running(_)) {
+            self.begun.remove(&mut self.links, id);
+        }
+        let Some(entry) = self.entries.get_mut(&call.function) else {
+            return;
+        };
+        entry.calls -= u64::from(call.stage == Stage::Ranked);
+        if entry.calls > 0 {
+            // The end of a call changes what the rest are expected to take.
+            self.changed.insert(call.function);
+        } else {
+            self.price(call.function, Vec::new());
+            self.entries.remove(&call.function);
+            self.changed.remove(&call.function);
+        }
+    }
+
+    pub(crate) fn pop_changed(&mut self) -> Option<FunctionId> {
+        self.changed.pop_first()
+    }
+
+    pub(crate) fn price(&mut self, function: FunctionId, parts: Vec<Part>) {
+        let Some(entry) = self.entries.get_mut(&function) else {
+            return;
+        };
+        for (calls, need) in std::mem::replace(&mut entry.parts, parts) {
+            self.piles[band(need.key)].remove(calls, need);
+        }
+        for &(calls, need) in &entry.parts {
+            self.piles[band(need.key)].add(calls, need);
+        }
+    }
+
+    pub(crate) fn parts(&self, function: FunctionId) -> &[Part] {
+        self.entries.get(&function).map_or(&[], |it| &it.parts)
+    }
+
+    /// How many calls each function has in line.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = (FunctionId, u64)> {
+        self.entries.iter().map(|(&id, entry)| (id, entry.calls))
+    }
+
+    pub(crate) fn begun(&self) -> impl Iterator<Item = CallId> {
+        self.begun.iter(&self.links)
+    }
+
+    pub(crate) fn begun_calls(&self) -> usize {
+        self.begun.len()
+    }
+}

@@ -1,0 +1,247 @@
+//! Looks for peers for the calls that are queued. They keep their places while they are on offer.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::exchanges::{Offered, Purpose};
+use super::forecast::{BANDS, Forecast, Need, band};
+use super::message::allowance;
+use super::peers::{Fault, PROMPT};
+use super::{Leaver, MOST_OFFERS, Mode, Offer, Spill, Step};
+use crate::{CallId, MILLISECOND, Nanos, Request, SECOND, Scheduler};
+
+/// How many calls of one band are on offer at once.
+const BATCH: usize = 8;
+const SHORTEST_PAUSE: Nanos = MILLISECOND;
+const LONGEST_PAUSE: Nanos = SECOND;
+
+/// The calls of one band that may move, oldest first, among some that have started since.
+#[derive(Debug)]
+pub(super) struct Line<F> {
+    calls: VecDeque<Tracked<F>>,
+    /// How many were left when it was last rid of those.
+    swept: usize,
+}
+
+#[derive(Debug)]
+struct Tracked<F> {
+    call: CallId,
+    name: F,
+    request: Request,
+    since: Nanos,
+}
+
+/// For how long no stranger is asked about a band. It grows while they decline.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Pause {
+    pub(super) until: Nanos,
+    length: Nanos,
+}
+
+/// A call that would gain from a move, by its place in its line.
+#[derive(Clone, Copy)]
+struct Candidate {
+    index: usize,
+    need: Need,
+    allowance: Nanos,
+}
+
+impl<P: Clone + Eq, F: Clone> Spill<P, F> {
+    /// Lets a call that the scheduler has just been given move later, unless it runs already.
+    pub fn track(&mut self, scheduler: &Scheduler, call: CallId, name: &F, request: Request) {
+        let Some((since, need)) = scheduler.waiting(call) else {
+            return;
+        };
+        let line = &mut self.lines[band(need.key)];
+        if line.calls.len() > 2 * line.swept + BATCH {
+            line.calls.retain(|it| scheduler.is_waiting(it.call));
+            line.swept = line.calls.len();
+        }
+        line.calls.push_back(Tracked {
+            call,
+            name: name.clone(),
+            request,
+            since,
+        });
+        if !self.peers.all.is_empty() {
+            let soonest = since.saturating_add(SHORTEST_PAUSE);
+            let due = soonest.max(self.pauses[band(need.key)].until);
+            self.next_search = self.next_search.min(due);
+        }
+    }
+
+    pub(super) fn search_afresh(&mut self) {
+        self.pauses = Default::default();
+        self.search_soon();
+    }
+
+    pub(super) fn search_soon(&mut self) {
+        if self.lines.iter().any(|line| !line.calls.is_empty()) {
+            self.next_search = self.now;
+        }
+    }
+
+    pub(super) fn search(&mut self, scheduler: &mut Scheduler) {
+        self.next_search = Nanos::MAX;
+        if self.peers.all.is_empty() {
+            return;
+        }
+        let forecast = self.forecast(scheduler);
+        let (mut peer, mut offers, mut offered) = (None, Vec::new(), Vec::new());
+        for line in 0..BANDS {
+            self.lines[line].tidy(scheduler);
+            for rank in 0..BATCH.min(MOST_OFFERS - offers.len()) {
+                let Some(candidate) = self.candidate(scheduler, &forecast, line, rank) else {
+                    break;
+                };
+                let Some(within) = self.place(&mut peer, candidate) else {
+                    break;
+                };
+                let (it, need) = (&self.lines[line].calls[candidate.index], candidate.need);
+                offers.push(Offer::new(&it.name, it.request, need, within));
+                offered.push(Offered {
+                    call: it.call,
+                    key: need.key,
+                    time: need.time,
+                    within,
+                });
+            }
+            self.plan_search(line);
+        }
+        if let Some(peer) = peer {
+            // The answer brings the next search, unless it is late.
+            self.next_search = self.now.saturating_add(PROMPT + 1);
+            let load = self.load(scheduler);
+            self.send(peer, load, offers, Purpose::Queued(offered));
+        }
+    }
+
+    pub(super) fn conclude_search(
+        &mut self,
+        scheduler: &mut Scheduler,
+        calls: &[Offered],
+        peer: &P,
+        taken: u32,
+    ) {
+        let mut judged = 0_u32;
+        for (index, offered) in calls.iter().enumerate() {
+            let is_taken = taken >> index & 1 == 1;
+            // A band's first call has the most to gain, so it speaks for the rest.
+            if judged >> band(offered.key) & 1 == 0 {
+                judged |= 1 << band(offered.key);
+                self.note_outcome(peer, offered.key, offered.time, offered.within, is_taken);
+            }
+            if is_taken && scheduler.is_waiting(offered.call) {
+                scheduler.handle_cancel(Duration::from_nanos(self.now), offered.call);
+                let (call, peer) = (Leaver::Queued(offered.call), peer.clone());
+                self.steps.push_back(Step::Move { call, peer });
+            }
+        }
+        if taken == 0 && self.mode == Mode::Leaving {
+            // Calls that no peer serves must not hide those behind them.
+            for calls in self.lines.iter_mut().map(|line| &mut line.calls) {
+                calls.rotate_right(BATCH.min(calls.len()));
+            }
+        }
+        self.search_soon();
+    }
+
+    pub(super) fn note_outcome(
+        &mut self,
+        peer: &P,
+        key: Nanos,
+        time: Nanos,
+        within: Nanos,
+        is_taken: bool,
+    ) {
+        let pause = &mut self.pauses[band(key)];
+        if is_taken {
+            *pause = Pause::default();
+            return;
+        }
+        pause.until = self.now.saturating_add(pause.length);
+        let longer = (pause.length + pause.length / 2).max(time / 64);
+        pause.length = longer.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        self.peers.note_decline(peer, key, within);
+    }
+
+    /// The newest call of a line has the longest to wait, and has `rank` 0.
+    fn candidate(
+        &self,
+        scheduler: &Scheduler,
+        forecast: &Forecast,
+        line: usize,
+        rank: usize,
+    ) -> Option<Candidate> {
+        let calls = &self.lines[line].calls;
+        let index = calls.len().checked_sub(rank + 1)?;
+        let Tracked { call, request, .. } = &calls[index];
+        let (_, need) = scheduler.waiting(*call)?;
+        let allowance = if self.mode == Mode::Leaving {
+            Nanos::MAX
+        } else {
+            let wait = scheduler.wait_of_queued(forecast, *call, need, rank as u64);
+            allowance(wait, need, request)?
+        };
+        Some(Candidate {
+            index,
+            need,
+            allowance,
+        })
+    }
+
+    /// What the call may lose at `peer`, which the first call to find one chooses for the rest.
+    fn place(&mut self, peer: &mut Option<P>, candidate: Candidate) -> Option<Nanos> {
+        let (key, allowance) = (candidate.need.key, candidate.allowance);
+        if self.mode == Mode::Leaving {
+            if peer.is_none() && self.pauses[band(key)].until <= self.now {
+                *peer = self.pick_any(&self.peers.all.clone(), &[], Fault::Slow);
+            }
+            return peer.as_ref().map(|_| Nanos::MAX);
+        }
+        if let Some(peer) = peer {
+            return allowance.checked_sub(self.peers.hop(self.now, peer));
+        }
+        let (found, within) = self.pick(key, allowance, Fault::Slow)?;
+        *peer = Some(found);
+        Some(within)
+    }
+
+    /// Looks again when strangers may be asked, or else ever more rarely as the line's calls age.
+    fn plan_search(&mut self, line: usize) {
+        let Some(newest) = self.lines[line].calls.back() else {
+            return;
+        };
+        let age = self.now.saturating_sub(newest.since);
+        let routine = self
+            .now
+            .saturating_add(age.clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+        let until = self.pauses[line].until;
+        let due = if until > self.now { until } else { routine };
+        self.next_search = self.next_search.min(due);
+    }
+}
+
+impl<F> Line<F> {
+    /// Leaves only waiting calls among the newest.
+    fn tidy(&mut self, scheduler: &Scheduler) {
+        let mut kept = 0;
+        while kept < BATCH.min(self.calls.len()) {
+            let index = self.calls.len() - 1 - kept;
+            if scheduler.is_waiting(self.calls[index].call) {
+                kept += 1;
+            } else {
+                self.calls.remove(index);
+            }
+        }
+    }
+}
+
+impl<F> Default for Line<F> {
+    fn default() -> Self {
+        Self {
+            calls: VecDeque::new(),
+            swept: 0,
+        }
+    }
+}

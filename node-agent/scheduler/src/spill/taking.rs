@@ -1,0 +1,158 @@
+//! Answers peers' offers, and asks for more when the node runs dry.
+
+use std::time::Duration;
+
+use super::exchanges::Purpose;
+use super::forecast::{Forecast, Need};
+use super::message::transfer_time;
+use super::peers::Fault;
+use super::{Answer, Load, MOST_OFFERS, Message, Mode, Offer, Spill};
+use crate::{FunctionId, MILLISECOND, Nanos, SECOND, Scheduler, nanos};
+
+/// A call that has not come by then has probably started where it was.
+const BOOKED_FOR: Nanos = 100 * MILLISECOND;
+/// Beyond these the oldest is dropped, which bounds what an answer costs.
+const MOST_BOOKINGS: usize = 256;
+const MOST_ASKERS: usize = 4;
+/// A peer that still has calls to give asks again well within this.
+const ASKERS_KEPT: Nanos = 3 * SECOND;
+/// The time that one asker has to fill the room, before the next hears of it.
+const INVITATION_GAP: Nanos = 5 * MILLISECOND;
+
+/// Room for a call that is on its way from a peer.
+#[derive(Debug)]
+pub(super) struct Booking {
+    function: FunctionId,
+    need: Need,
+    until: Nanos,
+}
+
+impl<P: Clone + Eq, F: Clone> Spill<P, F> {
+    /// `from` is the sender, if it can be reached. `resolve` finds the functions served here.
+    pub fn handle_message(
+        &mut self,
+        now: Duration,
+        scheduler: &mut Scheduler,
+        from: Option<P>,
+        message: &Message<F>,
+        resolve: impl Fn(&F) -> Option<FunctionId>,
+    ) -> Answer {
+        self.advance(now);
+        if let Some(peer) = from {
+            self.note_sender(peer, message);
+        }
+        if self.mode != Mode::Open {
+            return Answer::default();
+        }
+        let mut forecast = self.forecast(scheduler);
+        let mut taken = 0;
+        for (index, offer) in message.offers.iter().take(MOST_OFFERS).enumerate() {
+            if let Some(function) = resolve(&offer.function)
+                && let Some(need) = judge(scheduler, &forecast, function, offer)
+            {
+                taken |= 1 << index;
+                forecast.book(function, need);
+                self.book(function, need, offer);
+            }
+        }
+        let load = forecast.load();
+        Answer { load, taken }
+    }
+
+    /// A call has come from a peer, and the scheduler is about to be told.
+    pub fn handle_moved_in(&mut self, function: FunctionId) {
+        if let Some(index) = self.bookings.iter().position(|it| it.function == function) {
+            self.bookings.remove(index);
+        }
+    }
+
+    pub(super) fn forecast(&self, scheduler: &mut Scheduler) -> Forecast {
+        let mut forecast = scheduler.forecast(self.now);
+        for booking in self.bookings.iter().filter(|it| it.until > self.now) {
+            forecast.book(booking.function, booking.need);
+        }
+        forecast
+    }
+
+    pub(super) fn load(&self, scheduler: &mut Scheduler) -> Load {
+        match self.mode {
+            Mode::Open => self.forecast(scheduler).load(),
+            Mode::Closed | Mode::Leaving => Load::default(),
+        }
+    }
+
+    pub(super) fn expire_bookings(&mut self) {
+        while self
+            .bookings
+            .pop_front_if(|it| it.until <= self.now)
+            .is_some()
+        {}
+    }
+
+    pub(super) fn invite(&mut self, scheduler: &mut Scheduler) {
+        if self.next_invitation.is_some_and(|due| due > self.now) {
+            return;
+        }
+        self.next_invitation = None;
+        if self.askers.is_empty() || self.mode != Mode::Open {
+            return;
+        }
+        let spare = scheduler.spare_cores();
+        if spare <= self.bookings.len() {
+            let first = self.bookings.front().filter(|_| spare > 0);
+            self.next_invitation = first.map(|_| self.now.saturating_add(INVITATION_GAP));
+            return;
+        }
+        while let Some((peer, asked)) = self.askers.pop_back() {
+            if self.now - asked < ASKERS_KEPT && self.fault(&peer) < Fault::Failed {
+                self.next_invitation = Some(self.now.saturating_add(INVITATION_GAP));
+                let load = self.load(scheduler);
+                return self.send(peer, load, Vec::new(), Purpose::Invitation);
+            }
+        }
+    }
+
+    fn note_sender(&mut self, peer: P, message: &Message<F>) {
+        self.askers.retain(|(asker, _)| *asker != peer);
+        // One that takes no calls may be of another pool, and gives its own away without waiting.
+        if !message.load.is_open() || self.peers.all.is_empty() {
+            return self.peers.forget(&peer);
+        }
+        if message.offers.is_empty() {
+            // What it declined while it was busy says nothing now.
+            self.peers.forget(&peer);
+            self.search_soon();
+        } else {
+            if self.askers.len() == MOST_ASKERS {
+                self.askers.pop_front();
+            }
+            self.askers.push_back((peer.clone(), self.now));
+        }
+        self.peers.hear(self.now, &peer, &message.load, None);
+    }
+
+    fn book(&mut self, function: FunctionId, need: Need, offer: &Offer<F>) {
+        if self.bookings.len() == MOST_BOOKINGS {
+            self.bookings.pop_front();
+        }
+        let length = BOOKED_FOR + transfer_time(&offer.request).min(SECOND);
+        self.bookings.push_back(Booking {
+            function,
+            need,
+            until: self.now.saturating_add(length),
+        });
+    }
+}
+
+/// What the call needs here, if it should come.
+fn judge<F: Clone>(
+    scheduler: &Scheduler,
+    forecast: &Forecast,
+    function: FunctionId,
+    offer: &Offer<F>,
+) -> Option<Need> {
+    let (time, start) = (nanos(offer.time), nanos(offer.start));
+    let need = scheduler.need_by_hearsay(function, &offer.request, time, start)?;
+    let wait = scheduler.wait_of_new(forecast, function, need, &offer.request)?;
+    offer.allows(wait).then_some(need)
+}
