@@ -66,7 +66,9 @@ def second_node(cluster: Cluster) -> Iterator[Guest]:
             node.power.stop()
             kubectl("delete", "node", node.name, "--ignore-not-found")
             its_own = f"--field-selector=spec.nodeName={node.name}"
-            kubectl("delete", "pods", "--all-namespaces", its_own, "--force")
+            for pod in kubectl.get("pods", "--all-namespaces", its_own)["items"]:
+                name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+                kubectl.within(namespace)("delete", "pod", name, "--force", "--ignore-not-found")
             ip(f"route flush {kubelet.pod_range}")
 
 

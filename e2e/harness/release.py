@@ -68,8 +68,9 @@ class Release(Client):
         self.kubectl("rollout", "status", f"daemonset/{NAME}-agent", "--timeout=8m")
         wait_for("the Service to answer", answers)
 
-    def agent(self) -> Any:
-        (pod,) = self.kubectl.get("pods", f"--selector={AGENT}")["items"]
+    def agent(self, node: str = "node-1") -> Any:
+        there = f"--field-selector=spec.nodeName={node}"
+        (pod,) = self.kubectl.get("pods", f"--selector={AGENT}", there)["items"]
         return pod
 
     def logs(self) -> str:

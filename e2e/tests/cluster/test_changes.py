@@ -3,6 +3,7 @@
 from harness import images, oci, tools
 from harness.daemons import wait_for
 from harness.guest import CPUS
+from harness.metrics import gauges
 
 
 def secret(name, **data):
@@ -22,7 +23,10 @@ def test_a_new_strategy_reorders_queued_calls_and_loses_none(cluster, release, t
     plugs = [release.send(tenant.key("plug"), plug) for _ in range(CPUS)]
     wait_for("every core to be taken", lambda: release.logs().count("plugged") == CPUS)
     arrivals = ["long"] * 3 + ["short"] * 3
-    queued = [release.send(tenant.key(name), paths[name]) for name in arrivals]
+    queued = []
+    for name in arrivals:
+        queued.append(release.send(tenant.key(name), paths[name]))
+        wait_for("the call to queue", lambda: gauges(release)["waiting_calls"] == len(queued))
 
     set_policy(strategy="SEPT")
 

@@ -28,6 +28,11 @@ def assert_replaced(release, tenant, cgroups):
     assert not [line for line in release.leftovers() if any(name in line for name in names)]
 
 
+def signal(cluster, container, name):
+    container_id = container["containerID"].removeprefix("containerd://")
+    cluster.guest.run(f"ctr -n k8s.io tasks kill --signal {name} {container_id}")
+
+
 def test_calls_go_on_without_the_operator(release, tenant):
     tenant.deploy("app")
     release.kubectl("scale", "deployment", f"--selector={OPERATOR}", "--replicas=0")
@@ -98,13 +103,30 @@ def test_a_killed_agent_is_followed_by_one_that_sweeps_up(cluster, release, tena
     cgroups = frozen_sandboxes(cluster, release)
     (container,) = release.agent()["status"]["containerStatuses"]
 
-    container_id = container["containerID"].removeprefix("containerd://")
-    cluster.guest.run(f"ctr -n k8s.io tasks kill --signal KILL {container_id}")
+    signal(cluster, container, "KILL")
 
     def restarts():
         return release.agent()["status"]["containerStatuses"][0]["restartCount"]
 
     wait_for("a restart", lambda: restarts() > container["restartCount"])
+    assert_replaced(release, tenant, cgroups)
+
+
+def test_a_pod_goes_at_once_if_its_agent_dies_with_sandboxes_frozen(cluster, release, tenant):
+    tenant.deploy("app")
+    cgroups = frozen_sandboxes(cluster, release)
+    pod = release.agent()
+    name, (container,) = pod["metadata"]["name"], pod["status"]["containerStatuses"]
+
+    # Stopped, it cannot clean up. Once the kubelet is ending the pod, it restarts no container.
+    signal(cluster, container, "STOP")
+    release.kubectl("delete", "pod", name, "--wait=false")
+    killing = f"--field-selector=involvedObject.name={name},reason=Killing"
+    wait_for("the kubelet to end the pod", lambda: release.kubectl.get("events", killing)["items"])
+    signal(cluster, container, "KILL")
+
+    # Its grace period is a day.
+    wait_for("the pod to go", lambda: name not in release.kubectl("get", "pods"))
     assert_replaced(release, tenant, cgroups)
 
 
