@@ -16,7 +16,8 @@ pub fn split(image: &str) -> (&str, &str) {
     }
 }
 
-pub(crate) fn canonical(host: &str) -> &str {
+/// Docker Hub has several names.
+pub fn canonical(host: &str) -> &str {
     match host {
         "index.docker.io" | "registry-1.docker.io" => DOCKER_HUB,
         _ => host,

@@ -10,6 +10,10 @@ pub struct NodeReport {
     /// Whether the kubelet keeps other pods off `cpus`.
     pub exclusive: bool,
     pub memory_pool: u64,
+    /// Why it refuses the policy's runtime, and so starts no function.
+    pub runtime_problem: Option<String>,
+    /// Why its firewall still follows an earlier policy.
+    pub egress_problem: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,7 +38,8 @@ impl FunctionReport {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     pub revision: String,
-    /// ImagePullFailed, StartFailed, StartupTimeout, OutOfMemory or ExceedsMemoryPool.
+    /// ImagePullFailed, StartFailed, StartupTimeout, OutOfMemory, ExceedsMemoryPool, NotAllowed
+    /// or RuntimeRefused.
     pub reason: String,
     /// Ends with the last log lines. The agent masks secrets' values in it.
     pub message: String,

@@ -55,6 +55,10 @@ impl Declared {
         })
     }
 
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     /// The path in `oci:PATH`.
     pub fn oci_layout(&self) -> Option<&str> {
         self.spec.image.strip_prefix(OCI)

@@ -51,7 +51,7 @@ pub(crate) enum CallError {
 }
 
 /// Why a function has no sandbox to offer.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum StartError {
     #[error("the function's image is not available: {0}")]
     Image(String),
@@ -72,6 +72,10 @@ pub(crate) enum StartError {
         format_bytes(*memory), format_bytes(*pool)
     )]
     ExceedsPool { memory: u64, pool: u64 },
+    #[error("the FunctionPolicy {0}")]
+    NotAllowed(String),
+    #[error("{0}")]
+    RuntimeRefused(String),
     #[error("{}{}", .0, Root::Denied.hint())]
     WithoutRoot(Box<Self>),
 }
@@ -148,6 +152,8 @@ impl StartError {
             Self::Timeout { .. } => "StartupTimeout",
             Self::OutOfMemory(_) => "OutOfMemory",
             Self::ExceedsPool { .. } => "ExceedsMemoryPool",
+            Self::NotAllowed(_) => "NotAllowed",
+            Self::RuntimeRefused(_) => "RuntimeRefused",
             Self::WithoutRoot(error) => error.reason(),
         }
     }

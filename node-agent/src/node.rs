@@ -13,6 +13,7 @@ mod pulls;
 mod recent;
 mod rollout;
 mod state;
+mod walls;
 
 use std::{sync::Arc, time::Duration};
 
@@ -63,12 +64,11 @@ impl Node {
     }
 
     pub async fn set_policy(&self, policy: NodePolicy) {
-        let allow = policy.egress.allow.iter().flat_map(|it| it.ranges.clone()).collect();
-        if let Err(error) = self.0.runtime.set_egress_allow(allow).await {
-            tracing::error!("cannot apply egress.allow: {error}");
-        }
+        let problems = self.raise_walls(&policy).await;
         self.update(|state| {
+            state.problems = problems;
             state.set_policy(policy);
+            state.review_admission();
             self.0.transit.follow_queue_limit(state.max_queued_bytes());
         });
     }

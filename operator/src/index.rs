@@ -1,5 +1,6 @@
 //! All that the operator decides. Events and the time go in, and tasks come out.
 
+mod admission;
 mod agents;
 mod function;
 mod function_status;
@@ -21,7 +22,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::SourceRef;
+use corelane_crds::{Revision, SourceRef};
 use jiff::Timestamp;
 
 use self::{
@@ -52,6 +53,14 @@ pub(crate) struct Index {
     unclaimed: HashMap<String, Pinned>,
     sources: HashMap<SourceRef, Tracked>,
     policies: BTreeMap<Key, Policy>,
+    in_force: admission::InForce,
+    /// Whether `in_force` may be out of date.
+    policies_changed: bool,
+    /// Whether some agent has come under other terms.
+    terms_changed: bool,
+    /// Revisions whose tags are due to be looked up.
+    pins: VecDeque<(Key, Arc<Revision>)>,
+    node_ports: BTreeSet<u16>,
     nodes: HashMap<Key, Labels>,
     cluster_ips: HashMap<Key, Vec<IpAddr>>,
     endpoints: HashMap<Key, Endpoints>,
@@ -104,7 +113,9 @@ impl Index {
             Event::Agents(slice, agents) => self.set_agents(slice, agents),
             Event::Service(key, ips) => self.set_service(key, ips),
             Event::Endpoints(key, endpoints) => self.set_endpoints(key, endpoints),
+            Event::NodePorts(ports) => self.set_node_ports(ports),
             Event::Listed => {
+                self.policies_changed = true;
                 self.listed_at = Some(now);
                 self.refresh_roster();
                 let orphans = std::mem::take(&mut self.unclaimed).into_keys();
@@ -119,6 +130,7 @@ impl Index {
             Event::Written(write, succeeded) => self.finish_write(*write, succeeded),
             Event::Timeout => self.fire_timers(),
         }
+        self.review_admission();
         self.assign_proofs();
     }
 
@@ -128,7 +140,8 @@ impl Index {
         if let Some(Task::Fetch(source)) = &task {
             self.begin_fetch(source);
         }
-        task.or_else(|| self.next_write())
+        task.or_else(|| self.next_pin())
+            .or_else(|| self.next_write())
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Duration> {

@@ -132,11 +132,11 @@ impl Leader {
                 let content = retry(&action, || limited(&requests, cluster.fetch(&source))).await;
                 Some(Event::Fetched(source, content))
             }),
-            Task::Pin(key, revision) => {
+            Task::Pin(key, revision, policies) => {
                 let registries = self.registries.clone();
                 self.spawn(async move {
                     let digest = registries
-                        .digest(&revision.image, revision.auth.as_ref())
+                        .digest(&revision.image, revision.auth.as_ref(), &policies)
                         .await;
                     Some(Event::Pinned(key, revision.id.clone(), digest))
                 });

@@ -1,25 +1,33 @@
 //! Looks up the digest of a tag.
 //!
-//! Functions' authors choose the registry, so no token is shared between
-//! lookups, replies are bounded, and no reply's body is ever shown.
+//! Functions' authors choose the registry, so only hosts that a policy allows are asked, no
+//! token is shared between lookups, replies are bounded, and no reply's body is ever shown.
 
+mod hosts;
 mod lookup;
+pub(crate) mod proof;
+mod transport;
 
 use std::{collections::HashMap, fs, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use corelane_crds::RegistryAuth;
+use corelane_crds::{
+    NodePolicy, RegistryAuth,
+    registry::{self, DOCKER_HUB, Listing},
+};
 use oci_spec::distribution::Reference;
 use parking_lot::Mutex;
-use reqwest::{Certificate, Client};
-use tokio::sync::Semaphore;
+use reqwest::Certificate;
+use tokio::{sync::Semaphore, time::timeout};
 
-use self::lookup::Lookup;
+use self::{hosts::Hosts, lookup::Lookup, transport::Transport};
 
 const PARALLEL_LOOKUPS: usize = 8;
+/// For one request, and for all of a lookup's.
 const TIMEOUT: Duration = Duration::from_secs(20);
+const LOOKUP_TIMEOUT: Duration = Duration::from_mins(2);
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(crate) struct RegistryArgs {
     /// A registry to ask over plain HTTP
     #[arg(long = "insecure-registry", value_name = "HOST[:PORT]")]
@@ -34,8 +42,7 @@ pub(crate) struct RegistryArgs {
 
 pub(crate) struct Registries {
     args: RegistryArgs,
-    secure: Client,
-    insecure: Client,
+    transport: Transport,
     /// By registry, so that one that hangs holds up no other.
     turns: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
@@ -53,18 +60,8 @@ impl Registries {
             );
             authorities.extend(found);
         }
-        let client = |https_only| {
-            Client::builder()
-                .https_only(https_only)
-                .tls_certs_merge(authorities.clone())
-                .user_agent(concat!("corelane-operator/", env!("CARGO_PKG_VERSION")))
-                .timeout(TIMEOUT)
-                .build()
-                .context("cannot set up TLS for registries")
-        };
         Ok(Self {
-            secure: client(true)?,
-            insecure: client(false)?,
+            transport: Transport::new(authorities)?,
             args,
             turns: Mutex::default(),
         })
@@ -75,22 +72,30 @@ impl Registries {
         &self,
         image: &str,
         auth: Option<&RegistryAuth>,
+        policies: &[Arc<NodePolicy>],
     ) -> Result<Option<String>, String> {
         let failed = |error: anyhow::Error| format!("cannot look up {image}: {error:#}");
-        let reference = image
-            .parse::<Reference>()
-            .map_err(|error| failed(error.into()))?;
+        let reference = parse(image).map_err(failed)?;
         let listed = |hosts: &[String]| hosts.iter().any(|host| host == reference.registry());
-        if reference.digest().is_some() || listed(&self.args.unpinned) {
+        let vouches = |policy: &Arc<NodePolicy>| {
+            registry::image_listing(policy.registries.as_deref(), image) > Listing::Any
+        };
+        // Only a registry that the platform team vouches for is taken at its word.
+        let is_trusted = registry::split(image).0 == DOCKER_HUB || policies.iter().any(vouches);
+        if listed(&self.args.unpinned) || (is_trusted && reference.digest().is_some()) {
             return Ok(None);
         }
-        let (client, scheme) = match listed(&self.args.insecure) {
-            true => (&self.insecure, "http"),
-            false => (&self.secure, "https"),
+        let scheme = match listed(&self.args.insecure) {
+            true => "http",
+            false => "https",
         };
+        let args = &self.args;
+        let hosts = Hosts { args, policies };
         let _turn = self.turns_of(reference.registry()).acquire_owned().await;
-        let lookup = Lookup::new(client, scheme, &reference, auth);
-        Box::pin(lookup.digest()).await.map(Some).map_err(failed)
+        let lookup = Lookup::new(&self.transport, hosts, scheme, &reference, auth);
+        let digest = timeout(LOOKUP_TIMEOUT, Box::pin(lookup.digest(!is_trusted))).await;
+        let digest = digest.context("the registry is too slow").flatten();
+        Ok(Some(digest.map_err(failed)?).filter(|_| reference.digest().is_none()))
     }
 
     fn turns_of(&self, registry: &str) -> Arc<Semaphore> {
@@ -99,4 +104,15 @@ impl Registries {
         let new = || Arc::new(Semaphore::new(PARALLEL_LOOKUPS));
         turns.entry(registry.into()).or_insert_with(new).clone()
     }
+}
+
+/// Refuses a name in which a node and the policy would see another registry than we ask.
+pub(crate) fn parse(image: &str) -> anyhow::Result<Reference> {
+    let reference: Reference = image.parse()?;
+    let host = registry::canonical(reference.registry());
+    anyhow::ensure!(
+        host == registry::split(image).0,
+        "it is unclear which registry is meant"
+    );
+    Ok(reference)
 }

@@ -23,6 +23,7 @@ use crate::{
     runtime::Shared,
     state_dir,
     user::User,
+    writable_root,
 };
 
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -82,14 +83,19 @@ impl Container {
             name: &spec.name,
             cgroup: self.cgroup.path(),
             systemd: shared.parent.driver == Driver::Systemd,
+            runtime: spec.runtime.as_ref(),
             spec: blueprint.to_json()?,
         };
         containerd.create_container(container).await?;
 
-        let rootfs = self.prepare_rootfs(image).await?;
+        let mut rootfs = self.prepare_rootfs(image).await?;
 
         let action = format!("write to {}", self.dir.display());
         self.write_etc(&image.0.request.tenant).context(&action)?;
+        if *user == User::ROOT {
+            let (socket, bytes) = (&containerd.socket, spec.memory / 2);
+            rootfs = writable_root::lay_over(socket, &self.dir, rootfs, bytes).await?;
+        }
         let task = CreateTaskRequest {
             container_id: id,
             rootfs,
@@ -98,6 +104,7 @@ impl Container {
             ..Default::default()
         };
         containerd.create_task(task).await?;
+        self.release_root().await?;
         // containerd's own number for it may be from another PID namespace.
         let pids = self
             .cgroup
@@ -108,6 +115,10 @@ impl Container {
         pids.first()
             .copied()
             .ok_or_else(|| Error::Invalid(problem.to_owned()))
+    }
+
+    async fn release_root(&self) -> Result<()> {
+        writable_root::release(&self.shared.containerd.socket, vec![self.dir.clone()]).await
     }
 
     async fn prepare_rootfs(&self, image: &Image) -> Result<Vec<types::Mount>> {
@@ -182,6 +193,7 @@ impl Container {
         }
         // runc leaves it if containerd died in the middle of a start.
         warn_on_error(shared.parent.remove_child(&self.cgroup).await);
+        warn_on_error(self.release_root().await);
         if let Some(link) = self.link {
             link.remove().await;
         }

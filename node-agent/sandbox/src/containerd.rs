@@ -4,7 +4,13 @@ pub(crate) mod containers;
 pub(crate) mod lease;
 pub(crate) mod private;
 
-use std::{collections::HashMap, error::Error as _, io, path::Path, time::Duration};
+use std::{
+    collections::HashMap,
+    error::Error as _,
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use containerd_client::{Client, services::v1::snapshots, types};
 use hyper_util::rt::TokioIo;
@@ -33,6 +39,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub(crate) struct Containerd {
     channel: Channel,
+    pub(crate) socket: PathBuf,
     owner: String,
     pub(crate) snapshotter: String,
 }
@@ -47,6 +54,7 @@ impl Containerd {
         let snapshotter = snapshotter.map_err(io::Error::from).context(action)?;
         Ok(Self {
             channel,
+            socket: socket.to_owned(),
             owner,
             snapshotter,
         })

@@ -2,12 +2,14 @@
 //! network namespace, behind a firewall.
 
 mod dns;
+mod families;
 mod firewall;
 mod forwarding;
 mod link;
 mod refusals;
 
 use std::{
+    net,
     os::{
         linux::net::SocketAddrExt,
         unix::net::{SocketAddr, UnixDatagram},
@@ -16,30 +18,35 @@ use std::{
     sync::Arc,
 };
 
-use ipnet::IpNet;
+use corelane_crds::EgressPolicy;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::link::Link;
-use self::{dns::Resolver, link::Links};
+use self::{
+    dns::Resolver, families::Families, firewall::Destinations, forwarding::Plan, link::Links,
+};
 use crate::{
     Error, Result,
     error::{Context, blocking, warn_on_error},
-    logs::Logs,
     program::{IP, NFT},
 };
 
-/// Lists the interfaces where we turned forwarding on. While it exists, there
-/// is something to undo.
+/// Lists the settings that we changed. While it exists, there is something to undo.
 const JOURNAL: &str = "egress";
 
 pub(crate) struct Egress {
     journal: PathBuf,
     resolver: Resolver,
     links: Arc<Links>,
-    /// Held while the firewall changes. False once it has been removed.
-    active: Arc<tokio::sync::Mutex<bool>>,
+    /// Held while the firewall changes. `None` once it has been removed.
+    rules: Arc<tokio::sync::Mutex<Option<Rules>>>,
     _refusals: Option<AbortOnDropHandle<()>>,
     _claim: UnixDatagram,
+}
+
+struct Rules {
+    wanted: Destinations,
+    in_force: Destinations,
 }
 
 /// Undoes what a killed run left, and then sets egress up if it is `wanted`.
@@ -64,20 +71,27 @@ impl Egress {
         let claim = claim()?;
         undo(&journal)?;
         let resolver = Resolver::of_host();
+        let wanted = Destinations {
+            own: families::own_addresses()?,
+            ..Destinations::default()
+        };
+        let families = Families::of(&wanted.own);
         // The firewall is up before anything can be forwarded.
-        let opened = forwarding::plan(&journal).and_then(|uplinks| {
-            firewall::install(&resolver.servers, &uplinks)?;
-            forwarding::set(&uplinks, true)
+        let opened = Plan::make(families, &journal).and_then(|plan| {
+            firewall::install(&resolver.servers, &plan, &wanted)?;
+            plan.carry_out()
         });
         opened.inspect_err(|_| warn_on_error(undo(&journal)))?;
-        let links = Arc::new(Links::default());
+        let in_force = wanted.clone();
+        let rules = Rules { wanted, in_force };
+        let links = Arc::new(Links::new(families));
         let refusals = refusals::report(links.clone())
             .inspect_err(|error| tracing::warn!("refused connections will not be logged: {error}"));
         Ok(Self {
             journal,
             resolver,
             links,
-            active: Arc::new(true.into()),
+            rules: Arc::new(Some(rules).into()),
             _refusals: refusals.ok(),
             _claim: claim,
         })
@@ -87,25 +101,39 @@ impl Egress {
         self.resolver.for_tenant(tenant)
     }
 
-    pub(crate) fn new_link(&self, logs: Arc<Logs>) -> Result<Link> {
-        self.links.reserve(logs)
+    pub(crate) fn new_link(&self, tenant: &str) -> Result<Link> {
+        self.links.reserve(tenant)
     }
 
-    pub(crate) async fn set_allow(&self, allow: Vec<IpNet>) -> Result<()> {
-        let active = self.active.clone().lock_owned().await;
+    pub(crate) async fn set_policy(&self, policy: EgressPolicy) -> Result<()> {
+        self.change(|wanted| wanted.policy = policy).await
+    }
+
+    pub(crate) async fn set_peers(&self, mut peers: Vec<net::SocketAddr>) -> Result<()> {
+        peers.sort();
+        peers.dedup();
+        self.change(|wanted| wanted.peers = peers).await
+    }
+
+    async fn change(&self, change: impl FnOnce(&mut Destinations) + Send + 'static) -> Result<()> {
+        let (mut rules, links) = (self.rules.clone().lock_owned().await, self.links.clone());
         blocking(move || {
-            if *active {
-                firewall::allow(&allow)
-            } else {
-                Ok(())
+            let Some(Rules { wanted, in_force }) = &mut *rules else {
+                return Ok(());
+            };
+            change(wanted);
+            if wanted != in_force {
+                firewall::apply(&wanted.script(|tenant| links.group_of(tenant)))?;
+                in_force.clone_from(wanted);
             }
+            Ok(())
         })
         .await
     }
 
     pub(crate) async fn stop(&self) {
-        let mut active = self.active.lock().await;
-        if std::mem::take(&mut *active) {
+        let mut rules = self.rules.lock().await;
+        if rules.take().is_some() {
             let journal = self.journal.clone();
             warn_on_error(blocking(move || undo(&journal)).await);
         }

@@ -12,6 +12,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use corelane_crds::RegistryAuth;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
@@ -28,18 +29,6 @@ pub struct ImageRequest {
     /// The namespace that wants it. Each must be let in by the registry itself.
     pub tenant: String,
     pub auth: Option<RegistryAuth>,
-}
-
-#[derive(Clone)]
-pub struct RegistryAuth {
-    pub username: String,
-    pub password: String,
-}
-
-impl fmt::Debug for RegistryAuth {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RegistryAuth").finish_non_exhaustive()
-    }
 }
 
 /// Safe from garbage collection while any clone of it lives.

@@ -79,8 +79,10 @@ async fn launch(container: &mut Container, image: &Image, spec: Spec) -> Result<
         blocking(move || mounts.iter().try_for_each(|mount| rootfs.fill(mount))).await?;
     }
     if let Some(egress) = &shared.egress {
-        let link = container.link.insert(egress.new_link(live.logs.clone())?);
-        link.connect(pid, netns).await?;
+        let link = container
+            .link
+            .insert(egress.new_link(&image.0.request.tenant)?);
+        link.connect(pid, netns, live.logs.clone()).await?;
     }
     live.logs.attach(pid).context("open the sandbox's output")?;
     let started = Box::pin(shared.containerd.start_task(&container.id)).await;
@@ -146,7 +148,7 @@ async fn find_user(shared: &Arc<Shared>, image: &Image, spec: &Spec) -> Result<U
 }
 
 /// Drops any affinity inherited from containerd, which would narrow every later cpuset.
-fn follow_cpuset(pid: u32) -> nix::Result<()> {
+pub(crate) fn follow_cpuset(pid: u32) -> nix::Result<()> {
     let mut all = sched::CpuSet::new();
     (0..sched::CpuSet::count()).try_for_each(|cpu| all.set(cpu))?;
     sched::sched_setaffinity(Pid::from_raw(pid.cast_signed()), &all)

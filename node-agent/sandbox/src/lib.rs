@@ -21,6 +21,7 @@ mod reactor;
 mod rest;
 mod rootfs;
 mod runtime;
+mod runtime_check;
 mod sandbox;
 mod seccomp;
 mod spec;
@@ -28,13 +29,14 @@ mod state_dir;
 #[cfg(test)]
 mod testing;
 mod user;
+mod writable_root;
 
 pub use cgroup::{Cgroup, CgroupParent};
 pub use containerd::private::PrivateContainerd;
 pub use cpuset::{CpuSet, ParseCpuSetError};
 pub use error::{Error, Result};
-pub use image::{Image, ImageRequest, RegistryAuth};
+pub use image::{Image, ImageRequest};
 pub use logs::{Log, Stream};
 pub use runtime::{Options, Runtime};
 pub use sandbox::{Exit, Sandbox, State};
-pub use spec::{Mount, Spec};
+pub use spec::Spec;

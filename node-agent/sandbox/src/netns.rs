@@ -1,7 +1,7 @@
 //! Reaching into sandboxes' network namespaces.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io, mem,
     sync::{Arc, mpsc},
     thread,
@@ -16,7 +16,15 @@ pub(crate) struct Netns(Arc<File>);
 
 impl Netns {
     pub(crate) fn of_process(pid: u32) -> io::Result<Self> {
-        Self::open(&format!("/proc/{pid}/ns/net"))
+        let path = format!("/proc/{pid}/ns/net");
+        let theirs = fs::read_link(&path)?;
+        // Under another runtime it may be no sandbox's, and we must not dial or rewire it.
+        for owner in ["thread-self", "1"] {
+            if fs::read_link(format!("/proc/{owner}/ns/net")).is_ok_and(|it| it == theirs) {
+                return Err(io::Error::other("it has none of its own"));
+            }
+        }
+        Self::open(&path)
     }
 
     fn open(path: &str) -> io::Result<Self> {

@@ -7,6 +7,7 @@ use std::{
     path::Path,
 };
 
+use corelane_crds::Mount;
 use nix::{
     errno::Errno,
     fcntl::{OFlag, OpenHow, ResolveFlag, openat2},
@@ -16,7 +17,7 @@ use nix::{
     },
 };
 
-use crate::{Mount, Result, error::Context};
+use crate::{Result, error::Context};
 
 const MAX_READ_BYTES: u64 = 4 << 20;
 

@@ -1,6 +1,7 @@
 use std::{
     fs::{self, File},
     io::Read,
+    net::SocketAddr,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -9,8 +10,8 @@ use std::{
     time::Duration,
 };
 
+use corelane_crds::EgressPolicy;
 use futures::{StreamExt, stream};
-use ipnet::IpNet;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use parking_lot::Mutex;
 use tokio::{process::Child, sync::oneshot, time::timeout};
@@ -31,7 +32,7 @@ use crate::{
     launch,
     netns::SocketMaker,
     oci::Host,
-    state_dir,
+    state_dir, writable_root,
 };
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,7 +56,7 @@ pub struct Options {
 
 /// Prepares images and starts sandboxes.
 #[derive(Clone)]
-pub struct Runtime(Arc<Shared>);
+pub struct Runtime(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) containerd: Containerd,
@@ -140,10 +141,18 @@ impl Runtime {
         sandbox.await.map_err(|_| Error::ShuttingDown)?
     }
 
-    /// Sets the private ranges that functions may reach, running ones included.
-    pub async fn set_egress_allow(&self, allow: Vec<IpNet>) -> Result<()> {
+    /// Sets where functions may connect, running ones included.
+    pub async fn set_egress(&self, policy: EgressPolicy) -> Result<()> {
         match &self.0.egress {
-            Some(egress) => egress.set_allow(allow).await,
+            Some(egress) => egress.set_policy(policy).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Sets where other agents listen, which no policy opens.
+    pub async fn close_peers(&self, peers: Vec<SocketAddr>) -> Result<()> {
+        match &self.0.egress {
+            Some(egress) => egress.set_peers(peers).await,
             None => Ok(()),
         }
     }
@@ -206,6 +215,9 @@ async fn sweep(containerd: &Containerd, parent: &Parent, sandboxes_dir: &Path) -
     };
     let records = records.await;
     warn_on_error(parent.remove_leftovers().await);
+    let entries = fs::read_dir(sandboxes_dir).into_iter().flatten().flatten();
+    let left = entries.map(|entry| entry.path()).collect();
+    warn_on_error(writable_root::release(&containerd.socket, left).await);
     let dir = sandboxes_dir.to_owned();
     records.and(blocking(move || state_dir::remove_tree(&dir)).await)
 }

@@ -3,6 +3,8 @@ use std::{
     path::{Component, Path},
 };
 
+use corelane_crds::{ContainerRuntime, Mount};
+
 use crate::{CpuSet, Error, Log, Result};
 
 /// What to run. It has no `Debug`, because `env` and `mounts` hold secrets.
@@ -18,6 +20,8 @@ pub struct Spec {
     pub mounts: Vec<Mount>,
     /// Lets an image that asks for root have it, without capabilities, and write to its files.
     pub allow_root: bool,
+    /// `None` is runc. Any other must have passed [`crate::Runtime::check`].
+    pub runtime: Option<ContainerRuntime>,
     /// In bytes.
     pub memory: u64,
     /// Where it starts up.
@@ -25,13 +29,6 @@ pub struct Spec {
     /// A port on its loopback where we listen, from before its program runs.
     pub listen: Option<u16>,
     pub log: Log,
-}
-
-/// A directory of files that the function can read but not change.
-#[derive(Clone)]
-pub struct Mount {
-    pub path: String,
-    pub files: BTreeMap<String, Vec<u8>>,
 }
 
 impl Spec {
@@ -44,27 +41,25 @@ impl Spec {
                 )));
             }
         }
-        self.mounts.iter().try_for_each(Mount::validate)
+        self.mounts.iter().try_for_each(validate_mount)
     }
 }
 
-impl Mount {
-    fn validate(&self) -> Result<()> {
-        let path = &self.path;
-        let reserved = |dir| Path::new(path).starts_with(dir);
-        if !path.strip_prefix('/').is_some_and(leads_down)
-            || ["/proc", "/sys", "/dev"].into_iter().any(reserved)
-        {
-            return Err(Error::Invalid(format!(
-                "cannot mount at {path:?}: use an absolute path outside /proc, /sys and /dev"
-            )));
-        }
-        match self.files.keys().find(|name| !leads_down(name)) {
-            Some(name) => Err(Error::Invalid(format!(
-                "the file name {name:?} leads out of its mount at {path}"
-            ))),
-            None => Ok(()),
-        }
+pub(crate) fn validate_mount(mount: &Mount) -> Result<()> {
+    let path = &mount.path;
+    let reserved = |dir| Path::new(path).starts_with(dir);
+    if !path.strip_prefix('/').is_some_and(leads_down)
+        || ["/proc", "/sys", "/dev"].into_iter().any(reserved)
+    {
+        return Err(Error::Invalid(format!(
+            "cannot mount at {path:?}: use an absolute path outside /proc, /sys and /dev"
+        )));
+    }
+    match mount.files.keys().find(|name| !leads_down(name)) {
+        Some(name) => Err(Error::Invalid(format!(
+            "the file name {name:?} leads out of its mount at {path}"
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -17,6 +17,7 @@ pub(crate) fn seeded() -> Config {
 pub(crate) fn spec() -> Spec {
     Spec {
         allow_root: false,
+        runtime: None,
         name: "default/test".to_owned(),
         command: Vec::new(),
         args: Vec::new(),

@@ -89,7 +89,10 @@ impl State {
         }
     }
 
-    fn prepare(&self, node: &Node, function: FunctionId) {
+    fn prepare(&mut self, node: &Node, function: FunctionId) {
+        if self.is_refused(function) {
+            return self.scheduler.handle_prepared(self.now, function, false);
+        }
         if let Some(deployed) = self.revisions.get(function) {
             let prepare = launch::prepare_image(node.clone(), function, deployed.revision.clone());
             let retired = deployed.retired.token().clone();
@@ -99,8 +102,9 @@ impl State {
 
     fn start(&mut self, node: &Node, id: SandboxId, function: FunctionId, placement: Placement) {
         let deployed = self.revisions.get(function);
+        let deployed = deployed.filter(|it| it.refusal.is_none());
         let Some((deployed, image)) = deployed.and_then(|it| Some((it, it.image.clone()?))) else {
-            // The event that asked for this start went on to retire the revision.
+            // The event that asked for this start went on to retire or refuse the revision.
             return self.scheduler.handle_lost(self.now, id);
         };
         let stop = CancellationToken::new();
@@ -115,6 +119,7 @@ impl State {
                 .policy
                 .allow_root
                 .contains(&deployed.revision.namespace),
+            runtime: self.policy.runtime.clone(),
             cpus: self.cpus.set(placement),
             log: node.0.log.for_revision(&deployed.revision),
             retired: deployed.retired.token().clone(),
@@ -231,6 +236,7 @@ impl State {
             }),
             (Refusal::PrepareFailed(_) | Refusal::StartFailed(_), Some(deployed)) => {
                 let error = deployed.failure.as_ref().map(|it| it.error.clone());
+                let error = deployed.refusal.clone().or(error);
                 error.unwrap_or_else(StartError::replaced).into()
             }
         };

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use corelane_crds::{NodePolicy, Revision};
+use corelane_crds::{ContainerRuntime, NodePolicy, Revision};
 use corelane_sandbox::Sandbox;
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -24,6 +24,7 @@ pub(super) struct Instance {
     pub(super) revision: Arc<Revision>,
     pub(super) endpoint: Endpoint,
     pub(super) root: Root,
+    pub(super) runtime: Option<ContainerRuntime>,
     pub(super) meter: Mutex<Meter>,
     pub(super) log: Arc<RevisionLog>,
 }
@@ -46,15 +47,14 @@ impl Instance {
         }
     }
 
-    /// Whether it would get another user if it started now.
+    /// Whether it would get another user or runtime if it started now, or not start at all.
     pub(super) fn is_outdated(&self, policy: &NodePolicy) -> bool {
         let is_allowed = policy.allow_root.contains(&self.revision.namespace);
-        self.root
-            == if is_allowed {
-                Root::Denied
-            } else {
-                Root::Granted
-            }
+        let wrong_root = match is_allowed {
+            true => Root::Denied,
+            false => Root::Granted,
+        };
+        self.root == wrong_root || self.runtime != policy.runtime || !policy.admits(&self.revision)
     }
 
     /// Ends a sandbox whose reply broke off, and says whether it would have lived on.

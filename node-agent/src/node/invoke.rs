@@ -79,6 +79,9 @@ impl State {
         }
         let unknown = || CallError::UnknownFunction(key.to_owned());
         let (key, function) = self.functions.get_key_value(key).ok_or_else(unknown)?;
+        if let Some(refusal) = &self.revisions[function.serving].refusal {
+            return Err(refusal.clone().into());
+        }
         let call = (self.scheduler).handle_arrival(self.now, function.serving, request);
         let (turn, receiver) = oneshot::channel();
         let waiter = Waiter {

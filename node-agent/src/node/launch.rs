@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use corelane_crds::Revision;
-use corelane_sandbox::{CpuSet, Exit, Image, ImageRequest, Mount, RegistryAuth, Sandbox, Spec};
+use corelane_crds::{ContainerRuntime, Revision};
+use corelane_sandbox::{CpuSet, Exit, Image, ImageRequest, Sandbox, Spec};
 use corelane_scheduler::{FunctionId, SandboxId};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
@@ -24,10 +24,7 @@ pub(super) async fn prepare_image(node: Node, function: FunctionId, revision: Ar
     let request = ImageRequest {
         reference: revision.image.clone(),
         tenant: revision.namespace.clone(),
-        auth: revision.auth.as_ref().map(|auth| RegistryAuth {
-            username: auth.username.clone(),
-            password: auth.password.clone(),
-        }),
+        auth: revision.auth.clone(),
     };
     let permits = node.0.pulls.of(&revision.namespace);
     let _permit = permits.acquire().await;
@@ -55,6 +52,7 @@ pub(super) struct Launch {
     pub(super) revision: Arc<Revision>,
     pub(super) image: Image,
     pub(super) allow_root: bool,
+    pub(super) runtime: Option<ContainerRuntime>,
     pub(super) cpus: CpuSet,
     pub(super) log: Arc<RevisionLog>,
     pub(super) retired: CancellationToken,
@@ -114,6 +112,7 @@ impl Launch {
             meter: Mutex::new(Meter::new(sandbox)),
             log: self.log.clone(),
             root: self.root(),
+            runtime: self.runtime.clone(),
             endpoint,
         });
         self.node.update(|state| {
@@ -171,18 +170,15 @@ impl Launch {
 
     fn spec(&self) -> Spec {
         let revision = &self.revision;
-        let mounts = revision.mounts.iter().map(|mount| Mount {
-            path: mount.path.clone(),
-            files: mount.files.clone(),
-        });
         Spec {
             name: self.key.to_string(),
             command: revision.command.clone(),
             args: revision.args.clone(),
             env: protocol::environment(revision, &self.image),
             listen: protocol::our_port(revision),
-            mounts: mounts.collect(),
+            mounts: revision.mounts.clone(),
             allow_root: self.allow_root,
+            runtime: self.runtime.clone(),
             memory: revision.memory,
             cpus: self.cpus.clone(),
             log: self.log.for_call(None),

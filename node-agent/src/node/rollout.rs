@@ -30,6 +30,8 @@ pub(super) struct Deployed {
     pub(super) started: bool,
     /// Why its last start failed.
     pub(super) failure: Option<StartFailure>,
+    /// Why the node may not run it at all.
+    pub(super) refusal: Option<StartError>,
     /// Whether it must start before it takes over, even on a node that holds nothing warm.
     needs_proof: bool,
     /// Fires when the revision is dropped, to abort its starts.
@@ -94,6 +96,7 @@ impl State {
         let id = self.scheduler.add_function(self.now, spec);
         let deployed = Deployed {
             key: key.clone(),
+            refusal: self.refusal_of(&revision),
             revision,
             image: None,
             started: false,
@@ -123,8 +126,11 @@ impl State {
         }
     }
 
-    fn keep_warm(&mut self, id: FunctionId) {
-        let min_warm = self.revisions[id].revision.min_warm as usize;
+    pub(super) fn keep_warm(&mut self, id: FunctionId) {
+        let min_warm = match self.is_refused(id) {
+            true => 0,
+            false => self.revisions[id].revision.min_warm as usize,
+        };
         self.scheduler.set_min_warm(self.now, id, min_warm);
     }
 
@@ -187,7 +193,8 @@ impl State {
             .into_iter()
             .chain(function.successors.iter().copied())
         {
-            if self.now >= self.revisions[id].next_attempt && !self.scheduler.is_warming(id) {
+            let is_due = self.now >= self.revisions[id].next_attempt && !self.is_refused(id);
+            if is_due && !self.scheduler.is_warming(id) {
                 let count = self.sandboxes_to_warm(&function, id);
                 self.scheduler.prewarm(self.now, id, count);
             }
@@ -235,7 +242,9 @@ impl State {
         } = &self.revisions[id];
         let (memory, pool) = (revision.memory, self.memory_pool());
         let too_large = (memory > pool).then(|| StartError::ExceedsPool { memory, pool }.into());
-        let failure: &StartFailure = too_large.as_ref().or(failure.as_ref())?;
+        let refused = self.revisions[id].refusal.clone().map(StartFailure::from);
+        let lasting = refused.or(too_large);
+        let failure = lasting.as_ref().or(failure.as_ref())?;
         let mut message = failure.error.to_string();
         if !failure.output.is_empty() {
             message += "; its log ends:\n";

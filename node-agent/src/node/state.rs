@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use super::{
     dispatch::{Slot, Waiter},
     rollout::{Deployed, Function},
+    walls::Problems,
 };
 use crate::{Resources, pod::Cores};
 
@@ -44,6 +45,7 @@ pub(super) struct State {
     pub(super) timer: Option<Duration>,
     pub(super) phase: watch::Sender<Phase>,
     pub(super) policy: NodePolicy,
+    pub(super) problems: Problems,
     pub(super) cpus: Cpus,
     pub(super) functions: HashMap<Arc<str>, Function>,
     pub(super) revisions: SecondaryMap<FunctionId, Deployed>,
@@ -67,6 +69,7 @@ impl State {
             timer: None,
             phase: watch::Sender::new(Phase::Unconfigured),
             policy: NodePolicy::default(),
+            problems: Problems::default(),
             cpus: Cpus::new(resources.cores.borrow().clone()),
             functions: HashMap::new(),
             revisions: SecondaryMap::new(),
@@ -141,6 +144,8 @@ impl State {
             strategy: self.policy.strategy.to_string(),
             cpus: self.cpus.cores.cpus.clone(),
             exclusive: self.cpus.cores.exclusive,
+            runtime_problem: self.problems.runtime.clone(),
+            egress_problem: self.problems.egress.clone(),
             memory_pool: self.memory_pool(),
         }
     }

@@ -1,6 +1,10 @@
 //! Turns watches into the index's events.
 
-use std::{collections::HashSet, fmt::Debug, net::IpAddr};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fmt::Debug,
+    net::IpAddr,
+};
 
 use corelane_crds::{Function, FunctionPolicy, SourceKind, SourceRef};
 use futures::{
@@ -74,6 +78,11 @@ impl Cluster {
             follow(Api::all(client()), all(), |key, service| {
                 Event::Service(key, service.map(cluster_ips))
             }),
+            follow(
+                Api::namespaced(client(), &self.names.namespace),
+                all().fields(&format!("metadata.name={}", self.names.name)),
+                |_, service| Event::NodePorts(service.map(node_ports).unwrap_or_default()),
+            ),
             follow(Api::all(client()), headless, |key, slice| {
                 Event::Endpoints(key, slice.and_then(endpoints))
             }),
@@ -146,6 +155,12 @@ fn cluster_ips(service: Service) -> Vec<IpAddr> {
         .flatten()
         .filter_map(|ip| ip.parse().ok())
         .collect()
+}
+
+fn node_ports(service: Service) -> BTreeSet<u16> {
+    let ports = service.spec.and_then(|spec| spec.ports).unwrap_or_default();
+    let numbers = ports.iter().filter_map(|port| port.node_port);
+    numbers.filter_map(|port| port.try_into().ok()).collect()
 }
 
 fn endpoints(slice: EndpointSlice) -> Option<Endpoints> {

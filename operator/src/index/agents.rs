@@ -157,7 +157,8 @@ impl Index {
         }
         let keys = std::iter::from_fn(|| stream.unsent.pop_first()).take(FUNCTIONS_PER_CONFIG);
         let functions = keys.map(|key| {
-            let deployment = self.functions.get(&key).map(|it| it.deployment_for(node));
+            let function = self.functions.get(&key);
+            let deployment = function.and_then(|it| it.deployment_for(node, &agent.policy));
             (key, deployment)
         });
         let config = Config {
@@ -172,7 +173,7 @@ impl Index {
         Some(config)
     }
 
-    fn function_keys(&self) -> Vec<Key> {
+    pub(super) fn function_keys(&self) -> Vec<Key> {
         self.functions.keys().cloned().collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use corelane_crds::{Declared, Failure, FunctionReport, Invalid, Revision};
+use corelane_crds::{Declared, Failure, FunctionReport, Invalid, NodePolicy, Revision};
 use serde::{Deserialize, Serialize};
 
 use super::{Key, messages::Deployment};
@@ -55,6 +55,13 @@ impl Function {
     pub(super) fn latest_revision(&self) -> Option<&Arc<Revision>> {
         match &self.latest {
             Latest::Pinned(pinned) => Some(&pinned.revision),
+            _ => None,
+        }
+    }
+
+    pub(super) fn pinning_revision(&self) -> Option<&Arc<Revision>> {
+        match &self.latest {
+            Latest::Pinning { revision, .. } => Some(revision),
             _ => None,
         }
     }
@@ -126,18 +133,30 @@ impl Function {
         found.is_some_and(|(report, latest)| failure(report, &latest.id).is_some())
     }
 
-    pub(super) fn deployment_for(&self, node: &Key) -> Deployment {
-        let proves = self.provers.contains(node);
-        let runs_something = self.reports.get(node).is_some_and(|report| report.started);
-        // With nothing to lose, a node takes calls before the proof is in.
-        let unproven = self
-            .latest_revision()
-            .filter(|_| !proves && !runs_something);
-        Deployment {
-            uid: self.uid.clone(),
-            stable: self.stable_revision().or(unproven).cloned(),
-            candidate: self.latest_revision().filter(|_| proves).cloned(),
+    /// With no revision at hand, a node that may serve it goes on with whatever it has.
+    pub(super) fn is_served(&self, policy: &NodePolicy) -> bool {
+        let revisions = [self.stable_revision(), self.latest_revision()];
+        match (revisions, &self.declared) {
+            ([None, None], Ok(declared)) => policy.serves_namespace(declared.namespace()),
+            ([None, None], Err(_)) => true,
+            _ => revisions.into_iter().flatten().any(|it| policy.admits(it)),
         }
+    }
+
+    /// A node gets no revision that its policy refuses, and so none of that one's Secrets.
+    pub(super) fn deployment_for(&self, node: &Key, policy: &NodePolicy) -> Option<Deployment> {
+        let stable = self.stable_revision().filter(|it| policy.admits(it));
+        let latest = self.latest_revision().filter(|it| policy.admits(it));
+        let proves = self.provers.contains(node);
+        let has_started = self.reports.get(node).is_some_and(|report| report.started);
+        let runs_something = has_started && self.stable.is_none();
+        // With nothing to lose, a node takes calls before the proof is in.
+        let unproven = latest.filter(|_| !proves && !runs_something);
+        self.is_served(policy).then(|| Deployment {
+            uid: self.uid.clone(),
+            stable: stable.or(unproven).cloned(),
+            candidate: latest.filter(|_| proves).cloned(),
+        })
     }
 }
 

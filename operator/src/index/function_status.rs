@@ -1,6 +1,6 @@
 //! Says what agents really did with a function.
 
-use corelane_crds::{Failure, FunctionStatus};
+use corelane_crds::{Failure, FunctionStatus, Revision};
 
 use super::{
     Index, Key,
@@ -15,11 +15,16 @@ impl Index {
         let ready = match &function.latest {
             Latest::Loading => return None,
             Latest::Refused { reason, message } => Verdict::no(reason, message),
-            Latest::Pinning { error, .. } => Verdict::no("ImagePullFailed", error.as_ref()?),
-            Latest::Pinned(latest) => self.judge(function, &latest.revision.id),
+            Latest::Pinning {
+                revision, error, ..
+            } => match self.refusal(revision) {
+                Some(refusal) => refusal,
+                None => Verdict::no("ImagePullFailed", error.as_ref()?),
+            },
+            Latest::Pinned(latest) => self.judge(function, &latest.revision),
         };
         let stable = function.stable_revision();
-        let available = match stable.map(|stable| self.judge(function, &stable.id)) {
+        let available = match stable.map(|stable| self.judge(function, stable)) {
             Some(verdict) => verdict,
             None => Verdict::no("NeverStarted", "no revision has started yet"),
         };
@@ -41,7 +46,11 @@ impl Index {
     }
 
     /// Whether a call to this revision would work.
-    fn judge(&self, function: &Function, id: &str) -> Verdict {
+    fn judge(&self, function: &Function, revision: &Revision) -> Verdict {
+        if let Some(refusal) = self.refusal(revision) {
+            return refusal;
+        }
+        let id = &revision.id;
         let fails = |node: &Key, failure: &Failure| format!("fails on {node}: {}", failure.message);
         match function.failures(id).next() {
             _ if self.agents.is_empty() => Verdict::no("NoAgents", "no agent is connected"),

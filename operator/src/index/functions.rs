@@ -118,7 +118,7 @@ impl Index {
         self.change(key, |function| match &mut function.latest {
             Latest::Pinning { revision, .. } if revision.id == new.id => *revision = new,
             latest => {
-                task = Some(Task::Pin(key.clone(), new.clone()));
+                task = Some((key.clone(), new.clone()));
                 *latest = Latest::Pinning {
                     revision: new,
                     failures: 0,
@@ -126,15 +126,14 @@ impl Index {
                 };
             }
         });
-        self.tasks.extend(task);
+        self.pins.extend(task);
     }
 
     pub(super) fn pin_again(&mut self, key: &Key, id: &str) {
         if let Some(Latest::Pinning { revision, .. }) = self.functions.get(key).map(|it| &it.latest)
             && revision.id == id
         {
-            self.tasks
-                .push_back(Task::Pin(key.clone(), revision.clone()));
+            self.pins.push_back((key.clone(), revision.clone()));
         }
     }
 

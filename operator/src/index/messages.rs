@@ -1,6 +1,7 @@
 //! What goes into the index, and what comes out.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     net::{IpAddr, SocketAddr},
     sync::Arc,
@@ -28,6 +29,8 @@ pub(crate) enum Event {
     /// With its cluster IPs.
     Service(Key, Option<Vec<IpAddr>>),
     Endpoints(Key, Option<Endpoints>),
+    /// Those of the agents' Service.
+    NodePorts(BTreeSet<u16>),
     /// All that existed at the start has been given.
     Listed,
 
@@ -51,8 +54,8 @@ pub(crate) enum Task {
     HangUp(Key),
     /// Answered by [`Event::Fetched`].
     Fetch(SourceRef),
-    /// Answered by [`Event::Pinned`].
-    Pin(Key, Arc<Revision>),
+    /// With the policies that admit it. Answered by [`Event::Pinned`].
+    Pin(Key, Arc<Revision>, Vec<Arc<NodePolicy>>),
     /// Answered by [`Event::Written`].
     Write(Box<Write>),
     /// Deletes the saved revision of the Function with this UID.

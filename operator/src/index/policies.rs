@@ -1,12 +1,12 @@
 //! Gives each node one policy.
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use corelane_crds::{FunctionPolicySpec, Invalid, NodePolicy};
 use kube::api::DynamicObject;
 use serde::Deserialize;
 
-use super::{Endpoints, Index, Key, Labels, Target, Task, messages::Status};
+use super::{Endpoints, Index, Key, Labels, Target, Task, admission::terms, messages::Status};
 
 #[derive(Default)]
 pub(super) struct Policy {
@@ -84,6 +84,11 @@ impl Index {
         }
     }
 
+    pub(super) fn set_node_ports(&mut self, ports: BTreeSet<u16>) {
+        self.node_ports = ports;
+        self.resolve_policies();
+    }
+
     fn follow_service(&mut self, service: &str) {
         let specs = self.policies.values().flat_map(|policy| &policy.spec);
         if specs
@@ -134,7 +139,16 @@ impl Index {
         let resolved = winner
             .as_ref()
             .map(|name| self.policies[name].resolved.clone());
-        (agent.winner, agent.policy) = (winner, resolved.unwrap_or_default());
+        let mut policy = resolved.unwrap_or_default();
+        policy.egress.node_ports.clone_from(&self.node_ports);
+        let has_new_terms = terms(&policy) != terms(&agent.policy);
+        (agent.winner, agent.policy) = (winner, policy);
+        if has_new_terms {
+            self.terms_changed = true;
+            for function in self.function_keys() {
+                self.send_to(node, &function);
+            }
+        }
         self.behind.insert(node.clone());
         self.mark_policies();
     }
@@ -151,6 +165,7 @@ impl Index {
     }
 
     pub(super) fn mark_policies(&mut self) {
+        self.policies_changed = true;
         for name in self.policies.keys() {
             self.writes.mark(Target::Policy(name.clone()));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use corelane_crds::FunctionPolicyStatus;
+use corelane_crds::{FunctionPolicyStatus, NodeReport};
 
 use super::{Index, Key, agents::Agent, policies::Policy, writes::Verdict};
 
@@ -51,12 +51,20 @@ impl Index {
             .iter()
             .filter(|(_, it)| it.applied_policy.as_ref() != Some(&it.policy));
         let behind: Vec<_> = behind.map(|(node, _)| node).collect();
+        let problem = |of: fn(&NodeReport) -> &Option<String>| {
+            let mut agents = followers.iter();
+            agents.find_map(|(node, it)| Some(format!("on {node}, {}", of(&it.report).as_ref()?)))
+        };
         if let Some(invalid) = &policy.invalid {
             Verdict::no("InvalidSpec", invalid)
         } else if followers.is_empty() {
             Verdict::no("NoNodes", "no node with an agent follows this policy")
         } else if !behind.is_empty() {
             Verdict::no("Applying", format!("waiting for {}", some_of(&behind)))
+        } else if let Some(problem) = problem(|it| &it.runtime_problem) {
+            Verdict::no("RuntimeRefused", problem)
+        } else if let Some(problem) = problem(|it| &it.egress_problem) {
+            Verdict::no("EgressFailed", problem)
         } else if !unknown.is_empty() {
             let services = some_of(&unknown);
             let message =

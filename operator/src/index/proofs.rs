@@ -106,7 +106,8 @@ fn eligible<'a>(
     };
     let fresh = agents
         .iter()
-        .filter(|(node, it)| it.is_connected() && !function.provers.contains(node));
+        .filter(|(node, it)| it.is_connected() && !function.provers.contains(node))
+        .filter(|(_, it)| it.policy.admits(revision));
     let (fitting, too_small): (Vec<_>, _) =
         fresh.partition(|(_, agent)| agent.report.memory_pool >= revision.memory);
     // If it fits nowhere, one node is asked all the same, to say so.

@@ -1,5 +1,7 @@
 //! One lookup, by the OCI distribution spec and Docker's token authentication.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use corelane_crds::RegistryAuth;
 use http::{
@@ -7,20 +9,31 @@ use http::{
     header::{ACCEPT, WWW_AUTHENTICATE},
 };
 use oci_spec::distribution::Reference;
-use reqwest::{Client, RequestBuilder, Response};
+use reqwest::{RequestBuilder, Response};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
+
+use super::{
+    hosts::Hosts,
+    proof::{Part, is_digest, parts_of},
+    transport::Transport,
+};
 
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, \
     application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, \
     application/vnd.docker.distribution.manifest.v2+json";
 const MAX_BODY_BYTES: usize = 4 << 20;
+/// Manifests and configurations of one image, for all platforms.
+const MAX_PARTS: usize = 64;
 
 pub(super) struct Lookup<'a> {
-    client: &'a Client,
+    transport: &'a Transport,
+    hosts: Hosts<'a>,
+    /// Of the repository.
     url: String,
-    repository: &'a str,
+    image: &'a Reference,
+    credential: Credential,
     auth: Option<&'a RegistryAuth>,
 }
 
@@ -38,57 +51,89 @@ struct TokenReply {
 
 impl<'a> Lookup<'a> {
     pub(super) fn new(
-        client: &'a Client,
+        transport: &'a Transport,
+        hosts: Hosts<'a>,
         scheme: &str,
         image: &'a Reference,
         auth: Option<&'a RegistryAuth>,
     ) -> Self {
         let (host, repository) = (image.resolve_registry(), image.repository());
-        let tag = image.tag().unwrap_or("latest");
         Self {
-            client,
-            url: format!("{scheme}://{host}/v2/{repository}/manifests/{tag}"),
-            repository,
+            transport,
+            hosts,
+            url: format!("{scheme}://{host}/v2/{repository}"),
+            image,
+            credential: Credential::None,
             auth,
         }
     }
 
-    pub(super) async fn digest(self) -> Result<String> {
+    pub(super) async fn digest(mut self, needs_proof: bool) -> Result<String> {
+        let name = self.image.digest().or(self.image.tag());
+        let path = format!("manifests/{}", name.unwrap_or("latest"));
         // HEAD does not count against Docker Hub's limit on pulls.
-        let mut credential = Credential::None;
-        let mut reply = self.manifest(Method::HEAD, &credential).await?;
+        let mut reply = self.ask(Method::HEAD, &path).await?;
         if reply.status() == StatusCode::UNAUTHORIZED {
-            credential = self.answer_challenge(&reply).await?;
-            reply = self.manifest(Method::HEAD, &credential).await?;
+            self.credential = self.answer_challenge(&reply).await?;
+            reply = self.ask(Method::HEAD, &path).await?;
         }
         self.check(&reply)?;
         let stated = reply.headers().get("docker-content-digest");
-        if let Some(digest) = stated
-            .and_then(|it| it.to_str().ok())
-            .filter(|it| is_digest(it))
-        {
-            return Ok(digest.into());
+        let stated = stated.and_then(|it| it.to_str().ok());
+        let digest = match self.image.digest().or(stated.filter(|it| is_digest(it))) {
+            Some(digest) => digest.to_owned(),
+            None => digest_of(&self.get(&path).await?),
+        };
+        if needs_proof {
+            self.demand_proof(&digest).await?;
         }
-        let manifest = self
-            .body(self.manifest(Method::GET, &credential).await?)
-            .await?;
-        let hex = Sha256::digest(manifest)
-            .into_iter()
-            .map(|byte| format!("{byte:02x}"));
-        Ok(format!("sha256:{}", hex.collect::<String>()))
+        Ok(digest)
     }
 
-    async fn manifest(&self, method: Method, credential: &Credential) -> Result<Response> {
-        let request = self
-            .client
-            .request(method, &self.url)
-            .header(ACCEPT, MANIFEST_TYPES);
-        send(match credential {
+    async fn demand_proof(&self, digest: &str) -> Result<()> {
+        let (mut owed, mut shown) = (vec![Part::Manifest(digest.into())], BTreeSet::new());
+        while let Some(part) = owed.pop() {
+            if !shown.insert(part.clone()) {
+                continue;
+            }
+            let (kind, digest) = match &part {
+                Part::Manifest(digest) => ("manifests", digest),
+                Part::Config(digest) => ("blobs", digest),
+            };
+            let content = self.get(&format!("{kind}/{digest}")).await?;
+            ensure!(
+                digest_of(&content) == *digest,
+                "the registry does not hold {digest}: what it sent has another digest"
+            );
+            if let Part::Manifest(_) = part {
+                owed.extend(parts_of(&content)?);
+            }
+            ensure!(
+                owed.len() + shown.len() <= MAX_PARTS,
+                "the image has over {MAX_PARTS} manifests and configurations"
+            );
+        }
+        Ok(())
+    }
+
+    async fn get(&self, path: &str) -> Result<Vec<u8>> {
+        self.body(self.ask(Method::GET, path).await?).await
+    }
+
+    async fn ask(&self, method: Method, path: &str) -> Result<Response> {
+        let url = format!("{}/{path}", self.url);
+        let request = self.transport.request(method, &url);
+        let request = request.header(ACCEPT, MANIFEST_TYPES);
+        self.send(match &self.credential {
             Credential::None => request,
             Credential::Password => self.with_password(request),
             Credential::Token(token) => request.bearer_auth(token),
         })
         .await
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        self.transport.send(&self.hosts, request).await
     }
 
     async fn answer_challenge(&self, refusal: &Response) -> Result<Credential> {
@@ -108,9 +153,10 @@ impl<'a> Lookup<'a> {
             found.map(|(_, value)| value.to_unescaped())
         };
         let realm = parameter("realm").context("the registry names no token service")?;
-        let scope = format!("repository:{}:pull", self.repository);
+        let scope = format!("repository:{}:pull", self.image.repository());
         let query = [("service", parameter("service")), ("scope", Some(scope))];
-        let reply = send(self.with_password(self.client.get(realm).query(&query))).await?;
+        let request = self.transport.request(Method::GET, &realm).query(&query);
+        let reply = self.send(self.with_password(request)).await?;
         let reply = serde_json::from_slice::<TokenReply>(&self.body(reply).await?).ok();
         let token = reply.and_then(|reply| reply.token.or(reply.access_token));
         token
@@ -153,21 +199,8 @@ impl<'a> Lookup<'a> {
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Response> {
-    request.send().await.map_err(|error| {
-        let cause = anyhow::Error::from(error).root_cause().to_string();
-        let hint = match cause.contains("corrupt message") {
-            true => " (for plain HTTP, the operator needs --insecure-registry)",
-            false => "",
-        };
-        anyhow::anyhow!("the operator cannot reach the registry: {cause}{hint}")
-    })
-}
-
-fn is_digest(text: &str) -> bool {
-    let hex = text.strip_prefix("sha256:").unwrap_or_default();
-    hex.len() == 64
-        && hex
-            .bytes()
-            .all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+fn digest_of(content: &[u8]) -> String {
+    let digest = Sha256::digest(content);
+    let hex = digest.iter().map(|byte| format!("{byte:02x}"));
+    format!("sha256:{}", hex.collect::<String>())
 }

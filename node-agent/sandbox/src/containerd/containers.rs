@@ -6,6 +6,7 @@ use containerd_client::{
     services::v1::{self as api, container, containers_client::ContainersClient},
     types::v1::Status as TaskStatus,
 };
+use corelane_crds::ContainerRuntime;
 use prost::Message;
 use prost_types::Any;
 use tonic::{Code, transport::Channel};
@@ -23,12 +24,15 @@ pub(crate) struct NewContainer<'a> {
     pub(crate) name: &'a str,
     pub(crate) cgroup: &'a Path,
     pub(crate) systemd: bool,
+    pub(crate) runtime: Option<&'a ContainerRuntime>,
     pub(crate) spec: serde_json::Value,
 }
 
-/// The one field of `containerd.runc.v1.Options` that we set.
+/// The fields of `containerd.runc.v1.Options` that we set.
 #[derive(Message)]
 struct RuncOptions {
+    #[prost(string, tag = "6")]
+    binary_name: String,
     #[prost(bool, tag = "9")]
     systemd_cgroup: bool,
 }
@@ -40,15 +44,19 @@ impl Containerd {
         let mut labels = self.owner_labels();
         labels.insert(NAME_LABEL.to_owned(), new.name.to_owned());
         labels.insert(CGROUP_LABEL.to_owned(), new.cgroup.display().to_string());
+        let name = new.runtime.map_or(ContainerRuntime::RUNC, |it| &it.name);
+        let binary = new.runtime.and_then(|it| it.binary.clone());
         let options = RuncOptions {
+            binary_name: binary.unwrap_or_default(),
             systemd_cgroup: new.systemd,
         };
         let container = Some(api::Container {
             id: new.id.to_owned(),
             labels,
             runtime: Some(container::Runtime {
-                name: "io.containerd.runc.v2".to_owned(),
-                options: Some(Any {
+                name: name.to_owned(),
+                // Other shims have options of their own, and refuse these.
+                options: (name == ContainerRuntime::RUNC).then(|| Any {
                     type_url: "containerd.runc.v1.Options".to_owned(),
                     value: options.encode_to_vec(),
                 }),

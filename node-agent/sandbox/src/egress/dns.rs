@@ -1,6 +1,8 @@
 //! Functions use the name servers that we do.
 
-use std::{fs, net::Ipv4Addr};
+use std::{fs, net::IpAddr};
+
+use super::families::is_routable;
 
 /// The second lists the real servers behind systemd's stub on loopback.
 const FILES: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
@@ -8,7 +10,7 @@ const FILES: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Resolver {
     /// Only those that a sandbox can reach.
-    pub(super) servers: Vec<Ipv4Addr>,
+    pub(super) servers: Vec<IpAddr>,
     search: Vec<String>,
     options: Vec<String>,
 }
@@ -20,14 +22,14 @@ impl Resolver {
         let found = resolvers.find(|resolver| !resolver.servers.is_empty());
         found.unwrap_or_else(|| {
             tracing::warn!(
-                "functions have no DNS: {} names no IPv4 server beyond loopback",
+                "functions have no DNS: {} names no server that a sandbox can reach",
                 FILES[0]
             );
             Self::default()
         })
     }
 
-    fn parse(text: &str) -> Self {
+    pub(super) fn parse(text: &str) -> Self {
         let mut resolver = Self::default();
         for line in text.lines() {
             let mut words = line
@@ -35,10 +37,8 @@ impl Resolver {
                 .take_while(|word| !word.starts_with(['#', ';']));
             match words.next() {
                 Some("nameserver") => {
-                    let server = words.next().and_then(|word| word.parse::<Ipv4Addr>().ok());
-                    resolver
-                        .servers
-                        .extend(server.filter(|server| !server.is_loopback()));
+                    let server = words.next().and_then(|word| word.parse::<IpAddr>().ok());
+                    resolver.servers.extend(server.filter(is_routable));
                 }
                 Some("search" | "domain") => resolver.search = words.map(str::to_owned).collect(),
                 Some("options") => resolver.options.extend(words.map(str::to_owned)),

@@ -1,64 +1,77 @@
-//! The veth pair between a sandbox and us.
+//! The veth pair between a sandbox and us. Its interface group tells the firewall whose it is.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
-    fs, io,
-    net::Ipv4Addr,
+    collections::{HashMap, HashSet},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
     sync::Arc,
-    thread,
 };
 
-use ipnet::Ipv4Net;
+use ipnet::IpNet;
+use nix::net::if_::if_nametoindex;
 use parking_lot::Mutex;
 
-use super::forwarding;
+use super::{families::Families, forwarding};
 use crate::{
     Error, Result,
-    error::{Context, blocking},
+    error::{Context, blocking, on_own_thread},
     logs::Logs,
     netns::Netns,
     program::IP,
 };
 
-/// Link-local, so that it hides no network of the cluster's, and clear of the
-/// addresses that clouds and node-local DNS use.
-pub(super) const NETWORK: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(169, 254, 64, 0), 19);
-const GATEWAY: Ipv4Addr = Ipv4Addr::new(169, 254, 64, 1);
-/// What is left of `NETWORK` after its own address, the gateway and broadcast.
-const CAPACITY: u32 = (1 << (32 - NETWORK.prefix_len())) - 3;
+/// In 169.254.64.0/19: link-local, so that it hides no network of the cluster's, and clear
+/// of the addresses that clouds and node-local DNS use.
+const IPV4_GATEWAY: Ipv4Addr = Ipv4Addr::new(169, 254, 64, 1);
+/// What is left of that range after its own address, the gateway and broadcast.
+const CAPACITY: u16 = (1 << 13) - 3;
+/// Unique-local, since a link-local IPv6 source is never forwarded.
+const IPV6_BASE: Ipv6Addr = Ipv6Addr::new(0xfd6c, 0x9b1e, 0x7070, 0, 0, 0, 0, 0);
+pub(super) const IPV6_NETWORK: IpNet = IpNet::new_assert(IpAddr::V6(IPV6_BASE), 64);
 pub(super) const NAME_PREFIX: &str = "clfn";
-/// Lets one command delete all of our interfaces.
-const LINK_GROUP: &str = "7070";
+/// Lets one command delete all of our interfaces. Tenants' groups follow it.
+const DOOMED_GROUP: u32 = 70_700_000;
 
-#[derive(Default)]
-pub(super) struct Links(Mutex<Addresses>);
-
-#[derive(Default)]
-struct Addresses {
-    in_use: HashMap<Ipv4Addr, Arc<Logs>>,
-    last: u32,
+pub(super) struct Links {
+    families: Families,
+    book: Mutex<Book>,
 }
 
-/// Holds its address until dropped.
+#[derive(Default)]
+struct Book {
+    in_use: HashSet<u16>,
+    last: u16,
+    /// By the index of our end.
+    logs: HashMap<u32, Arc<Logs>>,
+    groups: HashMap<String, u32>,
+}
+
+/// Holds its number, and so its name and addresses, until dropped.
 pub(crate) struct Link {
     links: Arc<Links>,
-    address: Ipv4Addr,
-    name: String,
+    number: u16,
+    group: u32,
+    index: Option<u32>,
 }
 
 impl Links {
-    /// Addresses go round, so that a new sandbox inherits no tracked connection.
-    pub(super) fn reserve(self: &Arc<Self>, logs: Arc<Logs>) -> Result<Link> {
-        let mut addresses = self.0.lock();
+    pub(super) fn new(families: Families) -> Self {
+        let book = Mutex::default();
+        Self { families, book }
+    }
+
+    /// Numbers go round, so that a new sandbox inherits no tracked connection.
+    pub(super) fn reserve(self: &Arc<Self>, tenant: &str) -> Result<Link> {
+        let group = self.group_of(tenant);
+        let mut book = self.book.lock();
         for _ in 0..CAPACITY {
-            addresses.last = addresses.last % CAPACITY + 1;
-            let address = Ipv4Addr::from_bits(GATEWAY.to_bits() + addresses.last);
-            if let Entry::Vacant(free) = addresses.in_use.entry(address) {
-                free.insert(logs);
+            let number = book.last % CAPACITY + 1;
+            book.last = number;
+            if book.in_use.insert(number) {
                 return Ok(Link {
                     links: self.clone(),
-                    address,
-                    name: format!("{NAME_PREFIX}{}", addresses.last),
+                    number,
+                    group,
+                    index: None,
                 });
             }
         }
@@ -67,64 +80,109 @@ impl Links {
         )))
     }
 
-    pub(super) fn logs_of(&self, address: Ipv4Addr) -> Option<Arc<Logs>> {
-        self.0.lock().in_use.get(&address).cloned()
+    /// No other tenant ever gets the same.
+    pub(super) fn group_of(&self, tenant: &str) -> u32 {
+        let groups = &mut self.book.lock().groups;
+        let next = DOOMED_GROUP + 1 + groups.len() as u32;
+        *groups.entry(tenant.to_owned()).or_insert(next)
+    }
+
+    pub(super) fn logs_of(&self, interface: u32) -> Option<Arc<Logs>> {
+        self.book.lock().logs.get(&interface).cloned()
     }
 }
 
 impl Link {
-    pub(crate) async fn connect(&self, pid: u32, netns: Netns) -> Result<()> {
-        let (name, address) = (self.name.clone(), self.address);
-        blocking(move || {
-            batch(&format!(
-                "link add {name} group {LINK_GROUP} type veth peer name eth0 netns {pid}
-                 address add {GATEWAY} peer {address} dev {name} scope link
-                 link set {name} up"
-            ))?;
-            disable_ipv6(&name);
-            forwarding::set(&[&name], true)?;
-            let inside = move || {
-                netns.enter().context("enter the sandbox's network")?;
-                disable_ipv6("eth0");
-                batch(&format!(
-                    "address add {address} peer {GATEWAY} dev eth0
-                     link set eth0 up
-                     route add default via {GATEWAY}"
-                ))
+    pub(crate) async fn connect(&mut self, pid: u32, netns: Netns, logs: Arc<Logs>) -> Result<()> {
+        let (name, group, ipv6) = (self.name(), self.group, self.links.families.ipv6);
+        let (outside, inside) = self.commands();
+        let index = blocking(move || {
+            let add = format!("link add {name} group {group} type veth peer name eth0 netns {pid}");
+            // Some hosts turn IPv6 off on new interfaces, and then its addresses must wait.
+            let (first, second) = match ipv6 {
+                true => (add, outside),
+                false => (add + "\n" + &outside, String::new()),
             };
-            let action = "configure the sandbox's network";
-            let thread = thread::Builder::new().spawn(inside).context(action)?;
-            let panicked = |_| io::Error::other("the thread panicked");
-            thread.join().map_err(panicked).context(action)?
-        })
-        .await
+            batch(&first)?;
+            forwarding::set_ipv6(&name, ipv6)?;
+            forwarding::forward_ipv4(&name)?;
+            batch(&second)?;
+            on_own_thread(move || {
+                netns.enter().context("enter the sandbox's network")?;
+                forwarding::set_ipv6("eth0", ipv6)?;
+                batch(&inside)
+            })?;
+            if_nametoindex(&*name).context("find the sandbox's interface")
+        });
+        let index = *self.index.insert(index.await?);
+        self.links.book.lock().logs.insert(index, logs);
+        Ok(())
+    }
+
+    /// For our end, and for the sandbox's.
+    fn commands(&self) -> (String, String) {
+        let (name, number, families) = (self.name(), self.number, self.links.families);
+        let mut outside = format!("link set {name} up\n");
+        let mut inside = "link set eth0 up\n".to_owned();
+        if families.ipv4 {
+            let address = Ipv4Addr::from_bits(IPV4_GATEWAY.to_bits() + u32::from(number));
+            outside +=
+                &format!("address add {IPV4_GATEWAY} peer {address} dev {name} scope link\n");
+            inside += &format!(
+                "address add {address} peer {IPV4_GATEWAY} dev eth0
+                 route add default via {IPV4_GATEWAY}\n"
+            );
+        }
+        if families.ipv6 {
+            // Checking for duplicates would hold the first connection up for a second.
+            let address = Ipv6Addr::from_bits(IPV6_BASE.to_bits() + u128::from(number));
+            outside = format!(
+                "link set {name} addrgenmode none
+                 {outside}address add fe80::1/64 dev {name} nodad
+                 route add {address} dev {name}\n"
+            );
+            inside = format!(
+                "link set eth0 addrgenmode none
+                 {inside}address add fe80::2/64 dev eth0 nodad
+                 address add {address} dev eth0 nodad
+                 route add default via fe80::1 dev eth0\n"
+            );
+        }
+        (outside, inside)
+    }
+
+    fn name(&self) -> String {
+        format!("{NAME_PREFIX}{}", self.number)
     }
 
     pub(crate) async fn remove(self) {
         // It may have gone already, with the sandbox's namespace.
-        let _ = blocking(move || IP.run(&["link", "delete", &self.name], "")).await;
+        let _ = blocking(move || IP.run(&["link", "delete", &self.name()], "")).await;
     }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.links.0.lock().in_use.remove(&self.address);
+        let mut book = self.links.book.lock();
+        book.in_use.remove(&self.number);
+        if let Some(index) = self.index {
+            book.logs.remove(&index);
+        }
     }
 }
 
 pub(super) fn remove_all() {
-    // It fails when there are none.
-    let _ = IP.run(&["link", "delete", "group", LINK_GROUP], "");
+    let names = forwarding::ipv4_interfaces().unwrap_or_default();
+    let ours = names.iter().filter(|name| name.starts_with(NAME_PREFIX));
+    let doom = ours.map(|name| format!("link set {name} down group {DOOMED_GROUP}\n"));
+    let commands = doom.collect::<String>() + &format!("link delete group {DOOMED_GROUP}\n");
+    // It fails when there are none, or when one goes meanwhile.
+    let _ = IP.run(&["-force", "-batch", "-"], &commands);
 }
 
 fn batch(commands: &str) -> Result<()> {
-    IP.run(&["-batch", "-"], &format!("{commands}\n"))
-}
-
-/// The firewall refuses IPv6 anyway, and a kernel may lack it.
-fn disable_ipv6(interface: &str) {
-    let _ = fs::write(
-        format!("/proc/sys/net/ipv6/conf/{interface}/disable_ipv6"),
-        "1",
-    );
+    match commands {
+        "" => Ok(()),
+        _ => IP.run(&["-batch", "-"], commands),
+    }
 }

@@ -6,14 +6,14 @@
 use std::{
     fs::File,
     io::{self, Read},
-    net::Ipv4Addr,
+    net::{IpAddr, SocketAddr},
     os::fd::{AsRawFd, OwnedFd},
     sync::Arc,
 };
 
 use nix::{
     libc,
-    sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType},
+    sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, sockopt},
 };
 use tokio::io::Interest;
 use tokio_util::task::AbortOnDropHandle;
@@ -24,10 +24,13 @@ use crate::reactor;
 pub(super) const LOG_GROUP: u16 = 7070;
 /// A netlink header and a netfilter header.
 const HEADER_BYTES: usize = 20;
+/// Holds a full burst from each of many tenants, so that none crowds another out.
+const BUFFER_BYTES: usize = 8 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
-struct Refusal {
-    source: Ipv4Addr,
+pub(super) struct Refusal {
+    /// The index of the interface where it arrived, which no sender can forge.
+    interface: u32,
     destination: String,
 }
 
@@ -43,7 +46,7 @@ pub(super) fn report(links: Arc<Links>) -> io::Result<AbortOnDropHandle<()>> {
                 Err(error) => return tracing::warn!("cannot read refused connections: {error}"),
             };
             if let Some(refusal) = Refusal::parse(&buffer[..length])
-                && let Some(logs) = links.logs_of(refusal.source)
+                && let Some(logs) = links.logs_of(refusal.interface)
             {
                 logs.notice(&format!(
                     "egress to {} was refused: private addresses are closed until the \
@@ -60,6 +63,7 @@ fn subscribe() -> io::Result<OwnedFd> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
     let netfilter = SockProtocol::NetlinkNetFilter;
     let socket = socket::socket(AddressFamily::Netlink, SockType::Raw, flags, netfilter)?;
+    socket::setsockopt(&socket, sockopt::RcvBufForce, &BUFFER_BYTES)?;
     let mut attributes = Vec::new();
     for (kind, value) in [
         (libc::NFULA_CFG_CMD, &[libc::NFULNL_CFG_CMD_BIND as u8][..]),
@@ -93,38 +97,47 @@ fn push_attribute(message: &mut Vec<u8>, kind: libc::c_int, value: &[u8]) {
 }
 
 impl Refusal {
-    fn parse(message: &[u8]) -> Option<Self> {
-        let mut attributes = message.get(HEADER_BYTES..)?;
-        loop {
-            let &[a, b, c, d] = attributes.first_chunk()?;
-            let length = usize::from(u16::from_ne_bytes([a, b]));
-            let value = attributes.get(4..length)?;
-            if i32::from(u16::from_ne_bytes([c, d])) == libc::NFULA_PAYLOAD {
-                return Self::of_packet(value);
-            }
-            attributes = attributes.get(length.next_multiple_of(4)..)?;
-        }
-    }
-
-    fn of_packet(packet: &[u8]) -> Option<Self> {
-        let header: &[u8; 20] = packet.first_chunk().filter(|header| header[0] >> 4 == 4)?;
-        let address = |at: usize| {
-            header[at..]
-                .first_chunk::<4>()
-                .map(|octets| Ipv4Addr::from(*octets))
-        };
-        let mut destination = address(16)?.to_string();
-        let transport = packet.get(usize::from(header[0] & 0xf) * 4..)?;
-        if let (libc::IPPROTO_TCP | libc::IPPROTO_UDP, &[_, _, high, low, ..]) =
-            (header[9].into(), transport)
-        {
-            destination += &format!(":{}", u16::from_be_bytes([high, low]));
-        }
+    pub(super) fn parse(message: &[u8]) -> Option<Self> {
+        let interface = attribute(message, libc::NFULA_IFINDEX_INDEV)?;
         Some(Self {
-            source: address(12)?,
-            destination,
+            interface: u32::from_be_bytes(interface.try_into().ok()?),
+            destination: destination(attribute(message, libc::NFULA_PAYLOAD)?)?,
         })
     }
+}
+
+fn attribute(message: &[u8], kind: libc::c_int) -> Option<&[u8]> {
+    let mut attributes = message.get(HEADER_BYTES..)?;
+    loop {
+        let &[a, b, c, d] = attributes.first_chunk()?;
+        let length = usize::from(u16::from_ne_bytes([a, b]));
+        let value = attributes.get(4..length)?;
+        if i32::from(u16::from_ne_bytes([c, d])) == kind {
+            return Some(value);
+        }
+        attributes = attributes.get(length.next_multiple_of(4)..)?;
+    }
+}
+
+fn destination(packet: &[u8]) -> Option<String> {
+    let first = packet.first()?;
+    let (address, protocol, header_bytes) = match first >> 4 {
+        4 => {
+            let address = IpAddr::from(*packet.get(16..)?.first_chunk::<4>()?);
+            (address, packet[9], usize::from(first & 0xf) * 4)
+        }
+        6 => {
+            let address = IpAddr::from(*packet.get(24..)?.first_chunk::<16>()?);
+            (address, packet[6], 40)
+        }
+        _ => return None,
+    };
+    Some(match (protocol.into(), packet.get(header_bytes..)?) {
+        (libc::IPPROTO_TCP | libc::IPPROTO_UDP, &[_, _, high, low, ..]) => {
+            SocketAddr::new(address, u16::from_be_bytes([high, low])).to_string()
+        }
+        _ => address.to_string(),
+    })
 }
 
 #[cfg(test)]

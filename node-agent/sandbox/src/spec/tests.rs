@@ -6,6 +6,7 @@ fn with_mount(path: &str, file: &str) -> Result<()> {
     spec.mounts.push(Mount {
         path: path.to_owned(),
         files: [(file.to_owned(), Vec::new())].into(),
+        secret: false,
     });
     spec.validate()
 }

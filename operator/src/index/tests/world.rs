@@ -180,7 +180,7 @@ impl World {
                 name.clone(),
                 self.secrets.get(&name).cloned(),
             )],
-            Task::Pin(key, revision) => {
+            Task::Pin(key, revision, _) => {
                 self.lookups += 1;
                 let digest = self.digest.map(|it| Some(it.into())).ok_or("down".into());
                 vec![Event::Pinned(key, revision.id.clone(), digest)]

@@ -16,8 +16,9 @@ fn short_names_resolve_in_the_function_s_namespace() {
 #[test]
 fn a_host_keeps_its_domains_and_loses_unreachable_servers() {
     let host = "# by hand\r\nnameserver 127.0.0.53\r\nnameserver ::1\r\n\
+        nameserver fe80::1%eth0\r\nnameserver fe80::1\r\nnameserver fd00::a\r\n\
         nameserver\t192.0.2.1 # ours\r\ndomain old.example\r\nsearch a.example b.example\r\n";
-    let expected = "nameserver 192.0.2.1\nsearch a.example b.example\n";
+    let expected = "nameserver fd00::a\nnameserver 192.0.2.1\nsearch a.example b.example\n";
     assert_eq!(Resolver::parse(host).for_tenant("media"), expected);
 }
 

@@ -1,0 +1,179 @@
+//! Trying another containerd runtime, before any function runs under it.
+//!
+//! A shell that counts aloud is started as a function would be, and then frozen and pinned.
+
+mod shell_image;
+
+use std::{
+    fs,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use corelane_crds::{ContainerRuntime, Mount};
+use nix::{sched, unistd::Pid};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    CpuSet, Error, ImageRequest, Result, Runtime, Sandbox, Spec, State,
+    error::{Context, blocking, warn_on_error},
+    state_dir,
+};
+
+/// For each step. An emulated node may need much of it.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Lines that were on their way may arrive for this long after a freeze.
+const LATE_LINES: Duration = Duration::from_secs(5);
+const SILENCE: Duration = Duration::from_secs(1);
+/// In hexadecimal, as the script finds it.
+const PORT: u16 = 0x1B9E;
+const SCRIPT: &str = r#"
+read -r mark < /corelane-check/mark || exit 1
+while read -r line; do
+    case $line in *:1B9E\ *) echo "$mark" ;; esac
+done < /proc/net/tcp
+while :; do
+    i=0
+    while [ $i -lt 2000 ]; do i=$((i + 1)); done
+    echo
+done"#;
+const MARK: &str = "our listener is on its loopback";
+
+#[derive(Clone, Default)]
+struct Heard {
+    beats: u64,
+    sees_listener: bool,
+}
+
+impl Runtime {
+    /// Fails, saying what does not hold, unless sandboxes can be paused, pinned to one of
+    /// `cpus` and called under `runtime`.
+    pub async fn check(&self, runtime: &ContainerRuntime, cpus: CpuSet) -> Result<()> {
+        let dir = self.0.sandboxes_dir.join(self.0.new_id());
+        let outcome = async {
+            let layout = dir.clone();
+            blocking(move || shell_image::write(&layout)).await?;
+            let request = ImageRequest {
+                reference: format!("oci:{}", dir.display()),
+                tenant: String::new(),
+                auth: None,
+            };
+            let (speak, heard) = watch::channel(Heard::default());
+            let start = async {
+                let image = self.prepare_image(request).await?;
+                let sandbox = self.start(&image, spec(runtime, &cpus, speak)).await?;
+                Ok((image, sandbox))
+            };
+            let started: Result<Result<_>, _> = timeout(PATIENCE * 2, start).await;
+            let (_image, sandbox) = started.map_err(|_| broken("no sandbox started in time"))??;
+            let outcome = examine(&sandbox, heard, &cpus).await;
+            sandbox.kill().await;
+            let _ = timeout(PATIENCE, sandbox.remove()).await;
+            outcome
+        };
+        let outcome = Box::pin(outcome).await;
+        warn_on_error(blocking(move || state_dir::remove_tree(&dir)).await);
+        outcome
+    }
+}
+
+fn spec(runtime: &ContainerRuntime, cpus: &CpuSet, speak: watch::Sender<Heard>) -> Spec {
+    let hear = move |_, line: &str| {
+        speak.send_modify(|heard| {
+            heard.beats += u64::from(line.is_empty());
+            heard.sees_listener |= line == MARK;
+        });
+    };
+    Spec {
+        name: "runtime-check".to_owned(),
+        command: [shell_image::SHELL, "-c", SCRIPT].map(String::from).into(),
+        args: Vec::new(),
+        env: Default::default(),
+        mounts: vec![Mount {
+            path: "/corelane-check".to_owned(),
+            files: [("mark".to_owned(), format!("{MARK}\n").into_bytes())].into(),
+            secret: false,
+        }],
+        allow_root: false,
+        runtime: Some(runtime.clone()),
+        memory: 256 << 20,
+        cpus: cpus.clone(),
+        listen: Some(PORT),
+        log: Arc::new(hear),
+    }
+}
+
+async fn examine(
+    sandbox: &Sandbox,
+    mut heard: watch::Receiver<Heard>,
+    cpus: &CpuSet,
+) -> Result<()> {
+    hear_it_work(sandbox, &mut heard).await?;
+
+    sandbox.want(State::Frozen);
+    sandbox.settle().await?;
+    let frozen = Instant::now();
+    while timeout(SILENCE, heard.changed()).await.is_ok() {
+        if frozen.elapsed() > LATE_LINES {
+            return Err(broken("pausing does not hold: a frozen sandbox ran on"));
+        }
+        sleep(Duration::from_millis(10)).await;
+    }
+
+    let core = CpuSet::single(cpus.iter().last().unwrap_or_default());
+    sandbox.want(State::Running(core.clone()));
+    sandbox.settle().await?;
+    let cpu_time = || sandbox.cpu_time().context("read the sandbox's CPU time");
+    let before = cpu_time()?;
+    hear_it_work(sandbox, &mut heard).await?;
+    if cpu_time()? == before {
+        return Err(broken("pinning does not hold: it ran outside its cgroup"));
+    }
+    if !is_confined(sandbox, &core)? {
+        return Err(broken("pinning does not hold: it can run on other CPUs"));
+    }
+    match heard.borrow().sees_listener {
+        true => Ok(()),
+        false => Err(broken("the agent cannot reach a sandbox's loopback")),
+    }
+}
+
+/// Waits for it to use enough CPU for the kernel to have counted some.
+async fn hear_it_work(sandbox: &Sandbox, heard: &mut watch::Receiver<Heard>) -> Result<()> {
+    let goal = heard.borrow().beats + 50;
+    let beats = async { heard.wait_for(|it| it.beats >= goal).await.is_ok() };
+    tokio::select! {
+        true = beats => Ok(()),
+        exit = sandbox.exited() => {
+            let lines = sandbox.last_log_lines().join(" ");
+            Err(broken(format!("a sandbox exited with code {}: {lines}", exit.code).trim()))
+        }
+        () = sleep(PATIENCE) => Err(broken("a sandbox that should run does not")),
+    }
+}
+
+/// Asks for every CPU on behalf of each thread, as a function could, and sees what it gets.
+fn is_confined(sandbox: &Sandbox, core: &CpuSet) -> Result<bool> {
+    let processes = sandbox.live.cgroup.processes();
+    let processes = processes.context("list the sandbox's processes")?;
+    let threads = processes.iter().flat_map(|pid| {
+        let entries = fs::read_dir(format!("/proc/{pid}/task"));
+        let names = entries.into_iter().flatten().flatten();
+        names.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok())
+    });
+    let granted = threads.filter_map(|thread| {
+        crate::launch::follow_cpuset(thread).ok()?;
+        let set = sched::sched_getaffinity(Pid::from_raw(thread.cast_signed())).ok()?;
+        let cpus = (0..sched::CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true));
+        Some(cpus.map(|cpu| cpu as u32).collect::<CpuSet>())
+    });
+    let granted: Vec<_> = granted.collect();
+    Ok(!granted.is_empty() && granted.iter().all(|cpus| cpus == core))
+}
+
+fn broken(problem: &str) -> Error {
+    Error::Invalid(problem.to_owned())
+}

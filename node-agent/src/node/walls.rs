@@ -1,0 +1,118 @@
+//! What the policy lets this node run, under which runtime, and where that may connect.
+
+use std::{net::SocketAddr, time::Duration};
+
+use corelane_crds::{ContainerRuntime, NodePolicy, Revision};
+use corelane_scheduler::{FunctionId, Placement};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Node, state::State};
+use crate::error::StartError;
+
+/// A runtime may be installed after the policy that names it.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
+
+/// What of the policy the node could not put in force.
+#[derive(Default)]
+pub(super) struct Problems {
+    pub(super) runtime: Option<String>,
+    pub(super) egress: Option<String>,
+    recheck: Option<AbortOnDropHandle<()>>,
+}
+
+impl Node {
+    /// Closes other agents to functions, on whatever port they listen.
+    pub async fn close_to_functions(&self, peers: Vec<SocketAddr>) {
+        if let Err(error) = self.0.runtime.close_peers(peers).await {
+            tracing::error!("cannot close other agents to functions: {error}");
+        }
+    }
+
+    /// The slow part of a change of policy.
+    pub(super) async fn raise_walls(&self, policy: &NodePolicy) -> Problems {
+        let egress = self.0.runtime.set_egress(policy.egress.clone()).await;
+        let egress = egress.inspect_err(|error| tracing::error!("cannot apply egress: {error}"));
+        let mut problems = Problems {
+            egress: egress.err().map(|error| error.to_string()),
+            ..Problems::default()
+        };
+        let Some(runtime) = &policy.runtime else {
+            return problems;
+        };
+        let known = {
+            let state = self.0.state.lock();
+            (state.policy.runtime == policy.runtime).then(|| state.problems.runtime.clone())
+        };
+        problems.runtime = match known {
+            Some(known) => known,
+            None => self.check(runtime).await,
+        };
+        if let Some(problem) = &problems.runtime {
+            tracing::error!("no function will start: {problem}");
+            let recheck = tokio::spawn(self.clone().recheck(runtime.clone()));
+            problems.recheck = Some(AbortOnDropHandle::new(recheck));
+        }
+        problems
+    }
+
+    async fn check(&self, runtime: &ContainerRuntime) -> Option<String> {
+        let cpus = self.0.state.lock().cpus.set(Placement::Shared);
+        let error = Box::pin(self.0.runtime.check(runtime, cpus)).await.err()?;
+        Some(format!("the runtime {runtime} is refused: {error}"))
+    }
+
+    async fn recheck(self, runtime: ContainerRuntime) {
+        loop {
+            tokio::time::sleep(RECHECK_INTERVAL).await;
+            if self.check(&runtime).await.is_none() {
+                break;
+            }
+        }
+        self.update(|state| {
+            if state.policy.runtime == Some(runtime) {
+                state.problems.runtime = None;
+                state.review_admission();
+            }
+        });
+    }
+}
+
+impl State {
+    /// Why the node may not run it, if it may not.
+    pub(super) fn refusal_of(&self, revision: &Revision) -> Option<StartError> {
+        let not_allowed = self.policy.refusal(revision).map(StartError::NotAllowed);
+        not_allowed.or_else(|| {
+            self.problems
+                .runtime
+                .clone()
+                .map(StartError::RuntimeRefused)
+        })
+    }
+
+    pub(super) fn is_refused(&self, id: FunctionId) -> bool {
+        self.revisions
+            .get(id)
+            .is_some_and(|it| it.refusal.is_some())
+    }
+
+    pub(super) fn review_admission(&mut self) {
+        self.has_news = true;
+        for id in self.revisions.keys().collect::<Vec<_>>() {
+            // Following up on one revision may retire another.
+            let Some(deployed) = self.revisions.get(id) else {
+                continue;
+            };
+            let refusal = self.refusal_of(&deployed.revision);
+            if refusal == deployed.refusal {
+                continue;
+            }
+            let function = self.functions.get(&deployed.key);
+            let is_serving = function.is_some_and(|function| function.serving == id);
+            self.revisions[id].refusal = refusal;
+            if is_serving {
+                self.keep_warm(id);
+            }
+            self.note_change(id);
+        }
+    }
+}
