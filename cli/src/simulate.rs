@@ -1,5 +1,7 @@
 //! `corelane simulate`: the real scheduler on virtual time.
 
+mod cluster;
+
 use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
@@ -11,6 +13,7 @@ use corelane_lab::sim::{self, MOST_CORES, Setting, Setup, Sizing};
 use corelane_lab::{Micros, Run, Workload};
 use corelane_scheduler::{Config, Strategy};
 
+use self::cluster::ClusterArgs;
 use crate::output::{OutputArgs, write_file};
 use crate::workload::{WorkloadArgs, to_micros};
 
@@ -29,14 +32,13 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", value_parser = up_to(MOST_CORES))]
     #[arg(required_unless_present = "target_stretch")]
     cores: Option<usize>,
-    /// Calls go to the nodes in turn
-    #[arg(long, value_name = "N", value_parser = up_to(5000), default_value_t = 1)]
-    nodes: usize,
     /// Find the fewest cores a node that keep p95 stretch within X; --cores only sizes a burst
     #[arg(long, value_name = "X", value_parser = stretch)]
     target_stretch: Option<f64>,
     #[command(flatten)]
     node: NodeArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
     #[command(flatten)]
     workload: WorkloadArgs,
     #[command(flatten)]
@@ -46,7 +48,7 @@ pub(crate) struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Node")]
 struct NodeArgs {
-    /// No overhead, free cold starts and pauses, and no limit on memory or the queue, unless set below
+    /// No overhead or network delay, free cold starts and pauses, and no limit on memory or the queue, unless set below
     #[arg(long)]
     ideal: bool,
     /// Added to each response [default: 500us]
@@ -86,7 +88,7 @@ struct NodeArgs {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     args.output.check()?;
-    let total_cores = args.cores.map(|cores| cores * args.nodes);
+    let total_cores = args.cores.map(|cores| cores * args.cluster.nodes);
     let workload = args.workload.load(total_cores)?;
 
     let mut runs = Vec::new();
@@ -100,9 +102,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         let mut sizing = sim::fewest_cores(target, simulate)?;
         answers.push(format!(
             "{strategy}: {}",
-            answer(&sizing, target, args.nodes)
+            answer(&sizing, target, args.cluster.nodes)
         ));
-        sizing.run.label = format!("{strategy}, {}", hardware(sizing.cores, args.nodes));
+        sizing.run.label = format!("{strategy}, {}", hardware(sizing.cores, args.cluster.nodes));
         runs.push(sizing.run);
     }
 
@@ -138,7 +140,8 @@ impl Args {
         cores: usize,
     ) -> anyhow::Result<Run> {
         let mut setup = self.node.setup(strategy, cores);
-        setup.nodes = self.nodes;
+        self.cluster.apply(&mut setup, self.node.ideal);
+        setup.seed = self.workload.seed;
         if self.workload.is_burst() && self.node.warm.is_none() {
             setup.warm = Setting::Always(cores as u32);
         }
@@ -147,9 +150,10 @@ impl Args {
             u64::MAX => "endless memory".to_owned(),
             pool => format!("a pool of {}", format_bytes(pool)),
         };
-        let hardware = hardware(cores, self.nodes);
+        let hardware = hardware(cores, setup.nodes);
         let how = if self.node.ideal { "ideally on" } else { "on" };
         run.description += &format!(", simulated {how} {hardware} with {memory}");
+        run.description += &cluster::describe(&setup);
         Ok(run)
     }
 }

@@ -34,7 +34,7 @@ pub(crate) struct WorkloadArgs {
     repetitions: usize,
     /// The same seed gives the same calls
     #[arg(long, value_name = "N", default_value_t = 1)]
-    seed: u64,
+    pub(crate) seed: u64,
     /// The burst's functions: CSV with `function` and any of `weight,duration,cpu,route,payload`
     #[arg(long, value_name = "FILE", conflicts_with = "trace")]
     mix: Option<PathBuf>,

@@ -18,7 +18,7 @@ mod workload;
 
 pub use names::Names;
 pub use report::Report;
-pub use run::{Baseline, Live, Outcome, Run};
+pub use run::{Baseline, Live, Outcome, Run, Traffic};
 pub use source::{InputError, Source};
 pub use workload::{Call, Function, Workload};
 

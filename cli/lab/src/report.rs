@@ -17,7 +17,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::stats::{Distribution, Metrics, Summary};
-use crate::{Live, Run};
+use crate::{Live, Run, Traffic};
 
 /// Tables and plots show this many functions, the most called. JSON has them all.
 const SHOWN_FUNCTIONS: usize = 30;
@@ -36,6 +36,8 @@ struct Summarized<'a> {
     #[serde(flatten)]
     live: Option<Live>,
     #[serde(flatten)]
+    traffic: Option<Traffic>,
+    #[serde(flatten)]
     summary: Summary,
     #[serde(skip)]
     run: &'a Run,
@@ -47,6 +49,7 @@ impl<'a> Report<'a> {
             label: &run.label,
             description: &run.description,
             live: run.live,
+            traffic: run.traffic,
             summary: Summary::of(run),
             run,
         };

@@ -13,6 +13,9 @@ pub struct Run {
     pub description: String,
     /// Absent from a simulated run.
     pub live: Option<Live>,
+    /// Only simulated nodes that spill over have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traffic: Option<Traffic>,
     pub functions: Vec<Baseline>,
     pub nodes: Names,
     /// The reasons for which calls failed.
@@ -28,6 +31,16 @@ pub struct Live {
     pub started_unix_seconds: f64,
     /// The longest that a call was sent after it was due. Response times include this.
     pub max_send_lag_seconds: f64,
+}
+
+/// What passed between the nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub moved_calls: u64,
+    /// Offers, invitations and the answers to both.
+    pub messages: u64,
+    /// The most of those that one node sent in one sequence.
+    pub most_messages: u64,
 }
 
 /// A function, and what its stretch is measured against.
@@ -80,6 +93,14 @@ impl Run {
 
     pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
         self.sequences.iter().flatten()
+    }
+}
+
+impl Traffic {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.moved_calls = self.moved_calls.saturating_add(other.moved_calls);
+        self.messages = self.messages.saturating_add(other.messages);
+        self.most_messages = self.most_messages.max(other.most_messages);
     }
 }
 

@@ -111,6 +111,9 @@ fn merge(runs: Vec<Run>) -> Run {
             let lag = &mut merged.live.get_or_insert(live).max_send_lag_seconds;
             *lag = lag.max(live.max_send_lag_seconds);
         }
+        if let Some(traffic) = run.traffic {
+            merged.traffic.get_or_insert_default().add(traffic);
+        }
         descriptions.intern(&run.description);
         merged.label = run.label;
     }

@@ -66,6 +66,14 @@ impl Report<'_> {
                     reasons.collect::<Vec<_>>().join(", "),
                 ));
             }
+            if let Some(traffic) = run.traffic {
+                notes.push(format!(
+                    "{label}: {} moved to a peer. Nodes sent {}, and none over {} in a sequence.",
+                    counted(traffic.moved_calls as usize, "call"),
+                    counted(traffic.messages as usize, "message"),
+                    traffic.most_messages,
+                ));
+            }
             let lag = run.live.map_or(0.0, |live| live.max_send_lag_seconds);
             if lag > NOTABLE_LAG_SECONDS {
                 let lag = figure(lag);

@@ -145,6 +145,12 @@ impl Cpu {
         }
     }
 
+    /// When a job next ends, or turns from computing to waiting.
+    pub(super) fn next_change(&mut self) -> Nanos {
+        let unpinned_end = self.now.saturating_add(self.unpinned.time_to_next());
+        self.next_end().min(unpinned_end)
+    }
+
     fn next_end(&mut self) -> Nanos {
         while let Some(&Reverse((end, serial, sandbox))) = self.ends.peek() {
             let job = self.jobs.get(sandbox);

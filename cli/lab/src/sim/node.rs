@@ -3,33 +3,31 @@
 use std::time::Duration;
 
 use corelane_scheduler::{
-    Action, CallId, Config, FunctionId, FunctionSpec, Placement, Refusal, Request, SandboxId,
-    Scheduler, Strategy,
+    Action, CallId, Config, FunctionId, Placement, Refusal, Request, SandboxId, Scheduler, Strategy,
 };
+use foldhash::HashMap;
 use slotmap::SecondaryMap;
 
 use super::cpu::{Cpu, Work};
-use super::{Endless, NEVER, Nanos, Setup};
-use crate::{Call, Micros, Names, Outcome, Workload};
+use super::scene::Scene;
+use super::{Error, NEVER, Nanos, nanos};
+use crate::{Call, Micros, Names, Outcome};
 
-/// More than any node holds. It bounds what a trace's count of warm sandboxes can cost.
-const MOST_WARM_CALLS: usize = 10_000;
 /// Timeouts in a row. A paused call takes two a second, so this is days in which nothing ends.
 const MOST_TIMEOUTS: usize = 1_000_000;
 /// Beyond that, each running call may take enough for the reviews of a lifetime.
 const MOST_REVIEWS: usize = 20_000;
 
 pub(super) struct Node<'a> {
-    setup: &'a Setup,
+    scene: Scene<'a>,
     name: u32,
-    outcomes: &'a mut [Outcome],
-    reasons: &'a mut Names,
-    scheduler: Scheduler,
+    pub(super) scheduler: Scheduler,
     cpu: Cpu,
     /// When the warm-up ended and the workload's time began.
     origin: Nanos,
-    /// For each of the workload's functions.
-    ids: Vec<Option<FunctionId>>,
+    /// For those of the workload's functions that it has had to do with.
+    ids: HashMap<u32, FunctionId>,
+    tenants: Names,
     cold_starts: SecondaryMap<FunctionId, Nanos>,
     calls: SecondaryMap<CallId, Pending>,
     running: SecondaryMap<SandboxId, CallId>,
@@ -42,20 +40,16 @@ struct Pending {
     work: Work,
     /// An index into the outcomes. A warm-up call has none.
     outcome: Option<usize>,
+    /// The time for its reply to reach the node that it came from.
+    way_back: Micros,
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn new(
-        setup: &'a Setup,
-        name: u32,
-        outcomes: &'a mut [Outcome],
-        reasons: &'a mut Names,
-    ) -> Self {
+    pub(super) fn new(scene: Scene<'a>, name: u32) -> Self {
+        let setup = scene.setup;
         Self {
-            setup,
+            scene,
             name,
-            outcomes,
-            reasons,
             scheduler: Scheduler::new(Config {
                 // Freezing costs nothing here, so it needs no timer.
                 idle_grace: Duration::MAX,
@@ -63,7 +57,8 @@ impl<'a> Node<'a> {
             }),
             cpu: Cpu::new(setup.config.cores),
             origin: 0,
-            ids: Vec::new(),
+            ids: HashMap::default(),
+            tenants: Names::default(),
             cold_starts: SecondaryMap::new(),
             calls: SecondaryMap::new(),
             running: SecondaryMap::new(),
@@ -71,38 +66,12 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Adds the functions that `calls` need, and warms each in turn as `corelane bench` does.
-    pub(super) fn deploy<'c>(
-        &mut self,
-        workload: &Workload,
-        typical: impl Fn() -> &'c [Option<Call>],
-        calls: impl Iterator<Item = &'c Call>,
-    ) -> Result<(), Endless> {
-        let setup = self.setup;
-        let mut is_called = vec![false; workload.functions.len()];
-        calls.for_each(|call| is_called[call.function as usize] = true);
-        self.ids = vec![None; is_called.len()];
-        let mut tenants = Names::default();
-        let most_at_once = match setup.config.strategy {
-            Strategy::Shared => MOST_WARM_CALLS,
-            _ => setup.config.cores,
-        };
-        for index in (0..is_called.len()).filter(|&index| is_called[index]) {
-            let function = &workload.functions[index];
-            let spec = FunctionSpec {
-                memory: setup.memory.resolve(function.memory),
-                min_warm: setup.min_warm,
-                tenant: namespace(&function.name).map_or(0, |it| 1 + u64::from(tenants.intern(it))),
-                pausable: true,
-            };
-            let id = self.scheduler.add_function(self.now(), spec);
-            self.ids[index] = Some(id);
-            let cold_start = setup.cold_start.resolve(function.cold_start);
-            self.cold_starts.insert(id, nanos(cold_start));
-            self.act();
-
-            for _ in 0..most_at_once.min(setup.warm.resolve(function.warm) as usize) {
-                self.arrive(&typical()[index].unwrap_or_default(), None);
+    /// Adds the functions, and warms each in turn as `corelane bench` does.
+    pub(super) fn deploy(&mut self, functions: &[u32]) -> Result<(), Error> {
+        for &function in functions {
+            self.function(function);
+            for _ in 0..self.scene.warm_calls(function) {
+                self.arrive(&self.scene.typical_call(function), Duration::ZERO, None, 0);
             }
             self.drain()?;
         }
@@ -110,59 +79,103 @@ impl<'a> Node<'a> {
         Ok(())
     }
 
-    /// Takes calls in arrival order, each with the index of its outcome.
-    pub(super) fn serve<'c>(
-        &mut self,
-        calls: impl Iterator<Item = (usize, &'c Call)>,
-    ) -> Result<(), Endless> {
-        for (index, call) in calls {
-            let arrival = self.origin.saturating_add(nanos(call.arrival));
-            while self.step(arrival)? {}
-            self.outcomes[index] = Outcome {
-                function: call.function,
-                arrival: call.arrival,
-                node: Some(self.name),
-                ..Outcome::default()
-            };
-            self.arrive(call, Some(index));
+    /// Adds the function if this is the first that the node sees of it.
+    pub(super) fn function(&mut self, function: u32) -> FunctionId {
+        if let Some(&id) = self.ids.get(&function) {
+            return id;
         }
-        self.drain()
-    }
-
-    fn arrive(&mut self, call: &Call, outcome: Option<usize>) {
-        let function = self.ids[call.function as usize].unwrap_or_default();
-        let request = Request {
-            queued_bytes: call.bytes,
-            payload_bytes: call.bytes,
-            route: call.route.map_or(u64::MAX, u64::from),
-        };
-        let work = Work {
-            duration: nanos(call.duration),
-            cpu: nanos(call.cpu),
-        };
-        let call = self.scheduler.handle_arrival(self.now(), function, request);
-        self.calls.insert(call, Pending { work, outcome });
+        let spec = self.scene.spec(function, &mut self.tenants);
+        let id = self.scheduler.add_function(self.now(), spec);
+        self.ids.insert(function, id);
+        let traced = self.scene.workload.functions[function as usize].cold_start;
+        (self.cold_starts).insert(id, nanos(self.scene.setup.cold_start.resolve(traced)));
         self.act();
+        id
     }
 
-    fn drain(&mut self) -> Result<(), Endless> {
-        while !self.cpu.is_idle() {
+    /// Runs until this time of the workload's.
+    pub(super) fn advance(&mut self, until: Nanos) -> Result<(), Error> {
+        while self.step(self.origin.saturating_add(until))? {}
+        Ok(())
+    }
+
+    /// When, in the workload's time, something next happens on it or else `alarm` rings.
+    pub(super) fn next_due(&mut self, alarm: Option<Duration>) -> Nanos {
+        let timeout = self.scheduler.poll_timeout().filter(|_| !self.is_idle());
+        let timers = timeout.into_iter().chain(alarm);
+        match (timers.map(|it| it.as_nanos() as Nanos)).fold(self.cpu.next_change(), Nanos::min) {
+            NEVER => NEVER,
+            due => due.saturating_sub(self.origin),
+        }
+    }
+
+    /// Takes the call whose outcome has this index.
+    pub(super) fn admit(&mut self, index: usize, call: &Call, way_back: Micros) -> CallId {
+        self.scene.outcomes[index].set(Outcome {
+            function: call.function,
+            arrival: call.arrival,
+            node: Some(self.name),
+            ..Outcome::default()
+        });
+        let waited = (self.cpu.now() - self.origin).saturating_sub(nanos(call.arrival));
+        self.arrive(call, Duration::from_nanos(waited), Some(index), way_back)
+    }
+
+    /// Forgets a call that has left the scheduler for a peer, and gives its index.
+    pub(super) fn release(&mut self, call: CallId) -> Option<usize> {
+        self.calls.remove(call)?.outcome
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.cpu.is_idle()
+    }
+
+    pub(super) fn drain(&mut self) -> Result<(), Error> {
+        while !self.is_idle() {
             self.step(NEVER)?;
         }
         Ok(())
     }
 
+    fn arrive(
+        &mut self,
+        call: &Call,
+        waited: Duration,
+        outcome: Option<usize>,
+        way_back: Micros,
+    ) -> CallId {
+        let (function, now) = (self.function(call.function), self.now());
+        let id = (self.scheduler).handle_late_arrival(now, waited, function, describe(call));
+        let work = Work {
+            duration: nanos(call.duration),
+            cpu: nanos(call.cpu),
+        };
+        let pending = Pending {
+            work,
+            outcome,
+            way_back,
+        };
+        self.calls.insert(id, pending);
+        self.timeouts = 0;
+        self.act();
+        id
+    }
+
     /// Handles the next event due by `limit` and says so, or else moves the clock to `limit`.
     /// Within an instant, finishes come first, then timeouts, then arrivals.
-    fn step(&mut self, limit: Nanos) -> Result<bool, Endless> {
+    fn step(&mut self, limit: Nanos) -> Result<bool, Error> {
         let timeout = self.scheduler.poll_timeout();
         let timeout = timeout.map_or(NEVER, |due| due.max(self.now()).as_nanos() as Nanos);
         let ended = self.cpu.run_until(limit.min(timeout));
         let is_timeout = ended.is_none() && timeout <= limit;
-        self.timeouts = if is_timeout { self.timeouts + 1 } else { 0 };
+        if is_timeout {
+            self.timeouts += 1;
+        } else if ended.is_some() {
+            self.timeouts = 0;
+        }
         let most_timeouts = MOST_TIMEOUTS + MOST_REVIEWS * self.running.len();
         if self.cpu.now() == NEVER || self.timeouts > most_timeouts {
-            return Err(Endless);
+            return Err(Error::Endless);
         }
         match ended.map(|sandbox| (sandbox, self.running.remove(sandbox))) {
             Some((sandbox, None)) => self.scheduler.handle_ready(self.now(), sandbox),
@@ -179,7 +192,7 @@ impl<'a> Node<'a> {
         Ok(true)
     }
 
-    fn act(&mut self) {
+    pub(super) fn act(&mut self) {
         while let Some(action) = self.scheduler.poll_action() {
             match action {
                 Action::Prepare { function } => {
@@ -205,7 +218,8 @@ impl<'a> Node<'a> {
                 Action::Freeze { .. } => {}
                 Action::Pause { sandbox } => self.cpu.pause(sandbox),
                 Action::Resume { sandbox, placement } => {
-                    self.cpu.resume(sandbox, placement, nanos(self.setup.pause));
+                    self.cpu
+                        .resume(sandbox, placement, nanos(self.scene.setup.pause));
                 }
                 Action::Measure { sandbox } => {
                     let cpu = Duration::from_nanos(self.cpu.used(sandbox));
@@ -218,30 +232,39 @@ impl<'a> Node<'a> {
     }
 
     fn run(&mut self, call: CallId, sandbox: SandboxId, placement: Placement, cold: bool) {
-        let Pending { mut work, outcome } = self.calls[call];
-        if placement != Placement::Shared && self.setup.config.strategy != Strategy::Adaptive {
+        let Pending {
+            mut work, outcome, ..
+        } = self.calls[call];
+        if placement != Placement::Shared && self.scene.setup.config.strategy != Strategy::Adaptive
+        {
             // With a core to itself, only its duration matters.
             work.cpu = 0;
         }
         self.running.insert(sandbox, call);
         self.cpu.begin(sandbox, work, placement);
         let start = Some(self.elapsed());
-        if let Some(outcome) = outcome.map(|index| &mut self.outcomes[index]) {
-            (outcome.start, outcome.cold) = (start, cold);
-            if let Placement::Core(core) = placement {
-                outcome.core = Some(core as u32);
-            }
+        if let Some(index) = outcome {
+            self.scene.note(index, |outcome| {
+                (outcome.start, outcome.cold) = (start, cold);
+                if let Placement::Core(core) = placement {
+                    outcome.core = Some(core as u32);
+                }
+            });
         }
     }
 
     fn answer(&mut self, call: CallId, refusal: Option<Refusal>) {
-        if let Some(index) = self.calls[call].outcome {
-            self.outcomes[index].finish = self.elapsed().saturating_add(self.setup.overhead);
-            self.outcomes[index].failure = refusal.map(|it| self.reasons.intern(reason(it)));
+        let pending = self.calls[call];
+        if let Some(index) = pending.outcome {
+            let added = self.scene.setup.overhead.saturating_add(pending.way_back);
+            self.scene.note(index, |outcome| {
+                outcome.finish = self.elapsed().saturating_add(added);
+                outcome.failure = refusal.map(|it| self.scene.reason(it));
+            });
         }
     }
 
-    fn now(&self) -> Duration {
+    pub(super) fn now(&self) -> Duration {
         Duration::from_nanos(self.cpu.now())
     }
 
@@ -250,21 +273,10 @@ impl<'a> Node<'a> {
     }
 }
 
-fn nanos(time: Micros) -> Nanos {
-    time.saturating_mul(1000)
-}
-
-/// Of a function named `namespace/name`.
-fn namespace(function: &str) -> Option<&str> {
-    let (namespace, name) = function.split_once('/')?;
-    (!name.contains('/')).then_some(namespace)
-}
-
-fn reason(refusal: Refusal) -> &'static str {
-    match refusal {
-        Refusal::QueueFull | Refusal::QueueBytes => "QueueFull",
-        Refusal::WaitedTooLong => "WaitedTooLong",
-        Refusal::TooLarge => "ExceedsMemoryPool",
-        Refusal::Removed | Refusal::PrepareFailed(_) | Refusal::StartFailed(_) => "StartFailed",
+pub(super) fn describe(call: &Call) -> Request {
+    Request {
+        queued_bytes: call.bytes,
+        payload_bytes: call.bytes,
+        route: call.route.map_or(u64::MAX, u64::from),
     }
 }

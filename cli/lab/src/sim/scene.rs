@@ -1,0 +1,73 @@
+//! What all nodes share while one sequence of calls is simulated.
+
+use std::cell::{Cell, OnceCell, RefCell};
+
+use corelane_scheduler::{FunctionSpec, Refusal, Strategy};
+
+use super::Setup;
+use crate::{Call, Names, Outcome, Workload};
+
+/// More than any node holds. It bounds what a trace's count of warm sandboxes can cost.
+const MOST_WARM_CALLS: usize = 10_000;
+
+#[derive(Clone, Copy)]
+pub(super) struct Scene<'a> {
+    pub(super) setup: &'a Setup,
+    pub(super) workload: &'a Workload,
+    /// Each function's typical call. Only a warm-up needs them.
+    pub(super) typical: &'a OnceCell<Vec<Option<Call>>>,
+    pub(super) outcomes: &'a [Cell<Outcome>],
+    pub(super) reasons: &'a RefCell<Names>,
+}
+
+impl Scene<'_> {
+    pub(super) fn spec(&self, function: u32, tenants: &mut Names) -> FunctionSpec {
+        let function = &self.workload.functions[function as usize];
+        FunctionSpec {
+            memory: self.setup.memory.resolve(function.memory),
+            min_warm: self.setup.min_warm,
+            tenant: namespace(&function.name).map_or(0, |it| 1 + u64::from(tenants.intern(it))),
+            ..FunctionSpec::default()
+        }
+    }
+
+    /// How many calls the function gets at once on each node, before the workload.
+    pub(super) fn warm_calls(&self, function: u32) -> usize {
+        let most = match self.setup.config.strategy {
+            Strategy::Shared => MOST_WARM_CALLS,
+            _ => self.setup.config.cores,
+        };
+        let traced = self.workload.functions[function as usize].warm;
+        most.min(self.setup.warm.resolve(traced) as usize)
+    }
+
+    pub(super) fn typical_call(&self, function: u32) -> Call {
+        let typical = self.typical.get_or_init(|| self.workload.typical_calls());
+        typical[function as usize].unwrap_or_default()
+    }
+
+    pub(super) fn note(&self, index: usize, change: impl FnOnce(&mut Outcome)) {
+        let mut outcome = self.outcomes[index].get();
+        change(&mut outcome);
+        self.outcomes[index].set(outcome);
+    }
+
+    pub(super) fn reason(&self, refusal: Refusal) -> u32 {
+        self.reasons.borrow_mut().intern(reason(refusal))
+    }
+}
+
+/// Of a function named `namespace/name`.
+fn namespace(function: &str) -> Option<&str> {
+    let (namespace, name) = function.split_once('/')?;
+    (!name.contains('/')).then_some(namespace)
+}
+
+fn reason(refusal: Refusal) -> &'static str {
+    match refusal {
+        Refusal::QueueFull | Refusal::QueueBytes => "QueueFull",
+        Refusal::WaitedTooLong => "WaitedTooLong",
+        Refusal::TooLarge => "ExceedsMemoryPool",
+        Refusal::Removed | Refusal::PrepareFailed(_) | Refusal::StartFailed(_) => "StartFailed",
+    }
+}
