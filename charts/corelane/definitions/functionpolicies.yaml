@@ -82,6 +82,24 @@ spec:
                               must be an address such as 10.1.2.3, or a range such as 10.1.0.0/16 whose host
                               bits are zero
                             rule: isIP(self) || isCIDR(self) && cidr(self) == cidr(self).masked()
+                        namespaces:
+                          description: Opens it only to the functions of these namespaces. Left out, it is open to all.
+                          items:
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be lower-case letters, digits and inner hyphens (at most 63 characters)
+                              rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                          maxItems: 32
+                          type: array
+                        ports:
+                          description: Opens only these TCP and UDP ports. Left out, all are open.
+                          items:
+                            maximum: 65535.0
+                            minimum: 1.0
+                            type: integer
+                          maxItems: 32
+                          type: array
                         service:
                           description: "A Service: its cluster IPs or, if it is headless, its endpoints."
                           properties:
@@ -109,6 +127,20 @@ spec:
                         rule: has(self.address) != has(self.service)
                     maxItems: 1024
                     type: array
+                  private:
+                    description: >-
+                      Public ranges to treat as private, such as those of your pods, Services and
+                      nodes.
+                    items:
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be an address such as 10.1.2.3, or a range such as 10.1.0.0/16 whose host
+                          bits are zero
+                        rule: isIP(self) || isCIDR(self) && cidr(self) == cidr(self).masked()
+                    maxItems: 256
+                    type: array
                 type: object
               fairChoiceWindow:
                 default: 60s
@@ -126,6 +158,40 @@ spec:
                 maximum: 10000.0
                 minimum: 1.0
                 type: integer
+              limits:
+                description: >-
+                  What each function and each namespace may take. By default there are no such
+                  limits.
+                properties:
+                  functionMemory:
+                    description: The most memory that a Function may ask for. One that asks for more is refused.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a size from 4Mi to 1024Ti, in Ki, Mi, Gi, Ti, k, M, G or T, such as
+                        256Mi
+                      rule: "type(self) == int ? self >= 4194304 && self <= 1125899906842624 : size(self) <= 32 && self.matches(r'^[0-9]+(\\.[0-9]+)?(Ti|Gi|Mi|Ki|T|G|M|k)?$') && quantity(self).isGreaterThan(quantity('4194303')) && !quantity(self).isGreaterThan(quantity('1125899906842624'))"
+                  namespaceCoresPercent:
+                    description: >-
+                      How much of a node's cores one namespace's calls may hold. Each gets at least
+                      one core.
+                    maximum: 100.0
+                    minimum: 1.0
+                    type: integer
+                  namespaceMemory:
+                    description: The most memory that one namespace's sandboxes may have on a node.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a size from 4Mi to 1024Ti, in Ki, Mi, Gi, Ti, k, M, G or T, such as
+                        256Mi
+                      rule: "type(self) == int ? self >= 4194304 && self <= 1125899906842624 : size(self) <= 32 && self.matches(r'^[0-9]+(\\.[0-9]+)?(Ti|Gi|Mi|Ki|T|G|M|k)?$') && quantity(self).isGreaterThan(quantity('4194303')) && !quantity(self).isGreaterThan(quantity('1125899906842624'))"
+                  namespaceQueuePercent:
+                    description: How much of queue.maxCalls and queue.maxBytes one namespace's calls may take.
+                    maximum: 100.0
+                    minimum: 1.0
+                    type: integer
+                type: object
               memoryPool:
                 description: >-
                   The most memory that a node's sandboxes may have in all. What the agent's pod
@@ -136,6 +202,16 @@ spec:
                     must be a size from 4Mi to 1024Ti, in Ki, Mi, Gi, Ti, k, M, G or T, such as
                     256Mi
                   rule: "type(self) == int ? self >= 4194304 && self <= 1125899906842624 : size(self) <= 32 && self.matches(r'^[0-9]+(\\.[0-9]+)?(Ti|Gi|Mi|Ki|T|G|M|k)?$') && quantity(self).isGreaterThan(quantity('4194303')) && !quantity(self).isGreaterThan(quantity('1125899906842624'))"
+              namespaces:
+                description: The namespaces whose functions these nodes serve. Left out, they serve all.
+                items:
+                  maxLength: 63
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be lower-case letters, digits and inner hyphens (at most 63 characters)
+                    rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                maxItems: 1024
+                type: array
               nodeSelector:
                 additionalProperties:
                   maxLength: 63
@@ -189,6 +265,52 @@ spec:
                         self.matches(r'^([0-9]+(\.[0-9]+)?(h|m|s|ms|us|µs|ns))+$') && duration(self) >=
                         duration('1ms') && duration(self) <= duration('24h')
                 type: object
+              registries:
+                description: >-
+                  Where images may come from, such as ghcr.io/acme or *.example.com:5000. Left
+                  out, or with the entry *, any registry at a public address will do. One at a
+                  private address must be listed by its name.
+                items:
+                  maxLength: 255
+                  type: string
+                  x-kubernetes-validations:
+                  - message: >-
+                      must be *, or a registry such as ghcr.io/acme or *.example.com:5000, in lower
+                      case and without https:// (at most 255 characters)
+                    rule: >-
+                      self.matches(r'^\*$|^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?(:[0-9]+)?(/[a-z0-9][-._a-z0-9]*)*$')
+                maxItems: 128
+                type: array
+              runtime:
+                description: >-
+                  A containerd runtime other than runc. Each node checks that pinning and pausing
+                  hold under it, and starts no function if they do not.
+                properties:
+                  binary:
+                    description: >-
+                      The program on the node that io.containerd.runc.v2 runs in runc's place, such
+                      as /usr/bin/crun.
+                    maxLength: 255
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be an absolute path such as /usr/bin/crun (at most 255 characters)
+                      rule: self.matches(r'^(/[-+._a-zA-Z0-9]+)+$')
+                  name:
+                    description: >-
+                      Its name in containerd, such as io.containerd.runsc.v1. The default is
+                      io.containerd.runc.v2.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be containerd's name for a runtime, such as io.containerd.runsc.v1 (at
+                        most 253 characters)
+                      rule: self.matches(r'^[a-z0-9][-a-z0-9]*(\.[-a-z0-9]+)+$')
+                type: object
+              spillOver:
+                default: true
+                description: Whether a call that has not started may move to a freer node.
+                type: boolean
               strategy:
                 default: Adaptive
                 description: The order in which queued calls get a core.
