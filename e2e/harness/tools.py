@@ -18,6 +18,7 @@ BIN = (ROOT / os.environ.get("CORELANE_BIN", "target/debug")).resolve()
 DEBIAN = {
     "busybox": "busybox-static",
     "containerd": "containerd",
+    "crun": "crun",
     "ctr": "containerd",
     "curl": "curl",
     "ffmpeg": "ffmpeg",

@@ -1,4 +1,4 @@
-"""The sandbox tests again, on cgroup v2 and containerd 2, in a guest with no kubelet."""
+"""The sandbox tests again, and those of `inside`, in a guest with cgroup v2 and no kubelet."""
 
 import os
 import shutil
@@ -13,6 +13,7 @@ from harness.network import private_network
 # The others depend on neither cgroups nor containerd, and are slow under emulation.
 SUBJECTS = ["isolation", "cleanup", "egress", "images", "logs", "failures", "pool"]
 TESTS = " ".join(f"tests/node/test_{subject}.py" for subject in SUBJECTS)
+TESTS += " tests/cluster/inside"
 PAUSE = "tests/node/test_adaptive.py::test_a_short_call_pauses_a_long_one_which_then_finishes"
 GUEST_PYTHON = "3.11"
 RUN_TESTS = f"""

@@ -38,7 +38,6 @@ def node(tmp_path_factory):
         ("deaf", "/", 503, "StartupTimeout", "startupTimeout of 1s"),
         ("huge", "/", 503, "ExceedsMemoryPool", "memoryPool of 2Gi"),
         ("a", "/crash?code=3", 502, "Crashed", "exit code 3"),
-        ("a", "/allocate?mib=256", 502, "OutOfMemory", "killed at its 64Mi memory limit"),
         ("hasty", "/sleep?ms=60000", 504, "Timeout", "timeout of 1s"),
     ],
 )

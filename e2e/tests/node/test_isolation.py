@@ -1,16 +1,14 @@
-"""What a function can see and do from inside its sandbox."""
+"""What a function sees from inside its sandbox. What it fails to do is tried in the guest."""
 
 import re
-import socket
 from pathlib import Path
 
 import pytest
 
-from harness import footprint, images, oci, tools
-from harness.node import CPUS, Node
+from harness import footprint, oci, tools
+from harness.node import Node
 from harness.resources import function
 
-MIB = 1 << 20
 NOBODY = 65534
 SECRET = {
     "apiVersion": "v1",
@@ -18,11 +16,6 @@ SECRET = {
     "metadata": {"name": "keys"},
     "stringData": {"token": "open-sesame-4711"},
 }
-TRY_THEN_SERVE = """
-busybox unshare --user busybox true; echo "new namespace: $?"
-busybox mkdir /sys/fs/cgroup/x; echo "new cgroup: $?"
-exec busybox httpd -f -p $PORT
-"""
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +30,6 @@ def node(tmp_path_factory):
         function("b", env={"PROBE_HOST": "127.0.0.1"}),
         function("named", named),
         function("lost", command=["no-such-program"]),
-        function("shell", images.busybox(), command=["busybox", "sh", "-c", TRY_THEN_SERVE]),
     ]
     with Node(directory, *resources) as node:
         yield node
@@ -61,6 +53,7 @@ def test_an_image_that_asks_for_root_runs_as_nobody_with_no_privileges(node):
     assert found["Uid"].split() == found["Gid"].split() == [str(NOBODY)] * 4
     assert {int(mask, 16) for name, mask in found.items() if name.startswith("Cap")} == {0}
     assert found["NoNewPrivs"] == "1"
+    assert found["Seccomp"] == "2"
 
 
 def test_an_images_own_user_is_kept(node):
@@ -69,17 +62,8 @@ def test_an_images_own_user_is_kept(node):
     assert "44" in found["Groups"].split()
 
 
-def test_seccomp_refuses_what_needs_no_capability(node):
-    assert status(node)["Seccomp"] == "2"
-    node.call("shell")
-    node.wait("the attempts", lambda: "new cgroup: 1" in node.logs)
-    node.wait("the refusal", lambda: re.search(r"unshare.*Function not implemented", node.logs))
-    assert "new namespace: 1" in node.logs
-
-
 def test_the_root_is_read_only_and_the_kernel_is_masked(node):
-    assert "Read-only file system" in write(node, "/file")
-    assert "Read-only file system" in write(node, "/proc/sys/kernel/hostname")
+    assert re.search(r"^\S+ / \S+ ro,", read(node, "/proc/mounts"), re.MULTILINE)
     assert Path("/proc/interrupts").read_text()
     assert read(node, "/proc/interrupts") == ""
 
@@ -88,9 +72,7 @@ def test_tmp_is_its_own_and_holds_half_of_its_memory(node):
     assert write(node, "/tmp/mark") is None
     assert read(node, "/tmp/mark") == "x"
     assert read(node, "/tmp/mark", "b") is None
-    errors = [write(node, f"/tmp/{number}", 5 * MIB) for number in range(7)]
-    assert errors[:6] == [None] * 6
-    assert "No space left" in errors[6]
+    assert re.search(r" /tmp tmpfs \S*size=32768k", read(node, "/proc/mounts"))
 
 
 def test_it_has_a_process_limit_and_is_the_first_to_be_killed(node):
@@ -100,32 +82,24 @@ def test_it_has_a_process_limit_and_is_the_first_to_be_killed(node):
     assert node.call("a", "/info").json["pid"] == 1
 
 
-def test_a_mounted_secret_is_read_only_and_on_no_disk(node):
+def test_a_mounted_secret_is_on_no_disk(node):
     token = SECRET["stringData"]["token"]
     assert read(node, "/keys/token") == token
-    assert write(node, "/keys/token") and write(node, "/keys/new")
     assert re.search(r" /keys tmpfs ", read(node, "/proc/mounts"))
     files = [path for path in node.state_dir.rglob("*") if path.is_file()]
     assert files and not [path for path in files if token.encode() in path.read_bytes()]
 
 
 def test_each_has_a_network_of_its_own(node):
-    with socket.create_server(("127.0.0.1", 0)) as on_the_host:
-        address = "{}:{}".format(*on_the_host.getsockname())
-        assert "refused" in node.call("b", f"/fetch?address={address}").json["error"]
-    node.call("a")
+    assert node.call("a").status == node.call("b").status == 200
     pids = [footprint.members(sandbox)[0] for sandbox in footprint.sandboxes(node)]
     namespaces = {Path(f"/proc/{pid}/ns/net").readlink() for pid in [*pids, "self"]}
     assert len(namespaces) == len(pids) + 1 > 2
     assert read(node, "/proc/net/route").splitlines()[1:] == []
 
 
-def test_it_sees_one_cpu_and_cannot_widen_it(node):
-    assert len(CPUS) > 1, "this needs a second CPU to be denied"
+def test_it_sees_one_cpu(node):
     assert node.call("a", "/info").json["cpus"] == node.cpus
-    assert node.call("a", "/widen").json["cpus"] == node.cpus
-    for file in ("cpuset.cpus", "cpuset/cpuset.cpus"):
-        assert write(node, f"/sys/fs/cgroup/{file}")
 
 
 def test_a_missing_program_is_named(node):

@@ -2,6 +2,7 @@ use std::{
     collections::BTreeMap,
     env, fs,
     hash::{BuildHasher, RandomState},
+    os::unix::net::UnixStream,
     process,
     sync::{
         LazyLock,
@@ -82,6 +83,9 @@ async fn act(path: &str, query: &Query) -> Result<Option<Value>> {
             let path = query.all("path").next().unwrap_or("/");
             report = outcome("response", work::fetch(&address, path));
         }
+        "/dial" => report = outcome("connected", UnixStream::connect(file()?).map(drop)),
+        "/knock" => work::knock(query.required("address")?),
+        "/bomb" => report = outcome("forked", work::fork_bomb()),
         "/log" => log(query)?,
         "/crash" => crash(query)?,
         _ => return Ok(None),

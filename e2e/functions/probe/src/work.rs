@@ -3,7 +3,7 @@
 use std::{
     hint::black_box,
     io::{self, Read, Write},
-    net::{TcpStream, ToSocketAddrs, UdpSocket},
+    net::{SocketAddr, TcpStream, ToSocketAddrs, UdpSocket},
     process,
     sync::{
         Once,
@@ -16,7 +16,7 @@ use std::{
 use nix::{
     sched::{CpuSet, sched_getaffinity, sched_setaffinity},
     time::ClockId,
-    unistd::Pid,
+    unistd::{ForkResult, Pid, fork},
 };
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
@@ -60,6 +60,28 @@ pub(crate) fn background_millis() -> u64 {
 pub(crate) fn allocate(bytes: usize) {
     // Zeroed pages would stay unmapped.
     black_box(vec![1_u8; bytes].leak());
+}
+
+/// Returns once no process can be added. Those that it made keep trying.
+pub(crate) fn fork_bomb() -> nix::Result<()> {
+    loop {
+        // SAFETY: a child only forks and sleeps, which is safe after a fork among threads.
+        if let ForkResult::Child = unsafe { fork() }? {
+            loop {
+                // SAFETY: as above.
+                if unsafe { fork() }.is_err() {
+                    thread::sleep(Duration::from_secs(1));
+                }
+            }
+        }
+    }
+}
+
+/// Tries to connect, over and over, for as long as the sandbox lives.
+pub(crate) fn knock(address: SocketAddr) -> ! {
+    loop {
+        let _ = TcpStream::connect(address);
+    }
 }
 
 pub(crate) fn crash(message: &str, code: i32) -> ! {
