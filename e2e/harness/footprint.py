@@ -96,11 +96,13 @@ def ctr(node: Node, *arguments: str) -> list[str]:
     return subprocess.check_output([*command, *arguments], text=True).splitlines()
 
 
-def snapshots(node: Node, *arguments: str) -> list[str]:
-    """`ctr snapshots`, with the snapshotter that it has chosen."""
+def snapshotter(node: Node) -> str:
     config = tomllib.loads(socket(node).readlink().with_name("config.toml").read_text())
-    snapshotter = config["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["snapshotter"]
-    return ctr(node, "snapshots", "--snapshotter", snapshotter, *arguments)
+    return str(config["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["snapshotter"])
+
+
+def snapshots(node: Node, *arguments: str) -> list[str]:
+    return ctr(node, "snapshots", "--snapshotter", snapshotter(node), *arguments)
 
 
 def records(node: Node) -> dict[str, list[str]]:

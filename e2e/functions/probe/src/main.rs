@@ -1,5 +1,6 @@
 //! A light HTTP function with a route for each thing that tests look at.
 
+mod lambda;
 mod query;
 mod routes;
 mod work;
@@ -29,6 +30,9 @@ async fn main() -> Result<()> {
 
 async fn serve() -> Result<()> {
     start_up().await?;
+    if let Ok(api) = env::var("AWS_LAMBDA_RUNTIME_API") {
+        return lambda::serve(&api).await;
+    }
     let host = env::var("PROBE_HOST").unwrap_or_else(|_| "0.0.0.0".to_owned());
     let port = env::var("PORT").context("PORT")?;
     let listener = TcpListener::bind(format!("{host}:{port}")).await?;
