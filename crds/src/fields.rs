@@ -13,8 +13,8 @@ pub(crate) use self::{
     address::Address,
     bounded::{Count, List, Size, Span},
     text::{
-        EnvName, FileName, HostPath, Image, Key, Label, LabelKey, LabelValue, MountPath, Name, OCI,
-        Registry, RuntimeName,
+        Audience, EnvName, FileName, HostPath, Image, Key, Label, LabelKey, LabelValue, MountPath,
+        Name, OCI, Registry, RuntimeName,
     },
 };
 

@@ -1,5 +1,6 @@
 //! The Function resource. Its doc comments are what `kubectl explain` shows.
 
+mod identity;
 mod inputs;
 
 use std::time::Duration;
@@ -13,7 +14,7 @@ pub(crate) use self::inputs::{EnvFrom, EnvVar, KeyRef, MountSpec, PullSecret};
 use crate::{
     FunctionStatus, Invalid,
     definitions::{FUNCTION_SPEC, check_shape},
-    fields::{Count, Image, List, Size, Span, rules},
+    fields::{Count, Image, List, Name, Size, Span, rules},
     invalid::{ensure, parse},
 };
 
@@ -79,7 +80,7 @@ pub struct FunctionSpec {
     /// Secrets and ConfigMaps whose keys all become environment variables.
     #[serde(default, skip_serializing_if = "List::is_empty")]
     pub(crate) env_from: List<EnvFrom, 64>,
-    /// Secrets and ConfigMaps to show as read-only directories.
+    /// Secrets, ConfigMaps and ServiceAccount tokens to show as read-only directories.
     #[serde(default, skip_serializing_if = "List::is_empty")]
     #[schemars(extend("x-kubernetes-validations" = rules(&[(
         "self.all(a, self.exists_one(b, (b.path + '/').startsWith(a.path + '/')))",
@@ -89,6 +90,10 @@ pub struct FunctionSpec {
     /// Secrets with registry credentials. The first that names the image's registry is used.
     #[serde(default, skip_serializing_if = "List::is_empty")]
     pub(crate) image_pull_secrets: List<PullSecret, 32>,
+    /// Who the function is, in its tokens and when it calls other namespaces. The default
+    /// is the ServiceAccount named default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) service_account_name: Option<Name>,
     /// The memory limit of each sandbox.
     #[serde(default = "default_memory")]
     pub(crate) memory: Size<{ 4 << 20 }>,
@@ -127,6 +132,10 @@ pub(crate) struct OpenWhisk {
 }
 
 impl FunctionSpec {
+    pub(crate) fn service_account(&self) -> &str {
+        self.service_account_name.as_deref().unwrap_or("default")
+    }
+
     pub(crate) fn action_code(&self) -> Option<&KeyRef> {
         let action = self.open_whisk.as_ref();
         action

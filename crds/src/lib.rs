@@ -17,18 +17,22 @@ mod report;
 mod resolve;
 mod revision;
 mod status;
+mod token;
 mod units;
 
 pub use self::{
     definitions::definitions,
     function::{Function, FunctionSpec},
     invalid::Invalid,
-    node_policy::{CLOSED_RANGES, ContainerRuntime, EgressPolicy, NodePolicy, Opening, Reach},
+    node_policy::{
+        CLOSED_RANGES, ContainerRuntime, EgressPolicy, NodePolicy, Opening, ProviderGrant, Reach,
+    },
     policy::{DEFAULT_POLICY, FunctionPolicy, FunctionPolicySpec},
     report::{Failure, FunctionReport, NodeReport},
     resolve::{Declared, PORT, Source, SourceKind, SourceRef},
     revision::{Action, Mount, Protocol, RegistryAuth, Revision, Rollout},
     status::{FunctionPolicyStatus, FunctionStatus},
+    token::{Token, TokenMount, TokenRequest},
     units::{UnitError, format_bytes, format_duration, parse_bytes, parse_duration},
 };
 

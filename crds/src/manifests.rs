@@ -55,11 +55,29 @@ pub fn load(paths: &[PathBuf]) -> Result<Manifests, Error> {
             found.add(file, &format!("document {}", i + 1), value)?;
         }
     }
+    let (policy, mut functions) = (found.choose_policy(), found.resolve_functions()?);
+    for function in &mut functions {
+        let key = function.key();
+        found.notes.extend(function.tokens.drain(..).map(|token| {
+            let path = token.path;
+            format!("Function {key}: skipped the token at {path}, which needs a cluster")
+        }));
+    }
     Ok(Manifests {
-        policy: found.choose_policy(),
-        functions: found.resolve_functions()?,
+        policy,
+        functions,
         notes: found.notes,
     })
+}
+
+/// The untyped documents of a file or folder, each with its file.
+pub fn documents(path: &Path) -> Result<Vec<(PathBuf, Value)>, Error> {
+    let mut documents = Vec::new();
+    for file in files::list(&[path.to_owned()])? {
+        let values = files::read(&file)?.into_iter();
+        documents.extend(values.map(|value| (file.clone(), value)));
+    }
+    Ok(documents)
 }
 
 #[derive(Default)]

@@ -1,4 +1,5 @@
 mod egress;
+mod providers;
 #[cfg(test)]
 mod tests;
 
@@ -7,7 +8,10 @@ use std::{collections::BTreeSet, fmt, time::Duration};
 use corelane_scheduler::{Config, Strategy};
 use serde::{Deserialize, Serialize};
 
-pub use self::egress::{CLOSED_RANGES, EgressPolicy, Opening, Reach};
+pub use self::{
+    egress::{CLOSED_RANGES, EgressPolicy, Opening, Reach},
+    providers::ProviderGrant,
+};
 use crate::{
     Revision,
     fields::OCI,
@@ -35,6 +39,7 @@ pub struct NodePolicy {
     pub namespaces: Option<BTreeSet<String>>,
     /// `None` is any at a public address.
     pub registries: Option<Vec<String>>,
+    pub credential_providers: Vec<ProviderGrant>,
     pub function_memory: Option<u64>,
     pub namespace_memory: Option<u64>,
     /// Of `max_calls` and of `max_bytes`.
@@ -114,6 +119,7 @@ impl Default for NodePolicy {
             allow_root: BTreeSet::new(),
             namespaces: None,
             registries: None,
+            credential_providers: Vec::new(),
             function_memory: None,
             namespace_memory: None,
             namespace_queue_percent: None,

@@ -1,6 +1,7 @@
 //! The FunctionPolicy resource. Its doc comments are what `kubectl explain` shows.
 
 mod egress;
+mod providers;
 mod tenants;
 
 use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
@@ -13,6 +14,7 @@ use serde_json::Value;
 
 use self::{
     egress::Egress,
+    providers::Grant,
     tenants::{AllowRoot, Limits, Runtime},
 };
 use crate::{
@@ -100,6 +102,10 @@ pub struct FunctionPolicySpec {
     /// must be listed by its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     registries: Option<List<Registry, 128>>,
+    /// The images that nodes may pull with the kubelet's credential providers, and for whom.
+    /// By default there are none.
+    #[serde(skip_serializing_if = "List::is_empty")]
+    credential_providers: List<Grant, 128>,
     /// What each function and each namespace may take. By default there are no such limits.
     #[serde(skip_serializing_if = "Option::is_none")]
     limits: Option<Limits>,
@@ -178,6 +184,11 @@ impl FunctionPolicySpec {
             allow_root: rooted.unwrap_or_default(),
             namespaces: self.namespaces.as_ref().map(List::strings),
             registries: self.registries.as_ref().map(List::strings),
+            credential_providers: self
+                .credential_providers
+                .iter()
+                .map(Grant::resolve)
+                .collect(),
             function_memory: limits.function_memory.map(|size| size.0),
             namespace_memory: limits.namespace_memory.map(|size| size.0),
             namespace_queue_percent: percent(limits.namespace_queue_percent),
@@ -202,6 +213,7 @@ impl Default for FunctionPolicySpec {
             allow_root: None,
             namespaces: None,
             registries: None,
+            credential_providers: List::default(),
             limits: None,
             runtime: None,
             spill_over: policy.spill_over,

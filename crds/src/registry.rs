@@ -16,6 +16,17 @@ pub fn split(image: &str) -> (&str, &str) {
     }
 }
 
+/// An image's name in full, with no tag or digest, and its tag.
+pub fn repository(image: &str) -> (String, &str) {
+    let (host, path) = split(image);
+    let path = path.split('@').next().unwrap_or(path);
+    let (path, tag) = path.split_once(':').unwrap_or((path, "latest"));
+    match host == DOCKER_HUB && !path.contains('/') {
+        true => (format!("{host}/library/{path}"), tag),
+        false => (format!("{host}/{path}"), tag),
+    }
+}
+
 /// Docker Hub has several names.
 pub fn canonical(host: &str) -> &str {
     match host {

@@ -97,6 +97,7 @@ impl Declared {
                 name: self.name.clone(),
                 image: spec.image.to_string(),
                 memory: spec.memory.0,
+                service_account: spec.service_account().to_owned(),
                 ..Revision::default()
             },
         };
@@ -115,6 +116,8 @@ impl Declared {
             revision.env,
             revision.secret_values,
             revision.mounts,
+            revision.service_account,
+            revision.tokens,
             revision.protocol,
             resolver.salts,
         ])
@@ -246,6 +249,10 @@ impl<'a> Resolver<'a> {
     }
 
     fn add_mount(&mut self, mount: &MountSpec) -> Result<(), String> {
+        if let Some(token) = &mount.service_account_token {
+            let token = token.resolve(&mount.path, &self.revision.service_account);
+            self.revision.tokens.push(token);
+        }
         let Some((kind, to)) = mount.source() else {
             return Ok(());
         };

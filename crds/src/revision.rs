@@ -9,6 +9,8 @@ use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::TokenMount;
+
 /// Masking shorter values would garble a message, and show where they occur.
 const SHORTEST_MASKED: usize = 4;
 /// The same for what is left of a value where the text was cut.
@@ -32,6 +34,8 @@ pub struct Revision {
     /// The values in `env` that came from Secrets.
     pub secret_values: BTreeSet<String>,
     pub mounts: Vec<Mount>,
+    pub service_account: String,
+    pub tokens: Vec<TokenMount>,
     /// In bytes.
     pub memory: u64,
     pub timeout: Duration,
@@ -73,9 +77,14 @@ impl Revision {
 
     /// Hides each line of every value that came from a Secret.
     pub fn mask(&self, text: &str) -> String {
+        self.mask_also(text, &[])
+    }
+
+    /// Hides the values in `more` as well.
+    pub fn mask_also(&self, text: &str, more: &[String]) -> String {
         let mounts = self.mounts.iter().filter(|mount| mount.secret);
         let files = mounts.flat_map(|mount| mount.files.values());
-        let mut secrets: Vec<&str> = (self.secret_values.iter().map(String::as_str))
+        let mut secrets: Vec<&str> = (self.secret_values.iter().chain(more).map(String::as_str))
             .chain(files.filter_map(|file| str::from_utf8(file).ok()))
             .chain(self.auth.iter().map(|auth| auth.password.as_str()))
             .flat_map(|value| value.lines().map(str::trim))

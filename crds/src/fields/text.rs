@@ -174,3 +174,10 @@ text! {
     form: "^(/[-+._a-zA-Z0-9]+)+$",
     hint: "must be an absolute path such as /usr/bin/crun"
 }
+
+text! {
+    Audience,
+    max: 512,
+    form: "^[!-~]+$",
+    hint: "must be printable ASCII without spaces, such as sts.amazonaws.com"
+}

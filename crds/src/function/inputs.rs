@@ -1,10 +1,11 @@
-//! How a Function names Secrets and ConfigMaps.
+//! How a Function names Secrets, ConfigMaps and tokens.
 
 use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::identity::TokenSpec;
 use crate::{
     Invalid, SourceKind,
     fields::{EnvName, FileName, Key, List, MountPath, Name, rules},
@@ -14,7 +15,7 @@ use crate::{
 const VALUE_OR_SOURCE: &str = "set value or valueFrom, not both";
 const ONE_KEY_REF: &str = "set exactly one of secretKeyRef and configMapKeyRef";
 const ONE_REF: &str = "set exactly one of secretRef and configMapRef";
-const ONE_SOURCE: &str = "set exactly one of secret and configMap";
+const ONE_SOURCE: &str = "set exactly one of secret, configMap and serviceAccountToken";
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping")]
@@ -81,7 +82,11 @@ pub(crate) struct WholeRef {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping")]
 #[schemars(extend("x-kubernetes-validations" = rules(&[
-    ("has(self.secret) != has(self.configMap)", ONE_SOURCE),
+    (
+        "has(self.serviceAccountToken) ? !has(self.secret) && !has(self.configMap) \
+         : has(self.secret) != has(self.configMap)",
+        ONE_SOURCE,
+    ),
 ])))]
 pub(crate) struct MountSpec {
     /// The directory in the sandbox. It hides what the image has there.
@@ -90,6 +95,8 @@ pub(crate) struct MountSpec {
     secret: Option<FilesRef>,
     /// A ConfigMap, with a file for each key.
     config_map: Option<FilesRef>,
+    /// A token of the Function's ServiceAccount, which is renewed in place.
+    pub(crate) service_account_token: Option<TokenSpec>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -161,6 +168,10 @@ impl MountSpec {
     }
 
     pub(super) fn check(&self, field: &str) -> Result<(), Invalid> {
+        if self.service_account_token.is_some() {
+            let is_alone = self.secret.is_none() && self.config_map.is_none();
+            return ensure(is_alone, field, ONE_SOURCE);
+        }
         let (_, files) = self
             .source()
             .ok_or_else(|| Invalid::new(field, ONE_SOURCE))?;

@@ -19,7 +19,8 @@ use tokio::sync::OnceCell;
 
 use self::config::ImageConfig;
 use crate::{
-    Error, Result, containerd::lease::Lease, error::blocking, runtime::Shared, user::User,
+    CredentialProviders, Error, Result, containerd::lease::Lease, error::blocking, runtime::Shared,
+    user::User,
 };
 
 #[derive(Clone, Debug)]
@@ -29,6 +30,8 @@ pub struct ImageRequest {
     /// The namespace that wants it. Each must be let in by the registry itself.
     pub tenant: String,
     pub auth: Option<RegistryAuth>,
+    /// Asked at each pull, in place of `auth`, since what they give soon expires.
+    pub providers: Option<Arc<CredentialProviders>>,
 }
 
 /// Safe from garbage collection while any clone of it lives.
@@ -63,6 +66,11 @@ impl Image {
             user: OnceCell::new(),
             lease,
         })))
+    }
+
+    /// What its tag stood for at the latest pull.
+    pub(crate) async fn digest(&self, shared: &Shared) -> Result<String> {
+        registry::digest(&shared.containerd, &self.0.request.reference).await
     }
 
     /// From its `ENV`.

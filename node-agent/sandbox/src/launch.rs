@@ -69,7 +69,7 @@ async fn launch(container: &mut Container, image: &Image, spec: Spec) -> Result<
     let netns = Netns::of_process(pid).context("open the sandbox's network")?;
     let live =
         take_hold(container, pid, &netns, &spec, logs).context("take hold of the sandbox")?;
-    if let Some(port) = spec.listen {
+    for &port in &spec.listen {
         live.listen(port)
             .await
             .context("listen inside the sandbox")?;
@@ -110,7 +110,8 @@ fn take_hold(
         oom: OomWatch::open(cgroup)?,
         parent_kills: ParentKills::from_now(cgroup),
         sockets: shared.sockets.supply(netns.clone()),
-        listener: Default::default(),
+        pid,
+        listeners: Default::default(),
         logs,
         killed: false.into(),
         exit: Default::default(),

@@ -24,9 +24,19 @@ impl Process {
 
     /// Does nothing if it has already exited.
     pub(crate) fn signal(&self, signal: Signal) {
+        let _ = self.send(signal as i32);
+    }
+
+    /// Fails once its number is free for another process.
+    pub(crate) fn check(&self) -> nix::Result<()> {
+        self.send(0)
+    }
+
+    fn send(&self, signal: i32) -> nix::Result<()> {
         let (fd, no_info) = (self.0.as_raw_fd(), ptr::null::<libc::siginfo_t>());
         // SAFETY: the descriptor is open, and the only pointer may be null.
-        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal as i32, no_info, 0) };
+        let sent = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal, no_info, 0) };
+        Errno::result(sent).map(drop)
     }
 
     /// The first process of a PID namespace exits only after all the others.

@@ -1,4 +1,4 @@
-//! The files of a sandbox that is set up, but runs none of the image's code yet.
+//! A sandbox's files, from outside. Neither its image nor its code is trusted.
 
 use std::{
     fs::{File, Permissions},
@@ -10,11 +10,12 @@ use std::{
 use corelane_crds::Mount;
 use nix::{
     errno::Errno,
-    fcntl::{OFlag, OpenHow, ResolveFlag, openat2},
+    fcntl::{OFlag, OpenHow, ResolveFlag, openat2, renameat},
     sys::{
         stat::{Mode, mkdirat},
         statfs::{TMPFS_MAGIC, fstatfs},
     },
+    unistd::{UnlinkatFlags, unlinkat},
 };
 
 use crate::{Result, error::Context};
@@ -54,14 +55,30 @@ impl Rootfs {
     /// this sandbox alone, so the files never touch a disk or outlive it.
     pub(crate) fn fill(&self, mount: &Mount) -> Result<()> {
         let fill = || {
-            let dir = self.open(&mount.path, OFlag::O_DIRECTORY)?;
-            if fstatfs(&dir)?.filesystem_type() != TMPFS_MAGIC {
-                return Err(io::Error::other("another mount hides it"));
-            }
+            let dir = self.open_mount(&mount.path)?;
             let mut files = mount.files.iter();
             files.try_for_each(|(name, content)| write_below(&dir, Path::new(name), content))
         };
         fill().context(format_args!("fill the mount at {}", mount.path))
+    }
+
+    /// Puts a file of a mount in place at one stroke.
+    pub(crate) fn replace(&self, mount: &str, name: &str, content: &[u8]) -> Result<()> {
+        let replace = || -> io::Result<()> {
+            let (dir, draft) = (self.open_mount(mount)?, format!(".{name}"));
+            let _ = unlinkat(&dir, &*draft, UnlinkatFlags::NoRemoveDir);
+            write_below(&dir, Path::new(&draft), content)?;
+            Ok(renameat(&dir, &*draft, &dir, name)?)
+        };
+        replace().context(format_args!("replace {mount}/{name}"))
+    }
+
+    fn open_mount(&self, path: &str) -> io::Result<File> {
+        let dir = self.open(path, OFlag::O_DIRECTORY)?;
+        if fstatfs(&dir)?.filesystem_type() != TMPFS_MAGIC {
+            return Err(io::Error::other("another mount hides it"));
+        }
+        Ok(dir)
     }
 
     fn open(&self, path: &str, flags: OFlag) -> io::Result<File> {

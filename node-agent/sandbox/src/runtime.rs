@@ -120,6 +120,11 @@ impl Runtime {
         self.0.containerd.despite_restarts(prepare).await
     }
 
+    /// What the tag of a registry's image stood for when it was prepared.
+    pub async fn digest(&self, image: &Image) -> Result<String> {
+        image.digest(&self.0).await
+    }
+
     /// Returns once the function's program runs, which is before it listens.
     pub async fn start(&self, image: &Image, spec: Spec) -> Result<Sandbox> {
         let start = || self.start_once(image, spec.clone());

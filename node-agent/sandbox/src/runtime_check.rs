@@ -60,6 +60,7 @@ impl Runtime {
                 reference: format!("oci:{}", dir.display()),
                 tenant: String::new(),
                 auth: None,
+                providers: None,
             };
             let (speak, heard) = watch::channel(Heard::default());
             let start = async {
@@ -101,7 +102,7 @@ fn spec(runtime: &ContainerRuntime, cpus: &CpuSet, speak: watch::Sender<Heard>) 
         runtime: Some(runtime.clone()),
         memory: 256 << 20,
         cpus: cpus.clone(),
-        listen: Some(PORT),
+        listen: vec![PORT],
         log: Arc::new(hear),
     }
 }

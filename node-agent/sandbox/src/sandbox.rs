@@ -1,4 +1,5 @@
 use std::{
+    collections::HashMap,
     io,
     net::Ipv4Addr,
     sync::{
@@ -29,9 +30,11 @@ use crate::{
     netns::SocketSupply,
     process::{self, Process},
     rest,
+    rootfs::Rootfs,
 };
 
-const BACKLOG: u32 = 16;
+/// A function may open many connections to us at once.
+const BACKLOG: u32 = 256;
 /// The shortest silence for which a supervisor gives up on a worker.
 const LONG_FREEZE: Duration = Duration::from_secs(1);
 /// CPU time after it listens. Past these, what keeps it busy is taken for background work.
@@ -77,7 +80,9 @@ pub(crate) struct Live {
     pub(crate) oom: OomWatch,
     pub(crate) parent_kills: ParentKills,
     pub(crate) sockets: SocketSupply,
-    pub(crate) listener: Mutex<Option<TcpListener>>,
+    /// The number of `process`, for as long as that lives.
+    pub(crate) pid: u32,
+    pub(crate) listeners: Mutex<HashMap<u16, TcpListener>>,
     pub(crate) logs: Arc<Logs>,
     pub(crate) killed: AtomicBool,
     pub(crate) exit: SetOnce<Exit>,
@@ -90,9 +95,21 @@ impl Sandbox {
         socket.connect((Ipv4Addr::LOCALHOST, port).into()).await
     }
 
-    /// The listener that its spec asked for.
-    pub fn take_listener(&self) -> Option<TcpListener> {
-        self.live.listener.lock().take()
+    /// One of the listeners that its spec asked for.
+    pub fn take_listener(&self, port: u16) -> Option<TcpListener> {
+        self.live.listeners.lock().remove(&port)
+    }
+
+    /// Swaps a file in one of its mounts, frozen or not. A reader gets the old one or the new.
+    pub async fn replace_file(&self, mount: String, name: String, content: Vec<u8>) -> Result<()> {
+        let live = self.live.clone();
+        blocking(move || {
+            let rootfs = Rootfs::of_process(live.pid)?;
+            // Only now is it sure that the number had not gone to another process.
+            live.process.check().context("open the sandbox's files")?;
+            rootfs.replace(&mount, &name, &content)
+        })
+        .await
     }
 
     /// Records a wish without blocking, and says whether it needs [`Self::settle`].
@@ -203,7 +220,7 @@ impl Live {
     pub(crate) async fn listen(&self, port: u16) -> io::Result<()> {
         let socket = self.sockets.take().await?;
         socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
-        *self.listener.lock() = Some(socket.listen(BACKLOG)?);
+        self.listeners.lock().insert(port, socket.listen(BACKLOG)?);
         Ok(())
     }
 

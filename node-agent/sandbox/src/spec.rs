@@ -26,8 +26,8 @@ pub struct Spec {
     pub memory: u64,
     /// Where it starts up.
     pub cpus: CpuSet,
-    /// A port on its loopback where we listen, from before its program runs.
-    pub listen: Option<u16>,
+    /// Ports on its loopback where we listen, from before its program runs.
+    pub listen: Vec<u16>,
     pub log: Log,
 }
 

@@ -25,7 +25,7 @@ pub(crate) fn spec() -> Spec {
         mounts: Vec::new(),
         memory: 64 << 20,
         cpus: CpuSet::single(0),
-        listen: None,
+        listen: Vec::new(),
         log: Arc::new(|_, _| ()),
     }
 }

@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use corelane_crds::{ContainerRuntime, Revision};
-use corelane_sandbox::{CpuSet, Exit, Image, ImageRequest, Sandbox, Spec};
+use corelane_sandbox::{CpuSet, Exit, Image, Sandbox, Spec};
 use corelane_scheduler::{FunctionId, SandboxId};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{Node, instance::Instance, meter::Meter};
@@ -16,22 +16,11 @@ use crate::{
     protocol::{self, Endpoint},
 };
 
-const PULL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 /// How long an evicted function has between SIGTERM and SIGKILL.
 const STOP_GRACE: Duration = Duration::from_millis(500);
 
 pub(super) async fn prepare_image(node: Node, function: FunctionId, revision: Arc<Revision>) {
-    let request = ImageRequest {
-        reference: revision.image.clone(),
-        tenant: revision.namespace.clone(),
-        auth: revision.auth.clone(),
-    };
-    let permits = node.0.pulls.of(&revision.namespace);
-    let _permit = permits.acquire().await;
-    let image = match timeout(PULL_TIMEOUT, node.0.runtime.prepare_image(request)).await {
-        Ok(image) => image.map_err(|error| error.to_string()),
-        Err(_) => Err(format!("fetching it took over {PULL_TIMEOUT:?}")),
-    };
+    let image = node.fetch_image(&revision).await;
     node.update(|state| {
         let ok = image.is_ok();
         match (image, state.revisions.get_mut(function)) {
@@ -175,7 +164,7 @@ impl Launch {
             command: revision.command.clone(),
             args: revision.args.clone(),
             env: protocol::environment(revision, &self.image),
-            listen: protocol::our_port(revision),
+            listen: protocol::our_port(revision).into_iter().collect(),
             mounts: revision.mounts.clone(),
             allow_root: self.allow_root,
             runtime: self.runtime.clone(),

@@ -1,22 +1,73 @@
-//! Limits image pulls for each namespace, so that one's hanging registry delays no other's.
+//! Fetches images, with whichever credentials a function may use.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
 };
 
+use corelane_crds::Revision;
+use corelane_sandbox::{CredentialProviders, Image, ImageRequest};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
 
+use super::Node;
+
+/// For each namespace, so that one's hanging registry delays no other's.
 const AT_ONCE: usize = 8;
+const TIMEOUT: Duration = Duration::from_mins(15);
+const NO_PROVIDERS: &str =
+    " (the policy allows credential providers, but this node was given none)";
 
 #[derive(Default)]
-pub(super) struct Pulls(Mutex<HashMap<String, Weak<Semaphore>>>);
+pub(super) struct Pulls {
+    permits: Mutex<HashMap<String, Weak<Semaphore>>>,
+    providers: OnceLock<Arc<CredentialProviders>>,
+}
+
+impl Node {
+    /// Call it once, before any function is deployed.
+    pub fn use_credential_providers(&self, providers: Option<CredentialProviders>) {
+        if let Some(providers) = providers {
+            let _ = self.0.pulls.providers.set(Arc::new(providers));
+        }
+    }
+
+    /// Looks a tag up for the operator, which lacks the node's credentials.
+    pub(crate) async fn look_up(&self, revision: &Revision) -> Result<String, String> {
+        if !self.0.state.lock().policy.lends_credentials(revision) {
+            return Err("the node's policy has no credentialProviders for it".to_owned());
+        }
+        let image = self.fetch_image(revision).await?;
+        let digest = self.0.runtime.digest(&image).await;
+        digest.map_err(|error| error.to_string())
+    }
+
+    pub(super) async fn fetch_image(&self, revision: &Revision) -> Result<Image, String> {
+        let permits = self.0.pulls.permits_of(&revision.namespace);
+        let _permit = permits.acquire().await;
+        let is_lent = self.0.state.lock().policy.lends_credentials(revision);
+        let providers = self.0.pulls.providers.get().filter(|_| is_lent).cloned();
+        let hint = match providers {
+            None if is_lent => NO_PROVIDERS,
+            _ => "",
+        };
+        let request = ImageRequest {
+            reference: revision.image.clone(),
+            tenant: revision.namespace.clone(),
+            auth: revision.auth.clone(),
+            providers,
+        };
+        match timeout(TIMEOUT, self.0.runtime.prepare_image(request)).await {
+            Ok(image) => image.map_err(|error| format!("{error}{hint}")),
+            Err(_) => Err(format!("fetching it took over {TIMEOUT:?}")),
+        }
+    }
+}
 
 impl Pulls {
-    /// The permits that all of a namespace's pulls share.
-    pub(super) fn of(&self, namespace: &str) -> Arc<Semaphore> {
-        let mut namespaces = self.0.lock();
+    fn permits_of(&self, namespace: &str) -> Arc<Semaphore> {
+        let mut namespaces = self.permits.lock();
         if let Some(permits) = namespaces.get(namespace).and_then(Weak::upgrade) {
             return permits;
         }

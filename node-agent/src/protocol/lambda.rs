@@ -73,7 +73,7 @@ impl Runtime {
     ) -> Result<Self, StartFailure> {
         let (api, initialised) = Api::new();
         let server = sandbox
-            .take_listener()
+            .take_listener(PORT)
             .map(|listener| api.clone().serve(listener));
         let server = AbortOnDropHandle::new(tokio::spawn(async move {
             futures::future::OptionFuture::from(server).await;

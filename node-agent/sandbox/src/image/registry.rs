@@ -1,12 +1,14 @@
 //! Pulling through the CRI, which follows the node's mirror and TLS settings.
 
+use containerd_client::services::v1::GetImageRequest;
+use corelane_crds::{RegistryAuth, registry::repository};
 use k8s_cri::v1::{AuthConfig, ImageSpec, ImageStatusRequest, PullImageRequest};
 use serde::Deserialize;
 
 use super::{ImageRequest, config::ImageConfig};
 use crate::{
     Error, Result,
-    containerd::{Containerd, lease::Lease},
+    containerd::{self, Containerd, lease::Lease},
     error::Context,
 };
 
@@ -23,10 +25,46 @@ pub(super) async fn pull(
     request: &ImageRequest,
     lease: &Lease,
 ) -> Result<ImageConfig> {
+    let Some(providers) = &request.providers else {
+        return pull_as(containerd, request, request.auth.as_ref(), lease).await;
+    };
+    let found = providers.find(&repository(&request.reference).0).await;
+    let mut credentials = found.credentials.iter();
+    let mut outcome = pull_as(containerd, request, credentials.next(), lease).await;
+    while outcome.is_err()
+        && let Some(next) = credentials.next()
+    {
+        outcome = pull_as(containerd, request, Some(next), lease).await;
+    }
+    outcome.map_err(|error| match found.problems.join("; ") {
+        problems if problems.is_empty() => error,
+        problems => Error::Invalid(format!("{error} ({problems})")),
+    })
+}
+
+/// What a tag that has been pulled stands for: for several platforms, their index.
+pub(super) async fn digest(containerd: &Containerd, reference: &str) -> Result<String> {
+    let (repository, tag) = repository(reference);
+    let name = format!("{repository}:{tag}");
+    let action = format!("find the digest of {name}");
+    let get = containerd::request(GetImageRequest { name });
+    let found = containerd.client().images().get(get).await;
+    let target = found.context(&action)?.into_inner().image;
+    let target = target.and_then(|image| image.target);
+    let unknown = || Error::Invalid(format!("cannot {action}: containerd has none"));
+    Ok(target.ok_or_else(unknown)?.digest)
+}
+
+async fn pull_as(
+    containerd: &Containerd,
+    request: &ImageRequest,
+    auth: Option<&RegistryAuth>,
+    lease: &Lease,
+) -> Result<ImageConfig> {
     let action = format!("pull {}", request.reference);
     // The kubelet may collect the image before the lease holds it.
     for _ in 0..3 {
-        let Some(config) = pull_once(containerd, request, &action).await? else {
+        let Some(config) = pull_once(containerd, request, auth, &action).await? else {
             continue;
         };
         match config.chain_ids().last() {
@@ -43,6 +81,7 @@ pub(super) async fn pull(
 async fn pull_once(
     containerd: &Containerd,
     request: &ImageRequest,
+    auth: Option<&RegistryAuth>,
     action: &str,
 ) -> Result<Option<ImageConfig>> {
     let named = |image| {
@@ -54,7 +93,7 @@ async fn pull_once(
     let mut images = containerd.cri_images();
     let pull = PullImageRequest {
         image: named(request.reference.clone()),
-        auth: request.auth.clone().map(|auth| AuthConfig {
+        auth: auth.cloned().map(|auth| AuthConfig {
             username: auth.username,
             password: auth.password,
             ..Default::default()
