@@ -27,7 +27,7 @@ pub use self::message::{Answer, Load, MOST_OFFERS, Message, Offer};
 use self::peers::Peers;
 use self::search::{Line, Pause};
 use self::taking::Booking;
-use crate::{CallId, Nanos, Scheduler, nanos};
+use crate::{CallId, FunctionId, Nanos, Scheduler, nanos};
 
 /// An exchange that is not answered by then has failed.
 pub const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -55,6 +55,8 @@ pub struct Spill<P, F> {
     /// The peers that offered calls lately, and when. They hear of it when this node runs dry.
     askers: VecDeque<(P, Nanos)>,
     next_invitation: Option<Nanos>,
+    /// The functions that it declined lately for want of a sandbox, and when.
+    misses: VecDeque<(FunctionId, Nanos)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -122,6 +124,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             bookings: VecDeque::new(),
             askers: VecDeque::new(),
             next_invitation: None,
+            misses: VecDeque::new(),
         }
     }
 
@@ -138,7 +141,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         }
     }
 
-    /// This and `handle_answer` may leave the scheduler with actions to carry out.
+    /// This, `handle_message` and `handle_answer` may leave the scheduler with actions to carry out.
     pub fn poll(&mut self, now: Duration, scheduler: &mut Scheduler) -> Option<Step<P, F>> {
         if self.steps.is_empty() {
             self.advance(now);
@@ -170,4 +173,12 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         self.serial += 1;
         self.serial
     }
+}
+
+/// The oldest makes way.
+fn push_within<T>(list: &mut VecDeque<T>, most: usize, item: T) {
+    if list.len() == most {
+        list.pop_front();
+    }
+    list.push_back(item);
 }

@@ -120,6 +120,12 @@ impl Profile {
         }
     }
 
+    /// What is left of a call that has run for `age`, if any like it has finished.
+    pub(crate) fn left(&self, kind: Kind, age: Nanos) -> Option<Nanos> {
+        let class = self.classes.iter().find(|it| it.kind == kind)?;
+        class.durations.left(age)
+    }
+
     /// Notes that a running call has overrun by `more`, and gives the past calls to judge it by.
     pub(crate) fn add_overrun(&mut self, kind: Kind, more: Nanos) -> &Durations {
         self.overrun = self.overrun.saturating_add(more);

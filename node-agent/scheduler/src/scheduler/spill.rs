@@ -3,6 +3,8 @@
 mod gauges;
 mod needs;
 
+use std::time::Duration;
+
 use super::Scheduler;
 use super::functions::Image;
 use crate::adaptive::job::Role;
@@ -22,6 +24,17 @@ impl Scheduler {
             return 0;
         }
         self.config.cores - self.busy_cores()
+    }
+
+    /// Starts one more sandbox in free memory, unless one is idle or on its way.
+    pub(crate) fn warm_for_peers(&mut self, function: FunctionId) {
+        let stock = self.pool.stock(function);
+        if stock.idle() + stock.starting() == 0
+            && self.fits(function, 0)
+            && !self.is_warming(function)
+        {
+            self.prewarm(Duration::from_nanos(self.now), function, stock.live + 1);
+        }
     }
 
     pub(crate) fn is_waiting(&self, call: CallId) -> bool {
@@ -140,9 +153,13 @@ impl Scheduler {
             _ => (true, None),
         };
         let left = match job {
-            // A call that nothing competes with is not reviewed, so its estimate may have run out.
-            Some(job) if job.due < self.now => job.left_at(self.now).abs_diff(self.now - job.due),
-            Some(job) => job.left_at(self.now),
+            Some(job) if job.role == Role::Paused => job.left,
+            // The job's own figure is only as fresh as its last review.
+            Some(job) => {
+                let age = job.age + (self.now - job.since);
+                let known = self.queue.backlog.known(function).left(call.kind, age);
+                known.unwrap_or(job.expected.saturating_sub(age).max(age))
+            }
             None if is_start => self.cold_start(function).abs_diff(age),
             None => (self.need_of(function, call.kind).time).abs_diff(age),
         };

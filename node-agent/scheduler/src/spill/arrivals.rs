@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::exchanges::Purpose;
-use super::forecast::Need;
+use super::forecast::{Need, band};
 use super::message::allowance;
 use super::peers::{Fault, PROMPT};
 use super::{Answer, Leaver, Load, Mode, Offer, Route, Spill, Step, Ticket};
@@ -63,10 +63,16 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         } else {
             let forecast = self.forecast(scheduler);
             let wait = scheduler.wait_of_new(&forecast, function, need, &request);
+            // A call that would be refused, or would start at once, has no later chance.
+            let can_ask_on = wait.is_some() && forecast.sharers.is_none();
             let wait = wait.unwrap_or(Nanos::MAX);
-            let Some(allowance) = allowance(wait, need, &request) else {
+            let Some(mut allowance) = allowance(wait, need, &request) else {
                 return Route::Here;
             };
+            if can_ask_on {
+                self.lines[band(need.key)].tidy(scheduler);
+                allowance = allowance.min(self.patience(band(need.key), need));
+            }
             let release = self.now.saturating_add(PROMPT.min(wait / 2));
             Errand::Spill { allowance, release }
         };

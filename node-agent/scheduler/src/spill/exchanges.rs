@@ -136,7 +136,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         let all = self.peers.all.clone();
         let mut drawn = self.peers.draw(&all);
         let is_stranger = |peer: &&P| {
-            !self.peers.is_known(self.now, peer) && self.open_with(peer).next().is_none()
+            !self.peers.is_known(self.now, peer, key) && self.open_with(peer).next().is_none()
         };
         let found = drawn.find(|peer| is_stranger(peer) && self.fault(peer) <= worst);
         found.cloned()

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::Load;
 use super::forecast::band;
+use super::{Load, push_within};
 use crate::{MILLISECOND, Nanos, SECOND};
 
 const MOST_KNOWN: usize = 6;
@@ -76,26 +76,24 @@ impl<P: Clone + Eq> Peers<P> {
         let index = self.known.iter().position(|it| it.peer == *peer);
         let old = index.and_then(|index| self.known.remove(index));
         let old = old.filter(|old| now - old.heard < FRESH);
-        if self.known.len() == MOST_KNOWN {
-            self.known.pop_front();
-        }
-        self.known.push_back(Known {
+        let known = Known {
             peer: peer.clone(),
             load: load.clone(),
             heard: now,
             trip: trip.or(old.as_ref().and_then(|old| old.trip)),
             spurned: old.map_or(0, |old| old.spurned),
-        });
+        };
+        push_within(&mut self.known, MOST_KNOWN, known);
     }
 
-    /// Notes that the peer declined a call. If its figures do not say why, they are not trusted
-    /// for the like until they go stale.
-    pub(super) fn note_decline(&mut self, peer: &P, key: Nanos, within: Nanos) {
-        if let Some(known) = self.known.iter_mut().find(|it| it.peer == *peer)
-            && known.load.wait(key).is_some_and(|wait| wait <= within)
-        {
-            known.spurned |= 1 << band(key);
-        }
+    /// If the peer declined a call and its figures do not say why, it is a stranger to the like.
+    pub(super) fn note_outcome(&mut self, peer: &P, key: Nanos, within: Nanos, is_taken: bool) {
+        let Some(known) = self.known.iter_mut().find(|it| it.peer == *peer) else {
+            return;
+        };
+        let is_odd = !is_taken && known.load.wait(key).is_some_and(|wait| wait <= within);
+        known.spurned &= !(1 << band(key));
+        known.spurned |= u32::from(is_odd) << band(key);
     }
 
     pub(super) fn forget(&mut self, peer: &P) {
@@ -112,21 +110,19 @@ impl<P: Clone + Eq> Peers<P> {
         if fault == Fault::Failed {
             self.forget(peer);
         }
-        if self.suspects.len() == MOST_SUSPECTS {
-            self.suspects.pop_front();
-        }
         let back_off = match old {
             // Exchanges that were under way together fail together.
             Some(old) if now < old.until => old.back_off,
             Some(old) => (2 * old.back_off).min(LONGEST_BACK_OFF),
             None => FIRST_BACK_OFF,
         };
-        self.suspects.push_back(Suspect {
+        let suspect = Suspect {
             peer: peer.clone(),
             fault,
             until: now.saturating_add(back_off),
             back_off,
-        });
+        };
+        push_within(&mut self.suspects, MOST_SUSPECTS, suspect);
     }
 
     /// What it is avoided for. Once its back-off is over it may have one exchange, and it is
@@ -143,8 +139,8 @@ impl<P: Clone + Eq> Peers<P> {
         trip.unwrap_or(USUAL_TRIP).saturating_mul(2)
     }
 
-    pub(super) fn is_known(&self, now: Nanos, peer: &P) -> bool {
-        self.look_up(now, peer).is_some()
+    pub(super) fn is_known(&self, now: Nanos, peer: &P, key: Nanos) -> bool {
+        (self.look_up(now, peer)).is_some_and(|it| it.spurned >> band(key) & 1 == 0)
     }
 
     /// The known peers on which a call may lose no more than `allowance`, each with that loss.

@@ -12,6 +12,7 @@ use crate::{CallId, MILLISECOND, Nanos, Request, SECOND, Scheduler};
 
 /// How many calls of one band are on offer at once.
 const BATCH: usize = 8;
+const LEAST_PATIENCE: Nanos = 5 * MILLISECOND;
 const SHORTEST_PAUSE: Nanos = MILLISECOND;
 const LONGEST_PAUSE: Nanos = SECOND;
 
@@ -154,6 +155,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         within: Nanos,
         is_taken: bool,
     ) {
+        self.peers.note_outcome(peer, key, within, is_taken);
         let pause = &mut self.pauses[band(key)];
         if is_taken {
             *pause = Pause::default();
@@ -162,7 +164,14 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         pause.until = self.now.saturating_add(pause.length);
         let longer = (pause.length + pause.length / 2).max(time / 64);
         pause.length = longer.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        self.peers.note_decline(peer, key, within);
+    }
+
+    /// What a call of the line settles for. While another peer may well have a core free, it is
+    /// better off asking on than spending its move on a wait that is merely shorter.
+    pub(super) fn patience(&self, line: usize, need: Need) -> Nanos {
+        let oldest = self.lines[line].calls.front();
+        let searched = oldest.map_or(0, |it| self.now.saturating_sub(it.since));
+        (need.time / 4 + LEAST_PATIENCE).saturating_add(searched)
     }
 
     /// The newest call of a line has the longest to wait, and has `rank` 0.
@@ -181,7 +190,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             Nanos::MAX
         } else {
             let wait = scheduler.wait_of_queued(forecast, *call, need, rank as u64);
-            allowance(wait, need, request)?
+            allowance(wait, need, request)?.min(self.patience(line, need))
         };
         Some(Candidate {
             index,
@@ -223,8 +232,10 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
 }
 
 impl<F> Line<F> {
-    /// Leaves only waiting calls among the newest.
-    fn tidy(&mut self, scheduler: &Scheduler) {
+    /// Leaves only waiting calls at its ends.
+    pub(super) fn tidy(&mut self, scheduler: &Scheduler) {
+        let has_left = |it: &mut Tracked<F>| !scheduler.is_waiting(it.call);
+        while self.calls.pop_front_if(has_left).is_some() {}
         let mut kept = 0;
         while kept < BATCH.min(self.calls.len()) {
             let index = self.calls.len() - 1 - kept;

@@ -6,7 +6,7 @@ use super::exchanges::Purpose;
 use super::forecast::{Forecast, Need};
 use super::message::transfer_time;
 use super::peers::Fault;
-use super::{Answer, Load, MOST_OFFERS, Message, Mode, Offer, Spill};
+use super::{Answer, Load, MOST_OFFERS, Message, Mode, Offer, Spill, push_within};
 use crate::{FunctionId, MILLISECOND, Nanos, SECOND, Scheduler, nanos};
 
 /// A call that has not come by then has probably started where it was.
@@ -18,6 +18,8 @@ const MOST_ASKERS: usize = 4;
 const ASKERS_KEPT: Nanos = 3 * SECOND;
 /// The time that one asker has to fill the room, before the next hears of it.
 const INVITATION_GAP: Nanos = 5 * MILLISECOND;
+const MOST_MISSES: usize = 32;
+const MISSES_KEPT: Nanos = 10 * SECOND;
 
 /// Room for a call that is on its way from a peer.
 #[derive(Debug)]
@@ -38,7 +40,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         resolve: impl Fn(&F) -> Option<FunctionId>,
     ) -> Answer {
         self.advance(now);
-        if let Some(peer) = from {
+        if let Some(peer) = &from {
             self.note_sender(peer, message);
         }
         if self.mode != Mode::Open {
@@ -47,13 +49,27 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         let mut forecast = self.forecast(scheduler);
         let mut taken = 0;
         for (index, offer) in message.offers.iter().take(MOST_OFFERS).enumerate() {
-            if let Some(function) = resolve(&offer.function)
-                && let Some(need) = judge(scheduler, &forecast, function, offer)
-            {
+            let Some(function) = resolve(&offer.function) else {
+                continue;
+            };
+            let (time, start) = (nanos(offer.time), nanos(offer.start));
+            let Some(need) = scheduler.need_by_hearsay(function, &offer.request, time, start)
+            else {
+                continue;
+            };
+            let wait = scheduler.wait_of_new(&forecast, function, need, &offer.request);
+            if wait.is_some_and(|wait| offer.allows(wait)) {
                 taken |= 1 << index;
                 forecast.book(function, need);
                 self.book(function, need, offer);
+            } else if self.is_dry(scheduler) && message.load.wait(need.key) > Some(need.time / 2) {
+                self.note_miss(scheduler, function);
             }
+        }
+        // A node that is dry already has no news to give later.
+        let is_asker = message.load.is_open() && !message.offers.is_empty();
+        if let Some(peer) = from.filter(|_| is_asker && !self.is_dry(scheduler)) {
+            push_within(&mut self.askers, MOST_ASKERS, (peer, self.now));
         }
         let load = forecast.load();
         Answer { load, taken }
@@ -97,9 +113,12 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         if self.askers.is_empty() || self.mode != Mode::Open {
             return;
         }
-        let spare = scheduler.spare_cores();
-        if spare <= self.bookings.len() {
-            let first = self.bookings.front().filter(|_| spare > 0);
+        if !self.is_dry(scheduler) {
+            // A booking may lapse with no event to show it.
+            let first = self
+                .bookings
+                .front()
+                .filter(|_| scheduler.spare_cores() > 0);
             self.next_invitation = first.map(|_| self.now.saturating_add(INVITATION_GAP));
             return;
         }
@@ -112,47 +131,45 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         }
     }
 
-    fn note_sender(&mut self, peer: P, message: &Message<F>) {
-        self.askers.retain(|(asker, _)| *asker != peer);
-        // One that takes no calls may be of another pool, and gives its own away without waiting.
+    fn is_dry(&self, scheduler: &Scheduler) -> bool {
+        scheduler.spare_cores() > self.bookings.len()
+    }
+
+    fn note_sender(&mut self, peer: &P, message: &Message<F>) {
+        self.askers.retain(|(asker, _)| asker != peer);
+        // One that takes no calls may be of another pool.
         if !message.load.is_open() || self.peers.all.is_empty() {
-            return self.peers.forget(&peer);
+            return self.peers.forget(peer);
         }
         if message.offers.is_empty() {
             // What it declined while it was busy says nothing now.
-            self.peers.forget(&peer);
+            self.peers.forget(peer);
             self.search_soon();
-        } else {
-            if self.askers.len() == MOST_ASKERS {
-                self.askers.pop_front();
-            }
-            self.askers.push_back((peer.clone(), self.now));
         }
-        self.peers.hear(self.now, &peer, &message.load, None);
+        self.peers.hear(self.now, peer, &message.load, None);
+    }
+
+    /// A call waits for a core elsewhere, and only a sandbox was missing here. No one call gains
+    /// from paying for the start, so the node makes it unasked if that happens again.
+    fn note_miss(&mut self, scheduler: &mut Scheduler, function: FunctionId) {
+        self.misses.retain(|it| self.now - it.1 < MISSES_KEPT);
+        match self.misses.iter().position(|it| it.0 == function) {
+            Some(index) if self.misses[index].1 < self.now => {
+                self.misses.remove(index);
+                scheduler.warm_for_peers(function);
+            }
+            Some(_) => {}
+            None => push_within(&mut self.misses, MOST_MISSES, (function, self.now)),
+        }
     }
 
     fn book(&mut self, function: FunctionId, need: Need, offer: &Offer<F>) {
-        if self.bookings.len() == MOST_BOOKINGS {
-            self.bookings.pop_front();
-        }
         let length = BOOKED_FOR + transfer_time(&offer.request).min(SECOND);
-        self.bookings.push_back(Booking {
+        let booking = Booking {
             function,
             need,
             until: self.now.saturating_add(length),
-        });
+        };
+        push_within(&mut self.bookings, MOST_BOOKINGS, booking);
     }
-}
-
-/// What the call needs here, if it should come.
-fn judge<F: Clone>(
-    scheduler: &Scheduler,
-    forecast: &Forecast,
-    function: FunctionId,
-    offer: &Offer<F>,
-) -> Option<Need> {
-    let (time, start) = (nanos(offer.time), nanos(offer.start));
-    let need = scheduler.need_by_hearsay(function, &offer.request, time, start)?;
-    let wait = scheduler.wait_of_new(forecast, function, need, &offer.request)?;
-    offer.allows(wait).then_some(need)
 }
