@@ -63,6 +63,13 @@ def is_alive(pid: int) -> bool:
     return stat is not None and stat[1][0] != "Z"
 
 
+def cpu_seconds(pid: int) -> float:
+    stat = _stat(pid)
+    assert stat, f"process {pid} has ended"
+    user, system = map(int, stat[1][11:13])
+    return (user + system) / os.sysconf("SC_CLK_TCK")
+
+
 def containerd(node: Node) -> int:
     """The process id of its private containerd, once that runs."""
 

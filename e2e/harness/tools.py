@@ -25,6 +25,7 @@ DEBIAN = {
     "h2load": "nghttp2-client",
     "htpasswd": "apache2-utils",
     "ip": "iproute2",
+    "javac": "default-jdk-headless",
     "mke2fs": "e2fsprogs",
     "mmdebstrap": "mmdebstrap",
     "nft": "nftables",
@@ -53,6 +54,7 @@ CONDA_FORGE = {
     "kube-scheduler": "kubernetes-server=1.34",
     "kubectl": "kubernetes-client=1.34",
     "kubelet": "kubernetes-node=1.34",
+    "postgres": "postgresql",
     "prometheus": "prometheus",
     "traefik": "traefik",
 }
