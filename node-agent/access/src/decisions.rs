@@ -1,0 +1,133 @@
+//! Who may do what: the API server's reviews, asked sparingly and remembered.
+
+mod asking;
+mod cache;
+mod lanes;
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::api::authentication::v1::UserInfo;
+use kube::Client;
+use parking_lot::RwLock;
+
+use self::{
+    asking::{Asker, Question},
+    cache::{Cache, Caller, Key, Slot, Standing},
+};
+use crate::{AUDIENCE, Refusal, Right, Tokens, jwt};
+
+/// Prefixed, so that the gateways' authority cannot name any other user.
+const GATEWAY_USER: &str = "corelane:gateway:";
+const GATEWAY_GROUP: &str = "corelane:gateways";
+
+#[derive(Clone, Copy)]
+pub enum Credential<'a> {
+    Token(&'a [u8]),
+    /// The name in a client certificate that has been verified.
+    Gateway(&'a str),
+}
+
+pub struct Decisions {
+    tokens: Tokens,
+    asker: Arc<Asker>,
+    cache: RwLock<Cache>,
+}
+
+impl Decisions {
+    /// A grant is good for `lifetime`, and for longer only while the API server is away.
+    pub fn new(client: Client, lifetime: Duration) -> Self {
+        let tokens = Tokens::new(client.clone(), AUDIENCE);
+        Self {
+            asker: Arc::new(Asker::new(client, tokens.clone(), lifetime)),
+            tokens,
+            cache: RwLock::default(),
+        }
+    }
+
+    /// With no right, it only checks the credential. A known caller costs no allocation.
+    pub async fn check(
+        &self,
+        credential: Credential<'_>,
+        right: Option<Right<'_>>,
+    ) -> Result<(), Refusal> {
+        let identity = match credential {
+            Credential::Token(token) => self.identify(token).await?,
+            Credential::Gateway(name) => self.gateway(name),
+        };
+        let (caller, Some(right)) = (&identity.caller, right) else {
+            return Ok(());
+        };
+        let [verb, subresource, scope] = right.words().map(str::as_bytes);
+        let key = Key::of(&[caller.key.as_ref(), verb, subresource, scope]);
+        let slot = match self.find(&key) {
+            Some(slot) => slot,
+            None if caller.lanes.is_full() => return Err(Refusal::Throttled),
+            None => (self.cache.write()).add(key, caller.clone(), Standing::Right),
+        };
+        let question = || Question::Access(Box::new(right.question()));
+        match self.asker.decide(&slot, question).await? {
+            true => Ok(()),
+            false => Err(Refusal::Forbidden(format!(
+                "{} may not {right}",
+                caller.name
+            ))),
+        }
+    }
+
+    async fn identify(&self, token: &[u8]) -> Result<Arc<Slot>, Refusal> {
+        let key = Key::of(&[b"token", token]);
+        let slot = match self.find(&key) {
+            Some(slot) => slot,
+            None => {
+                let claims = Box::pin(self.tokens.verify(token)).await?;
+                self.introduce(key, claims.subject, claims.expires, UserInfo::default())
+            }
+        };
+        if slot.caller.has_expired() {
+            return Err(jwt::expired());
+        }
+        let question = || Question::Token(String::from_utf8_lossy(token).into_owned());
+        match self.asker.decide(&slot, question).await? {
+            true => Ok(slot),
+            false => Err(Refusal::unauthenticated(
+                "the API server does not accept the token: its account or pod may be gone",
+            )),
+        }
+    }
+
+    fn gateway(&self, name: &str) -> Arc<Slot> {
+        let key = Key::of(&[b"gateway", name.as_bytes()]);
+        self.find(&key).unwrap_or_else(|| {
+            let name = format!("{GATEWAY_USER}{name}");
+            let user = UserInfo {
+                username: Some(name.clone()),
+                groups: Some(vec![GATEWAY_GROUP.to_owned()]),
+                ..UserInfo::default()
+            };
+            self.introduce(key, name, u64::MAX, user)
+        })
+    }
+
+    fn introduce(&self, key: Key, name: String, expires: u64, user: UserInfo) -> Arc<Slot> {
+        let mut cache = self.cache.write();
+        let caller = Caller {
+            key,
+            lanes: cache.lanes.of(tenant(&name), &name),
+            name,
+            expires,
+            user: user.into(),
+        };
+        cache.add(key, Arc::new(caller), Standing::Identity)
+    }
+
+    fn find(&self, key: &Key) -> Option<Arc<Slot>> {
+        self.cache.read().get(key)
+    }
+}
+
+/// Who could have made more callers like this one: a ServiceAccount's namespace, or the gateways' authority.
+fn tenant(user: &str) -> &str {
+    user.rfind(':').map_or("", |colon| &user[..=colon])
+}

@@ -1,0 +1,207 @@
+//! Keeps one decision fresh, with one request at a time.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use k8s_openapi::api::authorization::v1::SubjectAccessReviewSpec;
+use kube::Client;
+use tokio::{
+    sync::{Semaphore, watch},
+    time::{Instant, timeout},
+};
+
+use super::{
+    cache::{Caller, Slot},
+    lanes::Place,
+};
+use crate::{Refusal, Tokens, api};
+
+/// Short, so that a new RoleBinding works soon.
+const DENIAL_LIFETIME: Duration = Duration::from_secs(5);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+const MAX_WAIT_FOR_TURN: Duration = Duration::from_secs(15);
+/// An API server that takes longer counts as away, until it answers.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// How long that holds with no further sign.
+const AWAY_FOR: Duration = Duration::from_secs(20);
+const PARALLEL_REQUESTS: usize = 16;
+
+pub(super) enum Question {
+    Token(String),
+    Access(Box<SubjectAccessReviewSpec>),
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Progress {
+    /// Whether it was granted, and when we asked.
+    pub(super) last: Option<(bool, Instant)>,
+    asking: bool,
+    setback: Option<(Setback, Instant)>,
+}
+
+#[derive(Clone, Copy)]
+enum Setback {
+    NoTurn,
+    NoAnswer,
+}
+
+impl Progress {
+    pub(super) fn granted_at(&self) -> Option<Instant> {
+        self.last.and_then(|(granted, at)| granted.then_some(at))
+    }
+
+    /// The last decision, if it is young enough for a request that came at `arrival`.
+    fn within(&self, lifetime: Duration, arrival: Instant) -> Option<bool> {
+        let (granted, at) = self.last?;
+        let lifetime = match granted {
+            true => lifetime,
+            false => lifetime.min(DENIAL_LIFETIME),
+        };
+        (arrival.saturating_duration_since(at) < lifetime).then_some(granted)
+    }
+}
+
+pub(super) struct Asker {
+    client: Client,
+    tokens: Tokens,
+    lifetime: Duration,
+    requests: Semaphore,
+    /// When the API server last let us down, unless it has answered since.
+    away: watch::Sender<Option<Instant>>,
+}
+
+impl Asker {
+    pub(super) fn new(client: Client, tokens: Tokens, lifetime: Duration) -> Self {
+        Self {
+            client,
+            tokens,
+            lifetime,
+            requests: Semaphore::new(PARALLEL_REQUESTS),
+            away: watch::Sender::new(None),
+        }
+    }
+
+    /// A grant is renewed in the background from half its age, so a busy caller never waits.
+    pub(super) async fn decide(
+        self: &Arc<Self>,
+        slot: &Arc<Slot>,
+        question: impl FnOnce() -> Question,
+    ) -> Result<bool, Refusal> {
+        let arrival = Instant::now();
+        if let Some(granted) = slot.progress.borrow().within(self.lifetime / 2, arrival) {
+            return Ok(granted);
+        }
+        self.start(slot, question, arrival);
+        match self.conclude(slot, arrival) {
+            Some(outcome) => outcome,
+            None => Box::pin(self.wait(slot, arrival)).await,
+        }
+    }
+
+    async fn wait(&self, slot: &Slot, arrival: Instant) -> Result<bool, Refusal> {
+        let (mut progress, mut away) = (slot.progress.subscribe(), self.away.subscribe());
+        loop {
+            if let Some(outcome) = self.conclude(slot, arrival) {
+                return outcome;
+            }
+            tokio::select! {
+                _ = progress.changed() => {}
+                _ = away.changed() => {}
+            }
+        }
+    }
+
+    /// `None` while there is something to wait for.
+    fn conclude(&self, slot: &Slot, arrival: Instant) -> Option<Result<bool, Refusal>> {
+        let progress = *slot.progress.borrow();
+        let last = progress.last.map(|(granted, _)| granted);
+        let is_away = || self.away.borrow().is_some_and(|at| at.elapsed() < AWAY_FOR);
+        let usable = progress.within(self.lifetime, arrival);
+        if let Some(granted) = usable.or_else(|| last.filter(|_| is_away())) {
+            return Some(Ok(granted));
+        }
+        // A long queue is no reason to go by an old grant: its holder may be the one who fills it.
+        (!progress.asking).then(|| match progress.setback {
+            Some((Setback::NoTurn, _)) => Err(Refusal::Throttled),
+            Some((Setback::NoAnswer, _)) => Err(Refusal::Undecided),
+            None => last.ok_or(Refusal::Undecided),
+        })
+    }
+
+    fn start(self: &Arc<Self>, slot: &Arc<Slot>, ask: impl FnOnce() -> Question, now: Instant) {
+        let mut place = None;
+        slot.progress.send_if_modified(|progress| {
+            let is_resting = (progress.setback).is_some_and(|(_, at)| now < at + RETRY_DELAY);
+            let is_fresh = progress.within(self.lifetime / 2, now).is_some();
+            if !(progress.asking || is_resting || is_fresh) {
+                place = slot.caller.lanes.enter(progress.granted_at().is_some());
+                progress.asking = place.is_some();
+                progress.setback = place.is_none().then_some((Setback::NoTurn, now));
+            }
+            false
+        });
+        let Some(place) = place else {
+            return;
+        };
+        let (asker, slot, question) = (self.clone(), slot.clone(), ask());
+        tokio::spawn(async move {
+            let outcome = asker.ask(place, &slot.caller, question).await;
+            slot.progress.send_modify(|progress| {
+                progress.asking = false;
+                match outcome {
+                    Ok(decision) => progress.last = Some(decision),
+                    Err(setback) => progress.setback = Some((setback, Instant::now())),
+                }
+            });
+        });
+    }
+
+    async fn ask(
+        &self,
+        place: Place,
+        caller: &Caller,
+        question: Question,
+    ) -> Result<(bool, Instant), Setback> {
+        let turn = timeout(MAX_WAIT_FOR_TURN, place.pass(self.requests.acquire())).await;
+        let _turn = turn.map_err(|_| Setback::NoTurn)?;
+        let asked = Instant::now();
+        let mut review = pin!(self.review(caller, question));
+        let answer = match timeout(PATIENCE, &mut review).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                self.miss("it is slow to answer");
+                review.await
+            }
+        };
+        match answer {
+            Err(error) if !api::is_rejection(&error) => {
+                self.miss(&format!("{error:#}"));
+                Err(Setback::NoAnswer)
+            }
+            answer => {
+                if self.away.send_if_modified(|away| away.take().is_some()) {
+                    tracing::info!("the API server reviews callers again");
+                }
+                Ok((answer.unwrap_or(false), asked))
+            }
+        }
+    }
+
+    async fn review(&self, caller: &Caller, question: Question) -> anyhow::Result<bool> {
+        match question {
+            Question::Token(token) => {
+                let user = self.tokens.review(&token).await?;
+                Ok(user.map(|user| *caller.user.lock() = user).is_some())
+            }
+            Question::Access(question) => {
+                let user = caller.user.lock().clone();
+                api::review_access(&self.client, user, *question).await
+            }
+        }
+    }
+
+    fn miss(&self, cause: &str) {
+        if self.away.send_replace(Some(Instant::now())).is_none() {
+            tracing::warn!("going by earlier decisions, for want of the API server: {cause}");
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Checks tokens and rights against Kubernetes, and sets up TLS.
+//!
+//! The agent, the operator and the CLI share it.
+
+mod api;
+mod decisions;
+mod dial;
+pub mod files;
+pub mod jwt;
+mod refusal;
+mod right;
+pub mod tls;
+mod tokens;
+
+pub use self::{
+    decisions::{Credential, Decisions},
+    dial::{Dialer, Stream},
+    refusal::Refusal,
+    right::Right,
+    tokens::Tokens,
+};
+
+/// What callers' tokens are issued for.
+pub const AUDIENCE: &str = "corelane";
+
+/// The same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
