@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use corelane_agent::{Node, Resources, Settings};
+use corelane_agent::{Node, ProviderArgs, Resources, Settings};
 use corelane_crds::{
     Revision, Rollout,
     manifests::{self, Manifests},
@@ -48,6 +48,8 @@ pub(crate) struct Args {
     /// How long accepted calls may go on after Ctrl-C or SIGTERM
     #[arg(long, value_name = "TIME", default_value = "25s", value_parser = parse_duration)]
     drain_timeout: Duration,
+    #[command(flatten)]
+    providers: ProviderArgs,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
@@ -59,6 +61,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     );
     let loaded = stamps(&args.paths);
     let manifests = manifests::load(&args.paths)?;
+    let providers = args.providers.providers();
+    if let Some(providers) = &providers {
+        providers.check().await?;
+    }
     let settings = Settings {
         listen: args.listen,
         node_name: args.node_name,
@@ -69,6 +75,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         resources: Resources::standalone(args.cores)?,
     };
     corelane_agent::run(settings, async |node| {
+        node.use_credential_providers(providers);
         let mut config = Config {
             node,
             functions: HashMap::new(),

@@ -55,6 +55,8 @@ pub(crate) enum CallError {
 pub(crate) enum StartError {
     #[error("the function's image is not available: {0}")]
     Image(String),
+    #[error("the node has no valid {0}; the Function's status says why")]
+    NoToken(String),
     #[error("the function could not start: {0}")]
     Failed(String),
     #[error("the function did not {signal} within its startupTimeout of {}", format_duration(*limit))]
@@ -148,6 +150,7 @@ impl StartError {
     pub(crate) fn reason(&self) -> &'static str {
         match self {
             Self::Image(_) => "ImagePullFailed",
+            Self::NoToken(_) => "TokenUnavailable",
             Self::Failed(_) => "StartFailed",
             Self::Timeout { .. } => "StartupTimeout",
             Self::OutOfMemory(_) => "OutOfMemory",

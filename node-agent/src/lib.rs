@@ -12,9 +12,11 @@ pub mod link;
 mod node;
 pub mod pod;
 mod protocol;
+mod providers;
 mod server;
 mod transit;
 
 pub use call::MAX_PAYLOAD_BYTES;
 pub use lifetime::{Resources, Settings, init_logging, run};
 pub use node::Node;
+pub use providers::ProviderArgs;

@@ -2,6 +2,8 @@
 //!
 //! It only ever passes configuration on, so calls do not notice when it breaks.
 
+mod lookups;
+
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
@@ -13,7 +15,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use corelane_crds::FunctionReport;
 use corelane_proto::{
     control::{
-        Config, KEEP_ALIVE, MAX_MESSAGE_BYTES, Report, SERVER_NAME, control_client::ControlClient,
+        Config, Digest, KEEP_ALIVE, MAX_MESSAGE_BYTES, Report, SERVER_NAME,
+        control_client::ControlClient,
     },
     header,
 };
@@ -107,9 +110,10 @@ impl Link {
         let configs = time::timeout(DIAL_TIMEOUT, self.dial(outgoing)).await;
         let configs = configs.context("it does not answer")??;
         tracing::info!("connected to the operator");
+        let (answers, digests) = mpsc::channel(64);
         tokio::select! {
-            end = self.listen(configs, uids) => end,
-            end = self.speak(reports, told) => end,
+            end = self.listen(configs, uids, answers) => end,
+            end = self.speak(reports, told, digests) => end,
         }
     }
 
@@ -137,6 +141,7 @@ impl Link {
         &self,
         mut configs: Streaming<Config>,
         uids: &mut HashMap<String, String>,
+        answers: mpsc::Sender<Digest>,
     ) -> Result<Infallible> {
         let mut unconfirmed: HashSet<_> = uids.keys().cloned().collect();
         while let Some(mut config) = configs.message().await? {
@@ -149,12 +154,15 @@ impl Link {
                     Err(error) => tracing::error!("keeping the last policy: {error}"),
                 }
             }
+            lookups::start(&self.node, config.lookups, &answers);
             for (key, deployment) in config.functions {
                 unconfirmed.remove(&key);
                 let former = uids.insert(key.clone(), deployment.uid.clone());
                 if former.is_some_and(|uid| uid != deployment.uid) {
                     self.node.remove(&key);
                 }
+                let tokens = serde_json::from_slice(&deployment.tokens).unwrap_or_default();
+                (self.node).set_tokens(&key, tokens, deployment.tokens_coming);
                 match serde_json::from_slice(&deployment.rollout) {
                     Ok(rollout) => self.node.deploy(&key, rollout),
                     // The error might quote a Secret.
@@ -179,12 +187,15 @@ impl Link {
         &self,
         reports: mpsc::Sender<Report>,
         mut told: HashMap<String, FunctionReport>,
+        mut answers: mpsc::Receiver<Digest>,
     ) -> Result<Infallible> {
         let mut policy = self.policy.subscribe();
         let mut tokens = time::interval(TOKEN_INTERVAL);
         let mut last = Report::default();
         loop {
+            let mut digests = Vec::new();
             let (changed, token) = tokio::select! {
+                1.. = answers.recv_many(&mut digests, 64) => (Vec::new(), None),
                 changed = self.node.changed_functions() => (changed, None),
                 _ = policy.changed() => (Vec::new(), None),
                 _ = tokens.tick() => {
@@ -194,6 +205,7 @@ impl Link {
             };
             let report = Report {
                 token,
+                digests,
                 ..self.report(changed, &mut told)?
             };
             if report != last {
@@ -232,6 +244,7 @@ impl Link {
             policy: self.policy.borrow().clone(),
             functions,
             token: None,
+            digests: Vec::new(),
         })
     }
 }

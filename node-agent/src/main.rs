@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Parser;
 use corelane_agent::{
-    Resources, Settings,
+    ProviderArgs, Resources, Settings,
     link::{self, LinkArgs},
     pod::{self, Pod, PodArgs},
 };
@@ -44,6 +44,8 @@ struct RunArgs {
     pod: PodArgs,
     #[command(flatten)]
     link: LinkArgs,
+    #[command(flatten)]
+    providers: ProviderArgs,
 }
 
 #[tokio::main]
@@ -70,6 +72,9 @@ async fn run(args: RunArgs) -> anyhow::Result<()> {
         drain_timeout: args.drain_timeout,
         resources,
     };
-    let configure = async |node| link::run(node, args.node_name, args.link).await;
+    let configure = async |node: corelane_agent::Node| {
+        node.use_credential_providers(args.providers.providers());
+        link::run(node, args.node_name, args.link).await
+    };
     corelane_agent::run(settings, configure).await
 }

@@ -13,6 +13,7 @@ mod pulls;
 mod recent;
 mod rollout;
 mod state;
+mod tokens;
 mod walls;
 
 use std::{sync::Arc, time::Duration};
@@ -42,6 +43,7 @@ struct Shared {
     recent: RecentCalls,
     transit: Transit,
     pulls: Pulls,
+    tokens: tokens::Tokens,
     /// The scheduler's time zero.
     origin: Instant,
     timer_moved: Notify,
@@ -57,6 +59,7 @@ impl Node {
             recent: RecentCalls::default(),
             transit: Transit::default(),
             pulls: Pulls::default(),
+            tokens: Default::default(),
             origin: Instant::now(),
             timer_moved: Notify::new(),
             reports_changed: Notify::new(),
@@ -81,6 +84,7 @@ impl Node {
     /// Refuses the function's queued calls, and lets its running ones finish.
     pub fn remove(&self, function: &str) {
         self.update(|state| state.remove(function));
+        self.0.tokens.forget(function);
     }
 
     pub fn functions(&self) -> Vec<String> {

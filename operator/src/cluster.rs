@@ -3,6 +3,7 @@
 mod certificate;
 mod lease;
 mod members;
+mod minting;
 mod revisions;
 mod status;
 mod tokens;
@@ -39,6 +40,8 @@ pub(crate) struct Names {
     /// The only ServiceAccount that gets configuration
     #[arg(long, default_value = "corelane-agent")]
     agent_service_account: String,
+    #[command(flatten)]
+    minting: minting::MintingArgs,
 }
 
 #[derive(Clone)]

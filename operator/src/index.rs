@@ -5,7 +5,9 @@ mod agents;
 mod function;
 mod function_status;
 mod functions;
+mod identity;
 mod messages;
+mod node_lookups;
 mod peers;
 mod policies;
 mod policy_status;
@@ -22,7 +24,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::{Revision, SourceRef};
+use corelane_crds::{Revision, SourceRef, TokenRequest};
 use jiff::Timestamp;
 
 use self::{
@@ -31,6 +33,7 @@ use self::{
 };
 pub(crate) use self::{
     function::Pinned,
+    identity::Minted,
     messages::{Config, Endpoints, Event, Machine, Report, Target, Task, Write},
 };
 
@@ -60,6 +63,7 @@ pub(crate) struct Index {
     terms_changed: bool,
     /// Revisions whose tags are due to be looked up.
     pins: VecDeque<(Key, Arc<Revision>)>,
+    node_lookups: node_lookups::NodeLookups,
     node_ports: BTreeSet<u16>,
     nodes: HashMap<Key, Labels>,
     cluster_ips: HashMap<Key, Vec<IpAddr>>,
@@ -81,6 +85,7 @@ enum Timer {
     /// For the revision with this id.
     Pin(Key, String),
     Absence(Key),
+    Token(Key, TokenRequest),
     /// A node has spent long on this function's proof.
     SlowProof {
         node: Key,
@@ -126,7 +131,8 @@ impl Index {
             Event::AgentHasRoom(node) => self.note_room(node),
             Event::AgentGone(node) => self.disconnect(&node),
             Event::Fetched(source, content) => self.take_fetched(&source, content),
-            Event::Pinned(key, id, digest) => self.take_digest(&key, &id, digest),
+            Event::Pinned(key, id, digest) => self.take_own_lookup(&key, &id, digest),
+            Event::Minted(key, request, minted) => self.take_token(key, request, minted),
             Event::Written(write, succeeded) => self.finish_write(*write, succeeded),
             Event::Timeout => self.fire_timers(),
         }
@@ -155,6 +161,7 @@ impl Index {
             match timer {
                 Timer::Status(target) => self.writes.mark(target),
                 Timer::Pin(key, id) => self.pin_again(&key, &id),
+                Timer::Token(key, request) => self.renew_token(key, request),
                 Timer::Absence(node) => self.miss(&node),
                 Timer::SlowProof { node, function } => self.overlook_proof(&node, &function),
             }

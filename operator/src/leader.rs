@@ -141,6 +141,11 @@ impl Leader {
                     Some(Event::Pinned(key, revision.id.clone(), digest))
                 });
             }
+            Task::Mint(key, request) => self.spawn(async move {
+                let minted = limited(&requests, cluster.mint(&key, &request)).await;
+                let minted = minted.map_err(|error| error.to_string());
+                Some(Event::Minted(key, request, minted))
+            }),
             Task::Write(write) => self.spawn(async move {
                 let written = limited(&requests, cluster.write(&write)).await;
                 if let Err(error) = &written {

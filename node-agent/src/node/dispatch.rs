@@ -122,6 +122,7 @@ impl State {
             runtime: self.policy.runtime.clone(),
             cpus: self.cpus.set(placement),
             log: node.0.log.for_revision(&deployed.revision),
+            tokens: Default::default(),
             retired: deployed.retired.token().clone(),
             stop: stop.clone(),
         };

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{Node, instance::Instance, meter::Meter};
+use super::{Node, instance::Instance, meter::Meter, tokens::Projection};
 use crate::{
     error::{Root, StartError, StartFailure},
     function_log::{RevisionLog, printable},
@@ -44,20 +44,40 @@ pub(super) struct Launch {
     pub(super) runtime: Option<ContainerRuntime>,
     pub(super) cpus: CpuSet,
     pub(super) log: Arc<RevisionLog>,
+    pub(super) tokens: Projection,
     pub(super) retired: CancellationToken,
     pub(super) stop: CancellationToken,
 }
 
 impl Launch {
     /// Runs one sandbox, and tells the scheduler when it is ready, lost and gone.
-    pub(super) async fn live(self) {
+    pub(super) async fn live(mut self) {
+        match self.node.0.tokens.project(&self.revision).await {
+            Ok(tokens) => {
+                self.tokens = tokens;
+                self.run().await;
+            }
+            Err(error) => self.fail(error.into()),
+        }
+        self.stop.cancelled().await;
+        self.node.update(|state| {
+            state.sandboxes.remove(self.id);
+            state.scheduler.handle_gone(state.now, self.id);
+        });
+    }
+
+    async fn run(&self) {
         let deadline = Instant::now() + self.revision.startup_timeout;
         let starting = self.node.0.runtime.start(&self.image, self.spec());
         match timeout_at(deadline, starting).await {
             Ok(Ok(sandbox)) => {
                 let sandbox = Arc::new(sandbox);
-                let serving = self.serve(&sandbox, deadline);
-                self.stop.run_until_cancelled(serving).await;
+                tokio::select! {
+                    biased;
+                    () = self.stop.cancelled() => {}
+                    () = self.serve(&sandbox, deadline) => {}
+                    () = self.tokens.renew(&sandbox) => {}
+                }
                 self.stop.cancelled().await;
                 sandbox.stop(STOP_GRACE).await;
                 // Its memory is free by now. Waiting keeps starts from outrunning removals.
@@ -71,11 +91,6 @@ impl Launch {
             }
             Err(_) => self.fail(self.too_slow().into()),
         }
-        self.stop.cancelled().await;
-        self.node.update(|state| {
-            state.sandboxes.remove(self.id);
-            state.scheduler.handle_gone(state.now, self.id);
-        });
     }
 
     async fn serve(&self, sandbox: &Arc<Sandbox>, deadline: Instant) {
@@ -133,7 +148,7 @@ impl Launch {
         }
         // It goes into the Function's status, which more people may read than its Secrets.
         for line in &mut failure.output {
-            *line = printable(&self.revision.mask(line));
+            *line = printable(&self.revision.mask_also(line, &self.tokens.secrets()));
         }
         self.node.update(|state| {
             state.note_failure(self.function, failure);
@@ -165,7 +180,9 @@ impl Launch {
             args: revision.args.clone(),
             env: protocol::environment(revision, &self.image),
             listen: protocol::our_port(revision).into_iter().collect(),
-            mounts: revision.mounts.clone(),
+            mounts: (revision.mounts.iter().cloned())
+                .chain(self.tokens.mounts())
+                .collect(),
             allow_root: self.allow_root,
             runtime: self.runtime.clone(),
             memory: revision.memory,

@@ -149,6 +149,17 @@ impl State {
         }
     }
 
+    /// Starts that failed for want of a token need not wait out their delay.
+    pub(super) fn retry_for_tokens(&mut self, key: &str) {
+        let function = self.functions.get(key).into_iter();
+        for id in function.flat_map(Function::revisions) {
+            let deployed = &mut self.revisions[id];
+            if let Some(StartError::NoToken(_)) = deployed.failure.as_ref().map(|it| &it.error) {
+                (deployed.next_attempt, deployed.retry_delay) = (self.now, FIRST_RETRY);
+            }
+        }
+    }
+
     /// Follows up on anything that happened to a revision or its sandboxes.
     pub(super) fn note_change(&mut self, id: FunctionId) {
         if let Some(key) = self.revisions.get(id).map(|deployed| deployed.key.clone()) {

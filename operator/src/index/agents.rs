@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::{FunctionReport, NodePolicy, NodeReport};
+use corelane_crds::{FunctionReport, NodePolicy, NodeReport, Revision};
 
 use super::{Config, Index, Key, RECONNECT_GRACE, Report, Task, Timer, peers::Told};
 
@@ -21,6 +21,8 @@ pub(super) struct Agent {
     pub(super) applied_policy: Option<NodePolicy>,
     /// Functions whose proofs it is busy with, and since when.
     pub(super) proving: HashMap<Key, Duration>,
+    /// Revisions whose tags it has yet to be asked about.
+    pub(super) lookups: Vec<Revision>,
     /// `None` while it is away.
     stream: Option<Stream>,
     left_at: Duration,
@@ -52,9 +54,12 @@ impl Index {
             unsent: self.functions.keys().cloned().collect(),
             ..Stream::default()
         });
+        agent.lookups.clear();
+        self.abandon_lookups(&node);
         let mut reports: HashMap<_, _> = report.functions.drain(..).collect();
         self.take_report(&node, report);
         self.assign_policy(&node);
+        self.seek_lookups();
         for key in self.function_keys() {
             self.set_report(&node, &key, reports.remove(&*key));
         }
@@ -68,11 +73,15 @@ impl Index {
             let pool_grew = report.node.memory_pool > agent.report.memory_pool;
             (agent.report, agent.applied_policy) = (report.node, report.policy);
             self.mark_policies();
+            self.seek_lookups();
             if pool_grew {
                 self.function_keys()
                     .iter()
                     .for_each(|key| self.seek_prover(key));
             }
+        }
+        for digest in report.digests {
+            self.take_node_lookup(node, digest);
         }
         for (key, report) in report.functions {
             self.set_report(node, &key.into(), Some(report));
@@ -94,6 +103,7 @@ impl Index {
             return;
         };
         (agent.stream, agent.left_at) = (None, self.now);
+        self.abandon_lookups(node);
         self.set_timer(RECONNECT_GRACE, Timer::Absence(node.clone()));
         let proofs = self
             .functions
@@ -152,7 +162,8 @@ impl Index {
         let policy_changed = stream.sent_policy.as_ref() != Some(&agent.policy);
         let pool = agent.winner.as_deref().unwrap_or_default();
         let membership = self.roster.news(node, pool, &mut stream.told);
-        if !policy_changed && membership.is_none() && stream.unsent.is_empty() && stream.complete {
+        let has_news = policy_changed || membership.is_some() || !agent.lookups.is_empty();
+        if !has_news && stream.unsent.is_empty() && stream.complete {
             return None;
         }
         let keys = std::iter::from_fn(|| stream.unsent.pop_first()).take(FUNCTIONS_PER_CONFIG);
@@ -166,6 +177,7 @@ impl Index {
             functions: functions.collect(),
             complete: !stream.complete && stream.unsent.is_empty(),
             membership,
+            lookups: std::mem::take(&mut agent.lookups),
         };
         stream.complete |= config.complete;
         stream.sent_policy = Some(agent.policy.clone());

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use corelane_crds::{Declared, Failure, FunctionReport, Invalid, NodePolicy, Revision};
 use serde::{Deserialize, Serialize};
 
-use super::{Key, messages::Deployment};
+use super::{Key, identity::Tokens, messages::Deployment};
 
 pub(super) struct Function {
     pub(super) uid: String,
@@ -22,6 +22,7 @@ pub(super) struct Function {
     pub(super) awaits_prover: bool,
     /// By node. One that has done nothing with the function is left out.
     pub(super) reports: BTreeMap<Key, FunctionReport>,
+    pub(super) tokens: Tokens,
     /// The policies whose nodes take its calls from other nodes.
     pub(super) pools: Vec<Key>,
 }
@@ -156,6 +157,10 @@ impl Function {
             uid: self.uid.clone(),
             stable: stable.or(unproven).cloned(),
             candidate: latest.filter(|_| proves).cloned(),
+            tokens: self
+                .tokens
+                .of(stable.into_iter().chain(latest).map(|it| &**it)),
+            tokens_coming: self.tokens.are_coming(),
         })
     }
 }

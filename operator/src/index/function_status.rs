@@ -1,5 +1,7 @@
 //! Says what agents really did with a function.
 
+use std::time::Duration;
+
 use corelane_crds::{Failure, FunctionStatus, Revision};
 
 use super::{
@@ -21,10 +23,10 @@ impl Index {
                 Some(refusal) => refusal,
                 None => Verdict::no("ImagePullFailed", error.as_ref()?),
             },
-            Latest::Pinned(latest) => self.judge(function, &latest.revision),
+            Latest::Pinned(latest) => self.judge(function, &latest.revision, Duration::MAX),
         };
         let stable = function.stable_revision();
-        let available = match stable.map(|stable| self.judge(function, stable)) {
+        let available = match stable.map(|stable| self.judge(function, stable, self.unix_time())) {
             Some(verdict) => verdict,
             None => Verdict::no("NeverStarted", "no revision has started yet"),
         };
@@ -45,9 +47,10 @@ impl Index {
         })
     }
 
-    /// Whether a call to this revision would work.
-    fn judge(&self, function: &Function, revision: &Revision) -> Verdict {
-        if let Some(refusal) = self.refusal(revision) {
+    /// Whether a call to this revision would work, from now `until` that Unix time.
+    fn judge(&self, function: &Function, revision: &Revision, until: Duration) -> Verdict {
+        let lacks_token = || function.tokens.problem(revision, until);
+        if let Some(refusal) = self.refusal(revision).or_else(lacks_token) {
             return refusal;
         }
         let id = &revision.id;

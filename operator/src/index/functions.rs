@@ -73,6 +73,7 @@ impl Index {
             provers: Vec::new(),
             awaits_prover: false,
             reports: BTreeMap::new(),
+            tokens: Default::default(),
             pools: Vec::new(),
         };
         self.functions.insert(key.clone(), function);
@@ -197,6 +198,7 @@ impl Index {
             .cloned()
             .collect();
 
+        self.follow_tokens(key);
         if concerns_all {
             self.send_to_all(key);
             self.refresh_pools(key);

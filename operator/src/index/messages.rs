@@ -9,14 +9,14 @@ use std::{
 
 use corelane_crds::{
     FunctionPolicyStatus, FunctionReport, FunctionStatus, NodePolicy, NodeReport, Revision, Source,
-    SourceRef,
+    SourceRef, Token, TokenRequest,
 };
-use corelane_proto::control::Membership;
+use corelane_proto::control::{Digest, Membership};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::DynamicObject;
 use serde::Serialize;
 
-use super::{Key, Labels, Pinned};
+use super::{Key, Labels, Minted, Pinned};
 
 /// In the events of watches, `None` is a deleted object.
 pub(crate) enum Event {
@@ -44,6 +44,7 @@ pub(crate) enum Event {
     Fetched(SourceRef, Option<Source>),
     /// For the revision with this id: its digest, if it needs one.
     Pinned(Key, String, Result<Option<String>, String>),
+    Minted(Key, TokenRequest, Result<Minted, String>),
     /// With whether it succeeded.
     Written(Box<Write>, bool),
     Timeout,
@@ -56,6 +57,8 @@ pub(crate) enum Task {
     Fetch(SourceRef),
     /// With the policies that admit it. Answered by [`Event::Pinned`].
     Pin(Key, Arc<Revision>, Vec<Arc<NodePolicy>>),
+    /// For this function. Answered by [`Event::Minted`].
+    Mint(Key, TokenRequest),
     /// Answered by [`Event::Written`].
     Write(Box<Write>),
     /// Deletes the saved revision of the Function with this UID.
@@ -79,6 +82,7 @@ pub(crate) struct Report {
     pub(crate) node: NodeReport,
     pub(crate) policy: Option<NodePolicy>,
     pub(crate) functions: Vec<(String, FunctionReport)>,
+    pub(crate) digests: Vec<Digest>,
 }
 
 /// What has changed for one agent.
@@ -90,6 +94,8 @@ pub(crate) struct Config {
     /// With this one, the agent has heard of every function.
     pub(crate) complete: bool,
     pub(crate) membership: Option<Membership>,
+    /// Revisions whose tags it is to look up.
+    pub(crate) lookups: Vec<Revision>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -97,6 +103,8 @@ pub(crate) struct Deployment {
     pub(crate) uid: String,
     pub(crate) stable: Option<Arc<Revision>>,
     pub(crate) candidate: Option<Arc<Revision>>,
+    pub(crate) tokens: Vec<Token>,
+    pub(crate) tokens_coming: bool,
 }
 
 pub(crate) struct Write {

@@ -1,4 +1,5 @@
 mod admission;
+mod identity;
 mod peers;
 mod policies;
 mod properties;

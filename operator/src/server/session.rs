@@ -124,6 +124,7 @@ fn decode(report: control::Report) -> Result<Report, Status> {
                 .map(serde_json::from_slice)
                 .transpose()?,
             functions: functions.map(function).collect::<serde_json::Result<_>>()?,
+            digests: report.digests.clone(),
         })
     };
     decode().map_err(|error| Status::invalid_argument(format!("unreadable report: {error}")))
@@ -134,6 +135,7 @@ fn encode(config: Config) -> serde_json::Result<control::Config> {
         policy: config.policy.as_ref().map(serde_json::to_vec).transpose()?,
         complete: config.complete,
         membership: config.membership,
+        lookups: (config.lookups.iter().map(serde_json::to_vec)).collect::<Result<_, _>>()?,
         ..control::Config::default()
     };
     for (key, deployment) in config.functions {
@@ -145,10 +147,13 @@ fn encode(config: Config) -> serde_json::Result<control::Config> {
             stable: deployment.stable.as_deref().cloned(),
             candidate: deployment.candidate.as_deref().cloned(),
         })?;
-        let uid = deployment.uid;
-        encoded
-            .functions
-            .insert(key.to_string(), control::Deployment { uid, rollout });
+        let deployment = control::Deployment {
+            uid: deployment.uid,
+            rollout,
+            tokens: serde_json::to_vec(&deployment.tokens)?,
+            tokens_coming: deployment.tokens_coming,
+        };
+        encoded.functions.insert(key.to_string(), deployment);
     }
     Ok(encoded)
 }

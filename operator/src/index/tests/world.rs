@@ -6,15 +6,16 @@ use std::{
 };
 
 use corelane_crds::{
-    Failure, FunctionReport, NodePolicy, NodeReport, Revision, Source, SourceKind, SourceRef,
+    Failure, FunctionReport, NodePolicy, NodeReport, Revision, Source, SourceKind, SourceRef, Token,
 };
-use corelane_proto::control::Membership;
+use corelane_proto::control::{Digest, Membership};
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use crate::index::{
-    Config, Event, Index, Key, Machine, Pinned, Report, Target, Task, Write, messages::Deployment,
+    Config, Event, Index, Key, Machine, Minted, Pinned, Report, Target, Task, Write,
+    messages::Deployment,
 };
 
 #[derive(Default)]
@@ -31,6 +32,8 @@ pub(super) struct World {
     pub(super) refuses_writes: bool,
     pub(super) writes: usize,
     pub(super) lookups: usize,
+    pub(super) refuses_tokens: bool,
+    pub(super) mints: usize,
 }
 
 /// It starts a revision unless that has the variable BROKEN.
@@ -185,6 +188,19 @@ impl World {
                 let digest = self.digest.map(|it| Some(it.into())).ok_or("down".into());
                 vec![Event::Pinned(key, revision.id.clone(), digest)]
             }
+            Task::Mint(key, request) => {
+                self.mints += 1;
+                let minted = Minted {
+                    token: Token {
+                        request: request.clone(),
+                        value: format!("minted-{}-{}", request.audience, self.mints),
+                        expires: self.now + request.lifetime,
+                    },
+                    renew_in: request.lifetime / 2,
+                };
+                let minted = (!self.refuses_tokens).then_some(minted);
+                vec![Event::Minted(key, request, minted.ok_or("refused".into()))]
+            }
             Task::Write(write) => {
                 self.write(&write);
                 vec![Event::Written(write, !self.refuses_writes)]
@@ -271,7 +287,16 @@ impl Agent {
             }
             self.functions.insert(key, deployment);
         }
-        self.report()
+        let digests = config.lookups.into_iter().map(|revision| Digest {
+            function: revision.key(),
+            revision: revision.id,
+            digest: format!("sha256:{:064}", 0),
+            error: String::new(),
+        });
+        Report {
+            digests: digests.collect(),
+            ..self.report()
+        }
     }
 
     fn report(&self) -> Report {
@@ -287,6 +312,7 @@ impl Agent {
             },
             policy: self.policy.clone(),
             functions: self.reports.clone().into_iter().collect(),
+            digests: Vec::new(),
         }
     }
 

@@ -1,0 +1,140 @@
+//! Functions' ServiceAccount tokens, on their way from the operator into sandboxes.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::{Duration, UNIX_EPOCH},
+};
+
+use corelane_crds::{Mount, Revision, Token, TokenMount, TokenRequest};
+use corelane_sandbox::Sandbox;
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::timeout};
+
+use super::Node;
+use crate::error::StartError;
+
+/// How long a start waits for a token that the operator has just asked for.
+const PATIENCE: Duration = Duration::from_secs(10);
+const WRITE_RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Tokens(Mutex<HashMap<String, watch::Sender<Held>>>);
+
+#[derive(Default)]
+struct Held {
+    tokens: BTreeMap<TokenRequest, Token>,
+    more_coming: bool,
+}
+
+/// One sandbox's token files.
+pub(super) struct Projection {
+    source: watch::Receiver<Held>,
+    /// Each with what it was first given.
+    files: Vec<(TokenMount, String)>,
+}
+
+impl Node {
+    /// A token that is left out stays until it expires: a new operator has none at first.
+    pub(crate) fn set_tokens(&self, function: &str, tokens: Vec<Token>, more_coming: bool) {
+        let has_any = !tokens.is_empty();
+        {
+            let mut all = self.0.tokens.0.lock();
+            if !has_any && !more_coming && !all.contains_key(function) {
+                return;
+            }
+            all.entry(function.into()).or_default().send_modify(|held| {
+                let by_request = tokens.into_iter().map(|it| (it.request.clone(), it));
+                held.tokens.retain(|_, token| is_valid(token));
+                held.tokens.extend(by_request);
+                held.more_coming = more_coming;
+            });
+        }
+        if has_any {
+            self.update(|state| state.retry_for_tokens(function));
+        }
+    }
+}
+
+impl Tokens {
+    pub(super) fn forget(&self, function: &str) {
+        self.0.lock().remove(function);
+    }
+
+    pub(super) async fn project(&self, revision: &Revision) -> Result<Projection, StartError> {
+        let source = self.0.lock().get(&revision.key()).map(|it| it.subscribe());
+        let mut source = source.unwrap_or_else(|| Projection::default().source);
+        let is_settled = |held: &Held| !held.more_coming || held.files(revision).is_ok();
+        let _ = timeout(PATIENCE, source.wait_for(is_settled)).await;
+        let files = source.borrow().files(revision)?;
+        Ok(Projection { source, files })
+    }
+}
+
+impl Held {
+    fn files(&self, revision: &Revision) -> Result<Vec<(TokenMount, String)>, StartError> {
+        let file = |mount: &TokenMount| match self.tokens.get(&mount.request) {
+            Some(token) if is_valid(token) => Ok((mount.clone(), token.value.clone())),
+            _ => Err(StartError::NoToken(mount.request.to_string())),
+        };
+        revision.tokens.iter().map(file).collect()
+    }
+}
+
+impl Default for Projection {
+    fn default() -> Self {
+        let (source, files) = (watch::channel(Held::default()).1, Vec::new());
+        Self { source, files }
+    }
+}
+
+impl Projection {
+    pub(super) fn mounts(&self) -> impl Iterator<Item = Mount> {
+        self.files.iter().map(|(mount, value)| Mount {
+            path: mount.path.clone(),
+            files: [(mount.file.clone(), value.clone().into_bytes())].into(),
+            secret: true,
+        })
+    }
+
+    /// What a function that fails to start may have printed.
+    pub(super) fn secrets(&self) -> Vec<String> {
+        let first = self.files.iter().map(|(_, value)| value.clone());
+        let held = self.source.borrow();
+        let latest = held.tokens.values().map(|token| token.value.clone());
+        first.chain(latest).collect()
+    }
+
+    /// Writes each new token into the sandbox, which need not run for that. It never returns.
+    pub(super) async fn renew(&self, sandbox: &Sandbox) {
+        let (mut source, mut files) = (self.source.clone(), self.files.clone());
+        let mut is_behind = false;
+        loop {
+            let was_behind = std::mem::take(&mut is_behind);
+            for (mount, written) in &mut files {
+                let latest = source.borrow().tokens.get(&mount.request).cloned();
+                let Some(Token { value, .. }) = latest.filter(|it| it.value != *written) else {
+                    continue;
+                };
+                let (path, name) = (mount.path.clone(), mount.file.clone());
+                match sandbox.replace_file(path, name, value.clone().into()).await {
+                    Ok(()) => *written = value,
+                    Err(error) => {
+                        if !was_behind {
+                            tracing::warn!("cannot renew a {}: {error}", mount.request);
+                        }
+                        is_behind = true;
+                    }
+                }
+            }
+            tokio::select! {
+                Ok(()) = source.changed() => {}
+                () = tokio::time::sleep(WRITE_RETRY), if is_behind => {}
+                else => std::future::pending().await,
+            }
+        }
+    }
+}
+
+fn is_valid(token: &Token) -> bool {
+    UNIX_EPOCH.elapsed().is_ok_and(|now| now < token.expires)
+}

@@ -1,0 +1,68 @@
+//! Asks the API server for functions' tokens.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use corelane_crds::{Token, TokenRequest, parse_duration};
+use k8s_openapi::api::{authentication::v1 as authentication, core::v1::ServiceAccount};
+use kube::{Api, api::PostParams};
+
+use super::Cluster;
+use crate::index::Minted;
+
+#[derive(Clone, clap::Args)]
+pub(super) struct MintingArgs {
+    /// A namespace whose functions may have tokens; RBAC must allow it too
+    #[arg(long = "token-namespace", value_name = "NAME")]
+    token_namespaces: Vec<String>,
+    /// How soon a function's token is renewed, unless half of its life is over sooner
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = parse_duration)]
+    token_renewal: Duration,
+}
+
+impl Cluster {
+    /// `function` is `namespace/name`. An error is for its status.
+    pub(crate) async fn mint(&self, function: &str, wish: &TokenRequest) -> anyhow::Result<Minted> {
+        let (args, account) = (&self.names.minting, &wish.service_account);
+        let (namespace, _) = function.split_once('/').unwrap_or_default();
+        ensure!(
+            args.token_namespaces.iter().any(|it| it == namespace),
+            "the chart's identity.namespaces does not list {namespace}"
+        );
+        let request = authentication::TokenRequest {
+            spec: authentication::TokenRequestSpec {
+                audiences: vec![wish.audience.clone()],
+                expiration_seconds: Some(wish.lifetime.as_secs().try_into()?),
+                bound_object_ref: None,
+            },
+            ..Default::default()
+        };
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
+        let params = PostParams::default();
+        let granted = match accounts
+            .create_token_request(account, &params, &request)
+            .await
+        {
+            Ok(granted) => granted,
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                bail!("the ServiceAccount does not exist")
+            }
+            Err(kube::Error::Api(status)) if status.code == 403 => {
+                bail!("RBAC does not let the operator make one; see the chart's identity values")
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let status = granted.status.context("the API server gave no token")?;
+        // The API server may grant less time than was asked for.
+        let seconds = granted.spec.expiration_seconds;
+        let lifetime = seconds.map_or(wish.lifetime, |it| Duration::from_secs(it.unsigned_abs()));
+        Ok(Minted {
+            token: Token {
+                request: wish.clone(),
+                value: status.token,
+                expires: status.expiration_timestamp.0.as_duration().unsigned_abs(),
+            },
+            renew_in: args.token_renewal.min(lifetime / 2),
+        })
+    }
+}
