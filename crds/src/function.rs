@@ -14,7 +14,7 @@ pub(crate) use self::inputs::{EnvFrom, EnvVar, KeyRef, MountSpec, PullSecret};
 use crate::{
     FunctionStatus, Invalid,
     definitions::{FUNCTION_SPEC, check_shape},
-    fields::{Count, Image, List, Name, Size, Span, rules},
+    fields::{Count, Image, List, Name, Size, Span, UrlPath, rules},
     invalid::{ensure, parse},
 };
 
@@ -101,12 +101,31 @@ pub struct FunctionSpec {
     #[serde(default = "default_timeout")]
     #[schemars(extend("default" = "60s"))]
     pub(crate) timeout: Span,
-    /// How long a new sandbox may take to listen on its port.
+    /// A new HTTP sandbox gets calls once a GET of this path answers with a status from 200 to
+    /// 399. Left out, it gets them once it listens. Other protocols ignore it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) readiness_path: Option<UrlPath>,
+    /// How long a new sandbox may take to become ready.
     #[serde(default = "default_startup_timeout")]
     pub(crate) startup_timeout: Span,
     /// How many sandboxes each node keeps ready.
     #[serde(default = "default_min_warm")]
     pub(crate) min_warm: Count<0, 1000>,
+    /// The most sandboxes on each node, which also holds minWarm down. Left out, only memory
+    /// limits them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) max_sandboxes: Option<Count<1, 100_000>>,
+    /// How long a sandbox beyond minWarm may stay idle. Left out, it stays while memory allows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) idle_timeout: Option<Span>,
+    /// How many calls one sandbox may serve at once, under the strategies Adaptive and Shared.
+    /// A Lambda function always serves one.
+    #[serde(default = "default_concurrency")]
+    pub(crate) concurrency: Count<1, 1000>,
+    /// What becomes of a sandbox between calls. A Throttled one keeps 1% of a core for its
+    /// background threads, and needs its namespace in the FunctionPolicy's allowThrottled.
+    #[serde(default)]
+    pub(crate) when_idle: WhenIdle,
     /// Whether the Adaptive strategy may freeze a running call, to let shorter ones pass.
     #[serde(default = "default_pausable")]
     pub(crate) pausable: bool,
@@ -119,6 +138,13 @@ pub(crate) enum Protocol {
     Http,
     Lambda,
     OpenWhisk,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum WhenIdle {
+    #[default]
+    Frozen,
+    Throttled,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -142,6 +168,14 @@ impl FunctionSpec {
             .filter(|_| self.protocol == Protocol::OpenWhisk)?
             .code
             .as_ref()
+    }
+
+    /// Lambda's Runtime API hands a sandbox one invocation at a time.
+    pub(crate) fn calls_at_once(&self) -> usize {
+        match self.protocol {
+            Protocol::Lambda => 1,
+            Protocol::Http | Protocol::OpenWhisk => self.concurrency.0,
+        }
     }
 
     /// Checks all that the schema and its CEL rules do.
@@ -182,4 +216,8 @@ fn default_pausable() -> bool {
 
 fn default_min_warm() -> Count<0, 1000> {
     Count(0)
+}
+
+fn default_concurrency() -> Count<1, 1000> {
+    Count(1)
 }

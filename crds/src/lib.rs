@@ -22,7 +22,7 @@ mod units;
 
 pub use self::{
     definitions::definitions,
-    function::{Function, FunctionSpec},
+    function::{Function, FunctionSpec, WhenIdle},
     invalid::Invalid,
     node_policy::{
         CLOSED_RANGES, ContainerRuntime, EgressPolicy, NodePolicy, Opening, ProviderGrant, Reach,

@@ -13,7 +13,7 @@ pub use self::{
     providers::ProviderGrant,
 };
 use crate::{
-    Revision,
+    Revision, WhenIdle,
     fields::OCI,
     format_bytes,
     registry::{self, Listing},
@@ -35,6 +35,8 @@ pub struct NodePolicy {
     pub egress: EgressPolicy,
     /// The namespaces whose images may run as root.
     pub allow_root: BTreeSet<String>,
+    /// Those whose idle sandboxes may be throttled in place of frozen.
+    pub allow_throttled: BTreeSet<String>,
     /// Those whose functions it serves. `None` is all.
     pub namespaces: Option<BTreeSet<String>>,
     /// `None` is any at a public address.
@@ -78,11 +80,22 @@ impl NodePolicy {
         listed.is_none_or(|listed| listed.contains(namespace))
     }
 
+    /// Whether the idle sandboxes of `revision` are throttled, and not frozen.
+    pub fn throttles(&self, revision: &Revision) -> bool {
+        revision.when_idle == WhenIdle::Throttled
+            && self.allow_throttled.contains(&revision.namespace)
+    }
+
     /// Why its nodes may not run `revision`. It completes "the FunctionPolicy …".
     pub fn refusal(&self, revision: &Revision) -> Option<String> {
         let (namespace, image) = (&revision.namespace, &revision.image);
         if !self.serves_namespace(namespace) {
             return Some(format!("does not list {namespace} in its namespaces"));
+        }
+        if revision.when_idle == WhenIdle::Throttled && !self.throttles(revision) {
+            return Some(format!(
+                "does not list {namespace} in allowThrottled.namespaces, which whenIdle: Throttled needs"
+            ));
         }
         let listing = registry::image_listing(self.registries.as_deref(), image);
         if listing == Listing::Absent && !image.starts_with(OCI) {
@@ -117,6 +130,7 @@ impl Default for NodePolicy {
             max_wait: config.max_wait,
             egress: EgressPolicy::default(),
             allow_root: BTreeSet::new(),
+            allow_throttled: BTreeSet::new(),
             namespaces: None,
             registries: None,
             credential_providers: Vec::new(),

@@ -15,7 +15,7 @@ use serde_json::Value;
 use self::{
     egress::Egress,
     providers::Grant,
-    tenants::{AllowRoot, Limits, Runtime},
+    tenants::{Limits, Namespaces, Runtime},
 };
 use crate::{
     FunctionPolicyStatus, Invalid, NodePolicy,
@@ -93,7 +93,11 @@ pub struct FunctionPolicySpec {
     /// Where an image that asks for root gets it, with a writable file system but still no
     /// capabilities. Elsewhere it runs as user 65534.
     #[serde(skip_serializing_if = "Option::is_none")]
-    allow_root: Option<AllowRoot>,
+    allow_root: Option<Namespaces>,
+    /// Where a function may have whenIdle: Throttled. Each of its idle sandboxes may then use 1%
+    /// of a core, on top of its namespace's share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allow_throttled: Option<Namespaces>,
     /// The namespaces whose functions these nodes serve. Left out, they serve all.
     #[serde(skip_serializing_if = "Option::is_none")]
     namespaces: Option<List<Label, 1024>>,
@@ -171,7 +175,7 @@ impl FunctionPolicySpec {
     pub fn resolve(&self, addresses: impl Fn(&str) -> Vec<IpAddr>) -> NodePolicy {
         let limits = self.limits.clone().unwrap_or_default();
         let percent = |share: Option<Count<1, 100>>| u8::try_from(share?.0).ok();
-        let rooted = self.allow_root.as_ref().map(|it| it.namespaces.strings());
+        let listed = |list: Option<&Namespaces>| list.map(|it| it.namespaces.strings());
         NodePolicy {
             strategy: self.strategy,
             history_size: self.history_size.0,
@@ -181,7 +185,8 @@ impl FunctionPolicySpec {
             max_bytes: self.queue.max_bytes.0,
             max_wait: self.queue.max_wait.0,
             egress: self.egress.resolve(addresses),
-            allow_root: rooted.unwrap_or_default(),
+            allow_root: listed(self.allow_root.as_ref()).unwrap_or_default(),
+            allow_throttled: listed(self.allow_throttled.as_ref()).unwrap_or_default(),
             namespaces: self.namespaces.as_ref().map(List::strings),
             registries: self.registries.as_ref().map(List::strings),
             credential_providers: self
@@ -211,6 +216,7 @@ impl Default for FunctionPolicySpec {
             queue: Queue::default(),
             egress: Egress::default(),
             allow_root: None,
+            allow_throttled: None,
             namespaces: None,
             registries: None,
             credential_providers: List::default(),

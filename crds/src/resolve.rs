@@ -97,6 +97,9 @@ impl Declared {
                 name: self.name.clone(),
                 image: spec.image.to_string(),
                 memory: spec.memory.0,
+                readiness_path: spec.readiness_path.as_ref().map(ToString::to_string),
+                concurrency: spec.calls_at_once(),
+                when_idle: spec.when_idle,
                 service_account: spec.service_account().to_owned(),
                 ..Revision::default()
             },
@@ -118,16 +121,23 @@ impl Declared {
             revision.mounts,
             revision.service_account,
             revision.tokens,
+            revision.readiness_path,
+            revision.concurrency,
+            revision.when_idle,
             revision.protocol,
             resolver.salts,
         ])
         .to_string();
         ensure(encoded.len() <= MAX_ENCODED, "spec", TOO_LARGE)?;
+        let max_sandboxes = spec.max_sandboxes.map(|count| count.0);
+        let min_warm = spec.min_warm.0.min(max_sandboxes.unwrap_or(usize::MAX));
         Ok(Revision {
             id: short_hash(&encoded),
             timeout: spec.timeout.0,
             startup_timeout: spec.startup_timeout.0,
-            min_warm: u32::try_from(spec.min_warm.0).unwrap_or(u32::MAX),
+            min_warm: u32::try_from(min_warm).unwrap_or(u32::MAX),
+            max_sandboxes,
+            idle_timeout: spec.idle_timeout.map(|span| span.0),
             pausable: spec.pausable,
             ..revision
         })

@@ -9,6 +9,8 @@ use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::WhenIdle;
+
 use crate::TokenMount;
 
 /// Masking shorter values would garble a message, and show where they occur.
@@ -20,7 +22,7 @@ const SHORTEST_FRAGMENT: usize = 8;
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
-    /// Changes with whatever a sandbox depends on, so not with `timeout`, `min_warm` or `pausable`.
+    /// Changes with whatever a sandbox depends on, so not with limits such as `timeout`.
     pub id: String,
     pub namespace: String,
     pub name: String,
@@ -40,7 +42,13 @@ pub struct Revision {
     pub memory: u64,
     pub timeout: Duration,
     pub startup_timeout: Duration,
+    pub readiness_path: Option<String>,
     pub min_warm: u32,
+    pub max_sandboxes: Option<usize>,
+    pub idle_timeout: Option<Duration>,
+    /// How many calls a sandbox may serve at once.
+    pub concurrency: usize,
+    pub when_idle: WhenIdle,
     pub pausable: bool,
 }
 

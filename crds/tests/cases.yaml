@@ -9,6 +9,8 @@ Function:
     - "protocol: HTTP, command: [a], args: ['', '1', $(PORT)], minWarm: 1000"
     - "memory: 4Mi, timeout: 1ms, startupTimeout: 24h"
     - "memory: 1.5Gi, timeout: 1m30.5s, minWarm: 2.0"
+    - "concurrency: 1000, maxSandboxes: 1, idleTimeout: 1h, whenIdle: Throttled"
+    - "readinessPath: '/actuator/health?group=a%20b', whenIdle: Frozen"
     - "memory: 268435456"
     - "memory: '268435456'"
     - "memory: 1e9"
@@ -60,6 +62,11 @@ Function:
       - "timeout: 1d"
       - "timeout: 60S"
       - "timeout: 9999999999999999999999h"
+    concurrency: ["concurrency: 0", "concurrency: 1001", "concurrency: many"]
+    maxSandboxes: ["maxSandboxes: 0", "maxSandboxes: '2'"]
+    idleTimeout: ["idleTimeout: 0s", "idleTimeout: 60"]
+    whenIdle: ["whenIdle: throttled", "whenIdle: Running"]
+    readinessPath: ["readinessPath: ready", "readinessPath: '/a b'", "readinessPath: 'http://a/b'"]
     minWarm: ["minWarm: -1", "minWarm: 1001", "minWarm: 1.5", "minWarm: '1'"]
     env:
       - "env: {A: b}"
@@ -102,6 +109,7 @@ FunctionPolicy:
     - "egress: {allow: [{address: 'fd00::/8'}, {address: 'FD00:0::1'}]}"
     - "egress: {allow: [{service: {namespace: db, name: postgres}}]}"
     - "allowRoot: {namespaces: [legacy, team-2]}"
+    - "allowThrottled: {namespaces: [shop]}"
     - "egress: {allow: [{address: 10.0.0.1, namespaces: [a], ports: [5432]}]}"
     - "egress: {private: ['2001:db8::/48', 203.0.113.0/24]}"
     - "namespaces: [a, b], spillOver: false"
@@ -133,6 +141,7 @@ FunctionPolicy:
       - "nodeSelector: {a: 'b c'}"
       - "nodeSelector: {matchLabels: {a: b}}"
     queue: ["queue: {maxCalls: 0}", "queue: {maxcalls: 1}", "queue: {maxBytes: 1}", "queue: []"]
+    allowThrottled: ["allowThrottled: true", "allowThrottled: {namespaces: ['*']}"]
     allowRoot: ["allowRoot: true", "allowRoot: {}", "allowRoot: {namespaces: ['*']}"]
     egress:
       - "egress: {allow: [10.0.0.0/8]}"

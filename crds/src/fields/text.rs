@@ -123,6 +123,13 @@ text! {
 }
 
 text! {
+    UrlPath,
+    max: 1024,
+    form: "^/[-a-zA-Z0-9._~!$&()*+,;=:@%/?]*$",
+    hint: "must be a percent-encoded path such as /ready"
+}
+
+text! {
     LabelKey,
     max: 317,
     form: "^([a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?/)?[a-zA-Z0-9]([-._a-zA-Z0-9]{0,61}[a-zA-Z0-9])?$",

@@ -23,7 +23,7 @@ pub(super) struct Limits {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a mapping with namespaces")]
-pub(super) struct AllowRoot {
+pub(super) struct Namespaces {
     /// The namespaces of those functions.
     pub(super) namespaces: List<Label, 1024>,
 }

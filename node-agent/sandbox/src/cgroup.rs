@@ -126,6 +126,10 @@ impl Cgroup {
         self.file("freezer.state", "cgroup.freeze")
     }
 
+    fn quota_file(&self) -> PathBuf {
+        self.file("cpu.cfs_quota_us", "cpu.max")
+    }
+
     fn cpuset_file(&self) -> PathBuf {
         self.file("cpuset.cpus", "cpuset.cpus")
     }
@@ -180,6 +184,15 @@ fn freezer_value(frozen: bool) -> &'static str {
         (Version::V1, false) => "THAWED",
         (Version::V2, true) => "1",
         (Version::V2, false) => "0",
+    }
+}
+
+/// Microseconds in each period of 100 ms. The kernel takes no less than this 1%.
+fn quota_value(throttled: bool) -> &'static str {
+    match (Version::of_host(), throttled) {
+        (_, true) => "1000",
+        (Version::V1, false) => "-1",
+        (Version::V2, false) => "max",
     }
 }
 

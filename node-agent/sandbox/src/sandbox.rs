@@ -50,6 +50,8 @@ const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 pub enum State {
     Running(CpuSet),
     Frozen,
+    /// Held to a small share of the CPU that it last ran on.
+    Throttled,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,15 +1,16 @@
-//! Pinning and freezing one sandbox.
+//! Pinning, freezing and throttling one sandbox.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io,
     os::unix::fs::FileExt,
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 
-use super::{Cgroup, Version, freezer_value, read_counter};
+use super::{Cgroup, Version, freezer_value, quota_value, read_counter};
 use crate::{CpuSet, State};
 
 /// Wishes are recorded at once and written later, so whichever writer comes
@@ -23,20 +24,30 @@ pub(crate) struct Control {
 
 struct Wish {
     cpus: CpuSet,
-    frozen: bool,
-    /// Once ending, it is never frozen again: on cgroup v1 it could not die.
+    pace: Pace,
+    /// Once ending, it is never held back again: frozen on cgroup v1, it could not die.
     ending: bool,
     settled: bool,
     /// The start of its first freeze since anybody asked.
     frozen_since: Option<Instant>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pace {
+    Full,
+    Throttled,
+    Frozen,
+}
+
 struct Kernel {
     cpuset: File,
     freezer: File,
+    /// Few sandboxes are ever throttled, so it is not kept open.
+    quota: PathBuf,
     /// `None` when somebody else may have written it.
     cpus: Option<CpuSet>,
     frozen: bool,
+    throttled: bool,
 }
 
 impl Control {
@@ -45,22 +56,25 @@ impl Control {
         Ok(Self::new(
             writable(cgroup.cpuset_file())?,
             writable(cgroup.freezer_file())?,
+            cgroup.quota_file(),
             File::open(cgroup.file("cpuacct.usage", "cpu.stat"))?,
             cpus,
         ))
     }
 
-    fn new(cpuset: File, freezer: File, cpu_usage: File, cpus: CpuSet) -> Self {
+    fn new(cpuset: File, freezer: File, quota: PathBuf, cpu_usage: File, cpus: CpuSet) -> Self {
         Self {
             kernel: Mutex::new(Kernel {
                 cpuset,
                 freezer,
+                quota,
                 cpus: Some(cpus.clone()),
                 frozen: false,
+                throttled: false,
             }),
             wish: Mutex::new(Wish {
                 cpus,
-                frozen: false,
+                pace: Pace::Full,
                 ending: false,
                 settled: true,
                 frozen_since: None,
@@ -74,23 +88,26 @@ impl Control {
         let mut wish = self.wish.lock();
         match state {
             _ if wish.ending => {}
-            State::Running(cpus) if wish.frozen || wish.cpus != cpus => {
-                (wish.cpus, wish.frozen, wish.settled) = (cpus, false, false);
+            State::Running(cpus) if wish.pace != Pace::Full || wish.cpus != cpus => {
+                (wish.cpus, wish.pace, wish.settled) = (cpus, Pace::Full, false);
             }
-            State::Frozen if !wish.frozen => {
-                (wish.frozen, wish.settled) = (true, false);
+            State::Frozen if wish.pace != Pace::Frozen => {
+                (wish.pace, wish.settled) = (Pace::Frozen, false);
                 wish.frozen_since.get_or_insert_with(Instant::now);
+            }
+            State::Throttled if wish.pace != Pace::Throttled => {
+                (wish.pace, wish.settled) = (Pace::Throttled, false);
             }
             _ => {}
         }
         !wish.settled
     }
 
-    /// Wishes it thawed for good.
+    /// Wishes it at full pace for good.
     pub(crate) fn want_ending(&self) {
         let mut wish = self.wish.lock();
-        wish.settled &= !wish.frozen;
-        (wish.frozen, wish.ending) = (false, true);
+        wish.settled &= wish.pace == Pace::Full;
+        (wish.pace, wish.ending) = (Pace::Full, true);
     }
 
     pub(crate) fn is_settled(&self) -> bool {
@@ -99,7 +116,7 @@ impl Control {
 
     pub(crate) fn is_thawed(&self) -> bool {
         let wish = self.wish.lock();
-        wish.settled && !wish.frozen
+        wish.settled && wish.pace == Pace::Full
     }
 
     /// How long ago it was first frozen, if it has been since the last time of asking.
@@ -112,25 +129,28 @@ impl Control {
         let mut kernel = self.kernel.lock();
         let mut wish = self.wish.lock();
         loop {
-            let (cpus, frozen, ending) = (wish.cpus.clone(), wish.frozen, wish.ending);
+            let (cpus, pace, ending) = (wish.cpus.clone(), wish.pace, wish.ending);
             drop(wish);
             // Pinned before it thaws, so that it never runs on its old core.
             let pinned = kernel.pin(&cpus);
             if !ending {
                 pinned?;
             }
-            kernel.freeze(frozen)?;
+            kernel.set_pace(pace)?;
             wish = self.wish.lock();
-            if wish.cpus == cpus && wish.frozen == frozen {
+            if wish.cpus == cpus && wish.pace == pace {
                 wish.settled = true;
                 return Ok(());
             }
         }
     }
 
-    /// Pins it again after somebody else wrote its cpuset. This blocks.
+    /// Pins and throttles it again after somebody else wrote its limits. This blocks.
     pub(crate) fn restore(&self) -> io::Result<()> {
-        self.kernel.lock().cpus = None;
+        let mut kernel = self.kernel.lock();
+        kernel.cpus = None;
+        kernel.throttle(false)?;
+        drop(kernel);
         self.settle()
     }
 
@@ -149,6 +169,26 @@ impl Kernel {
         if self.cpus.as_ref() != Some(cpus) {
             self.cpuset.write_all_at(cpus.to_string().as_bytes(), 0)?;
             self.cpus = Some(cpus.clone());
+        }
+        Ok(())
+    }
+
+    /// A kernel without CPU quotas cannot throttle, and freezes instead.
+    fn set_pace(&mut self, pace: Pace) -> io::Result<()> {
+        if pace == Pace::Throttled {
+            let refused = self.throttle(true).inspect_err(|error| {
+                tracing::debug!("cannot set a CPU quota: {error}");
+            });
+            return self.freeze(refused.is_err());
+        }
+        self.freeze(pace == Pace::Frozen)?;
+        self.throttle(false)
+    }
+
+    fn throttle(&mut self, throttled: bool) -> io::Result<()> {
+        if self.throttled != throttled {
+            fs::write(&self.quota, quota_value(throttled))?;
+            self.throttled = throttled;
         }
         Ok(())
     }

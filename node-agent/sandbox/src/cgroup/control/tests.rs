@@ -4,7 +4,13 @@ use super::*;
 
 fn on_plain_files() -> Control {
     let file = || tempfile::tempfile().unwrap();
-    Control::new(file(), file(), file(), CpuSet::single(0))
+    Control::new(
+        file(),
+        file(),
+        "/no/quota".into(),
+        file(),
+        CpuSet::single(0),
+    )
 }
 
 /// What was last written to the cpuset and to the freezer.
@@ -41,6 +47,33 @@ fn an_ending_sandbox_is_never_frozen_again() {
     control.want(State::Frozen);
     control.settle().unwrap();
     assert_eq!(written(&control)[1], freezer_value(false));
+}
+
+#[test]
+fn a_quota_is_lifted_for_a_call_and_for_the_end() {
+    let (control, quota) = (on_plain_files(), tempfile::NamedTempFile::new().unwrap());
+    control.kernel.lock().quota = quota.path().into();
+    let is_throttled = || {
+        control.settle().unwrap();
+        fs::read_to_string(&quota).unwrap() == quota_value(true)
+    };
+    control.want(State::Throttled);
+    assert!(is_throttled());
+    control.want(running(0));
+    assert!(!is_throttled());
+    control.want(State::Throttled);
+    assert!(is_throttled());
+    control.want_ending();
+    assert!(!is_throttled());
+    assert_eq!(written(&control), ["", ""]);
+}
+
+#[test]
+fn a_sandbox_that_cannot_be_throttled_is_frozen() {
+    let control = on_plain_files();
+    control.want(State::Throttled);
+    control.settle().unwrap();
+    assert_eq!(written(&control)[1], freezer_value(true));
 }
 
 #[test]
