@@ -9,7 +9,7 @@ mod tests;
 
 use std::{path::PathBuf, sync::Arc};
 
-use corelane_crds::RegistryAuth;
+use corelane_crds::{RegistryAuth, registry::repository};
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::Instant};
 
@@ -58,8 +58,17 @@ impl CredentialProviders {
         self.plugins().await.map(drop)
     }
 
-    /// `repository` has its registry, and no tag or digest.
-    pub(crate) async fn find(&self, repository: &str) -> Found {
+    /// Fails unless one of them has credentials for the image.
+    pub async fn vouch_for(&self, image: &str) -> Result<(), String> {
+        let found = self.find(image).await;
+        match found.credentials.is_empty() {
+            true => Err(found.problems.join("; ")),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) async fn find(&self, image: &str) -> Found {
+        let repository = &repository(image).0;
         let (mut scoped, mut problems) = (Vec::new(), Vec::new());
         let plugins = self.plugins().await.unwrap_or_else(|error| {
             tracing::warn!("{error}");

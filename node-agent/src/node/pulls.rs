@@ -16,8 +16,6 @@ use super::Node;
 /// For each namespace, so that one's hanging registry delays no other's.
 const AT_ONCE: usize = 8;
 const TIMEOUT: Duration = Duration::from_mins(15);
-const NO_PROVIDERS: &str =
-    " (the policy allows credential providers, but this node was given none)";
 
 #[derive(Default)]
 pub(super) struct Pulls {
@@ -35,9 +33,11 @@ impl Node {
 
     /// Looks a tag up for the operator, which lacks the node's credentials.
     pub(crate) async fn look_up(&self, revision: &Revision) -> Result<String, String> {
-        if !self.0.state.lock().policy.lends_credentials(revision) {
-            return Err("the node's policy has no credentialProviders for it".to_owned());
-        }
+        let providers = self.providers_for(revision);
+        let providers = providers.ok_or("its agent was given no credential providers")?;
+        // The operator has not seen the registry prove that it holds the image. So it must be
+        // one that the node's own configuration trusts.
+        providers.vouch_for(&revision.image).await?;
         let image = self.fetch_image(revision).await?;
         let digest = self.0.runtime.digest(&image).await;
         digest.map_err(|error| error.to_string())
@@ -46,22 +46,21 @@ impl Node {
     pub(super) async fn fetch_image(&self, revision: &Revision) -> Result<Image, String> {
         let permits = self.0.pulls.permits_of(&revision.namespace);
         let _permit = permits.acquire().await;
-        let is_lent = self.0.state.lock().policy.lends_credentials(revision);
-        let providers = self.0.pulls.providers.get().filter(|_| is_lent).cloned();
-        let hint = match providers {
-            None if is_lent => NO_PROVIDERS,
-            _ => "",
-        };
         let request = ImageRequest {
             reference: revision.image.clone(),
             tenant: revision.namespace.clone(),
             auth: revision.auth.clone(),
-            providers,
+            providers: self.providers_for(revision),
         };
         match timeout(TIMEOUT, self.0.runtime.prepare_image(request)).await {
-            Ok(image) => image.map_err(|error| format!("{error}{hint}")),
+            Ok(image) => image.map_err(|error| error.to_string()),
             Err(_) => Err(format!("fetching it took over {TIMEOUT:?}")),
         }
+    }
+
+    fn providers_for(&self, revision: &Revision) -> Option<Arc<CredentialProviders>> {
+        let is_lent = self.0.state.lock().policy.lends_credentials(revision);
+        self.0.pulls.providers.get().filter(|_| is_lent).cloned()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Has a node pin a tag that we cannot look up, where a policy lends the node's credentials.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, hash_map::Entry};
 
 use corelane_crds::Revision;
 use corelane_proto::control::Digest;
@@ -10,12 +10,18 @@ use crate::registry::proof::is_digest;
 
 #[derive(Default)]
 pub(super) struct NodeLookups {
-    /// By function: the node, and the id of the revision. A node answers, or goes.
-    asked: HashMap<Key, (Key, String)>,
-    /// Functions whose last lookup failed, with no node to ask.
-    unaided: BTreeSet<Key>,
+    /// By function, with the node. That answers, or goes.
+    asked: HashMap<Key, (Key, Question)>,
+    /// With no node to ask.
+    unaided: HashMap<Key, Question>,
     /// Counts the questions, so that a retry goes to another node.
     turn: usize,
+}
+
+struct Question {
+    revision: String,
+    /// Why our own lookup failed.
+    cause: String,
 }
 
 impl Index {
@@ -25,20 +31,23 @@ impl Index {
         id: &str,
         digest: Result<Option<String>, String>,
     ) {
-        if digest.is_err() && self.ask_a_node(key) {
-            return;
+        let question = digest.clone().err().map(|cause| Question {
+            revision: id.to_owned(),
+            cause,
+        });
+        if !question.is_some_and(|question| self.ask_a_node(key, question)) {
+            self.take_digest(key, id, digest);
         }
-        self.take_digest(key, id, digest);
     }
 
     /// Says whether one is at it.
-    fn ask_a_node(&mut self, key: &Key) -> bool {
+    fn ask_a_node(&mut self, key: &Key, question: Question) -> bool {
         let lookups = &mut self.node_lookups;
-        lookups.unaided.remove(key);
-        let Some(revision) = self.functions.get(key).and_then(|it| it.pinning_revision()) else {
+        let revision = self.functions.get(key).and_then(|it| it.pinning_revision());
+        let Some(revision) = revision.filter(|it| it.id == question.revision) else {
             return false;
         };
-        if (lookups.asked.get(key)).is_some_and(|(_, id)| *id == revision.id) {
+        if (lookups.asked.get(key)).is_some_and(|(_, it)| it.revision == revision.id) {
             return true;
         }
         let lends = |agent: &Agent| {
@@ -47,42 +56,51 @@ impl Index {
         };
         let mut able: Vec<_> = self.agents.iter_mut().filter(|(_, it)| lends(it)).collect();
         if able.is_empty() {
-            lookups.unaided.insert(key.clone());
+            lookups.unaided.insert(key.clone(), question);
             return false;
         }
         lookups.turn += 1;
         let (node, agent) = able.swap_remove(lookups.turn % able.len());
         agent.lookups.push(without_secrets(revision));
-        (lookups.asked).insert(key.clone(), (node.clone(), revision.id.clone()));
+        lookups.asked.insert(key.clone(), (node.clone(), question));
         self.behind.insert(node.clone());
         true
     }
 
     /// For when a node has come, or has applied another policy.
     pub(super) fn seek_lookups(&mut self) {
-        for key in std::mem::take(&mut self.node_lookups.unaided) {
-            self.ask_a_node(&key);
+        for (key, question) in std::mem::take(&mut self.node_lookups.unaided) {
+            self.ask_a_node(&key, question);
         }
     }
 
     pub(super) fn take_node_lookup(&mut self, node: &Key, answer: Digest) {
-        let (key, question) = (Key::from(answer.function), (node.clone(), answer.revision));
-        if self.node_lookups.asked.get(&key) != Some(&question) {
-            return;
-        }
-        self.node_lookups.asked.remove(&key);
-        let digest = match is_digest(&answer.digest) {
-            true => Ok(Some(answer.digest)),
-            false => Err(format!("{node} cannot look the tag up: {}", answer.error)),
+        let (key, question) = match self.node_lookups.asked.entry(answer.function.into()) {
+            Entry::Occupied(it)
+                if it.get().0 == *node && it.get().1.revision == answer.revision =>
+            {
+                let (key, (_, question)) = it.remove_entry();
+                (key, question)
+            }
+            _ => return,
         };
-        self.take_digest(&key, &question.1, digest);
+        let revision = self
+            .functions
+            .get(&key)
+            .and_then(|it| it.pinning_revision());
+        let has_digest = revision.is_some_and(|it| it.image.contains('@'));
+        let digest = match is_digest(&answer.digest) {
+            true => Ok((!has_digest).then_some(answer.digest)),
+            false => Err(format!("{}; on {node}: {}", question.cause, answer.error)),
+        };
+        self.take_digest(&key, &question.revision, digest);
     }
 
     /// Its stream has ended, and with it the lookups.
     pub(super) fn abandon_lookups(&mut self, node: &Key) {
         let abandoned = self.node_lookups.asked.extract_if(|_, (it, _)| it == node);
-        for (key, (_, id)) in abandoned.collect::<Vec<_>>() {
-            self.pin_again(&key, &id);
+        for (key, (_, question)) in abandoned.collect::<Vec<_>>() {
+            self.pin_again(&key, &question.revision);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A light HTTP function with a route for each thing that tests look at.
 
+mod chain;
 mod lambda;
 mod query;
 mod routes;

@@ -19,7 +19,7 @@ use nix::unistd::{getgid, getuid};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::{query::Query, work};
+use crate::{chain, query::Query, work};
 
 type Reply = Response<Full<Bytes>>;
 
@@ -46,6 +46,7 @@ async fn route(head: &Parts, body: Bytes) -> Result<Reply> {
     }
     let mut report = match head.uri.path() {
         "/" => return Ok(Reply::default()),
+        "/chain" => return chain::call(&query, &head.headers, body).await,
         "/echo" => return echo(&query, body),
         "/bytes" => return Ok(Reply::new(vec![b'x'; query.required("count")?].into())),
         path => match act(path, &query).await? {

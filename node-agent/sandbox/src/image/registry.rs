@@ -28,7 +28,7 @@ pub(super) async fn pull(
     let Some(providers) = &request.providers else {
         return pull_as(containerd, request, request.auth.as_ref(), lease).await;
     };
-    let found = providers.find(&repository(&request.reference).0).await;
+    let found = providers.find(&request.reference).await;
     let mut credentials = found.credentials.iter();
     let mut outcome = pull_as(containerd, request, credentials.next(), lease).await;
     while outcome.is_err()
@@ -44,6 +44,9 @@ pub(super) async fn pull(
 
 /// What a tag that has been pulled stands for: for several platforms, their index.
 pub(super) async fn digest(containerd: &Containerd, reference: &str) -> Result<String> {
+    if let Some((_, digest)) = reference.split_once('@') {
+        return Ok(digest.to_owned());
+    }
     let (repository, tag) = repository(reference);
     let name = format!("{repository}:{tag}");
     let action = format!("find the digest of {name}");
