@@ -30,6 +30,11 @@ agent:
   # k3s: /run/k3s/containerd/containerd.sock
   # MicroK8s: /var/snap/microk8s/common/run/containerd.sock
   containerdSocket: /run/containerd/containerd.sock
+  # The kubelet's --image-credential-provider-config and --image-credential-provider-bin-dir.
+  # A FunctionPolicy's credentialProviders says who may use them.
+  credentialProviders:
+    config: ""
+    binDir: ""
   # A stopping agent has all but 35 s of this to finish its calls, and exits once it has.
   # 25 hours fit the longest timeout that a Function may have.
   terminationGracePeriodSeconds: 90000
@@ -76,6 +81,16 @@ operator:
   affinity: {}
   podAnnotations: {}
   podLabels: {}
+
+# ServiceAccount tokens for functions. See docs/identity.md.
+identity:
+  # Where the operator may make them. The namespaces must exist. Whoever can create a Function
+  # in one can then act as any of its ServiceAccounts, as with a Pod.
+  namespaces: []
+  # Narrows a namespace to some of its accounts: {media: [thumbnail]}.
+  serviceAccounts: {}
+  # How soon a token is renewed, unless half of its life is over sooner.
+  renewal: 30m
 
 service:
   # Calls are not authenticated, so think before you choose NodePort or LoadBalancer.

@@ -21,6 +21,8 @@ Function:
     - "env: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}]"
     - "env: [{name: A, value: null, valueFrom: {configMapKeyRef: {name: x, key: .k, optional: yes}}}]"
     - "envFrom: [{secretRef: {name: s}}, {prefix: APP_, configMapRef: {name: c}}]"
+    - "serviceAccountName: a.b, mounts: [{path: /a, serviceAccountToken: {audience: 'api://x'}}]"
+    - "mounts: [{path: /a, serviceAccountToken: {audience: x, expirationSeconds: 600, path: t}}]"
     - "mounts: [{path: /a, secret: {name: s}}, {path: /ab, configMap: {name: c}}]"
     - "mounts: [{path: /tmp/.a, secret: {name: s, items: [{key: k, path: a}, {key: k, path: b}]}}]"
   refused:

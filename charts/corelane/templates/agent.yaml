@@ -41,6 +41,13 @@ spec:
             - --operator={{ $name }}-operator.{{ .Release.Namespace }}.svc:7443
             - --operator-ca=/etc/corelane/ca/ca.crt
             - --operator-token=/etc/corelane/token/token
+            {{- with $agent.credentialProviders }}
+            {{- if or .config .binDir }}
+            - {{ printf "--image-credential-provider-config=%s" (required "agent.credentialProviders needs config" .config) | quote }}
+            - {{ printf "--image-credential-provider-bin-dir=%s" (required "agent.credentialProviders needs binDir" .binDir) | quote }}
+            - --image-credential-provider-host-pid=1
+            {{- end }}
+            {{- end }}
             {{- with $agent.cores }}
             - --cores={{ int . }}
             {{- end }}

@@ -18,6 +18,10 @@ spec:
           args:
             - --name={{ $name }}
             - --agent-service-account={{ $name }}-agent
+            - --token-renewal={{ .Values.identity.renewal }}
+            {{- range .Values.identity.namespaces }}
+            - {{ printf "--token-namespace=%s" . | quote }}
+            {{- end }}
             {{- range $registries.insecure }}
             - {{ printf "--insecure-registry=%s" . | quote }}
             {{- end }}
