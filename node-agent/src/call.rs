@@ -16,7 +16,7 @@ use crate::{
 /// The most that a request's or a reply's body may hold.
 pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
 /// A namespace of 63 characters, a slash, and a name of 253.
-const MAX_FUNCTION_BYTES: usize = 317;
+pub(crate) const MAX_FUNCTION_BYTES: usize = 317;
 
 /// The request as the function will see it.
 pub(crate) type FunctionRequest = Request<Full<Bytes>>;
@@ -95,7 +95,7 @@ pub(crate) fn function_request(
     Ok(request)
 }
 
-fn check_function(function: &str) -> Result<(), CallError> {
+pub(crate) fn check_function(function: &str) -> Result<(), CallError> {
     let is_part = |part: &str| !part.is_empty() && !part.contains('/');
     match function.split_once('/') {
         Some((namespace, name))

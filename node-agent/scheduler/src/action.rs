@@ -52,11 +52,13 @@ pub enum Placement {
 pub enum Refusal {
     QueueFull,
     QueueBytes,
+    /// Its tenant holds as much of the queue as it may.
+    QueueShare,
     WaitedTooLong,
-    /// One sandbox of the function needs more than the whole memory pool.
+    /// One sandbox of the function needs more than the whole memory pool, or than its tenant may hold.
     TooLarge,
     Removed,
     PrepareFailed(FunctionId),
-    /// It comes before the `Stop` of that sandbox.
+    /// That start has just failed, or the function still backs off after it.
     StartFailed(SandboxId),
 }

@@ -20,6 +20,24 @@ pub struct Config {
     pub max_wait: Duration,
     /// How long an idle sandbox stays unfrozen if nothing needs its core.
     pub idle_grace: Duration,
+    /// The most of `memory_pool` that one tenant may hold, in bytes.
+    pub tenant_memory: u64,
+    /// The most of `max_calls` and of `max_bytes` that one tenant may hold.
+    pub tenant_queue_percent: u8,
+    /// The most of the cores that one tenant may be on at once. It always gets one.
+    pub tenant_cores_percent: u8,
+}
+
+impl Config {
+    /// The most memory that one function's sandboxes could ever have.
+    pub(crate) fn most_memory(&self) -> u64 {
+        self.memory_pool.min(self.tenant_memory)
+    }
+
+    pub(crate) fn tenant_cores(&self) -> Option<usize> {
+        let percent = usize::from(self.tenant_cores_percent);
+        (percent < 100).then(|| (self.cores * percent / 100).max(1))
+    }
 }
 
 impl Default for Config {
@@ -34,6 +52,9 @@ impl Default for Config {
             max_bytes: 512 << 20,
             max_wait: Duration::from_secs(300),
             idle_grace: Duration::from_millis(100),
+            tenant_memory: u64::MAX,
+            tenant_queue_percent: 100,
+            tenant_cores_percent: 100,
         }
     }
 }
@@ -44,7 +65,7 @@ pub struct FunctionSpec {
     pub memory: u64,
     /// How many sandboxes to keep ready.
     pub min_warm: usize,
-    /// Stands for its namespace. Under `Adaptive`, no tenant can crowd out the others.
+    /// Stands for its namespace.
     pub tenant: u64,
     /// Whether `Adaptive` may freeze its calls midway.
     pub pausable: bool,

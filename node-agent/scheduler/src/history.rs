@@ -63,6 +63,10 @@ impl History {
         window.count(self.tally)
     }
 
+    pub(crate) fn recent(&self) -> impl Iterator<Item = Nanos> {
+        self.durations.iter().copied()
+    }
+
     pub(crate) fn trim(&mut self, history_size: usize) {
         while self.durations.len() > history_size {
             self.total -= self.durations.pop_front().map_or(0, u128::from);

@@ -9,6 +9,7 @@ mod action;
 mod adaptive;
 mod config;
 mod cores;
+mod estimates;
 mod history;
 mod list;
 mod pool;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 pub use action::{Action, Placement, Refusal};
 pub use config::{Config, FunctionSpec, Request};
+pub use estimates::Estimates;
 pub use scheduler::Scheduler;
 pub use strategy::{Strategy, UnknownStrategy};
 

@@ -3,14 +3,16 @@
 mod eviction;
 mod memory;
 mod stock;
+mod victims;
 
 use std::ops::Index;
 
 use slotmap::{SecondaryMap, SlotMap};
 
 use self::eviction::Eviction;
-use self::memory::Memory;
+use self::memory::{Memory, Sums};
 pub(crate) use self::stock::Stock;
+use crate::adaptive::turns::TenantId;
 use crate::cores::Lane;
 use crate::list::{Links, List};
 use crate::{FunctionId, FunctionSpec, Nanos, SandboxId};
@@ -30,6 +32,7 @@ pub(crate) enum State {
 #[derive(Debug)]
 pub(crate) struct Sandbox {
     pub(crate) function: FunctionId,
+    pub(crate) tenant: TenantId,
     pub(crate) state: State,
     /// The lane that it holds, or last held if idle. A start that no call asked for has none.
     pub(crate) lane: Option<Lane>,
@@ -48,13 +51,21 @@ pub(crate) struct Pool {
     planned: List<SandboxId>,
     thawed: List<SandboxId>,
     links: Links<SandboxId>,
-    memory: Memory,
+    sums: Sums,
     eviction: Eviction,
 }
 
 impl Pool {
-    pub(crate) fn add_function(&mut self, function: FunctionId, spec: FunctionSpec) {
-        self.stocks.insert(function, Stock::new(spec));
+    pub(crate) fn add_function(
+        &mut self,
+        function: FunctionId,
+        spec: FunctionSpec,
+        tenant: TenantId,
+    ) {
+        self.stocks.insert(function, Stock::new(spec, tenant));
+        if !self.sums.tenants.contains_key(tenant) {
+            self.sums.tenants.insert(tenant, Memory::default());
+        }
         self.eviction.add(function);
     }
 
@@ -67,17 +78,16 @@ impl Pool {
 
     pub(crate) fn set_min_warm(&mut self, function: FunctionId, min_warm: usize) {
         let stock = &mut self.stocks[function];
-        self.memory.protected -= stock.protected_memory();
-        stock.spec.min_warm = min_warm;
-        self.memory.protected += stock.protected_memory();
+        self.sums.restock(stock, |it| it.spec.min_warm = min_warm);
         self.eviction.touch(function);
     }
 
     pub(crate) fn reserve(&mut self, function: FunctionId, is_reserved: bool) {
         let stock = &mut self.stocks[function];
-        *self.memory.idle_for(stock) -= stock.idle_memory();
+        let (tenant, idle) = (stock.tenant, stock.idle_memory());
+        self.sums.update(tenant, |it| *it.idle_for(stock) -= idle);
         stock.is_reserved = is_reserved;
-        *self.memory.idle_for(stock) += stock.idle_memory();
+        self.sums.update(tenant, |it| *it.idle_for(stock) += idle);
         self.eviction.touch(function);
     }
 
@@ -96,6 +106,7 @@ impl Pool {
     pub(crate) fn plan(&mut self, function: FunctionId) -> SandboxId {
         let id = self.sandboxes.insert(Sandbox {
             function,
+            tenant: self.stocks[function].tenant,
             state: State::Planned,
             lane: None,
             idle_since: 0,
@@ -113,7 +124,8 @@ impl Pool {
     /// Forgets a sandbox that is stopping.
     pub(crate) fn remove(&mut self, id: SandboxId) {
         if let Some(sandbox) = self.sandboxes.remove(id) {
-            self.memory.used -= u128::from(sandbox.memory);
+            let memory = u128::from(sandbox.memory);
+            self.sums.update(sandbox.tenant, |it| it.used -= memory);
         }
     }
 
@@ -121,12 +133,12 @@ impl Pool {
     pub(crate) fn shift(&mut self, now: Nanos, id: SandboxId, state: State, lane: Option<Lane>) {
         self.unfile(id);
         let sandbox = &mut self.sandboxes[id];
-        let memory = u128::from(sandbox.memory);
+        let (memory, held_lane) = (u128::from(sandbox.memory), sandbox.holds_lane());
         let was = std::mem::replace(&mut sandbox.state, state);
         sandbox.lane = lane;
-        if was == State::Planned && state != State::Planned {
+        let is_launched = was == State::Planned && state != State::Planned;
+        if is_launched {
             self.planned.remove(&mut self.links, id);
-            self.memory.used += memory;
             sandbox.started = now;
         }
         if was == State::Thawed {
@@ -136,16 +148,18 @@ impl Pool {
             self.thawed.push_back(&mut self.links, id);
         }
         match (was.is_idle(), state.is_idle()) {
-            (false, true) => {
-                sandbox.idle_since = now;
-                *self.memory.idle_for(&self.stocks[sandbox.function]) += memory;
-            }
-            (true, false) => {
-                sandbox.uses = sandbox.uses.saturating_add(1);
-                *self.memory.idle_for(&self.stocks[sandbox.function]) -= memory;
-            }
+            (false, true) => sandbox.idle_since = now,
+            (true, false) => sandbox.uses = sandbox.uses.saturating_add(1),
             _ => {}
         }
+        let stock = &self.stocks[sandbox.function];
+        let memory_if = |condition| if condition { memory } else { 0 };
+        self.sums.update(sandbox.tenant, |it| {
+            it.used += memory_if(is_launched);
+            it.lanes = it.lanes + usize::from(sandbox.holds_lane()) - usize::from(held_lane);
+            let idle = it.idle_for(stock);
+            *idle = *idle + memory_if(state.is_idle()) - memory_if(was.is_idle());
+        });
         match state {
             State::Stopping => self.count_live(id, -1),
             _ => self.file(id),
@@ -161,7 +175,12 @@ impl Pool {
     }
 
     pub(crate) fn memory(&self) -> &Memory {
-        &self.memory
+        &self.sums.node
+    }
+
+    /// The tenant's part of `memory`.
+    pub(crate) fn holding(&self, tenant: TenantId) -> &Memory {
+        &self.sums.tenants[tenant]
     }
 
     /// The sandboxes that hold a lane.
@@ -170,8 +189,8 @@ impl Pool {
         active.filter_map(|(id, it)| Some((id, it.lane?))).collect()
     }
 
-    pub(crate) fn first_planned(&self) -> Option<SandboxId> {
-        self.planned.front()
+    pub(crate) fn planned(&self) -> impl Iterator<Item = SandboxId> {
+        self.planned.iter(&self.links)
     }
 
     /// The unfrozen sandbox that has been idle the longest.
@@ -184,36 +203,9 @@ impl Pool {
         self.stocks[function].unused(&self.stock_links).collect()
     }
 
-    /// The idle sandbox to evict next. A reserved one goes only if the planned ones would not fit
-    /// in `limit` beside the reserved ones even once all calls had ended.
-    pub(crate) fn victim(&mut self, limit: u64) -> Option<SandboxId> {
-        self.rank_victims();
-        self.victims().next().or_else(|| {
-            let planned = self.planned.iter(&self.links);
-            let planned: u128 = planned.map(|id| u128::from(self[id].memory)).sum();
-            let is_stuck = self.memory.reserved + planned > limit.into();
-            self.eviction.victim().filter(|_| is_stuck)
-        })
-    }
-
-    pub(crate) fn rank_victims(&mut self) {
-        self.eviction.refresh(&self.stocks, &self.sandboxes);
-    }
-
-    /// Each function's first sandbox to evict, as last ranked, unless it is reserved.
-    pub(crate) fn victims(&self) -> impl Iterator<Item = SandboxId> {
-        self.eviction.unreserved()
-    }
-
-    /// The memory of the idle sandboxes that no `min_warm` needs.
-    pub(crate) fn spare_memory(&mut self) -> u128 {
-        self.rank_victims();
-        self.eviction.spare_memory()
-    }
-
     fn count_live(&mut self, id: SandboxId, change: isize) {
         let stock = &mut self.stocks[self.sandboxes[id].function];
-        self.memory.count_live(stock, change);
+        (self.sums).restock(stock, |it| it.live = it.live.saturating_add_signed(change));
     }
 
     fn file(&mut self, id: SandboxId) {
@@ -229,6 +221,12 @@ impl Pool {
             list.remove(&mut self.stock_links, id);
         }
         self.eviction.touch(sandbox.function);
+    }
+}
+
+impl Sandbox {
+    fn holds_lane(&self) -> bool {
+        self.lane.is_some() && !self.state.is_idle()
     }
 }
 

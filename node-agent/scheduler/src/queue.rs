@@ -1,14 +1,17 @@
 //! Every call that has no answer yet.
 
 mod call;
+mod holdings;
+mod ranking;
 
-use std::collections::BTreeMap;
 use std::ops::Index;
 
 use slotmap::{SecondaryMap, SlotMap};
 
-use self::call::Rank;
 pub(crate) use self::call::{Call, Stage};
+use self::holdings::Holdings;
+pub(crate) use self::holdings::{Candidate, Room};
+use self::ranking::Ranking;
 use crate::adaptive::backlog::Backlog;
 use crate::adaptive::profile::Kind;
 use crate::adaptive::turns::TenantId;
@@ -23,8 +26,9 @@ pub(crate) struct Queue {
     arrivals: u64,
     strategy: Strategy,
     /// The order under every strategy but `Adaptive`, which has the backlog.
-    ranked: BTreeMap<Rank, CallId>,
+    ranked: Ranking,
     pub(crate) backlog: Backlog,
+    pub(crate) holdings: Holdings,
     pub(crate) ledger: Ledger,
     /// The queued calls, oldest first: those that are overdue, and then the rest.
     overdue: List<CallId>,
@@ -38,7 +42,13 @@ pub(crate) struct Queue {
 impl Queue {
     pub(crate) fn add_function(&mut self, function: FunctionId, tenant: TenantId) {
         self.lines.insert(function, Default::default());
-        self.backlog.add_function(function, tenant);
+        self.backlog.add_function(function);
+        self.holdings.add_function(function, tenant);
+    }
+
+    pub(crate) fn remove_function(&mut self, function: FunctionId) {
+        self.backlog.remove_function(function);
+        self.holdings.remove_function(function);
     }
 
     /// An id for a call that is refused on arrival.
@@ -138,8 +148,23 @@ impl Queue {
     }
 
     /// The call whose turn it is.
-    pub(crate) fn next(&self) -> Option<CallId> {
-        self.ranked.first_key_value().map(|(_, &id)| id)
+    pub(crate) fn next(&mut self) -> Option<CallId> {
+        self.ranked.first()
+    }
+
+    /// Lets other tenants' calls pass the one whose turn it is, until its tenant is recalled.
+    pub(crate) fn set_aside(&mut self, id: CallId) {
+        let call = &self.calls[id];
+        (self.ranked).set_aside(self.holdings.tenant(call.function), call.rank);
+    }
+
+    pub(crate) fn is_behind_aside(&self, id: CallId) -> bool {
+        let call = &self.calls[id];
+        (self.ranked).is_behind_aside(self.holdings.tenant(call.function), call.rank)
+    }
+
+    pub(crate) fn recall(&mut self, tenant: TenantId) {
+        self.ranked.recall(tenant);
     }
 
     /// The call that has been queued the longest.
@@ -175,6 +200,10 @@ impl Queue {
         self.lines[function][stage.line()?].front()
     }
 
+    pub(crate) fn last(&self, function: FunctionId, stage: Stage) -> Option<CallId> {
+        self.lines[function][stage.line()?].back()
+    }
+
     pub(crate) fn count(&self, function: FunctionId, stage: Stage) -> usize {
         let lines = &self.lines[function];
         stage.line().map_or(0, |line| lines[line].len())
@@ -201,6 +230,9 @@ impl Queue {
         if let Some(line) = call.stage.line() {
             self.lines[call.function][line].push_back(&mut self.line_links, id);
         }
+        if call.stage.is_queued() {
+            self.holdings.join(call);
+        }
         if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
             self.backlog.join(id, call);
         } else if call.stage == Stage::Ranked {
@@ -214,10 +246,13 @@ impl Queue {
         if let Some(line) = call.stage.line() {
             self.lines[call.function][line].remove(&mut self.line_links, id);
         }
+        if call.stage.is_queued() {
+            self.holdings.leave(call);
+        }
         if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
             self.backlog.leave(id, call);
         } else if call.stage == Stage::Ranked {
-            self.ranked.remove(&call.rank);
+            (self.ranked).remove(self.holdings.tenant(call.function), call.rank);
         }
     }
 }

@@ -4,19 +4,25 @@
 mod adaptive;
 mod calls;
 mod dispatch;
+mod estimates;
 mod functions;
 mod sandboxes;
+mod setbacks;
+mod shedding;
 mod spill;
+mod tenants;
 mod warming;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use slotmap::SlotMap;
 
 use self::adaptive::Adaptive;
 use self::functions::Function;
+use self::setbacks::Setbacks;
 use self::warming::Warming;
+use crate::adaptive::turns::TenantId;
 use crate::cores::Cores;
 use crate::pool::Pool;
 use crate::queue::Queue;
@@ -33,7 +39,10 @@ pub struct Scheduler {
     queue: Queue,
     cores: Cores,
     pool: Pool,
+    /// The tenants that may have committed more than `tenant_memory`.
+    overdrawn: BTreeSet<TenantId>,
     warming: Warming,
+    setbacks: Setbacks,
     adaptive: Adaptive,
     actions: VecDeque<Action>,
 }
@@ -46,6 +55,7 @@ impl Scheduler {
     }
 
     /// Running calls finish where they are, and lower queue limits bind only new arrivals.
+    /// Back-offs end, as a new policy may be what a function lacked.
     pub fn set_config(&mut self, now: Duration, config: Config) {
         self.advance(now);
         let old = std::mem::replace(&mut self.config, config);
@@ -66,6 +76,14 @@ impl Scheduler {
         for function in self.functions.values_mut() {
             function.history.trim(config.history_size);
         }
+        for function in self.functions.keys().collect::<Vec<_>>() {
+            let tenant = self.functions[function].tenant;
+            self.overdrawn.insert(tenant);
+            self.relieve(tenant);
+            self.queue.holdings.touch(function);
+            self.review(function);
+        }
+        self.end_back_offs(Nanos::MAX);
         self.settle();
     }
 
@@ -82,6 +100,7 @@ impl Scheduler {
             self.freeze(sandbox);
         }
         self.wake_warming();
+        self.end_back_offs(self.now);
         self.review_jobs();
         self.settle();
     }
@@ -96,7 +115,8 @@ impl Scheduler {
     pub fn poll_timeout(&self) -> Option<Duration> {
         let expiry = self.next_expiry().map_or(Nanos::MAX, |(due, _)| due);
         let freeze = self.next_freeze().map_or(Nanos::MAX, |(due, _)| due);
-        let mut due = expiry.min(freeze).min(self.warming.next_wake());
+        let retry = self.warming.next_wake().min(self.setbacks.next_wake());
+        let mut due = expiry.min(freeze).min(retry);
         if self.is_adaptive() {
             due = due.min(self.next_adaptive_wake());
         }

@@ -34,15 +34,22 @@ pub(super) struct Turn {
     pub(super) cold_start: Option<Duration>,
     /// On the scheduler's clock.
     pub(super) began: Duration,
+    /// How long the sandbox had been frozen by then.
+    pub(super) paused_before: Duration,
+    /// Whether it finds other calls in the sandbox.
+    pub(super) joins: bool,
 }
 
 /// A sandbox, from the decision to start it until it is gone.
 pub(super) struct Slot {
     function: FunctionId,
-    /// `None` while it is frozen.
+    /// `None` while it is frozen or throttled.
     placement: Option<Placement>,
+    /// Whether it lost its placement between calls, and not during one.
+    is_idle: bool,
     /// `None` until it listens.
     pub(super) instance: Option<Arc<Instance>>,
+    /// The call that last turned it busy.
     latest_call: Option<CallId>,
     stop: CancellationToken,
 }
@@ -57,9 +64,12 @@ impl Slot {
 
     /// Gives the instance if the kernel has yet to hear of it.
     fn want_placement(&self, cpus: &Cpus) -> Option<&Arc<Instance>> {
-        let running = |placement| SandboxState::Running(cpus.set(placement));
-        let state = self.placement.map_or(SandboxState::Frozen, running);
         let instance = self.instance.as_ref()?;
+        let state = match self.placement {
+            Some(placement) => SandboxState::Running(cpus.set(placement)),
+            None if self.is_idle && instance.is_throttled_when_idle() => SandboxState::Throttled,
+            None => SandboxState::Frozen,
+        };
         instance.sandbox.want(state).then_some(instance)
     }
 }
@@ -80,7 +90,10 @@ impl State {
                     placement,
                     cold_start,
                 } => self.run(call, sandbox, placement, cold_start),
-                Action::Freeze { sandbox } | Action::Pause { sandbox } => self.place(sandbox, None),
+                Action::Freeze { sandbox } | Action::Pause { sandbox } => {
+                    self.sandboxes[sandbox].is_idle = matches!(action, Action::Freeze { .. });
+                    self.place(sandbox, None);
+                }
                 Action::Resume { sandbox, placement } => self.place(sandbox, Some(placement)),
                 Action::Measure { sandbox } => self.measure(node, sandbox),
                 Action::Stop { sandbox } => self.stop(sandbox),
@@ -130,6 +143,7 @@ impl State {
         let slot = Slot {
             function,
             placement: Some(placement),
+            is_idle: false,
             instance: None,
             latest_call: None,
             stop,
@@ -142,11 +156,22 @@ impl State {
         (slot.placement, slot.latest_call) = (Some(placement), Some(call));
         // The call's own task writes it to the kernel.
         slot.want_placement(&self.cpus);
+        self.give_turn(call, id, placement, cold);
+    }
+
+    fn give_turn(
+        &mut self,
+        call: CallId,
+        id: SandboxId,
+        placement: Placement,
+        cold: Option<Duration>,
+    ) {
+        let slot = &self.sandboxes[id];
         let (Some(instance), Some(waiter)) = (slot.instance.clone(), self.waiters.remove(&call))
         else {
             unreachable!("the scheduler runs only waiting calls, and only in ready sandboxes");
         };
-        instance.meter.lock().begin_call();
+        let paused_before = instance.meter.lock().resume(self.now);
         let latest = self.revisions.get(slot.function);
         let turn = Turn {
             call,
@@ -156,6 +181,8 @@ impl State {
             queue: (self.now - waiter.arrival).saturating_sub(cold.unwrap_or_default()),
             cold_start: cold,
             began: self.now,
+            paused_before,
+            joins: slot.latest_call != Some(call),
             instance,
         };
         // A caller withdraws under this lock before it drops its end.
@@ -169,7 +196,7 @@ impl State {
         slot.apply_placement(&self.cpus);
         if let Some(instance) = &slot.instance {
             match placement {
-                Some(_) => instance.meter.lock().resume(self.now),
+                Some(_) => _ = instance.meter.lock().resume(self.now),
                 None => instance.meter.lock().pause(self.now),
             }
         }
@@ -210,6 +237,9 @@ impl State {
     fn stop(&mut self, id: SandboxId) {
         match self.sandboxes.get(id) {
             Some(slot) => {
+                if let Some(instance) = slot.instance.clone().filter(|it| it.is_spoiled()) {
+                    tokio::spawn(async move { instance.sandbox.kill().await });
+                }
                 slot.stop.cancel();
                 self.note_change(slot.function);
             }
@@ -226,6 +256,7 @@ impl State {
         let error = match (refusal, deployed) {
             (Refusal::QueueFull, _) => CallError::QueueFull("queue.maxCalls"),
             (Refusal::QueueBytes, _) => CallError::QueueFull("queue.maxBytes"),
+            (Refusal::QueueShare, _) => CallError::QueueFull("limits.namespaceQueuePercent"),
             (Refusal::WaitedTooLong, _) => CallError::QueueTimeout,
             _ if self.current_phase() == Phase::Stopped => CallError::Draining,
             (Refusal::Removed, _) | (_, None) => {

@@ -118,6 +118,9 @@ impl State {
             max_calls: self.policy.max_calls,
             max_bytes: self.max_queued_bytes(),
             max_wait: self.policy.max_wait,
+            tenant_memory: self.policy.namespace_memory.unwrap_or(u64::MAX),
+            tenant_queue_percent: self.policy.namespace_queue_percent.unwrap_or(100),
+            tenant_cores_percent: self.policy.namespace_cores_percent.unwrap_or(100),
             ..Config::default()
         };
         self.scheduler.set_config(self.now, config);

@@ -65,7 +65,7 @@ fn namespace(function: &str) -> Option<&str> {
 
 fn reason(refusal: Refusal) -> &'static str {
     match refusal {
-        Refusal::QueueFull | Refusal::QueueBytes => "QueueFull",
+        Refusal::QueueFull | Refusal::QueueBytes | Refusal::QueueShare => "QueueFull",
         Refusal::WaitedTooLong => "WaitedTooLong",
         Refusal::TooLarge => "ExceedsMemoryPool",
         Refusal::Removed | Refusal::PrepareFailed(_) | Refusal::StartFailed(_) => "StartFailed",

@@ -27,6 +27,11 @@ impl Durations {
         self.mean = Some((self.total / self.len() as f64) as Nanos);
     }
 
+    /// Oldest first.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Nanos> {
+        (self.count - self.len()..self.count).map(|at| self.recent[at % KEPT] as Nanos)
+    }
+
     pub(crate) fn mean(&self) -> Option<Nanos> {
         self.mean
     }

@@ -2,15 +2,16 @@
 
 use super::durations::Durations;
 use super::share::{LIGHT, Reading, Share, part};
+use crate::estimates::ClassEstimates;
 use crate::list::List;
 use crate::{CallId, MILLISECOND, Nanos, Request, SECOND};
 
 /// Bounds a function's memory, whatever paths its callers make up.
 const MOST_CLASSES: usize = 64;
 /// A function's first call is taken to be short, so that it runs soon and the function is learned.
-const FIRST_GUESS: Nanos = 20 * MILLISECOND;
+pub(crate) const FIRST_GUESS: Nanos = 20 * MILLISECOND;
 /// The calls behind it are taken to be long, so that a burst of them blocks nobody.
-const LATER_GUESS: Nanos = SECOND;
+pub(crate) const LATER_GUESS: Nanos = SECOND;
 /// Two calls are enough to turn a light class heavy, and one is not.
 const SHARE_WEIGHT: Share = 1.0 / 3.0;
 
@@ -137,6 +138,39 @@ impl Profile {
     pub(crate) fn learn(&mut self, kind: Kind, reading: Reading) {
         for kind in [kind, kind.on_any_route()] {
             self.class(kind).learn(reading);
+        }
+    }
+
+    /// Whether a call has finished, so that its estimates are more than guesses.
+    pub(crate) fn is_learned(&self) -> bool {
+        self.classes.iter().any(|it| it.durations.len() > 0)
+    }
+
+    pub(crate) fn export(&self) -> Vec<ClassEstimates> {
+        let export = |class: &Class| {
+            Some(ClassEstimates {
+                route: class.kind.route,
+                size: class.kind.size,
+                share: class.mean()?.share,
+                durations: class.durations.iter().collect(),
+            })
+        };
+        self.classes.iter().filter_map(export).collect()
+    }
+
+    /// Ignores a class that no profile could have exported, or that this one knows.
+    pub(crate) fn import(&mut self, known: ClassEstimates) {
+        let (route, size) = (known.route, known.size);
+        if size >= u64::BITS || !(0.0..=1.0).contains(&known.share) || known.durations.is_empty() {
+            return;
+        }
+        self.has_run = true;
+        let class = self.class(Kind { route, size });
+        if class.durations.len() == 0 {
+            class.share = Some(known.share);
+            for duration in known.durations {
+                class.durations.record(duration);
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 //! to calls that mostly wait.
 
 use super::share::Share;
+use super::turns::TenantId;
 use crate::{Nanos, SandboxId};
 
 /// What a core's guests may add up to. The rest keeps the seat worth having.
@@ -29,29 +30,58 @@ pub(crate) struct Core {
     pub(crate) lodgers: u32,
     guests: u32,
     lent: u64,
+    /// How many unfrozen jobs each tenant has here, if any.
+    tenants: Vec<(TenantId, u32)>,
+}
+
+/// The cores that a tenant may use: all, or those that it is on if it may be on no more.
+#[derive(Debug, Default)]
+pub(crate) struct Reach(Option<Vec<usize>>);
+
+impl Reach {
+    pub(crate) fn is_confined(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub(crate) fn contains(&self, core: usize) -> bool {
+        self.0.as_ref().is_none_or(|cores| cores.contains(&core))
+    }
 }
 
 impl Seats {
+    /// One of the tenant's jobs may be `leaving` a core, and does not count there.
+    pub(crate) fn reach(&self, tenant: TenantId, most: usize, leaving: Option<usize>) -> Reach {
+        let is_on = |&it: &usize| self.cores[it].jobs_of(tenant) > u32::from(Some(it) == leaving);
+        let cores: Vec<_> = (0..self.cores.len()).filter(is_on).take(most).collect();
+        Reach((cores.len() == most).then_some(cores))
+    }
+
     /// The core with the least to do. Among like ones it saves a freeze, and then pinning
     /// `sandbox` anew, which was `last` on another.
-    pub(crate) fn quietest(&self, sandbox: Option<SandboxId>, last: Option<usize>) -> usize {
+    pub(crate) fn quietest(
+        &self,
+        sandbox: Option<SandboxId>,
+        last: Option<usize>,
+        reach: &Reach,
+    ) -> usize {
         let bother = |(index, core): (usize, &Core)| {
             core.bother(sandbox) << 1 | u64::from(Some(index) != last)
         };
         let cores = self.cores.iter().enumerate();
+        let cores = cores.filter(|it| reach.contains(it.0));
         cores.min_by_key(|&it| bother(it)).map_or(0, |it| it.0)
     }
 
     /// The quietest core that admits such a guest.
-    pub(crate) fn lender(&self, pausable: bool) -> Option<usize> {
+    pub(crate) fn lender(&self, pausable: bool, reach: &Reach) -> Option<usize> {
         let cores = self.cores.iter().enumerate();
-        let open = cores.filter(|(_, core)| core.admits(pausable));
+        let open = cores.filter(|(index, core)| core.admits(pausable) && reach.contains(*index));
         Some(open.min_by_key(|(_, core)| core.bother(None))?.0)
     }
 
     /// What that core can still lend.
-    pub(crate) fn room(&self, pausable: bool) -> Share {
-        let lender = self.lender(pausable);
+    pub(crate) fn room(&self, pausable: bool, reach: &Reach) -> Share {
+        let lender = self.lender(pausable, reach);
         lender.map_or(-1.0, |index| self.cores[index].room())
     }
 
@@ -79,6 +109,25 @@ impl Core {
     /// Whether a call that needs a whole core runs beside the seat.
     pub(crate) fn is_doubled(&self) -> bool {
         self.lent >= WHOLE
+    }
+
+    pub(crate) fn enter(&mut self, tenant: TenantId) {
+        match self.tenants.iter_mut().find(|it| it.0 == tenant) {
+            Some((_, jobs)) => *jobs += 1,
+            None => self.tenants.push((tenant, 1)),
+        }
+    }
+
+    pub(crate) fn leave(&mut self, tenant: TenantId) {
+        self.tenants.retain_mut(|(owner, jobs)| {
+            *jobs -= u32::from(*owner == tenant);
+            *jobs > 0
+        });
+    }
+
+    fn jobs_of(&self, tenant: TenantId) -> u32 {
+        let found = self.tenants.iter().find(|it| it.0 == tenant);
+        found.map_or(0, |it| it.1)
     }
 
     pub(crate) fn lend(&mut self, share: Share) {

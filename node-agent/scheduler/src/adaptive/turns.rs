@@ -31,7 +31,8 @@ pub(crate) enum Claimant {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Claim {
-    /// The cost, or 0 if overdue calls are to go by arrival.
+    /// The cost. Overdue calls go by arrival instead, those that have begun first: behind a long
+    /// queue they would stay paused, and pile up.
     priority: Nanos,
     pub(crate) serial: u64,
     pub(crate) cost: Nanos,
@@ -47,13 +48,17 @@ pub(crate) struct Turns {
     tenants: SlotMap<TenantId, Tenant>,
     ids: BTreeMap<u64, TenantId>,
     order: BTreeSet<(Standing, Account)>,
+    /// The accounts that are out of the order until `readmit`.
+    passed: Vec<Account>,
     /// No tenant counts as having used less, so none can save up while it is quiet.
     floor: Nanos,
 }
 
 #[derive(Debug, Default)]
 struct Tenant {
-    functions: usize,
+    number: u64,
+    /// Its functions, and its sandboxes that are stopping, whose memory still counts.
+    holders: usize,
     /// Core time.
     used: Nanos,
     /// How much more of it went to overdue calls than to the others, within `LEEWAY`.
@@ -73,8 +78,13 @@ struct Line {
 
 impl Claim {
     pub(crate) fn new(claimant: Claimant, account: Account, cost: Nanos, serial: u64) -> Self {
+        let is_queued = !matches!(claimant, Claimant::Job(_));
         Self {
-            priority: if account.is_overdue { 0 } else { cost },
+            priority: if account.is_overdue {
+                is_queued.into()
+            } else {
+                cost
+            },
             serial,
             cost,
             claimant,
@@ -89,23 +99,33 @@ impl Claim {
 
 impl Turns {
     pub(crate) fn add_function(&mut self, tenant: u64) -> TenantId {
-        let open = || self.tenants.insert(Tenant::default());
-        let id = *self.ids.entry(tenant).or_insert_with(open);
-        self.tenants[id].functions += 1;
+        let record = || Tenant {
+            number: tenant,
+            ..Tenant::default()
+        };
+        let id = *(self.ids.entry(tenant)).or_insert_with(|| self.tenants.insert(record()));
+        self.retain(id);
         id
     }
 
-    /// The function must have no claims.
-    pub(crate) fn remove_function(&mut self, number: u64) {
-        let tenant = self.ids[&number];
-        self.tenants[tenant].functions -= 1;
-        if self.tenants[tenant].functions == 0 {
+    pub(crate) fn retain(&mut self, tenant: TenantId) {
+        self.tenants[tenant].holders += 1;
+    }
+
+    /// Undoes `retain`, or `add_function` for a function that has no claims.
+    pub(crate) fn release(&mut self, tenant: TenantId) {
+        self.tenants[tenant].holders -= 1;
+        if self.tenants[tenant].holders == 0 {
             for is_overdue in [false, true] {
                 self.file(Account { tenant, is_overdue });
             }
-            self.ids.remove(&number);
+            self.ids.remove(&self.tenants[tenant].number);
             self.tenants.remove(tenant);
         }
+    }
+
+    pub(crate) fn has(&self, tenant: TenantId) -> bool {
+        self.tenants.contains_key(tenant)
     }
 
     pub(crate) fn used(&self, account: Account) -> Nanos {
@@ -161,6 +181,28 @@ impl Turns {
                 let claim = *self.line(account).claims.first()?;
                 self.note_turn(account.tenant);
                 return Some(claim);
+            }
+        }
+    }
+
+    /// The account's claims, in order.
+    pub(crate) fn claims(&self, account: Account) -> impl Iterator<Item = &Claim> {
+        let lines = &self.tenants[account.tenant].lines;
+        lines[usize::from(account.is_overdue)].claims.iter()
+    }
+
+    /// Lets the others pass an account that cannot use its turn.
+    pub(crate) fn pass(&mut self, account: Account) {
+        if let Some(standing) = self.line(account).filed.take() {
+            self.order.remove(&(standing, account));
+            self.passed.push(account);
+        }
+    }
+
+    pub(crate) fn readmit(&mut self) {
+        while let Some(account) = self.passed.pop() {
+            if self.has(account.tenant) {
+                self.file(account);
             }
         }
     }

@@ -69,7 +69,7 @@ impl Eviction {
                     worth: worth(&sandboxes[sandbox], stock, self.weighs),
                     sandbox,
                 }),
-                spare_memory: stock.memory_of(stock.spare()),
+                spare_memory: stock.spare_memory(),
                 changed: false,
             };
             let old = &mut self.offers[function];
@@ -82,8 +82,8 @@ impl Eviction {
         }
     }
 
-    pub(super) fn victim(&self) -> Option<SandboxId> {
-        self.order.first().map(|candidate| candidate.sandbox)
+    pub(super) fn all(&self) -> impl Iterator<Item = SandboxId> {
+        self.order.iter().map(|candidate| candidate.sandbox)
     }
 
     pub(super) fn unreserved(&self) -> impl Iterator<Item = SandboxId> {

@@ -1,12 +1,14 @@
-//! Sums of sandboxes' memory limits. They are wide so that no limit can overflow them.
+//! Sums over sandboxes, for the node and for each tenant. They are wide so that no memory limit can
+//! overflow them.
 
-use std::collections::BTreeMap;
+use slotmap::SecondaryMap;
 
 use super::Stock;
+use crate::adaptive::turns::TenantId;
 
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
-    /// Of the sandboxes that exist, which must fit the pool.
+    /// Of the sandboxes that exist, which must fit the limit.
     pub(crate) used: u128,
     /// What `used` will be once the stopping ones are gone and the planned ones have started.
     pub(crate) committed: u128,
@@ -16,21 +18,19 @@ pub(crate) struct Memory {
     pub(super) reserved: u128,
     /// Of the sandboxes that `min_warm` covers.
     pub(crate) protected: u128,
-    holdings: BTreeMap<u64, Holding>,
+    /// How many sandboxes make up `committed`.
+    pub(crate) sandboxes: usize,
+    /// How many of them hold a lane.
+    pub(crate) lanes: usize,
 }
 
-/// A tenant's part of what is committed.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Holding {
-    pub(crate) sandboxes: usize,
-    pub(crate) memory: u128,
+#[derive(Debug, Default)]
+pub(super) struct Sums {
+    pub(super) node: Memory,
+    pub(super) tenants: SecondaryMap<TenantId, Memory>,
 }
 
 impl Memory {
-    pub(crate) fn holding(&self, tenant: u64) -> Holding {
-        self.holdings.get(&tenant).copied().unwrap_or_default()
-    }
-
     /// The sum that counts the stock's idle sandboxes.
     pub(super) fn idle_for(&mut self, stock: &Stock) -> &mut u128 {
         if stock.is_reserved {
@@ -39,18 +39,22 @@ impl Memory {
             &mut self.idle
         }
     }
+}
 
-    pub(super) fn count_live(&mut self, stock: &mut Stock, change: isize) {
-        let (before, protected) = (stock.memory_of(stock.live), stock.protected_memory());
-        stock.live = stock.live.saturating_add_signed(change);
-        let after = stock.memory_of(stock.live);
-        self.protected = self.protected - protected + stock.protected_memory();
-        self.committed = self.committed - before + after;
-        let holding = self.holdings.entry(stock.spec.tenant).or_default();
-        holding.memory = holding.memory - before + after;
-        holding.sandboxes = holding.sandboxes.saturating_add_signed(change);
-        if holding.sandboxes == 0 {
-            self.holdings.remove(&stock.spec.tenant);
-        }
+impl Sums {
+    pub(super) fn update(&mut self, tenant: TenantId, change: impl Fn(&mut Memory)) {
+        change(&mut self.node);
+        change(&mut self.tenants[tenant]);
+    }
+
+    /// Changes how many sandboxes a stock has, or must have.
+    pub(super) fn restock(&mut self, stock: &mut Stock, change: impl FnOnce(&mut Stock)) {
+        let (live, protected) = (stock.live, stock.protected_memory());
+        change(stock);
+        self.update(stock.tenant, |it| {
+            it.protected = it.protected - protected + stock.protected_memory();
+            it.committed = it.committed - stock.memory_of(live) + stock.memory_of(stock.live);
+            it.sandboxes = it.sandboxes - live + stock.live;
+        });
     }
 }

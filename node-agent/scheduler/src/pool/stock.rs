@@ -1,4 +1,5 @@
 use super::{Sandbox, State};
+use crate::adaptive::turns::TenantId;
 use crate::list::{Links, List};
 use crate::{FunctionSpec, Nanos, SandboxId};
 
@@ -6,6 +7,7 @@ use crate::{FunctionSpec, Nanos, SandboxId};
 #[derive(Debug)]
 pub(crate) struct Stock {
     pub(crate) spec: FunctionSpec,
+    pub(crate) tenant: TenantId,
     /// How many there are, planned and busy ones included.
     pub(crate) live: usize,
     /// Planned or starting, on a lane. The function's cold calls never outnumber these.
@@ -22,9 +24,10 @@ pub(crate) struct Stock {
 }
 
 impl Stock {
-    pub(super) fn new(spec: FunctionSpec) -> Self {
+    pub(super) fn new(spec: FunctionSpec, tenant: TenantId) -> Self {
         Self {
             spec,
+            tenant,
             live: 0,
             cold_starts: List::default(),
             warm_ups: List::default(),
@@ -38,6 +41,10 @@ impl Stock {
 
     pub(crate) fn starting(&self) -> usize {
         self.cold_starts.len() + self.warm_ups.len()
+    }
+
+    pub(crate) fn busy(&self) -> usize {
+        self.busy.len()
     }
 
     /// Idle or busy.
@@ -70,6 +77,10 @@ impl Stock {
 
     pub(crate) fn idle(&self) -> usize {
         self.thawed.len() + self.frozen.len()
+    }
+
+    pub(super) fn spare_memory(&self) -> u128 {
+        self.memory_of(self.spare())
     }
 
     pub(super) fn protected_memory(&self) -> u128 {

@@ -8,7 +8,8 @@ use crate::{FunctionId, Nanos, SandboxId};
 pub(crate) enum Stage {
     /// Queued, and competing for a lane.
     Ranked,
-    /// Queued, but out of the way until its function's image is there.
+    /// Queued, but out of the way until its function's image is there, or while it may start no
+    /// sandbox.
     Parked,
     /// Its turn has come, and it takes the first sandbox of its function to start or free up.
     Cold,

@@ -3,11 +3,13 @@
 //! Queued and paused calls file claims. The first claim gets room as a guest, a free seat, or the
 //! seat of a much longer call. Calls that have begun are jobs, which are reviewed as they run.
 
+mod admission;
 mod claims;
 mod dispatch;
 mod growth;
 mod jobs;
 mod memory;
+mod places;
 mod reviews;
 mod switching;
 

@@ -31,8 +31,8 @@ impl Scheduler {
         if !self.is_active(function) {
             return self.turn_away(Refusal::Removed);
         }
-        if self.is_too_large(function) {
-            return self.turn_away(Refusal::TooLarge);
+        if let Some(refusal) = self.refusal_for(function) {
+            return self.turn_away(refusal);
         }
         let history = &mut self.functions[function].history;
         let mut outlook = history.record_arrival(self.now, &mut self.window);
@@ -58,14 +58,7 @@ impl Scheduler {
         self.settle();
 
         // The limits come last, so that a call that need not wait is never refused.
-        while let Some(refusal) = self.overflow()
-            && self.queue.get(call).is_some_and(|it| it.stage.is_queued())
-        {
-            // Under `Adaptive`, a tenant that fills the queue cannot shut the others out of it.
-            let surplus = self.queue.backlog.surplus(refusal, function);
-            self.refuse(surplus.unwrap_or(call), refusal);
-            self.settle();
-        }
+        self.shed_for(call);
         call
     }
 
@@ -102,6 +95,7 @@ impl Scheduler {
             let reading = job.whole_reading(cpu.map_or(time, nanos));
             self.queue.backlog.profile(function).learn(kind, reading);
         }
+        self.queue.holdings.touch(function);
         self.close(id, sandbox, job.map(|job| job.role), reusable);
     }
 
@@ -149,15 +143,5 @@ impl Scheduler {
         let call = self.queue.spend_id();
         self.actions.push_back(Action::Refuse { call, refusal });
         call
-    }
-
-    fn overflow(&self) -> Option<Refusal> {
-        if self.queue.queued_calls() > self.config.max_calls {
-            Some(Refusal::QueueFull)
-        } else if self.queue.queued_bytes() > self.config.max_bytes.into() {
-            Some(Refusal::QueueBytes)
-        } else {
-            None
-        }
     }
 }

@@ -6,7 +6,7 @@ use super::Scheduler;
 use crate::cores::Lane;
 use crate::pool::State;
 use crate::queue::Stage;
-use crate::{Action, CallId, FunctionId, Refusal, SandboxId};
+use crate::{Action, CallId, FunctionId, SandboxId};
 
 impl Scheduler {
     /// Serves the queue strictly in order, and says whether its head is left waiting for memory.
@@ -16,18 +16,20 @@ impl Scheduler {
             let function = self.queue[call].function;
             let stock = self.pool.stock(function);
             let idle = stock.warmest();
-            if idle.is_none() && self.unclaimed_starts(function) > 0 {
-                self.queue.shift(self.now, call, function, Stage::Cold);
+            if idle.is_none() && self.is_diverted(function) {
+                self.divert(call);
             } else if !self.cores.has_room() {
                 break;
+            } else if !self.may_take_lane(function) || self.queue.is_behind_aside(call) {
+                self.queue.set_aside(call);
             } else if let Some(sandbox) = idle {
                 self.run(call, sandbox, false);
-            } else if self.is_too_large(function) {
-                self.refuse(call, Refusal::TooLarge);
             } else if let Some(sandbox) = stock.warm_ups.front() {
                 self.claim(call, sandbox);
             } else if !self.prepare(function) {
                 self.queue.shift(self.now, call, function, Stage::Parked);
+            } else if !self.can_fit_tenant(function) {
+                self.queue.set_aside(call);
             } else if self.fits(function, self.pool.memory().idle) {
                 let sandbox = self.plan(function);
                 self.claim(call, sandbox);
@@ -38,13 +40,37 @@ impl Scheduler {
         false
     }
 
-    /// Offers a sandbox that has just started or finished a call to its function's cold calls.
+    /// Whether a call that finds no idle sandbox has no use for a lane.
+    pub(super) fn is_diverted(&self, function: FunctionId) -> bool {
+        self.unclaimed_starts(function) > 0
+            || self.refusal_for(function).is_some()
+            || self.may_not_start(function)
+    }
+
+    /// Refuses the call, or takes it out of the way until its function can have a sandbox.
+    pub(super) fn divert(&mut self, call: CallId) {
+        let function = self.queue[call].function;
+        if self.unclaimed_starts(function) > 0 {
+            self.queue.shift(self.now, call, function, Stage::Cold);
+        } else if let Some(refusal) = self.refusal_for(function) {
+            self.refuse(call, refusal);
+        } else {
+            self.prepare(function);
+            self.queue.shift(self.now, call, function, Stage::Parked);
+        }
+    }
+
+    /// Offers a sandbox that has just started or finished a call to the calls that wait for one.
     pub(super) fn offer(&mut self, sandbox: SandboxId, is_new: bool) {
         let function = self.pool[sandbox].function;
+        let has_room = self.cores.has_room() && self.may_take_lane(function);
+        let parked = || self.queue.first(function, Stage::Parked);
         match self.queue.first(function, Stage::Cold) {
             Some(call) if self.is_adaptive() => self.run_now(call, sandbox, is_new),
-            Some(call) if self.cores.has_room() => self.run(call, sandbox, is_new),
-            _ => {}
+            cold => match cold.or_else(parked) {
+                Some(call) if has_room && !self.is_adaptive() => self.run(call, sandbox, is_new),
+                _ => self.unpark(function),
+            },
         }
         self.requeue_stranded(function);
     }
@@ -72,9 +98,9 @@ impl Scheduler {
             return None;
         }
         let has_room = if self.is_adaptive() {
-            self.adaptive.has_spare_seat()
+            self.adaptive.has_spare_seat() && !self.reach(function, None).is_confined()
         } else {
-            self.cores.has_room()
+            self.cores.has_room() && self.may_take_lane(function)
         };
         self.pool.stock(function).warmest().filter(|_| has_room)
     }
@@ -95,6 +121,9 @@ impl Scheduler {
 
     /// Gives a sandbox that is on its way a lane, and lets the call wait for it.
     fn claim(&mut self, call: CallId, sandbox: SandboxId) {
+        if self.is_in_doubt(self.pool[sandbox].function) {
+            return self.divert(call);
+        }
         let lane = Some(self.take_lane(sandbox));
         let (function, state) = (self.pool[sandbox].function, self.pool[sandbox].state);
         self.pool.shift(self.now, sandbox, state, lane);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Scheduler;
 use super::adaptive::Demand;
+use super::setbacks::FailedStart;
 use super::warming::Wishes;
 use crate::adaptive::turns::{Claim, TenantId};
 use crate::history::History;
@@ -18,6 +19,7 @@ pub(super) struct Function {
     pub(super) history: History,
     pub(super) image: Image,
     pub(super) wishes: Wishes,
+    pub(super) failed_start: Option<FailedStart>,
     pub(super) tenant: TenantId,
     pub(super) pausable: bool,
     pub(super) claim: Option<Claim>,
@@ -42,6 +44,7 @@ impl Scheduler {
             history: History::new(&mut self.window),
             image: Image::Unknown,
             wishes: Wishes::default(),
+            failed_start: None,
             tenant,
             pausable: spec.pausable,
             claim: None,
@@ -50,7 +53,7 @@ impl Scheduler {
             removed: false,
         });
         self.queue.add_function(function, tenant);
-        self.pool.add_function(function, spec);
+        self.pool.add_function(function, spec, tenant);
         self.review(function);
         self.settle();
         function
@@ -67,6 +70,7 @@ impl Scheduler {
         {
             std::mem::swap(&mut from.history, &mut to.history);
             self.queue.inherit(old, new);
+            self.queue.holdings.touch(new);
             for stage in NOT_RUNNING {
                 while let Some(call) = self.queue.first(old, stage) {
                     self.queue.shift(self.now, call, new, Stage::Ranked);
@@ -113,9 +117,6 @@ impl Scheduler {
                 self.refuse_all(function, &[Stage::Ranked], refusal);
             }
         }
-        while let Some(call) = self.queue.first(function, Stage::Parked) {
-            self.queue.shift(self.now, call, function, Stage::Ranked);
-        }
         self.review(function);
         self.settle();
     }
@@ -143,18 +144,30 @@ impl Scheduler {
     pub(super) fn review(&mut self, function: FunctionId) {
         if self.is_active(function) {
             self.review_wishes(function);
+            self.unpark(function);
             self.queue.backlog.touch(function);
-        } else if self.pool.stock(function).live == 0
-            && let Some(record) = self.functions.remove(function)
-        {
+        } else if self.pool.stock(function).live == 0 {
+            self.set_failed_start(function, None);
+            let Some(record) = self.functions.remove(function) else {
+                return;
+            };
             let spec = self.pool.stock(function).spec;
-            self.warming.forget(function, spec.memory);
+            self.warming.forget(record.tenant, function, spec.memory);
             self.adaptive.turns.replace(record.claim, None);
             self.adaptive.turns.replace(record.overdue_claim, None);
-            self.adaptive.turns.remove_function(spec.tenant);
-            self.queue.backlog.remove_function(function);
+            self.adaptive.turns.release(record.tenant);
+            self.queue.remove_function(function);
             self.pool.remove_function(function);
             record.history.close(&mut self.window);
+        }
+    }
+
+    /// Lets parked calls compete again, unless it is the image that they wait for.
+    pub(super) fn unpark(&mut self, function: FunctionId) {
+        while self.functions[function].image != Image::Preparing
+            && let Some(call) = self.queue.first(function, Stage::Parked)
+        {
+            self.queue.shift(self.now, call, function, Stage::Ranked);
         }
     }
 
@@ -163,6 +176,6 @@ impl Scheduler {
     }
 
     pub(super) fn is_too_large(&self, function: FunctionId) -> bool {
-        self.pool.stock(function).spec.memory > self.config.memory_pool
+        self.pool.stock(function).spec.memory > self.config.most_memory()
     }
 }

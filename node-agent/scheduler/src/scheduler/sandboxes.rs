@@ -23,6 +23,7 @@ impl Scheduler {
         } else {
             self.stop(sandbox);
         }
+        self.end_stall(sandbox);
         self.settle();
     }
 
@@ -36,13 +37,16 @@ impl Scheduler {
             _ => return,
         }
         self.stop(sandbox);
+        self.end_stall(sandbox);
         self.settle();
     }
 
     pub fn handle_gone(&mut self, now: Duration, sandbox: SandboxId) {
         self.advance(now);
         if let Some((_, State::Stopping)) = self.look_up(sandbox) {
+            self.adaptive.turns.release(self.pool[sandbox].tenant);
             self.pool.remove(sandbox);
+            self.end_stall(sandbox);
             self.settle();
         }
     }
@@ -55,13 +59,19 @@ impl Scheduler {
 
     pub(super) fn plan(&mut self, function: FunctionId) -> SandboxId {
         let sandbox = self.pool.plan(function);
+        self.overdrawn.insert(self.functions[function].tenant);
         self.evict_excess();
         sandbox
     }
 
     pub(super) fn evict_excess(&mut self) {
+        if !self.overdrawn.is_empty() {
+            let mut overdrawn = std::mem::take(&mut self.overdrawn);
+            overdrawn.retain(|&it| self.adaptive.turns.has(it) && !self.evict_within(it, 0));
+            self.overdrawn = overdrawn;
+        }
         while self.pool.memory().committed > self.config.memory_pool.into()
-            && let Some(victim) = self.pool.victim(self.config.memory_pool)
+            && let Some(victim) = self.pool.victim(None, self.config.memory_pool)
         {
             self.stop(victim);
         }
@@ -69,7 +79,7 @@ impl Scheduler {
 
     /// Starts the planned sandboxes, in order, as far as memory has really come free.
     pub(super) fn launch_planned(&mut self) {
-        while let Some(sandbox) = self.pool.first_planned() {
+        while let Some(sandbox) = self.next_planned() {
             let planned = &self.pool[sandbox];
             let (function, lane) = (planned.function, planned.lane);
             let used = self.pool.memory().used + u128::from(planned.memory);
@@ -89,6 +99,15 @@ impl Scheduler {
         }
     }
 
+    /// One that waits for its own tenant's memory lets the others pass.
+    fn next_planned(&self) -> Option<SandboxId> {
+        self.pool.planned().find(|&id| {
+            let planned = &self.pool[id];
+            let used = self.pool.holding(planned.tenant).used + u128::from(planned.memory);
+            used <= self.config.tenant_memory.into() || self.is_too_large(planned.function)
+        })
+    }
+
     /// Makes a starting or busy sandbox idle, unless a cold call takes it at once.
     pub(super) fn rest(&mut self, sandbox: SandboxId, is_paused: bool) {
         let (lane, is_new) = (
@@ -102,6 +121,7 @@ impl Scheduler {
         };
         self.pool.shift(self.now, sandbox, State::Thawed, lane);
         self.queue.backlog.touch(self.pool[sandbox].function);
+        self.relieve(self.pool[sandbox].tenant);
         self.offer(sandbox, is_new);
         if !may_stay_thawed && self.pool[sandbox].state == State::Thawed {
             self.freeze(sandbox);
@@ -116,6 +136,7 @@ impl Scheduler {
     }
 
     pub(super) fn stop(&mut self, sandbox: SandboxId) {
+        self.adaptive.turns.retain(self.pool[sandbox].tenant);
         self.retire(sandbox);
         self.actions.push_back(Action::Stop { sandbox });
     }
@@ -136,6 +157,7 @@ impl Scheduler {
         }
         self.pool.shift(self.now, id, State::Stopping, None);
         self.warming.end_start(id);
+        self.relieve(self.pool[id].tenant);
         self.review(function);
     }
 
@@ -154,13 +176,19 @@ impl Scheduler {
         }
     }
 
+    /// Lets a start go on as a warm-up.
+    pub(super) fn drop_lane(&mut self, sandbox: SandboxId) {
+        if let Some(lane) = self.pool[sandbox].lane {
+            self.release(sandbox, lane);
+            (self.pool).shift(self.now, sandbox, self.pool[sandbox].state, None);
+            self.relieve(self.pool[sandbox].tenant);
+        }
+    }
+
     fn fail_start(&mut self, function: FunctionId, sandbox: SandboxId) {
         let refusal = Refusal::StartFailed(sandbox);
         // Without its lane the start no longer counts, which shows whether a call relied on it.
-        if let Some(lane) = self.pool[sandbox].lane {
-            self.release(sandbox, lane);
-            self.pool.shift(self.now, sandbox, State::Starting, None);
-        }
+        self.drop_lane(sandbox);
         if let Some(call) = self.stranded(function) {
             self.refuse(call, refusal);
         }
@@ -169,6 +197,7 @@ impl Scheduler {
             self.refuse_all(function, &[Stage::Parked, Stage::Ranked], refusal);
         }
         self.note_failure(function);
+        self.begin_back_off(function, sandbox);
     }
 
     fn look_up(&self, sandbox: SandboxId) -> Option<(FunctionId, State)> {

@@ -81,7 +81,7 @@ impl Scheduler {
         let bytes = self.queue.queued_bytes() + u128::from(request.queued_bytes);
         let is_full = calls >= self.config.max_calls || bytes > self.config.max_bytes.into();
         let must_queue = self.spare_cores() <= forecast.booked.len() && wait > 0;
-        (!self.is_too_large(function) && !(is_full && must_queue)).then_some(wait)
+        (self.refusal_for(function).is_none() && !(is_full && must_queue)).then_some(wait)
     }
 
     /// What a waiting call has yet to lose, if `behind` of its like came after it.

@@ -5,7 +5,10 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use slotmap::KeyData;
+
 use super::Scheduler;
+use crate::adaptive::turns::TenantId;
 use crate::{FunctionId, Nanos, SECOND, SandboxId};
 
 const LONGEST_BACK_OFF: Nanos = 300 * SECOND;
@@ -18,6 +21,8 @@ pub(super) struct Warming {
     prewarms: BTreeSet<FunctionId>,
     /// By memory, so that if the first does not fit, none does.
     min_warms: BTreeSet<(u64, FunctionId)>,
+    /// Those of them that their tenant has no room for.
+    aside: BTreeSet<(TenantId, u64, FunctionId)>,
     retries: BTreeSet<(Nanos, FunctionId)>,
     /// The warm-ups under way, and when patience with each runs out.
     under_way: VecDeque<(Nanos, SandboxId)>,
@@ -54,9 +59,22 @@ impl Warming {
         self.under_way.retain(|it| it.1 != sandbox);
     }
 
-    pub(super) fn forget(&mut self, function: FunctionId, memory: u64) {
+    /// Gives the smallest of the tenant's functions that stood aside another try.
+    pub(super) fn recall(&mut self, tenant: TenantId) {
+        let from = (tenant, 0, FunctionId::from(KeyData::from_ffi(0)));
+        if let Some(&(owner, memory, function)) = self.aside.range(from..).next()
+            && owner == tenant
+        {
+            self.aside.remove(&(owner, memory, function));
+            self.min_warms.insert((memory, function));
+        }
+    }
+
+    pub(super) fn forget(&mut self, tenant: TenantId, function: FunctionId, memory: u64) {
+        self.aside.remove(&(tenant, memory, function));
         self.prewarms.remove(&function);
         self.min_warms.remove(&(memory, function));
+        self.recall(tenant);
     }
 }
 
@@ -65,6 +83,7 @@ impl Scheduler {
         self.advance(now);
         if self.is_active(function) {
             self.pool.set_min_warm(function, min_warm);
+            self.warming.recall(self.functions[function].tenant);
             self.review(function);
             self.settle();
         }
@@ -76,7 +95,7 @@ impl Scheduler {
     pub fn prewarm(&mut self, now: Duration, function: FunctionId, sandboxes: usize) {
         self.advance(now);
         if self.is_active(function) {
-            let room = self.config.memory_pool / self.pool.stock(function).spec.memory.max(1);
+            let room = self.config.most_memory() / self.pool.stock(function).spec.memory.max(1);
             let target = sandboxes.min(room.try_into().unwrap_or(usize::MAX));
             self.functions[function].wishes.prewarm = Some(Prewarm {
                 target,
@@ -94,7 +113,8 @@ impl Scheduler {
         }
         let (wishes, stock) = (&self.functions[function].wishes, self.pool.stock(function));
         let protected = self.pool.memory().protected + u128::from(stock.spec.memory);
-        let can_grow = stock.starting() > 0 || protected <= self.config.memory_pool.into();
+        let has_room = protected <= self.config.memory_pool.into() && self.may_protect(function);
+        let can_grow = stock.starting() > 0 || has_room;
         wishes.prewarm.is_some()
             || (wishes.failures == 0 && stock.ready() < stock.spec.min_warm && can_grow)
     }
@@ -118,6 +138,7 @@ impl Scheduler {
     pub(super) fn note_success(&mut self, function: FunctionId) {
         self.functions[function].wishes.failures = 0;
         self.set_retry(function, 0);
+        self.set_failed_start(function, None);
         self.review(function);
     }
 
@@ -128,10 +149,14 @@ impl Scheduler {
         self.back_off(function);
     }
 
-    /// Holds back `min_warm`, for twice as long after each failed start.
+    /// Twice as long after each failed start.
+    pub(super) fn retry_delay(&self, function: FunctionId) -> Nanos {
+        SECOND << (self.functions[function].wishes.failures.clamp(1, 16) - 1)
+    }
+
+    /// Holds back `min_warm`.
     pub(super) fn back_off(&mut self, function: FunctionId) {
-        let doublings = self.functions[function].wishes.failures.clamp(1, 16) - 1;
-        let delay = (SECOND << doublings).min(LONGEST_BACK_OFF);
+        let delay = self.retry_delay(function).min(LONGEST_BACK_OFF);
         self.set_retry(function, self.now.saturating_add(delay));
     }
 
@@ -139,6 +164,7 @@ impl Scheduler {
         while let Some(function) = self.warming.ended.pop() {
             if let Some(record) = self.functions.get(function) {
                 self.pool.reserve(function, record.wishes.prewarm.is_some());
+                self.relieve(record.tenant);
             }
         }
         self.warming.under_way.retain(|it| it.0 > self.now);
@@ -188,13 +214,33 @@ impl Scheduler {
             }
             self.warming.min_warms.pop_first();
             let stock = self.pool.stock(function);
-            if stock.live < stock.spec.min_warm
-                && self.functions[function].wishes.retry_at <= self.now
-                && self.is_fit_to_warm(function)
-            {
+            let (tenant, memory) = (stock.tenant, stock.spec.memory);
+            let is_due = stock.live < stock.spec.min_warm
+                && self.functions[function].wishes.retry_at <= self.now;
+            if is_due && !self.tenant_can_spare(function) {
+                self.warming.aside.insert((tenant, memory, function));
+                continue;
+            }
+            self.warming.recall(tenant);
+            if is_due && self.is_fit_to_warm(function) {
                 self.warm_up(function);
             }
         }
+    }
+
+    /// Whether the tenant's limit leaves room for one more sandbox under `min_warm`.
+    fn may_protect(&self, function: FunctionId) -> bool {
+        let stock = self.pool.stock(function);
+        let protected = self.pool.holding(stock.tenant).protected;
+        protected + u128::from(stock.spec.memory) <= self.config.tenant_memory.into()
+    }
+
+    fn tenant_can_spare(&mut self, function: FunctionId) -> bool {
+        self.fits_tenant(function, 0)
+            || self.may_protect(function) && {
+                let spare = self.pool.spare_memory_of(self.functions[function].tenant);
+                self.fits_tenant(function, spare)
+            }
     }
 
     fn end_prewarm(&mut self, function: FunctionId) {

@@ -115,6 +115,39 @@ fn a_namespace_with_many_paused_calls_pauses_more_only_for_brief_ones() {
 }
 
 #[test]
+fn a_namespace_with_all_the_paused_calls_that_it_may_have_leaves_room_for_brief_and_other_calls() {
+    let mut world = World::new(adaptive(1));
+    let medium = Work(0, 300);
+    let (brief, other) = (world.known(1, Work(0, 50)), world.known(2, medium));
+    for _ in 0..50 {
+        let unseen = world.add(1, true);
+        world.send(unseen, Work(0, 100_000));
+    }
+    world.run(20_000);
+    assert_eq!(world.node.paused().len() + world.node.running().len(), 13);
+    let calls = [world.send(brief, Work(0, 50)), world.send(other, medium)];
+    assert!(calls.into_iter().all(|call| world.response(call) < 500));
+}
+
+#[test]
+fn an_overdue_call_that_has_begun_does_not_stay_paused_behind_older_ones() {
+    let mut world = World::new(Config {
+        max_wait: Duration::MAX,
+        ..adaptive(1)
+    });
+    let (medium, long) = (Work(0, 5000), Work(0, 10_000));
+    let [shorts, mediums, longs] = [SHORT, medium, long].map(|work| world.known(0, work));
+    let backlog = [(); 100].map(|()| world.send(longs, long));
+    let call = world.send(mediums, medium);
+    assert_eq!(world.node.running(), [call]);
+    while !world.is_over(call) {
+        top_up(&mut world, shorts, SHORT);
+        world.run(TICK);
+    }
+    assert!(!world.is_over(backlog[3]));
+}
+
+#[test]
 fn a_paused_call_goes_ahead_for_the_short_ones_that_need_its_sandbox() {
     let mut world = World::new(adaptive(1));
     world.cold_start = 5000;

@@ -20,7 +20,8 @@ pub(crate) struct Sandbox {
     pub(crate) function: FunctionId,
     pub(crate) state: State,
     pub(crate) placement: Placement,
-    /// A start cannot be moved, so it may still share a core after `Adaptive` has gone.
+    /// A start cannot be moved, so it may still share a core after `Adaptive` has gone, or
+    /// once it has stalled.
     may_share: bool,
 }
 
@@ -86,6 +87,14 @@ impl Node {
         })
     }
 
+    pub(crate) fn add_to(&mut self, tenant: u64, memory: u64) -> FunctionId {
+        self.add_spec(FunctionSpec {
+            memory,
+            tenant,
+            ..FunctionSpec::default()
+        })
+    }
+
     pub(crate) fn add_spec(&mut self, spec: FunctionSpec) -> FunctionId {
         let function = self.scheduler.add_function(self.now, spec);
         self.specs.insert(function, spec);
@@ -139,6 +148,12 @@ impl Node {
         assert!(matches!(was, State::Starting | State::Idle | State::Frozen));
         self.tell(|it, now| it.handle_lost(now, sandbox));
         assert_eq!(self.sandboxes[&sandbox].state, State::Stopping);
+    }
+
+    pub(crate) fn stall(&mut self, id: SandboxId) {
+        let sandbox = self.sandboxes.get_mut(&id).expect("no such sandbox");
+        sandbox.may_share = true;
+        self.tell(|it, now| it.handle_stalled(now, id));
     }
 
     pub(crate) fn gone(&mut self, sandbox: SandboxId) {
@@ -266,6 +281,14 @@ impl Node {
         self.count(|action| matches!(action, Action::Start { .. }))
     }
 
+    pub(crate) fn memory_of(&self, tenant: u64) -> u64 {
+        let specs = self.sandboxes.values().map(|it| self.specs[&it.function]);
+        specs
+            .filter(|it| it.tenant == tenant)
+            .map(|it| it.memory)
+            .sum()
+    }
+
     fn carry_out(&mut self, action: Action) {
         match action {
             Action::Prepare { function } => assert!(self.preparing.insert(function)),
@@ -285,6 +308,8 @@ impl Node {
                     memory.sum::<u64>() <= self.config.memory_pool,
                     "pool exceeded"
                 );
+                let held = self.memory_of(self.specs[&function].tenant);
+                assert!(held <= self.config.tenant_memory, "tenant's limit exceeded");
             }
             Action::Run {
                 call,

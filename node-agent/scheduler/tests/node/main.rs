@@ -3,10 +3,14 @@
 mod adaptive;
 mod crowding;
 mod driver;
+mod estimates;
 mod order;
 mod pool;
 mod properties;
 mod revisions;
 mod safety;
+mod setbacks;
+mod shedding;
 mod starts;
+mod tenants;
 mod world;

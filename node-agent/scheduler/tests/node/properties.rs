@@ -1,5 +1,5 @@
 //! Random events in any order. The driver checks each action as it comes: no call is answered
-//! twice, no core is given twice, and the pool is never exceeded.
+//! twice, no core is given twice, and neither the pool nor a tenant's part of it is exceeded.
 
 use std::time::Duration;
 
@@ -27,7 +27,9 @@ enum Event {
     Prepared(Index, bool),
     Ready(Index),
     Lose(Index, State),
+    Stall(Index, State),
     Gone(Index),
+    Import(Index, Index),
     Repeat(Index),
     Wait(u64),
 }
@@ -36,7 +38,12 @@ fn configs() -> impl Strategy<Value = Config> {
     let strategy = prop_oneof![select(&Policy::ALL), Just(Policy::Adaptive)];
     let node = (strategy, 1..5_usize, 1..16_u64);
     let limits = (0..30_usize, 0..200_u64, 0..20_u64, 0..4_usize);
-    (node, limits).prop_map(|((strategy, cores, pool), limits)| Config {
+    let percent = || prop_oneof![Just(100), 1..100_u8];
+    let tenant = (prop_oneof![Just(u64::MAX), 1..12_u64], percent(), percent());
+    (node, limits, tenant).prop_map(|((strategy, cores, pool), limits, tenant)| Config {
+        tenant_memory: tenant.0,
+        tenant_queue_percent: tenant.1,
+        tenant_cores_percent: tenant.2,
         max_calls: limits.0,
         max_bytes: limits.1,
         max_wait: Duration::from_secs(limits.2),
@@ -80,7 +87,9 @@ fn events() -> impl Strategy<Value = Event> {
         10 => (pick(), mostly()).prop_map(|(at, ok)| Event::Prepared(at, ok)),
         12 => pick().prop_map(Event::Ready),
         4 => (pick(), losable).prop_map(|(at, state)| Event::Lose(at, state)),
+        2 => (pick(), select(&[State::Starting, State::Stopping])).prop_map(|(at, state)| Event::Stall(at, state)),
         10 => pick().prop_map(Event::Gone),
+        1 => (pick(), pick()).prop_map(|(from, to)| Event::Import(from, to)),
         3 => pick().prop_map(Event::Repeat),
         8 => (0..1500_u64).prop_map(Event::Wait),
     ]
@@ -136,6 +145,11 @@ fn apply(node: &mut Node, active: &mut Vec<FunctionId>, event: Event) -> Option<
         Event::Prepared(at, ok) => node.prepared(choose(at, node.preparing.clone())?, ok),
         Event::Ready(at) => node.ready(choose(at, node.all(State::Starting))?),
         Event::Lose(at, state) => node.lose(choose(at, node.all(state))?),
+        Event::Stall(at, state) => node.stall(choose(at, node.all(state))?),
+        Event::Import(from, to) => {
+            let (estimates, to) = (node.scheduler.export_estimates(known(from)?)?, known(to)?);
+            node.tell(|it, now| it.import_estimates(now, to, estimates));
+        }
         Event::Gone(at) => node.gone(choose(at, node.all(State::Stopping))?),
         Event::Repeat(at) => repeat(node, choose(at, node.log.iter().copied())?),
         Event::Wait(millis) => node.wait(millis),
@@ -207,10 +221,16 @@ proptest! {
         prop_assert!(held.sum::<u64>() <= node.config.memory_pool);
         let wanted = active.iter().map(|it| node.specs[it].memory * node.specs[it].min_warm as u64);
         let all_fit = wanted.sum::<u64>() <= node.config.memory_pool;
+        let fits = |tenant| {
+            let specs = active.iter().map(|it| node.specs[it]).filter(|it| it.tenant == tenant);
+            specs.map(|it| it.memory * it.min_warm as u64).sum::<u64>() <= node.config.tenant_memory
+        };
         for function in &active {
             prop_assert!(!node.scheduler.is_warming(*function));
             let ready = node.scheduler.ready_sandboxes(*function);
-            prop_assert!(!all_fit || ready >= node.specs[function].min_warm);
+            let spec = node.specs[function];
+            prop_assert!(!(all_fit && fits(spec.tenant)) || ready >= spec.min_warm);
+            prop_assert!(node.memory_of(spec.tenant) <= node.config.tenant_memory);
         }
 
         for function in active {

@@ -10,13 +10,13 @@ use crate::driver::config;
 use crate::properties::seeded;
 use crate::world::{TICK, Work, World, adaptive};
 
-fn works() -> impl Strategy<Value = Work> {
+pub(crate) fn works() -> impl Strategy<Value = Work> {
     let millis = || prop_oneof![Just(0), 5..50_u64, 50..3000_u64];
     (millis(), millis()).prop_map(|(wait, cpu)| Work(wait, cpu))
 }
 
 /// For each call: the gap before it, which of four functions it goes to, and its work.
-fn loads() -> impl Strategy<Value = Vec<(u64, usize, Work)>> {
+pub(crate) fn loads() -> impl Strategy<Value = Vec<(u64, usize, Work)>> {
     vec((0..200_u64, 0..4_usize, works()), 1..30)
 }
 
@@ -80,6 +80,32 @@ proptest! {
         for story in world.stories.values() {
             prop_assert!(story.response.is_some() && story.longest_pause < 1000);
         }
+    }
+
+    /// Each tenant's turn pauses another's call, and a call that overruns is paused for the next.
+    #[test]
+    fn paused_calls_do_not_pile_up(
+        cores in 1..3_usize,
+        tenants in prop_oneof![Just(1), 2..100_u64],
+        is_known: bool,
+    ) {
+        let mut world = World::new(adaptive(cores));
+        let functions: Vec<_> = (0..100)
+            .map(|index| match index % tenants {
+                tenant if is_known => world.known(tenant, Work(0, 10)),
+                tenant => world.add(tenant, true),
+            })
+            .collect();
+        for function in functions {
+            world.send(function, Work(0, 60_000));
+        }
+        let mut most = 0;
+        for _ in 0..600 {
+            world.run(100);
+            most = most.max(world.node.paused().len() + world.node.running().len());
+        }
+        let bound = if tenants == 1 { 16 } else { 32 };
+        prop_assert!(most > 8 * cores && most <= (bound + 2) * cores, "{most} had begun");
     }
 
     #[test]

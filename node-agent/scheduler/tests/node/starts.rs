@@ -78,7 +78,7 @@ fn fetching_an_image_holds_no_core() {
 }
 
 #[test]
-fn a_function_that_cannot_start_fails_its_queue_at_once_and_is_tried_afresh() {
+fn a_function_that_cannot_start_fails_its_queue_at_once_and_is_tried_again_later() {
     let mut node = Node::new(config(Strategy::Fc, 1, 9));
     let function = node.add(1, 0);
     let calls = [(); 3].map(|()| node.call(function, 0));
@@ -88,6 +88,7 @@ fn a_function_that_cannot_start_fails_its_queue_at_once_and_is_tried_afresh() {
     let failed = Some(Refusal::StartFailed(sandbox));
     assert_eq!(calls.map(|it| node.refusal(it)), [failed; 3]);
 
+    node.wait(1000);
     let call = node.send(function);
     assert_eq!(node.running(), [call]);
     assert_eq!(node.count(|it| matches!(it, Action::Prepare { .. })), 1);

@@ -131,9 +131,11 @@ impl World {
         let mut crowds = vec![self.neighbours; self.node.config.cores];
         let mut cores = BTreeMap::new();
         for sandbox in self.node.sandboxes.values() {
-            if let (State::Running(call), Placement::Core(core)) =
-                (sandbox.state, sandbox.placement)
-            {
+            if let State::Running(call) = sandbox.state {
+                let core = match sandbox.placement {
+                    Placement::Core(core) => core,
+                    Placement::Shared => cores.len() % crowds.len(),
+                };
                 crowds[core] += usize::from(self.work[&call].0 == 0);
                 cores.insert(call, core);
             }

@@ -89,7 +89,7 @@ impl Scheduler {
         bid
     }
 
-    pub(super) fn estimate(&mut self, call: CallId) -> Estimate {
+    pub(in crate::scheduler) fn estimate(&mut self, call: CallId) -> Estimate {
         let (function, kind) = (self.queue[call].function, self.queue[call].kind);
         let profile = self.queue.backlog.profile(function);
         let class = profile.classify(kind);
@@ -98,7 +98,7 @@ impl Scheduler {
 
     fn bid_for_best(&mut self, function: FunctionId) -> Option<Bid> {
         self.count_stall(function);
-        let room = || self.room_for(function);
+        let room = || self.room_for(function, None);
         let (call, estimate) = self.queue.backlog.best(function, room)?;
         self.bid_for_call(Claimant::Function(function), call, estimate)
     }
@@ -117,12 +117,12 @@ impl Scheduler {
         estimate: Estimate,
     ) -> Option<Bid> {
         let function = self.queue[call].function;
-        let cost = estimate.cost(|| self.room_for(function));
+        let cost = estimate.cost(|| self.room_for(function, None));
         let (step, cost) = if let Some(sandbox) = self.pool.stock(function).warmest() {
             (Step::Run(call, sandbox), cost)
-        } else if self.unclaimed_starts(function) > 0 || self.is_too_large(function) {
+        } else if self.unclaimed_starts(function) > 0 || self.refusal_for(function).is_some() {
             (Step::Divert(call), 0)
-        } else if !self.should_grow(call, estimate) {
+        } else if self.may_not_start(function) || !self.should_grow(call, estimate) {
             return None;
         } else if self.functions[function].image != Image::Present {
             (Step::Divert(call), 0)
@@ -152,7 +152,9 @@ impl Scheduler {
 
     fn bid_for_job(&self, sandbox: SandboxId) -> Bid {
         let job = &self.adaptive.jobs[sandbox];
-        let cost = job.rest().cost(|| self.room_for(job.function));
+        let cost = job
+            .rest()
+            .cost(|| self.room_for(job.function, Some(sandbox)));
         let claimant = Claimant::Job(sandbox);
         Bid {
             step: Step::Resume(sandbox),
@@ -162,7 +164,8 @@ impl Scheduler {
         }
     }
 
-    fn room_for(&self, function: FunctionId) -> Share {
-        self.adaptive.seats.room(self.functions[function].pausable)
+    fn room_for(&self, function: FunctionId, sandbox: Option<SandboxId>) -> Share {
+        let reach = self.reach(function, sandbox);
+        (self.adaptive.seats).room(self.functions[function].pausable, &reach)
     }
 }

@@ -2,20 +2,13 @@
 
 use super::claims::{Bid, Step};
 use crate::adaptive::job::{Job, Role};
-use crate::adaptive::share::{LIGHT, Share};
-use crate::adaptive::turns::{Claim, LEEWAY};
-use crate::queue::Stage;
+use crate::adaptive::seats::Reach;
+use crate::adaptive::turns::LEEWAY;
 use crate::scheduler::Scheduler;
-use crate::{CallId, MILLISECOND, Nanos, Refusal, SandboxId};
+use crate::{CallId, MILLISECOND, Nanos, SandboxId};
 
 /// A freeze and a thaw, each about 0.3 ms, and the caches that go cold.
 const PAUSE_COST: Nanos = MILLISECOND;
-/// Each paused call holds a sandbox and takes its moments. A tenant with this many for each core
-/// pauses more of its own only for a `BRIEF` call, which soon gives the seat back.
-pub(super) const MOST_PAUSED: usize = 8;
-const BRIEF: Nanos = 100 * MILLISECOND;
-
-pub(super) type Place = (Role, usize);
 
 impl Scheduler {
     /// Serves claims in order, and says whether a call is left waiting for memory.
@@ -25,14 +18,23 @@ impl Scheduler {
             let Some(bid) = self.first_bid() else {
                 break;
             };
-            if !(self.may_pass_hungry(&bid) && self.serve(bid)) {
+            if !self.may_begin(&bid) {
+                self.serve_instead(&bid);
+            } else if !self.may_pass_hungry(&bid) {
                 break;
+            } else if !self.serve(bid) {
+                if !self.reach(bid.function, None).is_confined() {
+                    break;
+                }
+                self.adaptive.turns.pass(bid.claim.account);
             }
         }
+        self.adaptive.turns.readmit();
         // Only by finishing can paused calls give up the memory that the hungry one needs.
         while self.adaptive.hungry.is_some()
             && let Some(&(_, sandbox)) = self.adaptive.unseated.first()
-            && let Some(place) = self.free_place(Some(sandbox), self.adaptive.jobs[sandbox].share)
+            && let job = &self.adaptive.jobs[sandbox]
+            && let Some(place) = self.free_place(job.function, Some(sandbox), job.share)
         {
             self.assign(sandbox, place);
         }
@@ -42,17 +44,12 @@ impl Scheduler {
     /// Runs a call whose turn has come already. With no place free, it stands for one.
     pub(in crate::scheduler) fn run_now(&mut self, call: CallId, id: SandboxId, is_new: bool) {
         let estimate = self.estimate(call);
-        let place = self.any_place(Some(id), estimate.share);
+        let place = self.any_place(self.pool[id].function, Some(id), estimate.share);
         self.begin_call(call, id, estimate, place, is_new);
     }
 
-    pub(super) fn any_place(&self, sandbox: Option<SandboxId>, share: Share) -> Place {
-        let beside = || (Role::Standing, self.quietest(sandbox));
-        self.free_place(sandbox, share).unwrap_or_else(beside)
-    }
-
-    /// Says whether the next bid may have a try.
-    fn serve(&mut self, bid: Bid) -> bool {
+    /// Says whether it found a place, or needed none.
+    pub(super) fn serve(&mut self, bid: Bid) -> bool {
         let (sandbox, share) = match bid.step {
             Step::Run(_, sandbox) | Step::Resume(sandbox) => (Some(sandbox), bid.estimate.share),
             Step::Start(_) => (None, 1.0),
@@ -61,8 +58,11 @@ impl Scheduler {
                 return true;
             }
         };
-        let free = self.free_place(sandbox, share);
-        let Some(place) = free.or_else(|| Some((Role::Owner, self.seat_to_take(&bid)?))) else {
+        let free = self.free_place(bid.function, sandbox, share);
+        let Some(place) = free.or_else(|| {
+            let reach = self.reach(bid.function, sandbox);
+            Some((Role::Owner, self.seat_to_take(&bid, &reach)?))
+        }) else {
             return false;
         };
         match bid.step {
@@ -73,51 +73,14 @@ impl Scheduler {
         true
     }
 
-    fn divert(&mut self, call: CallId) {
-        let function = self.queue[call].function;
-        if self.unclaimed_starts(function) > 0 {
-            self.queue.shift(self.now, call, function, Stage::Cold);
-        } else if self.is_too_large(function) {
-            self.refuse(call, Refusal::TooLarge);
-        } else {
-            self.prepare(function);
-            self.queue.shift(self.now, call, function, Stage::Parked);
-        }
-    }
-
-    fn quietest(&self, sandbox: Option<SandboxId>) -> usize {
-        let last = sandbox.and_then(|it| self.pool[it].lane?.seat());
-        self.adaptive.seats.quietest(sandbox, last)
-    }
-
-    fn free_place(&self, sandbox: Option<SandboxId>, share: Share) -> Option<Place> {
-        let cores = &self.adaptive.seats.cores;
-        if share >= LIGHT && !self.adaptive.seats.has_free() {
-            return None;
-        }
-        let job = sandbox.and_then(|it| self.adaptive.jobs.get(it));
-        // A standing job's own load must not drive it from a core that it has to itself.
-        let index = match job.filter(|it| it.role == Role::Standing) {
-            Some(job) if cores.get(job.core).is_some_and(|it| it.owner.is_none()) => job.core,
-            _ => self.quietest(sandbox),
-        };
-        if share < LIGHT {
-            let pausable = sandbox.is_none_or(|it| self.functions[self.pool[it].function].pausable);
-            let has_room = |&it: &usize| share <= cores[it].room() && cores[it].admits(pausable);
-            let other = || self.adaptive.seats.lender(pausable).filter(has_room);
-            if let Some(index) = Some(index).filter(has_room).or_else(other) {
-                return Some((Role::Guest, index));
-            }
-        }
-        cores[index].owner.is_none().then_some((Role::Owner, index))
-    }
-
     /// The core of the owner that stands worst, if it should give way to `claim`.
-    fn seat_to_take(&mut self, bid: &Bid) -> Option<usize> {
+    fn seat_to_take(&mut self, bid: &Bid, reach: &Reach) -> Option<usize> {
         loop {
             let mut worst = None;
-            for core in &self.adaptive.seats.cores {
-                let Some(owner) = core.owner else { continue };
+            for (index, core) in self.adaptive.seats.cores.iter().enumerate() {
+                let Some(owner) = core.owner.filter(|_| reach.contains(index)) else {
+                    continue;
+                };
                 let job = &self.adaptive.jobs[owner];
                 let left = job.rank(job.left_at(self.now));
                 if self.gives_way(job, left, bid) && (!core.is_doubled() || self.may_pause(job)) {
@@ -144,7 +107,7 @@ impl Scheduler {
         if job.kind.is_none() && job.function == bid.function {
             false
         } else if job.account == bid.claim.account {
-            is_much_longer && !job.account.is_overdue && self.has_room_to_pause(&bid.claim)
+            is_much_longer && !job.account.is_overdue && self.may_pause_own(&bid.claim)
         } else {
             let (turns, claim) = (&self.adaptive.turns, &bid.claim);
             turns.standing(claim.account, claim.cost) < turns.standing(job.account, left)
@@ -161,12 +124,5 @@ impl Scheduler {
         let is_rival =
             job.account.tenant != bid.claim.account.tenant || bid.claim.serial < job.serial;
         lead > LEEWAY / 2 && is_rival
-    }
-
-    /// A call that has begun only changes places with the one that it pauses.
-    fn has_room_to_pause(&self, claim: &Claim) -> bool {
-        claim.has_begun()
-            || claim.cost < BRIEF
-            || self.adaptive.turns.unseated(claim.account.tenant) < MOST_PAUSED * self.config.cores
     }
 }

@@ -1,6 +1,7 @@
 //! Whether calls that find no idle sandbox should start one, or wait for one.
 
-use super::dispatch::{MOST_PAUSED, Place};
+use super::admission::MANY_PAUSED;
+use super::places::Place;
 use crate::adaptive::job::{Followers, Role};
 use crate::adaptive::profile::Estimate;
 use crate::adaptive::share::LIGHT;
@@ -50,7 +51,7 @@ impl Scheduler {
         let function = self.queue[call].function;
         let stock = self.pool.stock(function);
         let is_hungry = |(_, it)| it == function;
-        if stock.cold_starts.len() >= self.config.cores
+        if stock.cold_starts.len() >= self.usable_cores()
             || self.adaptive.hungry.is_some_and(is_hungry)
         {
             return false;
@@ -58,7 +59,7 @@ impl Scheduler {
         if stock.live == 0 || stock.warm_ups.len() > 0 {
             return true;
         }
-        let (live, cores) = (stock.live as Nanos, self.config.cores as Nanos);
+        let (live, cores) = (stock.live as Nanos, self.usable_cores() as Nanos);
         let line = self.line_length(call);
         let waiting = (self.queue.queued_calls() + self.adaptive.unseated.len()) as Nanos;
         let obstacle = self.obstacle(function).filter(|_| estimate.share >= LIGHT);
@@ -76,7 +77,7 @@ impl Scheduler {
             (foreseen, line, waiting - line)
         };
         let is_spare = obstacle.is_none() && self.adaptive.seats.has_free();
-        let price = if is_spare && self.fits(function, 0) {
+        let price = if is_spare && self.fits_freely(function) {
             self.cold_start(function) / IDLE_CORE_DISCOUNT
         } else {
             self.cold_start(function).saturating_mul(1 + losers / cores)
@@ -92,10 +93,14 @@ impl Scheduler {
         grows
     }
 
+    fn usable_cores(&self) -> usize {
+        self.config.tenant_cores().unwrap_or(self.config.cores)
+    }
+
     /// With a sandbox for each core, one more adds no throughput, and only lets calls pass one that
     /// has begun. This is what is left of that one: the next to resume, or else the next to pause.
     fn obstacle(&self, function: FunctionId) -> Option<Nanos> {
-        if self.pool.stock(function).ready() < self.config.cores {
+        if self.pool.stock(function).ready() < self.usable_cores() {
             return None;
         }
         let left = |sandbox| {
@@ -106,7 +111,7 @@ impl Scheduler {
             .adaptive
             .unseated
             .iter()
-            .take(MOST_PAUSED * self.config.cores);
+            .take(MANY_PAUSED * self.config.cores);
         let owners = self
             .adaptive
             .seats
@@ -146,6 +151,9 @@ impl Scheduler {
         }
         let sandbox = warm_up.unwrap_or_else(|| self.plan(function));
         self.functions[function].demand = Demand::default();
+        if self.is_in_doubt(function) {
+            return self.queue.backlog.touch(function);
+        }
         let account = self.account_for(function, self.now - self.queue[call].arrival());
         self.begin_start(sandbox, account, place);
         self.queue.shift(self.now, call, function, Stage::Cold);

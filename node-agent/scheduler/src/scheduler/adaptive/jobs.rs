@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::dispatch::Place;
+use super::places::Place;
 use crate::adaptive::job::{Job, Role};
 use crate::adaptive::profile::Estimate;
 use crate::adaptive::share::part;
@@ -151,6 +151,9 @@ impl Scheduler {
         job.is_lodger = is_lodger;
         let core = &mut self.adaptive.seats.cores[index];
         core.lodgers += u32::from(is_lodger);
+        if role != Role::Paused {
+            core.enter(job.account.tenant);
+        }
         match borrowed {
             Some(share) => core.lend(share),
             None if role == Role::Owner => core.owner = Some(sandbox),
@@ -174,6 +177,9 @@ impl Scheduler {
         let job = &mut self.adaptive.jobs[sandbox];
         let core = &mut self.adaptive.seats.cores[job.core];
         core.lodgers -= u32::from(std::mem::take(&mut job.is_lodger));
+        if job.role != Role::Paused {
+            core.leave(job.account.tenant);
+        }
         match job.borrowed.take() {
             Some(share) => core.take_back(share),
             None if job.role == Role::Owner => core.owner = None,

@@ -19,9 +19,10 @@ impl Scheduler {
         if self.queue.get(id).is_some_and(is_waiting)
             && self.pool.stock(function).live == 0
             && self.functions[function].image == Image::Present
-            && !self.is_too_large(function)
+            && !self.is_diverted(function)
+            && self.can_fit_tenant(function)
         {
-            self.grow(id, self.any_place(None, 1.0));
+            self.grow(id, self.any_place(function, None, 1.0));
         }
         if self.adaptive.hungry.is_none() {
             let held_back = std::mem::take(&mut self.adaptive.held_back);
@@ -52,14 +53,20 @@ impl Scheduler {
 
     /// A function with a sandbox for each core leaves another its last, if that is in use.
     pub(super) fn has_memory_to_grow(&mut self, function: FunctionId) -> bool {
-        if self.fits(function, 0) {
+        if self.fits_freely(function) {
             return true;
         }
-        if !self.can_make_room(function) {
+        if !self.can_fit_tenant(function)
+            || !(self.fits(function, 0) || self.can_make_room(function))
+        {
             return false;
         }
-        self.pool.stock(function).live < self.config.cores
-            || self.victims(function).next().is_some_and(|victim| {
+        self.pool.rank_victims();
+        let stock = self.pool.stock(function);
+        let takes_any = self.fits_tenant(function, 0);
+        let would_go = |&it: &SandboxId| takes_any || self.pool[it].tenant == stock.tenant;
+        stock.live < self.config.cores
+            || self.victims(function).find(would_go).is_some_and(|victim| {
                 let stock = self.pool.stock(self.pool[victim].function);
                 stock.live > stock.spec.min_warm.max(self.is_in_use(victim).into())
             })
@@ -70,6 +77,8 @@ impl Scheduler {
         if !self.fits(function, 0) && !self.can_make_room(function) {
             return false;
         }
+        let stock = self.pool.stock(function);
+        self.evict_within(stock.tenant, stock.spec.memory);
         while !self.fits(function, 0) {
             self.pool.rank_victims();
             let Some(victim) = self.victims(function).next() else {
@@ -100,13 +109,13 @@ impl Scheduler {
     /// A tenant that has plenty takes nothing in use from one that has no more. It can make the
     /// room from its own sandboxes, as their calls end.
     fn is_guarded(&self, victim: SandboxId, function: FunctionId) -> bool {
-        let spec = self.pool.stock(function).spec;
-        let other = self.pool.stock(self.pool[victim].function).spec.tenant;
-        if other == spec.tenant || !self.is_in_use(victim) {
+        let (stock, other) = (self.pool.stock(function), self.pool[victim].tenant);
+        if other == stock.tenant || !self.is_in_use(victim) {
             return false;
         }
-        let [own, other] = [spec.tenant, other].map(|it| self.pool.memory().holding(it));
-        own.sandboxes >= self.config.cores && own.memory >= other.memory.max(spec.memory.into())
+        let [own, other] = [stock.tenant, other].map(|it| self.pool.holding(it));
+        own.sandboxes >= self.config.cores
+            && own.committed >= other.committed.max(stock.spec.memory.into())
     }
 
     fn is_in_use(&self, sandbox: SandboxId) -> bool {

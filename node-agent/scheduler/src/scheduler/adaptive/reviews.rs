@@ -78,7 +78,7 @@ impl Scheduler {
             _ if job.kind.is_none() && job.ran > job.expected.saturating_add(HUNG) => {
                 self.end_job(sandbox);
             }
-            Role::Paused => self.assign(sandbox, (Role::Standing, core)),
+            Role::Paused => self.assign(sandbox, (Role::Standing, self.core_for_moment(sandbox))),
             Role::Standing if self.may_pause(job) => self.assign(sandbox, (Role::Paused, core)),
             role => {
                 if job.kind.is_some() && job.unmeasured() >= MOMENT {
@@ -91,6 +91,7 @@ impl Scheduler {
             }
         }
         self.queue.backlog.touch(function);
+        self.queue.holdings.touch(function);
     }
 
     /// Brings a job's times up to date, and charges its tenant.

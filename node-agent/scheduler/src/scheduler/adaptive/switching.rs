@@ -68,6 +68,7 @@ impl Scheduler {
     }
 
     fn adopt(&mut self, sandbox: SandboxId, lane: Lane, call: Option<CallId>) {
+        let function = self.pool[sandbox].function;
         let was = self.cores.placement(Some(lane));
         self.cores.release(lane, None);
         let place = match was {
@@ -75,9 +76,8 @@ impl Scheduler {
                 (Role::Owner, core)
             }
             Placement::Core(core) => (Role::Standing, core),
-            Placement::Shared => self.any_place(None, 1.0),
+            Placement::Shared => self.any_place(function, None, 1.0),
         };
-        let function = self.pool[sandbox].function;
         let Some(call) = call else {
             return self.begin_start(sandbox, self.account_for(function, 0), place);
         };

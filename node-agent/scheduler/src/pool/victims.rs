@@ -1,0 +1,44 @@
+//! The idle sandboxes that could make room, on the whole node or within one tenant.
+
+use super::Pool;
+use crate::SandboxId;
+use crate::adaptive::turns::TenantId;
+
+impl Pool {
+    /// The idle sandbox to evict next. A reserved one goes only if the planned ones would not fit
+    /// in `limit` beside the reserved ones even once all calls had ended.
+    pub(crate) fn victim(&mut self, tenant: Option<TenantId>, limit: u64) -> Option<SandboxId> {
+        self.rank_victims();
+        let sums = tenant.map_or(self.memory(), |it| self.holding(it));
+        let counts = |&id: &SandboxId| tenant.is_none_or(|it| self[id].tenant == it);
+        let is_stuck = || {
+            let planned = self.planned().filter(counts);
+            let planned: u128 = planned.map(|id| u128::from(self[id].memory)).sum();
+            sums.reserved + planned > limit.into()
+        };
+        let has_any = sums.idle > 0 || (sums.reserved > 0 && is_stuck());
+        has_any.then(|| self.eviction.all().find(counts))?
+    }
+
+    pub(crate) fn rank_victims(&mut self) {
+        self.eviction.refresh(&self.stocks, &self.sandboxes);
+    }
+
+    /// Each function's first sandbox to evict, as last ranked, unless it is reserved.
+    pub(crate) fn victims(&self) -> impl Iterator<Item = SandboxId> {
+        self.eviction.unreserved()
+    }
+
+    /// The memory of the idle sandboxes that no `min_warm` needs.
+    pub(crate) fn spare_memory(&mut self) -> u128 {
+        self.rank_victims();
+        self.eviction.spare_memory()
+    }
+
+    pub(crate) fn spare_memory_of(&mut self, tenant: TenantId) -> u128 {
+        self.rank_victims();
+        let own = self.victims().filter(|&id| self[id].tenant == tenant);
+        own.map(|id| self.stock(self[id].function).spare_memory())
+            .sum()
+    }
+}

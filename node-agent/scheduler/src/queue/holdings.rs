@@ -1,0 +1,150 @@
+//! How much of the queue each tenant holds, and which calls a full queue can best do without.
+//!
+//! Each function offers one candidate. A call that comes or goes only marks its function as
+//! changed, and the order is brought up to date when the queue is full.
+
+use std::collections::BTreeSet;
+
+use slotmap::SecondaryMap;
+
+use super::Call;
+use crate::adaptive::turns::TenantId;
+use crate::{CallId, FunctionId};
+
+/// What a queue can run out of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    Calls,
+    Bytes,
+}
+
+/// The greatest is shed first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Candidate {
+    pub(crate) cost: u128,
+    /// How many queued calls its function has.
+    pub(crate) company: usize,
+    pub(crate) serial: u64,
+    pub(crate) call: CallId,
+    /// A call that moves to another revision is briefly offered by both.
+    pub(crate) function: FunctionId,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Holdings {
+    tenants: SecondaryMap<TenantId, [Holding; 2]>,
+    functions: SecondaryMap<FunctionId, Offer>,
+    /// The tenants by how much they hold, each with its first candidate.
+    order: [BTreeSet<(u128, Candidate)>; 2],
+    changed: Vec<FunctionId>,
+}
+
+/// One tenant's part of one `Room`.
+#[derive(Debug, Default)]
+struct Holding {
+    size: u128,
+    candidates: BTreeSet<Candidate>,
+    filed: Option<(u128, Candidate)>,
+}
+
+#[derive(Debug, Default)]
+struct Offer {
+    tenant: TenantId,
+    candidates: [Option<Candidate>; 2],
+    changed: bool,
+}
+
+impl Room {
+    pub(crate) const ALL: [Self; 2] = [Self::Calls, Self::Bytes];
+
+    pub(crate) fn taken_by(self, call: &Call) -> u128 {
+        match self {
+            Self::Calls => 1,
+            Self::Bytes => call.bytes.into(),
+        }
+    }
+}
+
+impl Holdings {
+    pub(super) fn add_function(&mut self, function: FunctionId, tenant: TenantId) {
+        let offer = Offer {
+            tenant,
+            ..Offer::default()
+        };
+        self.functions.insert(function, offer);
+        if !self.tenants.contains_key(tenant) {
+            self.tenants.insert(tenant, Default::default());
+        }
+    }
+
+    /// It must have no queued calls.
+    pub(super) fn remove_function(&mut self, function: FunctionId) {
+        self.offer(function, [None; 2]);
+        self.functions.remove(function);
+        self.changed.retain(|&it| it != function);
+    }
+
+    pub(super) fn tenant(&self, function: FunctionId) -> TenantId {
+        self.functions[function].tenant
+    }
+
+    pub(super) fn join(&mut self, call: &Call) {
+        self.resize(call, |size, taken| size + taken);
+    }
+
+    pub(super) fn leave(&mut self, call: &Call) {
+        self.resize(call, |size, taken| size - taken);
+    }
+
+    pub(crate) fn size(&self, tenant: TenantId, room: Room) -> u128 {
+        self.tenants[tenant][room as usize].size
+    }
+
+    /// Notes that the function's candidates may have changed.
+    pub(crate) fn touch(&mut self, function: FunctionId) {
+        if !std::mem::replace(&mut self.functions[function].changed, true) {
+            self.changed.push(function);
+        }
+    }
+
+    /// Answer with `offer`.
+    pub(crate) fn pop_changed(&mut self) -> Option<FunctionId> {
+        let function = self.changed.pop()?;
+        self.functions[function].changed = false;
+        Some(function)
+    }
+
+    /// Takes the function's candidate for each `Room`.
+    pub(crate) fn offer(&mut self, function: FunctionId, new: [Option<Candidate>; 2]) {
+        let offer = &mut self.functions[function];
+        let old = std::mem::replace(&mut offer.candidates, new);
+        for (room, holding) in self.tenants[offer.tenant].iter_mut().enumerate() {
+            if let Some(old) = &old[room] {
+                holding.candidates.remove(old);
+            }
+            holding.candidates.extend(new[room]);
+            let filed = holding.candidates.last().map(|&it| (holding.size, it));
+            if let Some(old) = std::mem::replace(&mut holding.filed, filed) {
+                self.order[room].remove(&old);
+            }
+            self.order[room].extend(filed);
+        }
+    }
+
+    /// The first candidate of this tenant, or else of the one that holds the most.
+    pub(crate) fn costliest(&self, tenant: Option<TenantId>, room: Room) -> Option<CallId> {
+        let filed = match tenant {
+            Some(tenant) => self.tenants[tenant][room as usize].filed.as_ref(),
+            None => self.order[room as usize].last(),
+        };
+        filed.map(|(_, candidate)| candidate.call)
+    }
+
+    fn resize(&mut self, call: &Call, change: impl Fn(u128, u128) -> u128) {
+        let holdings = &mut self.tenants[self.functions[call.function].tenant];
+        for (holding, room) in holdings.iter_mut().zip(Room::ALL) {
+            holding.size = change(holding.size, room.taken_by(call));
+        }
+        self.touch(call.function);
+    }
+}

@@ -1,0 +1,133 @@
+//! Which call is refused when the queue is full: the costliest of the tenant that holds the most.
+
+use super::Scheduler;
+use crate::adaptive::profile::{FIRST_GUESS, LATER_GUESS};
+use crate::adaptive::turns::TenantId;
+use crate::queue::{Candidate, Room, Stage};
+use crate::{CallId, FunctionId, Nanos, Refusal};
+
+/// One bound on the queue.
+#[derive(Clone, Copy)]
+struct Limit {
+    /// `None` if it is on the whole queue.
+    tenant: Option<TenantId>,
+    room: Room,
+}
+
+impl Scheduler {
+    /// Makes room for a call that has just arrived, if it has to wait, or else refuses it.
+    pub(super) fn shed_for(&mut self, id: CallId) {
+        let Some(call) = self.queue.get(id).filter(|it| it.stage.is_queued()) else {
+            return;
+        };
+        let tenant = self.functions[call.function].tenant;
+        let taken = Room::ALL.map(|room| room.taken_by(call));
+        let scopes = [Some(tenant), None];
+        let first = usize::from(self.config.tenant_queue_percent >= 100);
+        let limits = scopes[first..].iter();
+        let limits = limits.flat_map(|&tenant| Room::ALL.map(|room| Limit { tenant, room }));
+        // No other call is shed for one that could never fit.
+        let is_too_large = |it: &Limit| taken[it.room as usize] > self.allowed(*it);
+        if let Some(limit) = limits.clone().find(is_too_large) {
+            return self.shed(id, limit);
+        }
+        for limit in limits {
+            // What was queued before a limit was lowered may stay.
+            let before = self.held(limit).saturating_sub(taken[limit.room as usize]);
+            while self.held(limit) > self.allowed(limit).max(before)
+                && self.queue.get(id).is_some_and(|it| it.stage.is_queued())
+            {
+                let victim = self.costliest(limit).unwrap_or(id);
+                self.shed(victim, limit);
+            }
+        }
+    }
+
+    fn shed(&mut self, call: CallId, limit: Limit) {
+        let refusal = match (limit.tenant, limit.room) {
+            (Some(_), _) => Refusal::QueueShare,
+            (None, Room::Calls) => Refusal::QueueFull,
+            (None, Room::Bytes) => Refusal::QueueBytes,
+        };
+        self.refuse(call, refusal);
+        self.settle();
+    }
+
+    fn held(&self, limit: Limit) -> u128 {
+        match (limit.tenant, limit.room) {
+            (Some(tenant), room) => self.queue.holdings.size(tenant, room),
+            (None, Room::Calls) => self.queue.queued_calls() as u128,
+            (None, Room::Bytes) => self.queue.queued_bytes(),
+        }
+    }
+
+    fn allowed(&self, limit: Limit) -> u128 {
+        let whole = match limit.room {
+            Room::Calls => self.config.max_calls as u128,
+            Room::Bytes => self.config.max_bytes.into(),
+        };
+        match limit.tenant {
+            Some(_) => (whole * u128::from(self.config.tenant_queue_percent)).div_ceil(100),
+            None => whole,
+        }
+    }
+
+    fn costliest(&mut self, limit: Limit) -> Option<CallId> {
+        while let Some(function) = self.queue.holdings.pop_changed() {
+            let candidates = self.candidates(function);
+            self.queue.holdings.offer(function, candidates);
+        }
+        self.queue.holdings.costliest(limit.tenant, limit.room)
+    }
+
+    /// A call costs the room that it takes, times how long it would run. Of like calls the newest
+    /// goes, as it has waited least.
+    fn candidates(&mut self, function: FunctionId) -> [Option<Candidate>; 2] {
+        let stages = [Stage::Ranked, Stage::Parked];
+        let company = stages.map(|it| self.queue.count(function, it)).iter().sum();
+        let newest = self.newest_calls(function);
+        let guess = self.guess(function, company);
+        Room::ALL.map(|room| {
+            let candidate = |&(call, time): &(CallId, Nanos)| Candidate {
+                cost: room.taken_by(&self.queue[call]) * u128::from(time.max(guess)),
+                company,
+                serial: self.queue[call].serial(),
+                call,
+                function,
+            };
+            newest.iter().map(candidate).max()
+        })
+    }
+
+    /// The last in each of the function's lines, and what it is expected to take.
+    fn newest_calls(&mut self, function: FunctionId) -> Vec<(CallId, Nanos)> {
+        let parked = self.queue.last(function, Stage::Parked);
+        if !self.is_adaptive() {
+            let time = self.functions[function].history.expected().unwrap_or(0);
+            let calls = parked.into_iter();
+            let calls = calls.chain(self.queue.last(function, Stage::Ranked));
+            return calls.map(|call| (call, time)).collect();
+        }
+        let parked = parked.map(|call| (call, self.estimate(call).time));
+        let profile = self.queue.backlog.known(function);
+        let classes = profile.classes.iter();
+        let ranked = classes.filter_map(|it| Some((it.line.back()?, profile.estimate(it).time)));
+        ranked.chain(parked).collect()
+    }
+
+    /// The least that a call is taken to take. An unseen function gets one call in, so that it is
+    /// learned, but a burst to it displaces no call that is known to be short.
+    fn guess(&self, function: FunctionId, queued: usize) -> Nanos {
+        let is_learned = if self.is_adaptive() {
+            self.queue.backlog.known(function).is_learned()
+        } else {
+            self.functions[function].history.expected().is_some()
+        };
+        let begun = self.pool.stock(function).busy() + self.queue.count(function, Stage::Cold);
+        match queued + begun {
+            _ if is_learned => 1,
+            1 => FIRST_GUESS,
+            _ => LATER_GUESS,
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! A tenant's limits on memory and lanes. One that is at a limit holds up no other.
+
+use super::Scheduler;
+use crate::FunctionId;
+use crate::adaptive::turns::TenantId;
+
+impl Scheduler {
+    /// Whether one more sandbox would fit its tenant's limit if `evictable` bytes were given up.
+    pub(super) fn fits_tenant(&self, function: FunctionId, evictable: u128) -> bool {
+        let stock = self.pool.stock(function);
+        let kept = self.pool.holding(stock.tenant).committed - evictable;
+        kept + u128::from(stock.spec.memory) <= self.config.tenant_memory.into()
+    }
+
+    /// Whether it would once the tenant's idle sandboxes were evicted.
+    pub(super) fn can_fit_tenant(&self, function: FunctionId) -> bool {
+        let tenant = self.functions[function].tenant;
+        self.fits_tenant(function, self.pool.holding(tenant).idle)
+    }
+
+    /// Whether one more sandbox would fit with no eviction at all.
+    pub(super) fn fits_freely(&self, function: FunctionId) -> bool {
+        self.fits(function, 0) && self.fits_tenant(function, 0)
+    }
+
+    /// Evicts the tenant's idle sandboxes until `needed` more bytes fit, and says if they do.
+    pub(super) fn evict_within(&mut self, tenant: TenantId, needed: u64) -> bool {
+        let limit = self.config.tenant_memory;
+        while self.pool.holding(tenant).committed + u128::from(needed) > limit.into() {
+            match self.pool.victim(Some(tenant), limit) {
+                Some(victim) => self.stop(victim),
+                None => return false,
+            }
+        }
+        true
+    }
+
+    /// Whether the function's tenant may take one more lane. `Adaptive` goes by `Reach` instead.
+    pub(super) fn may_take_lane(&self, function: FunctionId) -> bool {
+        let lanes = || self.pool.holding(self.functions[function].tenant).lanes;
+        self.config.tenant_cores().is_none_or(|most| lanes() < most)
+    }
+
+    /// Notes that the tenant may have gained room.
+    pub(super) fn relieve(&mut self, tenant: TenantId) {
+        self.queue.recall(tenant);
+        self.warming.recall(tenant);
+    }
+}
