@@ -18,6 +18,9 @@ use crate::output::write_file;
 pub(crate) struct Args {
     #[command(flatten)]
     target: Target,
+    /// Keep only this namespace's calls, which takes a right in it alone
+    #[arg(short, long, value_name = "NS")]
+    namespace: Option<String>,
     /// Keep only calls that arrived at or after this time, in ISO 8601 or Unix seconds
     #[arg(long, value_name = "TIME", value_parser = instant)]
     since: Option<Micros>,
@@ -31,8 +34,9 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut admin = AdminClient::new(args.target.channel().await?);
+    let namespace = args.namespace.unwrap_or_default();
     let records = async {
-        let stream = admin.recent_calls(RecentCallsRequest {}).await?;
+        let stream = admin.recent_calls(RecentCallsRequest { namespace }).await?;
         stream.into_inner().map_ok(to_record).try_collect().await
     };
     let records: Vec<_> = records

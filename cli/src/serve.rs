@@ -9,8 +9,9 @@ use std::{
     time::Duration,
 };
 
-use anyhow::ensure;
-use corelane_agent::{Node, ProviderArgs, Resources, Settings};
+use corelane_agent::{
+    Access, Limits, Node, ProviderArgs, Resources, Settings, StandaloneAccessArgs,
+};
 use corelane_crds::{
     Revision, Rollout,
     manifests::{self, Manifests},
@@ -27,7 +28,7 @@ pub(crate) struct Args {
     /// A YAML file of resources, or a folder of them; may repeat. Edits are picked up
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
-    /// Where to take gRPC and HTTP calls, on loopback
+    /// Where to take gRPC and HTTP calls. Beyond loopback it needs TLS and a token
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDR)]
     listen: SocketAddr,
     /// The CPUs that run functions, such as 0-1 [default: all]
@@ -49,16 +50,16 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TIME", default_value = "25s", value_parser = parse_duration)]
     drain_timeout: Duration,
     #[command(flatten)]
+    access: StandaloneAccessArgs,
+    #[command(flatten)]
+    limits: Limits,
+    #[command(flatten)]
     providers: ProviderArgs,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     corelane_agent::init_logging();
-    ensure!(
-        args.listen.ip().is_loopback(),
-        "--listen must be a loopback address, since callers are not authenticated: \
-         put your own gateway in front"
-    );
+    let access = Access::standalone(args.access, args.listen)?;
     let loaded = stamps(&args.paths);
     let manifests = manifests::load(&args.paths)?;
     let providers = args.providers.providers();
@@ -73,11 +74,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         egress: args.egress,
         drain_timeout: args.drain_timeout,
         resources: Resources::standalone(args.cores)?,
+        access: access.clone(),
+        limits: args.limits,
     };
     corelane_agent::run(settings, async |node| {
         node.use_credential_providers(providers);
         let mut config = Config {
             node,
+            access,
             functions: HashMap::new(),
         };
         config.apply(manifests).await;
@@ -89,6 +93,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
 struct Config {
     node: Node,
+    access: Access,
     functions: HashMap<String, Revision>,
 }
 
@@ -124,6 +129,8 @@ impl Config {
         let mut old = std::mem::take(&mut self.functions);
         for revision in manifests.functions {
             let key = revision.key();
+            self.access
+                .set_public(&key, manifests.public.contains(&key));
             let latest = Some(revision.clone());
             match old.remove(&key) {
                 Some(previous) if previous == revision => {}
@@ -134,6 +141,7 @@ impl Config {
             self.functions.insert(key, revision);
         }
         for key in old.keys() {
+            self.access.set_public(key, false);
             self.node.remove(key);
         }
         tracing::info!(%strategy, functions = self.functions.len(), "configuration applied");

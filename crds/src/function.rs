@@ -129,6 +129,10 @@ pub struct FunctionSpec {
     /// Whether the Adaptive strategy may freeze a running call, to let shorter ones pass.
     #[serde(default = "default_pausable")]
     pub(crate) pausable: bool,
+    /// Who may call it. Authenticated needs a credential with the right to invoke this
+    /// Function. Public is for anybody who reaches the port.
+    #[serde(default)]
+    pub(crate) access: Access,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -145,6 +149,13 @@ pub enum WhenIdle {
     #[default]
     Frozen,
     Throttled,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub(crate) enum Access {
+    #[default]
+    Authenticated,
+    Public,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

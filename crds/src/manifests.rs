@@ -7,7 +7,7 @@ mod files;
 mod tests;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fmt::Display,
     path::{Path, PathBuf},
 };
@@ -26,6 +26,8 @@ pub struct Manifests {
     pub policy: NodePolicy,
     /// In the order of their keys.
     pub functions: Vec<Revision>,
+    /// The keys of those with `access: Public`.
+    pub public: BTreeSet<String>,
     /// What has no effect without a cluster, for the log.
     pub notes: Vec<String>,
 }
@@ -63,9 +65,13 @@ pub fn load(paths: &[PathBuf]) -> Result<Manifests, Error> {
             format!("Function {key}: skipped the token at {path}, which needs a cluster")
         }));
     }
+    let public = (found.functions.values().zip(&functions))
+        .filter_map(|(declared, revision)| declared.is_public().then(|| revision.key()))
+        .collect();
     Ok(Manifests {
         policy,
         functions,
+        public,
         notes: found.notes,
     })
 }

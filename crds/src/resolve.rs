@@ -59,6 +59,10 @@ impl Declared {
         &self.namespace
     }
 
+    pub fn is_public(&self) -> bool {
+        self.spec.access == function::Access::Public
+    }
+
     /// The path in `oci:PATH`.
     pub fn oci_layout(&self) -> Option<&str> {
         self.spec.image.strip_prefix(OCI)

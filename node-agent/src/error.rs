@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use corelane_access::Refusal;
 use corelane_crds::{format_bytes, format_duration};
 use corelane_proto::header;
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -16,6 +17,10 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 pub(crate) enum CallError {
     #[error("{0}")]
     Malformed(String),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("this address has too many requests on their way in, or too many replies unread")]
+    OverShare,
     #[error("there is no function {0:?}")]
     UnknownFunction(String),
     #[error("the payload is over the limit of {}", format_bytes(MAX_PAYLOAD_BYTES as u64))]
@@ -170,6 +175,10 @@ impl CallError {
     pub(crate) fn reason(&self) -> &'static str {
         match self {
             Self::Malformed(_) => "MalformedRequest",
+            Self::Refused(Refusal::Unauthenticated(_)) => "Unauthenticated",
+            Self::Refused(Refusal::Forbidden(_)) => "PermissionDenied",
+            Self::Refused(Refusal::Undecided) => "AccessUndecided",
+            Self::Refused(Refusal::Throttled) | Self::OverShare => "TooManyRequests",
             Self::UnknownFunction(_) => "UnknownFunction",
             Self::PayloadTooLarge => "PayloadTooLarge",
             Self::QueueFull(_) => "QueueFull",
@@ -192,6 +201,16 @@ impl CallError {
     pub(crate) fn codes(&self) -> (Code, StatusCode) {
         match self {
             Self::Malformed(_) => (Code::InvalidArgument, StatusCode::BAD_REQUEST),
+            Self::Refused(Refusal::Unauthenticated(_)) => {
+                (Code::Unauthenticated, StatusCode::UNAUTHORIZED)
+            }
+            Self::Refused(Refusal::Forbidden(_)) => (Code::PermissionDenied, StatusCode::FORBIDDEN),
+            Self::Refused(Refusal::Undecided) => {
+                (Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE)
+            }
+            Self::Refused(Refusal::Throttled) | Self::OverShare => {
+                (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS)
+            }
             Self::UnknownFunction(_) => (Code::NotFound, StatusCode::NOT_FOUND),
             Self::PayloadTooLarge => (Code::ResourceExhausted, StatusCode::PAYLOAD_TOO_LARGE),
             Self::QueueFull(_) | Self::QueueTimeout => {
@@ -230,6 +249,8 @@ impl CallError {
     pub(crate) fn may_have_started(&self) -> bool {
         match self {
             Self::Malformed(_)
+            | Self::Refused(_)
+            | Self::OverShare
             | Self::UnknownFunction(_)
             | Self::PayloadTooLarge
             | Self::QueueFull(_)

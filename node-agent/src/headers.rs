@@ -5,22 +5,34 @@ use std::net::IpAddr;
 use corelane_proto::header::PREFIX;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
+use crate::access::Channel;
+
 /// The other end of a caller's connection.
 pub(crate) struct Peer {
-    pub(crate) is_local: bool,
+    pub(crate) address: IpAddr,
+    pub(crate) channel: Channel,
+    scheme: &'static str,
     forwarded: HeaderValue,
     forwarded_for: HeaderValue,
 }
 
 impl Peer {
+    /// One that has proved nothing.
     pub(crate) fn new(address: IpAddr) -> Self {
-        let address = address.to_canonical();
+        Self::over(Channel::cleartext((address, 0).into(), (address, 0).into()))
+    }
+
+    pub(crate) fn over(channel: Channel) -> Self {
+        let address = channel.remote.ip().to_canonical();
+        let scheme = if channel.is_tls { "https" } else { "http" };
         let value = |text: String| text.try_into().expect("an address suits a header");
         Self {
-            is_local: address.is_loopback(),
+            address,
+            channel,
+            scheme,
             forwarded: value(match address {
-                IpAddr::V4(_) => format!("for={address};proto=http"),
-                IpAddr::V6(_) => format!("for=\"[{address}]\";proto=http"),
+                IpAddr::V4(_) => format!("for={address};proto={scheme}"),
+                IpAddr::V6(_) => format!("for=\"[{address}]\";proto={scheme}"),
             }),
             forwarded_for: value(address.to_string()),
         }
@@ -36,7 +48,7 @@ impl Peer {
         headers.entry("x-forwarded-host").or_insert(host);
         headers
             .entry("x-forwarded-proto")
-            .or_insert(constant("http"));
+            .or_insert(constant(self.scheme));
         extend_list(headers, header::FORWARDED, &self.forwarded);
         extend_list(
             headers,

@@ -3,6 +3,7 @@
 //! [`run`] starts a [`Node`] and its port. The node gets its configuration from
 //! the operator ([`link`]) or, under `corelane serve`, from files.
 
+mod access;
 mod call;
 mod error;
 mod function_log;
@@ -16,7 +17,9 @@ mod providers;
 mod server;
 mod transit;
 
+pub use access::{Access, ClusterAccessArgs, StandaloneAccessArgs};
 pub use call::MAX_PAYLOAD_BYTES;
 pub use lifetime::{Resources, Settings, init_logging, run};
 pub use node::Node;
 pub use providers::ProviderArgs;
+pub use server::Limits;

@@ -19,7 +19,7 @@ use tokio::{
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use crate::{
-    Node,
+    Access, Limits, Node,
     pod::{self, Cores, Pod},
     server::Server,
     transit::STALL_TIMEOUT,
@@ -41,6 +41,8 @@ pub struct Settings {
     /// How long accepted calls may go on after the signal to stop.
     pub drain_timeout: Duration,
     pub resources: Resources,
+    pub access: Access,
+    pub limits: Limits,
 }
 
 /// The part of the machine that functions get.
@@ -146,7 +148,12 @@ async fn run_on(
     });
     let node = Node::new(runtime.await?, &settings.resources);
     let clock = tokio::spawn(node.clone().keep_time(settings.resources));
-    let server = match Server::new(node.clone(), settings.node_name) {
+    let server = match Server::new(
+        node.clone(),
+        settings.node_name,
+        settings.access,
+        settings.limits,
+    ) {
         Ok(server) => server,
         Err(error) => {
             node.stop().await;

@@ -2,6 +2,7 @@
 //!
 //! It only ever passes configuration on, so calls do not notice when it breaks.
 
+mod certificates;
 mod lookups;
 
 use std::{
@@ -27,10 +28,10 @@ use tokio::{
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
     Request, Status, Streaming,
-    transport::{Certificate, ClientTlsConfig, Endpoint},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
 };
 
-use crate::Node;
+use crate::{Access, Node};
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// Short, since a dial may land on a standby, and the operator waits only so long for us.
@@ -55,6 +56,7 @@ pub struct LinkArgs {
 
 struct Link {
     node: Node,
+    access: Access,
     node_name: String,
     args: LinkArgs,
     endpoint: Endpoint,
@@ -63,13 +65,14 @@ struct Link {
 }
 
 /// Reconnects for ever. It fails only on an address that cannot work.
-pub async fn run(node: Node, node_name: String, args: LinkArgs) -> Result<()> {
+pub async fn run(node: Node, access: Access, node_name: String, args: LinkArgs) -> Result<()> {
     let endpoint = Endpoint::from_shared(format!("https://{}", args.operator))
         .with_context(|| format!("--operator takes HOST:PORT, not {:?}", args.operator))?
         .http2_keep_alive_interval(KEEP_ALIVE)
         .keep_alive_timeout(KEEP_ALIVE);
     let link = Link {
         node,
+        access,
         node_name,
         args,
         endpoint,
@@ -107,25 +110,37 @@ impl Link {
         reports
             .send(self.report(self.node.functions(), &mut told)?)
             .await?;
-        let configs = time::timeout(DIAL_TIMEOUT, self.dial(outgoing)).await;
-        let configs = configs.context("it does not answer")??;
+        let opening = async {
+            let channel = self.dial().await?;
+            // First, so that a node that turns ready can be called.
+            let renewal = self.certify(channel.clone()).await?;
+            let client = ControlClient::new(channel.clone());
+            let mut client = client.max_decoding_message_size(MAX_MESSAGE_BYTES);
+            let request = self.request(ReceiverStream::new(outgoing)).await?;
+            anyhow::Ok((client.sync(request).await?.into_inner(), channel, renewal))
+        };
+        let opened = time::timeout(DIAL_TIMEOUT, opening).await;
+        let (configs, channel, renewal) = opened.context("it does not answer")??;
         tracing::info!("connected to the operator");
         let (answers, digests) = mpsc::channel(64);
         tokio::select! {
             end = self.listen(configs, uids, answers) => end,
             end = self.speak(reports, told, digests) => end,
+            end = self.renew(channel, renewal) => end,
         }
     }
 
-    async fn dial(&self, reports: mpsc::Receiver<Report>) -> Result<Streaming<Config>> {
+    async fn dial(&self) -> Result<Channel> {
         let authority = Certificate::from_pem(read(&self.args.operator_ca).await?);
         let tls = ClientTlsConfig::new()
             .ca_certificate(authority)
             .domain_name(SERVER_NAME);
         let channel = self.endpoint.clone().tls_config(tls)?.connect().await;
-        let channel = channel.map_err(|error| anyhow!("{}", anyhow!(error).root_cause()))?;
+        channel.map_err(|error| anyhow!("{}", anyhow!(error).root_cause()))
+    }
 
-        let mut request = Request::new(ReceiverStream::new(reports));
+    async fn request<T>(&self, message: T) -> Result<Request<T>> {
+        let mut request = Request::new(message);
         let bearer = format!("Bearer {}", read(&self.args.operator_token).await?);
         request
             .metadata_mut()
@@ -133,8 +148,7 @@ impl Link {
         request
             .metadata_mut()
             .insert(header::NODE, self.node_name.parse()?);
-        let mut client = ControlClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        Ok(client.sync(request).await?.into_inner())
+        Ok(request)
     }
 
     async fn listen(
@@ -163,6 +177,7 @@ impl Link {
                 }
                 let tokens = serde_json::from_slice(&deployment.tokens).unwrap_or_default();
                 (self.node).set_tokens(&key, tokens, deployment.tokens_coming);
+                self.access.set_public(&key, deployment.public);
                 match serde_json::from_slice(&deployment.rollout) {
                     Ok(rollout) => self.node.deploy(&key, rollout),
                     // The error might quote a Secret.
@@ -174,6 +189,7 @@ impl Link {
             }
             for key in config.removed {
                 uids.remove(&key);
+                self.access.set_public(&key, false);
                 self.node.remove(&key);
             }
             if config.complete {

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Parser;
 use corelane_agent::{
-    ProviderArgs, Resources, Settings,
+    Access, ClusterAccessArgs, Limits, ProviderArgs, Resources, Settings,
     link::{self, LinkArgs},
     pod::{self, Pod, PodArgs},
 };
@@ -45,6 +45,10 @@ struct RunArgs {
     #[command(flatten)]
     link: LinkArgs,
     #[command(flatten)]
+    access: ClusterAccessArgs,
+    #[command(flatten)]
+    limits: Limits,
+    #[command(flatten)]
     providers: ProviderArgs,
 }
 
@@ -63,6 +67,7 @@ async fn run(args: RunArgs) -> anyhow::Result<()> {
     } else {
         Pod::discover(&args.pod).await?.into()
     };
+    let access = Access::in_cluster(args.access).await?;
     let settings = Settings {
         listen: args.listen,
         node_name: args.node_name.clone(),
@@ -71,10 +76,12 @@ async fn run(args: RunArgs) -> anyhow::Result<()> {
         egress: !args.no_pod,
         drain_timeout: args.drain_timeout,
         resources,
+        access: access.clone(),
+        limits: args.limits,
     };
     let configure = async |node: corelane_agent::Node| {
         node.use_credential_providers(args.providers.providers());
-        link::run(node, args.node_name, args.link).await
+        link::run(node, access, args.node_name, args.link).await
     };
     corelane_agent::run(settings, configure).await
 }

@@ -1,110 +1,116 @@
 //! The node's one port: gRPC and HTTP calls, probes, health and reflection.
 
+mod activity;
+mod admin;
 mod aws;
-mod download;
+mod connection;
+pub(crate) mod download;
 mod grpc;
 mod http;
+mod limits;
+mod listener;
 mod pages;
 mod services;
 #[cfg(test)]
 mod tests;
 mod upload;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use ::http::{HeaderMap, HeaderValue, Request, Response, header::CONTENT_TYPE};
-use corelane_proto::header;
-use hyper::{body::Incoming, service::service_fn};
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo},
-    server::{conn::auto, graceful::GracefulShutdown},
+use ::http::{
+    HeaderMap, HeaderValue, Request, Response, Version,
+    header::{CONTENT_LENGTH, CONTENT_TYPE},
+    request::Parts,
 };
-use tokio::net::TcpListener;
+use corelane_proto::header;
+use hyper::body::Incoming;
+use hyper_util::{rt::TokioExecutor, server::conn::auto};
 use tonic::body::Body;
 
-use self::services::Services;
+pub use self::limits::Limits;
+pub(crate) use self::upload::Upload;
+use self::{
+    activity::Activity,
+    limits::{Resource, head_bytes},
+    services::Services,
+};
 use crate::{
-    Node,
+    Access, Node,
+    access::Pass,
     call::{CallId, Delivery},
+    error::CallError,
     headers::Peer,
     node::Phase,
 };
-
-/// Above the default queue: calls must wait in ours, where they are ordered, not in a client's.
-const MAX_STREAMS: u32 = 16_384;
-/// Many callers may give up at once, and that must not cost the others their connection.
-const MAX_PENDING_RESETS: usize = 4096;
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub(crate) struct Server {
     node: Node,
     node_name: String,
     node_header: HeaderValue,
+    access: Access,
+    limits: Limits,
+    protocols: auto::Builder<TokioExecutor>,
     services: Services,
 }
 
 impl Server {
-    pub(crate) fn new(node: Node, node_name: String) -> anyhow::Result<Arc<Self>> {
+    pub(crate) fn new(
+        node: Node,
+        node_name: String,
+        access: Access,
+        limits: Limits,
+    ) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             node_header: (node_name.parse())
                 .map_err(|_| anyhow::anyhow!("the node name {node_name:?} is not plain text"))?,
-            services: Services::start(&node)?,
+            services: Services::start(&node, &access)?,
+            protocols: connection::protocols(),
             node,
             node_name,
+            access,
+            limits,
         }))
     }
 
-    /// Serves until the node drains, and then until every connection has had its answers.
-    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
-        let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder
-            .http2()
-            .max_concurrent_streams(MAX_STREAMS)
-            .max_pending_accept_reset_streams(MAX_PENDING_RESETS)
-            .max_frame_size(256 << 10);
-        let connections = GracefulShutdown::new();
-        let mut phase = self.node.phase();
-        loop {
-            let accepted = tokio::select! {
-                accepted = listener.accept() => accepted,
-                () = Phase::reached(&mut phase, Phase::Draining) => break,
-            };
-            let (stream, peer) = match accepted {
-                Ok(accepted) => accepted,
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(ACCEPT_RETRY).await;
-                    continue;
-                }
-            };
-            let _ = stream.set_nodelay(true);
-            let peer = Arc::new(Peer::new(peer.ip()));
-            let server = self.clone();
-            let service = service_fn(move |request| server.clone().route(request, peer.clone()));
-            let connection = builder.serve_connection(TokioIo::new(stream), service);
-            tokio::spawn(connections.watch(connection.into_owned()));
+    async fn respond(
+        &self,
+        request: Request<Incoming>,
+        peer: &Arc<Peer>,
+        activity: &Activity,
+    ) -> Response<Body> {
+        let target = request.uri().path_and_query();
+        let bytes = head_bytes(request.headers()) + target.map_or(0, |it| it.as_str().len());
+        let hold = activity.share.hold(Resource::Inbound, bytes);
+        let is_over = hold.is_excessive() || activity.is_hoarding();
+        let request = request.map(|body| Upload::new(body, hold));
+        match is_over {
+            true => over_share(&request),
+            false => self.route(request, peer).await,
         }
-        drop(listener);
-        connections.shutdown().await;
     }
 
-    async fn route(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-        peer: Arc<Peer>,
-    ) -> Result<Response<Body>, Infallible> {
-        let content_type = request.headers().get(CONTENT_TYPE);
-        let is_grpc = content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
-        Ok(match request.uri().path() {
-            path if path.starts_with(http::PREFIX) => self.http_call(request, &peer).await,
-            path if path.starts_with(aws::PREFIX) => self.aws_call(request, &peer).await,
-            grpc::INVOKE if is_grpc => self.grpc_call(request, &peer, Delivery::Whole).await,
+    async fn route(&self, request: Request<Upload>, peer: &Arc<Peer>) -> Response<Body> {
+        let is_grpc = is_grpc(request.headers());
+        match request.uri().path() {
+            path if path.starts_with(http::PREFIX) => self.http_call(request, peer).await,
+            path if path.starts_with(aws::PREFIX) => self.aws_call(request, peer).await,
+            grpc::INVOKE if is_grpc => self.grpc_call(request, peer, Delivery::Whole).await,
             grpc::INVOKE_STREAM if is_grpc => {
-                self.grpc_call(request, &peer, Delivery::Streamed).await
+                self.grpc_call(request, peer, Delivery::Streamed).await
             }
-            _ if is_grpc => self.services.call(request, peer.is_local).await,
-            path => self.page(path, &peer),
-        })
+            _ if is_grpc => self.services.call(request, peer).await,
+            _ => Box::pin(self.page(request, peer)).await,
+        }
+    }
+
+    /// A node with no configuration cannot know which functions are public.
+    async fn admit(&self, head: &Parts, peer: &Peer, function: &str) -> Result<Pass, CallError> {
+        match self.access.admit(head, peer, function).await {
+            Err(CallError::Refused(_)) if *self.node.phase().borrow() == Phase::Unconfigured => {
+                Err(CallError::NotReady)
+            }
+            admitted => admitted,
+        }
     }
 
     /// Says which call this was, and where.
@@ -112,4 +118,22 @@ impl Server {
         headers.insert(header::CALL_ID, call.into());
         headers.insert(header::NODE, self.node_header.clone());
     }
+}
+
+fn is_grpc(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(CONTENT_TYPE);
+    content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
+}
+
+fn over_share(request: &Request<Upload>) -> Response<Body> {
+    if is_grpc(request.headers()) {
+        return grpc::status(&CallError::OverShare).into_http();
+    }
+    let mut response = http::failure(&CallError::OverShare);
+    // A body would be one more thing for the caller to leave unread.
+    if request.version() == Version::HTTP_2 {
+        *response.body_mut() = Body::empty();
+        response.headers_mut().insert(CONTENT_LENGTH, 0.into());
+    }
+    response
 }

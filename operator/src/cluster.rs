@@ -22,7 +22,7 @@ use kube::{
     api::{ObjectMeta, PatchParams},
 };
 
-pub(crate) use self::{certificate::Certificate, lease::Lease};
+pub(crate) use self::{lease::Lease, tokens::AgentTokens};
 
 const MANAGER: &str = "corelane-operator";
 

@@ -4,6 +4,7 @@
 //! lease feeds it from watches and agents, and carries out what it asks for.
 
 mod backoff;
+mod certificates;
 mod cluster;
 mod index;
 mod leader;
@@ -29,6 +30,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::{
     backoff::retry,
+    certificates::{CertificateArgs, Certificates},
     cluster::{Cluster, Lease, Names},
     registry::{Registries, RegistryArgs},
 };
@@ -46,17 +48,15 @@ pub struct Args {
     #[arg(long, default_value = "0.0.0.0:7080")]
     probe_listen: SocketAddr,
     #[command(flatten)]
+    certificates: CertificateArgs,
+    #[command(flatten)]
     registries: RegistryArgs,
 }
 
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    // It fails only if there is a provider already.
-    #[allow(
-        deprecated,
-        reason = "kube and tonic use ring, and rustls can have only one default"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    args.certificates.check()?;
+    corelane_access::tls::install_provider();
     let mut terminate = signal(SignalKind::terminate())?;
     let registries = Arc::new(Registries::new(args.registries)?);
     let (agents, probes) = (bind(args.listen).await?, bind(args.probe_listen).await?);
@@ -68,11 +68,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let work = async {
         let cluster = retry("set up", || Cluster::join(&client, &args.names)).await;
         let lease = lease.insert(Lease::new(&cluster));
-        let certificate = retry("get a certificate", || cluster.certificate()).await;
+        let certificates = Arc::new(Certificates::start(args.certificates, &cluster).await?);
         let (leader, current_leader) = watch::channel(None);
         ready.store(true, Ordering::Relaxed);
         tokio::select! {
-            served = server::serve(agents, certificate, &cluster, current_leader) => served,
+            served = server::serve(agents, certificates, &cluster, current_leader) => served,
             led = take_turns(lease, &cluster, &registries, leader) => led,
         }
     };

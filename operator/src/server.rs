@@ -1,74 +1,73 @@
 //! Where agents connect.
 
+mod handshakes;
 mod session;
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering},
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
 };
 
-use anyhow::Context;
+use corelane_access::Refusal;
 use corelane_proto::{
     control::{
-        self, KEEP_ALIVE, MAX_MESSAGE_BYTES,
+        self, CertificateRequest, IssuedCertificate, KEEP_ALIVE, MAX_MESSAGE_BYTES,
+        certificates_server::{self, CertificatesServer},
         control_server::{Control, ControlServer},
     },
     header,
 };
 use tokio::{
     net::TcpListener,
-    sync::{Semaphore, mpsc, watch},
+    sync::{mpsc, watch},
 };
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{
-    Request, Response, Status, Streaming,
-    transport::{Identity, Server, ServerTlsConfig, server::TcpIncoming},
-};
+use tonic::{Request, Response, Status, Streaming, metadata::MetadataMap, transport::Server};
 
 use self::session::Agent;
 use crate::{
-    cluster::{Certificate, Cluster},
+    certificates::Certificates,
+    cluster::{AgentTokens, Cluster},
     leader::{Handle, Session},
 };
 
-/// Anybody can connect, and must not be able to flood the API server through us.
-const PARALLEL_REVIEWS: usize = 4;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
+/// It is read before its sender is known.
+const MAX_CERTIFICATE_REQUEST_BYTES: usize = 1024;
 
 struct Service {
-    cluster: Cluster,
+    tokens: Arc<AgentTokens>,
+    certificates: Arc<Certificates>,
     leader: watch::Receiver<Option<Handle>>,
-    reviews: Semaphore,
     sessions: AtomicU64,
 }
 
 pub(crate) async fn serve(
     listener: TcpListener,
-    certificate: Certificate,
+    certificates: Arc<Certificates>,
     cluster: &Cluster,
     leader: watch::Receiver<Option<Handle>>,
 ) -> anyhow::Result<()> {
-    let service = Service {
-        cluster: cluster.clone(),
+    let service = Arc::new(Service {
+        tokens: Arc::new(AgentTokens::new(cluster)),
+        certificates: certificates.clone(),
         leader,
-        reviews: Semaphore::new(PARALLEL_REVIEWS),
         sessions: AtomicU64::new(0),
-    };
-    let identity = Identity::from_pem(certificate.chain, certificate.key);
-    Server::builder()
-        .tls_config(
-            ServerTlsConfig::new()
-                .identity(identity)
-                .timeout(HANDSHAKE_TIMEOUT),
-        )
-        .context("cannot use the certificate: delete its Secret to get a new one")?
+    });
+    let control = ControlServer::from_arc(service.clone());
+    let issuer = CertificatesServer::from_arc(service);
+    let (opened, connections) = mpsc::channel(16);
+    let serving = Server::builder()
         .http2_keepalive_interval(Some(KEEP_ALIVE))
         .http2_keepalive_timeout(Some(KEEP_ALIVE))
-        .max_concurrent_streams(1)
-        .add_service(ControlServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
-        .await?;
-    Ok(())
+        .max_concurrent_streams(2)
+        .add_service(control.max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(issuer.max_decoding_message_size(MAX_CERTIFICATE_REQUEST_BYTES))
+        .serve_with_incoming(ReceiverStream::new(connections));
+    tokio::select! {
+        served = serving => Ok(served?),
+        never = handshakes::accept(listener, &certificates, opened) => match never {},
+        Err(error) = certificates.keep_fresh() => Err(error),
+    }
 }
 
 #[tonic::async_trait]
@@ -79,24 +78,15 @@ impl Control for Service {
         &self,
         request: Request<Streaming<control::Report>>,
     ) -> Result<Response<Self::SyncStream>, Status> {
-        let leader = self.leader.borrow().clone();
-        let leader = leader.ok_or_else(|| Status::unavailable("this replica is standing by"))?;
-        let text = |name| request.metadata().get(name)?.to_str().ok();
-        let token = text("authorization").and_then(|it| it.strip_prefix("Bearer "));
-        let (Some(token), Some(node)) = (token, text(header::NODE)) else {
-            return Err(Status::unauthenticated(
-                "a token and a node name are required",
-            ));
-        };
-        self.authenticate(token, node).await?;
-
+        let leader = self.leader()?;
+        let (token, node) = self.authenticate(request.metadata()).await?;
         let agent = Agent {
             session: Session {
                 node: node.into(),
                 id: self.sessions.fetch_add(1, Ordering::Relaxed),
             },
             leader,
-            cluster: self.cluster.clone(),
+            tokens: self.tokens.clone(),
         };
         let token = token.to_owned();
         let (configs, stream) = mpsc::channel(1);
@@ -105,18 +95,40 @@ impl Control for Service {
     }
 }
 
+#[tonic::async_trait]
+impl certificates_server::Certificates for Service {
+    async fn issue(
+        &self,
+        request: Request<CertificateRequest>,
+    ) -> Result<Response<IssuedCertificate>, Status> {
+        self.leader()?;
+        let (_, node) = self.authenticate(request.metadata()).await?;
+        let issued = (self.certificates).for_agent(node, &request.get_ref().public_key);
+        (issued.map(Response::new)).map_err(|error| Status::invalid_argument(error.to_string()))
+    }
+}
+
 impl Service {
-    async fn authenticate(&self, token: &str, node: &str) -> Result<(), Status> {
-        let _turn = self.reviews.acquire().await;
-        match self.cluster.refuse_token(token, node).await {
-            Ok(None) => Ok(()),
-            Ok(Some(refusal)) => Err(Status::unauthenticated(refusal)),
-            Err(error) => {
-                tracing::warn!("cannot review a token: {error}");
-                Err(Status::unavailable(
-                    "the API server cannot review the token",
-                ))
-            }
+    fn leader(&self) -> Result<Handle, Status> {
+        let leader = self.leader.borrow().clone();
+        leader.ok_or_else(|| Status::unavailable("this replica is standing by"))
+    }
+
+    /// Gives the agent's token and node.
+    async fn authenticate<'a>(&self, sent: &'a MetadataMap) -> Result<(&'a str, &'a str), Status> {
+        let text = |name| sent.get(name)?.to_str().ok();
+        let token = text("authorization").and_then(|it| it.strip_prefix("Bearer "));
+        let (Some(token), Some(node)) = (token, text(header::NODE)) else {
+            return Err(Status::unauthenticated(
+                "a token and a node name are required",
+            ));
+        };
+        match self.tokens.check(token, node).await {
+            Ok(()) => Ok((token, node)),
+            Err(Refusal::Unauthenticated(cause)) => Err(Status::unauthenticated(cause)),
+            Err(_) => Err(Status::unavailable(
+                "the API server cannot review the token",
+            )),
         }
     }
 }

@@ -2,6 +2,8 @@
 
 /// Every name below starts with this. Such headers pass neither to a function nor from it.
 pub const PREFIX: &str = "corelane-";
+/// The credential, where `Authorization` is the function's own.
+pub const AUTHORIZATION: &str = "corelane-authorization";
 /// The caller's deadline, such as `2s`.
 pub const TIMEOUT: &str = "corelane-timeout";
 pub const CALL_ID: &str = "corelane-call-id";

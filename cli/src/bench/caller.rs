@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use corelane_access::tls::HTTP1;
 use corelane_lab::Micros;
 
 use super::grpc::Grpc;
@@ -77,8 +78,8 @@ impl Caller {
         // An address that cannot be reached is an error, and not a run of failed calls.
         let channel = target.channel().await?;
         let transport = match protocol {
-            Protocol::Grpc => Transport::Grpc(Grpc::new(&target.addr, channel)?.into()),
-            Protocol::Http => Transport::Http(Http::new(&target.addr).into()),
+            Protocol::Grpc => Transport::Grpc(Grpc::new(channel).into()),
+            Protocol::Http => Transport::Http(Http::new(target.connector(HTTP1)?).into()),
         };
         let transport = Arc::new(transport);
         Ok(Self { transport, timeout })

@@ -5,26 +5,25 @@ use corelane_proto::invoker_client::InvokerClient;
 use corelane_proto::{InvokeRequest, header};
 use parking_lot::Mutex;
 use tonic::Status;
-use tonic::transport::{Channel, Endpoint};
 
 use super::caller::{Failure, Reply};
 use super::requests::Request;
+use crate::client::Channel;
 
 /// Servers commonly allow 100 or more. Calls past their limit would wait here, in arrival order,
 /// where the node's strategy never sees them.
 const CALLS_PER_CONNECTION: usize = 64;
 
 pub(super) struct Grpc {
-    endpoint: Endpoint,
+    first: Channel,
     /// Each connection, once for every further call that it may carry.
     free: Mutex<Vec<Channel>>,
 }
 
 impl Grpc {
-    pub(super) fn new(address: &str, first: Channel) -> anyhow::Result<Self> {
-        let endpoint = Endpoint::from_shared(format!("http://{address}"))?;
-        let free = Mutex::new(vec![first; CALLS_PER_CONNECTION]);
-        Ok(Self { endpoint, free })
+    pub(super) fn new(first: Channel) -> Self {
+        let free = Mutex::new(vec![first.clone(); CALLS_PER_CONNECTION]);
+        Self { first, free }
     }
 
     pub(super) async fn call(&self, request: Request) -> Result<Reply, Failure> {
@@ -54,7 +53,7 @@ impl Grpc {
     fn take_channel(&self) -> Channel {
         let mut free = self.free.lock();
         free.pop().unwrap_or_else(|| {
-            let channel = self.endpoint.connect_lazy();
+            let channel = self.first.another();
             free.extend(repeat_n(channel.clone(), CALLS_PER_CONNECTION - 1));
             channel
         })

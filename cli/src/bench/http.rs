@@ -6,36 +6,32 @@ use corelane_proto::header;
 use http::HeaderMap;
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 
 use super::caller::{Failure, Reply};
 use super::requests::Request;
+use crate::client::Connector;
 use crate::workload::to_micros;
 
 /// HTTP/1.1, on as many connections as there are calls at once.
 pub(super) struct Http {
-    client: Client<HttpConnector, Full<Bytes>>,
-    address: String,
+    client: Client<Connector, Full<Bytes>>,
+    connector: Connector,
 }
 
 impl Http {
-    pub(super) fn new(address: &str) -> Self {
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
-        Self {
-            client: Client::builder(TokioExecutor::new()).build(connector),
-            address: address.to_owned(),
-        }
+    pub(super) fn new(connector: Connector) -> Self {
+        let client = Client::builder(TokioExecutor::new()).build(connector.clone());
+        Self { client, connector }
     }
 
     pub(super) async fn call(&self, request: Request) -> Result<Reply, Failure> {
-        let (address, function, route) = (&self.address, request.function, request.route);
-        let uri = format!("http://{address}/fn/{function}{route}");
+        let (origin, function, route) = (&self.connector.origin, request.function, request.route);
+        let uri = format!("{origin}fn/{function}{route}");
         let request = http::Request::post(uri).body(Full::new(request.payload));
-        let response = self
-            .client
-            .request(request.map_err(Failure::of_connection)?);
+        let mut request = request.map_err(Failure::of_connection)?;
+        self.connector.show_token(request.headers_mut());
+        let response = self.client.request(request);
         let (head, body) = response.await.map_err(Failure::of_connection)?.into_parts();
         let first_bytes = Instant::now();
         let body = body.collect().await.map_err(Failure::of_connection)?;

@@ -2,6 +2,7 @@
 
 use std::{io, sync::Arc};
 
+use hyper_util::client::legacy::connect::{Connected, Connection};
 use rustls::{ClientConfig, pki_types::ServerName};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -15,6 +16,12 @@ impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Duplex for T {}
 
 /// Either end of a connection.
 pub type Stream = Box<dyn Duplex>;
+
+impl Connection for Stream {
+    fn connected(&self) -> Connected {
+        Connected::new()
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct Dialer {

@@ -13,7 +13,7 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_name,
     },
-    crypto::{CryptoProvider, ring::default_provider},
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime},
     server::{ParsedCertificate, WebPkiClientVerifier},
     sign::{CertifiedKey, SingleCertAndKey},
@@ -40,12 +40,15 @@ pub enum Clients<'a> {
 /// Call it before kube, tonic or reqwest use TLS.
 pub fn install_provider() {
     // It fails only if there is one already.
-    #[allow(deprecated, reason = "those libraries look for the default")]
-    let _ = default_provider().install_default();
+    let _ = Arc::unwrap_or_clone(provider()).install_default();
 }
 
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(default_provider())
+#[allow(
+    deprecated,
+    reason = "kube and tonic use ring, and one library is enough"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 pub fn identity(chain: Certificates, key: PrivateKeyDer<'static>) -> anyhow::Result<Identity> {

@@ -3,13 +3,13 @@
 //! SDKs retry a 429 or a 5xx by themselves. So, as on AWS, a call that may have run answers 200,
 //! and a header tells of its failure.
 
+use corelane_proto::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
-use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use tonic::body::Body;
 
-use super::{Peer, Server, http::deadline, pages, upload};
+use super::{Peer, Server, Upload, http::deadline, pages};
 use crate::{
     call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, function_request},
     error::CallError,
@@ -17,11 +17,13 @@ use crate::{
 };
 
 pub(super) const PREFIX: &str = "/2015-03-31/functions/";
+/// The one credential that every SDK sends as it is.
+const SESSION_TOKEN: &str = "x-amz-security-token";
 const LATEST: &str = "$LATEST";
 const UNHANDLED: HeaderValue = HeaderValue::from_static("Unhandled");
 
 impl Server {
-    pub(super) async fn aws_call(&self, request: Request<Incoming>, peer: &Peer) -> Response<Body> {
+    pub(super) async fn aws_call(&self, request: Request<Upload>, peer: &Peer) -> Response<Body> {
         let id = CallId::new();
         let outcome = self.run_aws_call(id, request, peer).await;
         let mut response = outcome.unwrap_or_else(|error| failure(&error));
@@ -34,17 +36,23 @@ impl Server {
     async fn run_aws_call(
         &self,
         id: CallId,
-        request: Request<Incoming>,
+        request: Request<Upload>,
         peer: &Peer,
     ) -> Result<Response<Body>, CallError> {
-        let (head, body) = request.into_parts();
+        let (mut head, upload) = request.into_parts();
         let deadline = deadline(&head.headers);
-        let payload = upload::receive(body, MAX_PAYLOAD_BYTES, self.node.transit()).await?;
         let kind = head.headers.get("x-amz-invocation-type");
         if head.method != Method::POST || kind.is_some_and(|kind| kind != "RequestResponse") {
             return Err(only_invoke());
         }
         let function = function_name(head.uri.path(), head.uri.query())?;
+        if let Some(token) = head.headers.remove(SESSION_TOKEN) {
+            head.headers.entry(AUTHORIZATION).or_insert(token);
+        }
+        self.admit(&head, peer, &function).await?;
+        let payload = upload
+            .receive(MAX_PAYLOAD_BYTES, self.node.transit())
+            .await?;
         let request = function_request(Method::POST, "/", passed_on(&head.headers), payload, peer)?;
         let call = Call::new(id, function, request, deadline?, Delivery::Whole)?;
 
@@ -128,6 +136,8 @@ fn failure(error: &CallError) -> Response<Body> {
     } else {
         let exception = match status {
             StatusCode::BAD_REQUEST => "InvalidRequestContentException",
+            StatusCode::UNAUTHORIZED => "UnrecognizedClientException",
+            StatusCode::FORBIDDEN => "AccessDeniedException",
             StatusCode::NOT_FOUND => "ResourceNotFoundException",
             StatusCode::PAYLOAD_TOO_LARGE => "RequestTooLargeException",
             StatusCode::TOO_MANY_REQUESTS => "TooManyRequestsException",

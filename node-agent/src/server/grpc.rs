@@ -11,15 +11,18 @@ use futures::{Stream, StreamExt, stream};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, header::CONTENT_TYPE};
 use http_body::Frame;
 use http_body_util::StreamBody;
-use hyper::body::Incoming;
 use prost::Message;
 use tokio::time::Instant;
 use tonic::{Status, body::Body, metadata::MetadataMap};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use super::{Peer, Server, download, upload};
+use super::{Peer, Server, Upload, download};
 use crate::{
-    call::{Call, CallId, Delivery, FunctionRequest, MAX_PAYLOAD_BYTES, Reply, function_request},
+    access::Pass,
+    call::{
+        Call, CallId, Delivery, FunctionRequest, MAX_FUNCTION_BYTES, MAX_PAYLOAD_BYTES, Reply,
+        function_request,
+    },
     error::CallError,
     transit::Piece,
 };
@@ -28,6 +31,8 @@ pub(super) const INVOKE: &str = "/corelane.v1.Invoker/Invoke";
 pub(super) const INVOKE_STREAM: &str = "/corelane.v1.Invoker/InvokeStream";
 /// A flag for compression and the message's length.
 const PREFIX_BYTES: usize = 5;
+/// Field 1, with a length.
+const FUNCTION_TAG: u8 = 0x0a;
 /// What a message may hold besides its payload.
 const MAX_ENVELOPE_BYTES: usize = 256 << 10;
 const MAX_HEADERS: usize = 1000;
@@ -35,7 +40,7 @@ const MAX_HEADERS: usize = 1000;
 impl Server {
     pub(super) async fn grpc_call(
         &self,
-        request: Request<Incoming>,
+        request: Request<Upload>,
         peer: &Peer,
         delivery: Delivery,
     ) -> Response<Body> {
@@ -51,16 +56,26 @@ impl Server {
     async fn run_grpc_call(
         &self,
         id: CallId,
-        request: Request<Incoming>,
+        request: Request<Upload>,
         peer: &Peer,
         delivery: Delivery,
     ) -> Result<Response<Body>, CallError> {
-        let (head, body) = request.into_parts();
+        let (head, mut upload) = request.into_parts();
         let timeout = head.headers.get("grpc-timeout");
         let timeout = timeout.map(|value| parse_timeout(value.as_bytes()));
         let deadline = (timeout.transpose()?).and_then(|it| Instant::now().checked_add(it));
         let (limit, transit) = (MAX_PAYLOAD_BYTES + MAX_ENVELOPE_BYTES, self.node.transit());
-        let (function, request) = parse_call(upload::receive(body, limit, transit).await?, peer)?;
+        let announced = upload.peek(leading_function).await?.flatten();
+        match &announced {
+            Some(function) => _ = self.admit(&head, peer, function).await?,
+            None => self.access.check(&head, peer, None).await?,
+        }
+        let (function, mut request) = parse_call(upload.receive(limit, transit).await?, peer)?;
+        // A field may come late, or twice.
+        if announced.as_ref() != Some(&function) {
+            self.admit(&head, peer, &function).await?;
+        }
+        self.access.withhold(request.headers_mut(), Pass::Other);
         let call = Call::new(id, function, request, deadline, delivery)?;
 
         let mut reply = self.node.invoke(call).await?;
@@ -92,6 +107,21 @@ impl Server {
             cold: reply.timings.cold_start.is_some(),
             timings: Some(reply.timings.into()),
         }
+    }
+}
+
+/// The function's name, if the message starts with it as encoders make it. `None` asks for more.
+pub(crate) fn leading_function(start: &[u8]) -> Option<Option<String>> {
+    let (&[compressed, .., tag], mut rest) = start.split_first_chunk::<{ PREFIX_BYTES + 1 }>()?;
+    if compressed != 0 || tag != FUNCTION_TAG {
+        return Some(None);
+    }
+    match (rest.len(), prost::decode_length_delimiter(&mut rest)) {
+        (_, Ok(length @ ..=MAX_FUNCTION_BYTES)) => {
+            Some(str::from_utf8(rest.get(..length)?).ok().map(String::from))
+        }
+        (..2, Err(_)) => None,
+        _ => Some(None),
     }
 }
 
@@ -200,7 +230,7 @@ fn respond(pieces: impl Stream<Item = Piece> + Send + 'static) -> Response<Body>
     response
 }
 
-fn status(error: &CallError) -> Status {
+pub(super) fn status(error: &CallError) -> Status {
     let mut details = ErrorDetails::with_error_info(error.reason(), "corelane.dev", []);
     if let Some(delay) = error.retry_delay() {
         details.set_retry_info(Some(delay));

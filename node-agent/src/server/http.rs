@@ -6,14 +6,13 @@ use bytes::Bytes;
 use corelane_crds::parse_duration;
 use corelane_proto::header::{CORE, TIMEOUT};
 use futures::StreamExt;
-use http::{HeaderMap, HeaderValue, Request, Response, Version, header};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Version, header};
 use http_body::Frame;
 use http_body_util::{Full, StreamBody};
-use hyper::body::Incoming;
 use tokio::time::Instant;
 use tonic::body::Body;
 
-use super::{Peer, Server, download, pages::text, upload};
+use super::{Peer, Server, Upload, download, pages::text};
 use crate::{
     call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, Reply, function_request},
     error::CallError,
@@ -24,11 +23,7 @@ use crate::{
 pub(super) const PREFIX: &str = "/fn/";
 
 impl Server {
-    pub(super) async fn http_call(
-        &self,
-        request: Request<Incoming>,
-        peer: &Peer,
-    ) -> Response<Body> {
+    pub(super) async fn http_call(&self, request: Request<Upload>, peer: &Peer) -> Response<Body> {
         let id = CallId::new();
         let outcome = self.run_http_call(id, request, peer).await;
         let mut response = outcome.unwrap_or_else(|error| failure(&error));
@@ -39,12 +34,18 @@ impl Server {
     async fn run_http_call(
         &self,
         id: CallId,
-        request: Request<Incoming>,
+        request: Request<Upload>,
         peer: &Peer,
     ) -> Result<Response<Body>, CallError> {
-        let (mut head, body) = request.into_parts();
+        let (mut head, upload) = request.into_parts();
         let deadline = deadline(&head.headers);
-        let payload = upload::receive(body, MAX_PAYLOAD_BYTES, self.node.transit()).await?;
+        let target = head.uri.path_and_query().cloned();
+        let (function, path) = split_target(target.as_ref().map_or("", |it| it.as_str()));
+        let pass = self.admit(&head, peer, function).await?;
+        self.access.withhold(&mut head.headers, pass);
+        let payload = upload
+            .receive(MAX_PAYLOAD_BYTES, self.node.transit())
+            .await?;
         // HTTP/2 carries the host in the URI.
         if let Some(Ok(host)) = head.uri.authority().map(|host| host.as_str().parse()) {
             head.headers.insert(header::HOST, host);
@@ -52,8 +53,6 @@ impl Server {
         if head.version == Version::HTTP_2 {
             join_cookies(&mut head.headers);
         }
-        let target = head.uri.path_and_query().map_or("", |it| it.as_str());
-        let (function, path) = split_target(target);
         let request = function_request(head.method, &path, head.headers, payload, peer)?;
         // In HTTP/1.0, a stream that is cut short would look whole.
         let delivery = match head.version {
@@ -124,10 +123,14 @@ fn body(first: Bytes, rest: Option<Pieces>) -> Body {
     Body::new(StreamBody::new(frames))
 }
 
-fn failure(error: &CallError) -> Response<Body> {
+pub(super) fn failure(error: &CallError) -> Response<Body> {
     let mut response = text(error.codes().1, &error.to_string());
     let headers = response.headers_mut();
     headers.extend(error.headers());
+    if error.codes().1 == StatusCode::UNAUTHORIZED {
+        let challenge = HeaderValue::from_static("Bearer realm=\"corelane\"");
+        headers.insert(header::WWW_AUTHENTICATE, challenge);
+    }
     if let Some(delay) = error.retry_delay() {
         headers.insert(header::RETRY_AFTER, delay.as_secs().into());
     }

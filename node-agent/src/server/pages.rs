@@ -3,31 +3,58 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use http::{HeaderValue, Response, StatusCode, header};
+use corelane_access::Right;
+use http::{HeaderValue, Request, Response, StatusCode, header, request::Parts};
 use http_body_util::Full;
 use serde_json::{Value, json};
 use tonic::body::Body;
 
-use super::{Peer, Server};
+use super::{Peer, Server, Upload, admin::Scope, http::failure};
+use crate::error::CallError;
 
 impl Server {
-    pub(super) fn page(&self, path: &str, peer: &Peer) -> Response<Body> {
-        match path {
+    pub(super) async fn page(&self, request: Request<Upload>, peer: &Peer) -> Response<Body> {
+        let (head, _upload) = request.into_parts();
+        let page = self.find_page(&head, peer).await;
+        page.unwrap_or_else(|error| failure(&error))
+    }
+
+    async fn find_page(&self, head: &Parts, peer: &Peer) -> Result<Response<Body>, CallError> {
+        Ok(match head.uri.path() {
             "/healthz" => text(StatusCode::OK, "ok"),
-            "/readyz" => match self.node.unready_reason() {
+            "/readyz" => match self.unready_reason(head, peer).await {
                 None => text(StatusCode::OK, "ok"),
                 Some(reason) => text(StatusCode::SERVICE_UNAVAILABLE, &reason),
             },
-            "/statusz" if peer.is_local => json(StatusCode::OK, &self.status()),
+            "/statusz" => {
+                let mut query = head.uri.query().unwrap_or_default().split('&');
+                let namespace = query.find_map(|pair| pair.strip_prefix("namespace="));
+                let scope = Scope::new(namespace.unwrap_or_default())?;
+                self.access
+                    .check(head, peer, Right::status(scope.0))
+                    .await?;
+                json(StatusCode::OK, &self.status(scope))
+            }
             _ => text(
                 StatusCode::NOT_FOUND,
                 "no such page: call a function at /fn/{namespace}/{name}",
             ),
-        }
+        })
     }
 
-    fn status(&self) -> Value {
+    /// Anybody may ask, but not learn the name of a function.
+    async fn unready_reason(&self, head: &Parts, peer: &Peer) -> Option<String> {
+        let reason = self.node.unready_reason()?;
+        let names_one = reason.contains('/');
+        if names_one && (self.access.check(head, peer, Right::status("")).await).is_err() {
+            return Some("warming its functions".to_owned());
+        }
+        Some(reason)
+    }
+
+    fn status(&self, scope: Scope) -> Value {
         let functions: BTreeMap<_, _> = (self.node.functions().into_iter())
+            .filter(|key| scope.holds(key))
             .filter_map(|key| self.node.function_report(&key).map(|report| (key, report)))
             .collect();
         json!({

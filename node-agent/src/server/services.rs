@@ -1,26 +1,24 @@
 //! The gRPC services beside `Invoke`: health, reflection and admin.
 
-use std::vec;
+use std::sync::Arc;
 
-use corelane_proto::{
-    CallRecord, RecentCallsRequest,
-    admin_server::{self, Admin, AdminServer},
-    invoker_server,
-};
-use futures::stream::{self, Iter};
+use corelane_proto::{admin_server::AdminServer, invoker_server};
 use http::{Request, Response};
-use hyper::body::Incoming;
 use tokio::sync::watch;
-use tonic::{Status, body::Body, service::Routes};
+use tonic::{body::Body, service::Routes};
 use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
-use crate::{Node, node::Phase};
+use super::{Peer, Upload, admin};
+use crate::{Access, Node, node::Phase};
+
+/// Anybody may send these, on many streams at once.
+const MAX_MESSAGE_BYTES: usize = 4096;
 
 pub(super) struct Services(Routes);
 
 impl Services {
-    pub(super) fn start(node: &Node) -> anyhow::Result<Self> {
+    pub(super) fn start(node: &Node, access: &Access) -> anyhow::Result<Self> {
         let (reporter, health) = tonic_health::server::health_reporter();
         tokio::spawn(report_health(reporter, node.phase()));
         let reflection = || {
@@ -30,19 +28,23 @@ impl Services {
                 // Lets tools print the details of an error.
                 .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
         };
-        let routes = Routes::new(health)
-            .add_service(reflection().build_v1()?)
-            .add_service(reflection().build_v1alpha()?)
-            .add_service(AdminServer::new(node.clone()));
+        let admin = AdminServer::new(admin::Service {
+            node: node.clone(),
+            access: access.clone(),
+        });
+        let (latest, older) = (reflection().build_v1()?, reflection().build_v1alpha()?);
+        let routes = Routes::new(health.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(latest.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(older.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(admin.max_decoding_message_size(MAX_MESSAGE_BYTES));
         Ok(Self(routes))
     }
 
-    pub(super) async fn call(&self, request: Request<Incoming>, is_local: bool) -> Response<Body> {
-        let service = request.uri().path().split('/').nth(1);
-        if service == Some(admin_server::SERVICE_NAME) && !is_local {
-            let advice = "admin calls are taken on loopback only: use kubectl port-forward";
-            return Status::permission_denied(advice).into_http();
-        }
+    pub(super) async fn call(&self, request: Request<Upload>, peer: &Arc<Peer>) -> Response<Body> {
+        let (mut head, upload) = request.into_parts();
+        let sender = admin::Sender(head.clone(), peer.clone());
+        head.extensions.insert(sender);
+        let request = Request::from_parts(head, upload.into_body());
         let Ok(response) = self.0.clone().oneshot(request).await;
         response
     }
@@ -60,18 +62,5 @@ async fn report_health(reporter: HealthReporter, mut phase: watch::Receiver<Phas
         if phase.changed().await.is_err() {
             return;
         }
-    }
-}
-
-#[tonic::async_trait]
-impl Admin for Node {
-    type RecentCallsStream = Iter<vec::IntoIter<Result<CallRecord, Status>>>;
-
-    async fn recent_calls(
-        &self,
-        _: tonic::Request<RecentCallsRequest>,
-    ) -> Result<tonic::Response<Self::RecentCallsStream>, Status> {
-        let records: Vec<_> = self.recent_calls().into_iter().map(Ok).collect();
-        Ok(tonic::Response::new(stream::iter(records)))
     }
 }

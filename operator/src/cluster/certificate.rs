@@ -1,87 +1,89 @@
-//! The certificate that agents trust. The first replica to start makes it.
+//! Keeps the authorities in a Secret, and publishes their certificates.
+
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
-use corelane_crds::{DEFAULT_POLICY, FunctionPolicy, Source};
-use corelane_proto::control::SERVER_NAME;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use corelane_crds::{DEFAULT_POLICY, FunctionPolicy};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, ListParams, Patch, PostParams},
 };
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::json;
 
 use super::{Cluster, apply, tolerate};
+use crate::certificates::Authorities;
 
-const AUTHORITY: &str = "ca.crt";
-const CHAIN: &str = "tls.crt";
-const KEY: &str = "tls.key";
-
-/// In PEM.
-pub(crate) struct Certificate {
-    pub(crate) chain: String,
-    pub(crate) key: String,
-}
+const STORED: &str = "authorities";
+const PUBLISHED: &str = "ca.crt";
 
 impl Cluster {
-    /// Also publishes its authority, in a ConfigMap that agents mount.
-    pub(crate) async fn certificate(&self) -> anyhow::Result<Certificate> {
-        let name = self.own_name("operator-tls");
-        let secrets = self.own_secrets();
-        if secrets.get_opt(&name).await?.is_none() {
-            // Its absence marks the first start, so a default that users delete stays away.
-            self.create_default_policy().await?;
-            let secret = self.issue(&name)?;
-            tolerate(409, secrets.create(&PostParams::default(), &secret).await)?;
+    /// Rotates them if that is due. Of replicas that try at once, all but one fail.
+    pub(crate) async fn authorities(&self, lifetime: Duration) -> anyhow::Result<Authorities> {
+        let (name, secrets) = (self.own_name("authority"), self.own_secrets());
+        let stored = secrets.get_opt(&name).await?;
+        let read =
+            |secret: &Secret| serde_json::from_slice(&secret.data.as_ref()?.get(STORED)?.0).ok();
+        let mut authorities: Authorities = match &stored {
+            Some(secret) => {
+                read(secret).with_context(|| format!("the Secret {name} is damaged: delete it"))?
+            }
+            None => {
+                // Its absence marks the first start, so a default that users delete stays away.
+                self.create_default_policy().await?;
+                Authorities::default()
+            }
+        };
+        if authorities.rotate(SystemTime::now(), lifetime)? {
+            let json = ByteString(serde_json::to_vec(&authorities)?);
+            let mut secret = Secret {
+                metadata: self.own_metadata(&name),
+                data: Some([(STORED.into(), json)].into()),
+                ..Secret::default()
+            };
+            match stored {
+                Some(stored) => {
+                    secret.metadata.resource_version = stored.metadata.resource_version;
+                    secrets
+                        .patch(&name, &apply(), &Patch::Apply(secret))
+                        .await?
+                }
+                None => secrets.create(&PostParams::default(), &secret).await?,
+            };
+            tracing::info!("updated the certificate authorities");
         }
-        let secret = Source::from(secrets.get(&name).await?);
-        let pem = |key: &str| {
-            let text = secret
-                .data
-                .get(key)
-                .map(|pem| String::from_utf8_lossy(pem).into_owned());
-            text.with_context(|| format!("the Secret {name} has no {key}: delete it"))
-        };
-
-        let name = self.own_name("ca");
-        let published = ConfigMap {
-            metadata: self.own_metadata(&name),
-            data: Some([(AUTHORITY.into(), pem(AUTHORITY)?)].into()),
-            ..ConfigMap::default()
-        };
-        let maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.names.namespace);
-        maps.patch(&name, &apply(), &Patch::Apply(published))
-            .await?;
-        Ok(Certificate {
-            chain: pem(CHAIN)?,
-            key: pem(KEY)?,
-        })
+        self.publish_bundle(authorities.bundle()).await?;
+        Ok(authorities)
     }
 
-    /// The authority signs this one certificate, and its key is then forgotten.
-    fn issue(&self, name: &str) -> Result<Secret, rcgen::Error> {
-        let mut authority = CertificateParams::default();
-        authority
-            .distinguished_name
-            .push(DnType::CommonName, "Corelane authority");
-        authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-        let mut server = CertificateParams::new([SERVER_NAME.to_owned()])?;
-        server
-            .distinguished_name
-            .push(DnType::CommonName, SERVER_NAME);
-        let key = KeyPair::generate()?;
-        let files = [
-            (AUTHORITY.into(), authority.pem()),
-            (CHAIN.into(), server.signed_by(&key, &authority)?.pem()),
-            (KEY.into(), key.serialize_pem()),
-        ];
-        Ok(Secret {
-            metadata: self.own_metadata(name),
-            type_: Some("kubernetes.io/tls".into()),
-            string_data: Some(files.into()),
-            ..Secret::default()
-        })
+    /// Every name of the Services that lead to agents.
+    pub(crate) fn service_names(&self) -> Vec<String> {
+        let namespace = &self.names.namespace;
+        let forms = |name: String| {
+            let longer =
+                ["", ".svc", ".svc.cluster.local"].map(|end| format!("{name}.{namespace}{end}"));
+            longer.into_iter().chain([name])
+        };
+        let services = [self.names.name.clone(), self.own_name("headless")];
+        services.into_iter().flat_map(forms).collect()
+    }
+
+    async fn publish_bundle(&self, bundle: String) -> kube::Result<()> {
+        let name = self.own_name("ca");
+        let maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.names.namespace);
+        let published = ConfigMap {
+            metadata: self.own_metadata(&name),
+            data: Some([(PUBLISHED.into(), bundle)].into()),
+            ..ConfigMap::default()
+        };
+        if maps.get_opt(&name).await?.and_then(|map| map.data) != published.data {
+            maps.patch(&name, &apply(), &Patch::Apply(published))
+                .await?;
+        }
+        Ok(())
     }
 
     async fn create_default_policy(&self) -> kube::Result<()> {

@@ -1,57 +1,55 @@
 //! Tells real agents from everybody else.
 
-use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
-use kube::{Api, api::PostParams};
+use corelane_access::{Refusal, Tokens};
+use tokio::sync::Semaphore;
 
 use super::Cluster;
 
 const AUDIENCE: &str = "corelane-operator";
 const NODE_CLAIM: &str = "authentication.kubernetes.io/node-name";
+/// After a restart of ours, every agent comes at once.
+const PARALLEL_REVIEWS: usize = 4;
 
-impl Cluster {
-    /// Why this token does not belong to the agent on `node`, if it does not.
-    pub(crate) async fn refuse_token(
-        &self,
-        token: &str,
-        node: &str,
-    ) -> kube::Result<Option<String>> {
-        let review = TokenReview {
-            spec: TokenReviewSpec {
-                audiences: Some(vec![AUDIENCE.into()]),
-                token: Some(token.into()),
-            },
-            ..TokenReview::default()
-        };
-        let reviews = Api::<TokenReview>::all(self.client.clone());
-        let status = reviews
-            .create(&PostParams::default(), &review)
-            .await?
-            .status;
-        let status = status.unwrap_or_default();
-        let for_us = status
-            .audiences
-            .unwrap_or_default()
-            .iter()
-            .any(|it| it == AUDIENCE);
-        let user = status.user.unwrap_or_default();
-        let (namespace, account) = (&self.names.namespace, &self.names.agent_service_account);
-        let agents = format!("system:serviceaccount:{namespace}:{account}");
-        let nodes = user.extra.unwrap_or_default().remove(NODE_CLAIM);
+pub(crate) struct AgentTokens {
+    tokens: Tokens,
+    namespace: String,
+    account: String,
+    reviews: Semaphore,
+}
 
-        Ok(if status.authenticated != Some(true) || !for_us {
-            Some(format!(
-                "the token is not valid for the audience {AUDIENCE}"
-            ))
-        } else if user.username != Some(agents) {
-            Some(format!(
+impl AgentTokens {
+    pub(crate) fn new(cluster: &Cluster) -> Self {
+        Self {
+            tokens: Tokens::new(cluster.client.clone(), AUDIENCE),
+            namespace: cluster.names.namespace.clone(),
+            account: cluster.names.agent_service_account.clone(),
+            reviews: Semaphore::new(PARALLEL_REVIEWS),
+        }
+    }
+
+    /// Anybody can connect, so only a token that was signed for an agent reaches the API server.
+    pub(crate) async fn check(&self, token: &str, node: &str) -> Result<(), Refusal> {
+        let (namespace, account) = (&self.namespace, &self.account);
+        let refuse = |cause: String| Err(Refusal::Unauthenticated(cause));
+        let claims = self.tokens.verify(token.as_bytes()).await?;
+        if claims.subject != format!("system:serviceaccount:{namespace}:{account}") {
+            return refuse(format!(
                 "the token is not of the ServiceAccount {namespace}/{account}"
-            ))
-        } else if nodes.is_none_or(|nodes| nodes != [node]) {
-            Some(format!(
+            ));
+        }
+        let _turn = self.reviews.acquire().await;
+        let user = self.tokens.review(token).await.map_err(|error| {
+            tracing::warn!("cannot review a token: {error:#}");
+            Refusal::Undecided
+        })?;
+        let Some(user) = user else {
+            return refuse("the token's pod or ServiceAccount is gone".to_owned());
+        };
+        match user.extra.unwrap_or_default().remove(NODE_CLAIM) {
+            Some(nodes) if nodes == [node] => Ok(()),
+            _ => refuse(format!(
                 "the token is not bound to a pod on the node {node:?}"
-            ))
-        } else {
-            None
-        })
+            )),
+        }
     }
 }

@@ -71,6 +71,11 @@ impl Function {
         self.stable.as_ref().map(|pinned| &pinned.revision)
     }
 
+    /// By the latest spec, so that a revision that fails cannot keep a function open.
+    pub(super) fn is_public(&self) -> bool {
+        self.declared.as_ref().is_ok_and(Declared::is_public)
+    }
+
     pub(super) fn is_stable(&self, id: &str) -> bool {
         self.stable_revision().is_some_and(|stable| stable.id == id)
     }
@@ -155,6 +160,7 @@ impl Function {
         let unproven = latest.filter(|_| !proves && !runs_something);
         self.is_served(policy).then(|| Deployment {
             uid: self.uid.clone(),
+            public: self.is_public(),
             stable: stable.or(unproven).cloned(),
             candidate: latest.filter(|_| proves).cloned(),
             tokens: self

@@ -30,6 +30,8 @@ impl Index {
             .as_ref()
             .map(Declared::references)
             .unwrap_or_default();
+        let is_public = |index: &Self| index.functions.get(&key).is_some_and(Function::is_public);
+        let was_public = is_public(self);
         let former = match self.functions.get_mut(&key) {
             Some(known) if (known.generation, &known.declared) == (generation, &declared) => return,
             Some(known) => {
@@ -41,6 +43,9 @@ impl Index {
                 None
             }
         };
+        if is_public(self) != was_public {
+            self.send_to_all(&key);
+        }
         self.track(&key, &references);
         let former = former
             .as_ref()

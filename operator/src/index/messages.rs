@@ -101,6 +101,7 @@ pub(crate) struct Config {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Deployment {
     pub(crate) uid: String,
+    pub(crate) public: bool,
     pub(crate) stable: Option<Arc<Revision>>,
     pub(crate) candidate: Option<Arc<Revision>>,
     pub(crate) tokens: Vec<Token>,

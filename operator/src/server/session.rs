@@ -1,7 +1,8 @@
 //! The stream of one authenticated agent.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use corelane_access::Refusal;
 use corelane_crds::Rollout;
 use corelane_proto::control;
 use tokio::{
@@ -11,7 +12,7 @@ use tokio::{
 use tonic::{Status, Streaming};
 
 use crate::{
-    cluster::Cluster,
+    cluster::AgentTokens,
     index::{Config, Report},
     leader::{FromAgent, Handle, Session},
 };
@@ -24,7 +25,7 @@ type Configs = mpsc::Sender<Result<control::Config, Status>>;
 pub(super) struct Agent {
     pub(super) session: Session,
     pub(super) leader: Handle,
-    pub(super) cluster: Cluster,
+    pub(super) tokens: Arc<AgentTokens>,
 }
 
 impl Agent {
@@ -70,8 +71,8 @@ impl Agent {
                     self.tell(FromAgent::Reported(decode(report)?)).await?;
                 }
                 _ = reviews.tick() => {
-                    let refusal = self.cluster.refuse_token(&token, &self.session.node).await;
-                    if let Ok(Some(refusal)) = refusal {
+                    let checked = self.tokens.check(&token, &self.session.node).await;
+                    if let Err(Refusal::Unauthenticated(refusal)) = checked {
                         return Err(Status::unauthenticated(refusal));
                     }
                 }
@@ -149,6 +150,7 @@ fn encode(config: Config) -> serde_json::Result<control::Config> {
         })?;
         let deployment = control::Deployment {
             uid: deployment.uid,
+            public: deployment.public,
             rollout,
             tokens: serde_json::to_vec(&deployment.tokens)?,
             tokens_coming: deployment.tokens_coming,

@@ -1,0 +1,98 @@
+//! One connection, from its handshake to its close.
+
+use std::{
+    convert::Infallible,
+    future::pending,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use hyper::service::service_fn;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto::Builder,
+};
+use tokio::{
+    net::TcpStream,
+    time::{sleep, timeout},
+};
+
+use super::{Server, activity::Activity};
+use crate::{headers::Peer, node::Phase};
+
+const MAX_HEAD_BYTES: u32 = 64 << 10;
+/// Above the default queue: calls must wait in ours, where they are ordered, not in a client's.
+const MAX_STREAMS: u32 = 16_384;
+/// Many callers may give up at once, and that must not cost the others their connection.
+const MAX_PENDING_RESETS: usize = 4096;
+const STREAM_BUFFER_BYTES: usize = 128 << 10;
+/// What a caller gets to answer our goodbye, or to finish its handshake as we close.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+pub(super) fn protocols() -> Builder<TokioExecutor> {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().max_buf_size(MAX_HEAD_BYTES as usize);
+    builder
+        .http2()
+        .max_header_list_size(MAX_HEAD_BYTES)
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_pending_accept_reset_streams(MAX_PENDING_RESETS)
+        .max_send_buf_size(STREAM_BUFFER_BYTES)
+        .max_frame_size(256 << 10);
+    builder
+}
+
+impl Server {
+    pub(super) async fn converse(self: Arc<Self>, stream: TcpStream, activity: Arc<Activity>) {
+        let _ = stream.set_nodelay(true);
+        let opening = timeout(self.limits.header_timeout, self.access.open(stream));
+        let opened = tokio::select! {
+            opened = Box::pin(opening) => opened.unwrap_or_else(|late| Err(late.into())),
+            () = async { self.closing().await; sleep(LAST_WORDS).await } => return,
+        };
+        let (stream, channel) = match opened {
+            Ok(opened) => opened,
+            Err(error) => return tracing::debug!("a handshake failed: {error}"),
+        };
+        let (expires, peer) = (channel.expires(), Arc::new(Peer::over(channel)));
+        let service = service_fn(|request| {
+            let (server, peer, activity) = (self.clone(), peer.clone(), activity.clone());
+            let work = activity.work();
+            async move {
+                let response = server.respond(request, &peer, &activity).await;
+                Ok::<_, Infallible>(work.finish(response))
+            }
+        });
+        let mut connection = pin!((self.protocols).serve_connection(TokioIo::new(stream), service));
+
+        let is_abandoned = tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = self.closing() => false,
+            () = expiry(expires) => false,
+            () = activity.abandoned(self.limits) => true,
+        };
+        connection.as_mut().graceful_shutdown();
+        if is_abandoned && timeout(LAST_WORDS, &mut connection).await.is_ok() {
+            return;
+        }
+        // A request that crossed our goodbye is served like any other.
+        tokio::select! {
+            biased;
+            _ = connection => {}
+            () = activity.abandoned(self.limits) => {}
+        }
+    }
+
+    async fn closing(&self) {
+        Phase::reached(&mut self.node.phase(), Phase::Draining).await;
+    }
+}
+
+async fn expiry(time: Option<SystemTime>) {
+    match time {
+        Some(time) => sleep(time.duration_since(SystemTime::now()).unwrap_or_default()).await,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,58 @@
+//! Accepts connections, within each address's share.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{net::TcpListener, time::Instant};
+use tokio_util::task::TaskTracker;
+
+use super::{
+    Server,
+    activity::Activity,
+    limits::{Resource, Shares},
+};
+use crate::node::Phase;
+
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+impl Server {
+    /// Serves until the node drains, and then until every connection has had its answers.
+    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let shares = Shares::new(self.limits.connections());
+        let connections = TaskTracker::new();
+        let mut next_warning = Instant::now();
+        let mut phase = self.node.phase();
+        loop {
+            let accepted = tokio::select! {
+                accepted = listener.accept() => accepted,
+                () = Phase::reached(&mut phase, Phase::Draining) => break,
+            };
+            let (stream, remote) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_RETRY).await;
+                    continue;
+                }
+            };
+            let address = remote.ip().to_canonical();
+            let share = shares.of(address);
+            let place = share.hold(Resource::Connections, 1);
+            if place.is_excessive() {
+                if next_warning <= Instant::now() {
+                    next_warning = Instant::now() + WARNING_INTERVAL;
+                    tracing::warn!("refusing {address}: it has its share of --max-connections");
+                }
+                continue;
+            }
+            let server = self.clone();
+            connections.spawn(async move {
+                server.converse(stream, Activity::new(share)).await;
+                drop(place);
+            });
+        }
+        drop(listener);
+        connections.close();
+        connections.wait().await;
+    }
+}
