@@ -88,8 +88,16 @@ Function:
       - "envFrom: [{}]"
       - "envFrom: [{secretRef: {name: s}, configMapRef: {name: c}}]"
       - "envFrom: [{secretRef: {name: other/s}}]"
+    serviceAccountName:
+      - "serviceAccountName: other/a"
+      - "serviceAccountName: 'other:a'"
     mounts:
       - "mounts: [{path: /a}]"
+      - "mounts: [{path: /a, serviceAccountToken: {}}]"
+      - "mounts: [{path: /a, serviceAccountToken: {audience: ''}}]"
+      - "mounts: [{path: /a, serviceAccountToken: {audience: x, expirationSeconds: 599}}]"
+      - "mounts: [{path: /a, serviceAccountToken: {audience: x, path: ../t}}]"
+      - "mounts: [{path: /a, serviceAccountToken: {audience: x}, secret: {name: s}}]"
       - "mounts: [{path: a, secret: {name: s}}]"
       - "mounts: [{path: /, secret: {name: s}}]"
       - "mounts: [{path: /tmp, secret: {name: s}}]"
@@ -106,6 +114,7 @@ FunctionPolicy:
     - "strategy: FIFO, historySize: 1, fairChoiceWindow: 2m, memoryPool: 8Gi"
     - "strategy: Shared, nodeSelector: {example.com/pool: a-1, empty: ''}"
     - "nodeSelector: {}, egress: {allow: []}, queue: {}"
+    - "credentialProviders: [{registries: ['*']}, {registries: [a.io/b], namespaces: [c]}]"
     - "queue: {maxCalls: 1, maxBytes: 1Ki, maxWait: 1s}"
     - "egress: {allow: [{address: 10.0.0.1}, {address: 10.0.0.0/8}, {address: 0.0.0.0/0}]}"
     - "egress: {allow: [{address: 'fd00::/8'}, {address: 'FD00:0::1'}]}"
@@ -127,6 +136,8 @@ FunctionPolicy:
       - "registries: [ghcr.io/]"
       - "registries: ['ghcr.io/*']"
       - "registries: ['ghcr.io/a:1']"
+    credentialProviders:
+      - "credentialProviders: [{namespaces: [a]}]"
     limits:
       - "limits: {functionMemory: 1GB}"
       - "limits: {namespaceQueuePercent: 0}"
