@@ -11,6 +11,7 @@ mod arrivals;
 mod exchanges;
 pub(crate) mod forecast;
 pub(crate) mod ledger;
+mod line;
 mod message;
 mod peers;
 mod search;
@@ -23,9 +24,10 @@ use std::time::Duration;
 use self::arrivals::Held;
 use self::exchanges::Exchange;
 use self::forecast::BANDS;
+use self::line::Line;
 pub use self::message::{Answer, Load, MOST_OFFERS, Message, Offer};
 use self::peers::Peers;
-use self::search::{Line, Pause};
+use self::search::Pause;
 use self::taking::Booking;
 use crate::{CallId, FunctionId, Nanos, Scheduler, nanos};
 
@@ -118,7 +120,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             exchanges: BTreeMap::new(),
             held: BTreeMap::new(),
             releases: BTreeSet::new(),
-            lines: std::array::from_fn(|_| Line::default()),
+            lines: std::array::from_fn(|_| Line::new()),
             pauses: Default::default(),
             next_search: Nanos::MAX,
             bookings: VecDeque::new(),

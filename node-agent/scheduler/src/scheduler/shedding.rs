@@ -43,6 +43,14 @@ impl Scheduler {
         }
     }
 
+    /// Whether so many more calls and bytes of the function could be queued with none refused.
+    pub(super) fn has_queue_room(&self, function: FunctionId, calls: usize, bytes: u64) -> bool {
+        let scopes = [Some(self.functions[function].tenant), None].into_iter();
+        let mut limits = scopes.flat_map(|tenant| Room::ALL.map(|room| Limit { tenant, room }));
+        let more = [calls as u128, bytes.into()];
+        limits.all(|it| self.held(it) + more[it.room as usize] <= self.allowed(it))
+    }
+
     fn shed(&mut self, call: CallId, limit: Limit) {
         let refusal = match (limit.tenant, limit.room) {
             (Some(_), _) => Refusal::QueueShare,

@@ -26,11 +26,18 @@ impl Scheduler {
         self.config.cores - self.busy_cores()
     }
 
+    /// Whether a call is plainly best served here. That holds even if it is cold, as it can still
+    /// move while its sandbox starts.
+    pub(crate) fn has_core_for(&self, function: FunctionId) -> bool {
+        self.spare_cores() > 0 && self.is_active(function) && self.refusal_for(function).is_none()
+    }
+
     /// Starts one more sandbox in free memory, unless one is idle or on its way.
     pub(crate) fn warm_for_peers(&mut self, function: FunctionId) {
         let stock = self.pool.stock(function);
         if stock.idle() + stock.starting() == 0
-            && self.fits(function, 0)
+            && self.fits_freely(function)
+            && !self.is_in_doubt(function)
             && !self.is_warming(function)
         {
             self.prewarm(Duration::from_nanos(self.now), function, stock.live + 1);
@@ -77,11 +84,10 @@ impl Scheduler {
         request: &Request,
     ) -> Option<Nanos> {
         let wait = self.wait(forecast, function, need, 0);
-        let calls = self.queue.queued_calls() + forecast.booked.len();
-        let bytes = self.queue.queued_bytes() + u128::from(request.queued_bytes);
-        let is_full = calls >= self.config.max_calls || bytes > self.config.max_bytes.into();
+        let has_room =
+            self.has_queue_room(function, forecast.booked.len() + 1, request.queued_bytes);
         let must_queue = self.spare_cores() <= forecast.booked.len() && wait > 0;
-        (self.refusal_for(function).is_none() && !(is_full && must_queue)).then_some(wait)
+        (self.refusal_for(function).is_none() && (has_room || !must_queue)).then_some(wait)
     }
 
     /// What a waiting call has yet to lose, if `behind` of its like came after it.
@@ -107,12 +113,20 @@ impl Scheduler {
 
     /// It needs a core, and either a sandbox that frees up or one that is started.
     fn wait(&self, forecast: &Forecast, function: FunctionId, need: Need, behind: u64) -> Nanos {
-        let core = forecast.wait(need, behind);
+        let ahead = self
+            .like_calls_ahead(forecast, function, need)
+            .saturating_sub(behind);
+        let core =
+            (forecast.wait(need, behind)).max(self.within_share(forecast, function, need, ahead));
+        let reuse = self.reuse(forecast, function, need, ahead);
+        if self.may_not_start(function) {
+            return core.max(reuse);
+        }
         let mut start = need.start;
         if self.functions[function].image != Image::Present {
             start = start.saturating_add(PULL);
         }
-        if !self.fits(function, self.pool.memory().idle) {
+        if !(self.fits(function, self.pool.memory().idle) && self.can_fit_tenant(function)) {
             // Memory comes free as calls end, and those that are queued want it too.
             let soonest = forecast.begun.iter().map(|it| it.left).min();
             let everyone = Need {
@@ -122,27 +136,54 @@ impl Scheduler {
             let queue = forecast.wait(everyone, behind);
             start = start.saturating_add(soonest.unwrap_or(0).max(queue));
         }
-        let reuse = self.reuse(forecast, function, need, behind);
         core.max(reuse).min(core.saturating_add(start))
     }
 
-    /// How long until one of the function's present sandboxes is free for the call.
-    fn reuse(&self, forecast: &Forecast, function: FunctionId, need: Need, behind: u64) -> Nanos {
+    /// The function's queued and booked calls that would not go after one with this need.
+    fn like_calls_ahead(&self, forecast: &Forecast, function: FunctionId, need: Need) -> u64 {
         let booked = forecast.booked.iter().filter(|it| it.0 == function);
         let queued = self.queue.ledger.parts(function).iter().copied();
         let rivals = queued.chain(booked.map(|it| (1, it.1)));
         let ahead = rivals.filter(|(_, other)| band(other.key) <= band(need.key));
-        let ahead = ahead.map(|(calls, _)| calls).sum::<u64>();
+        ahead.map(|(calls, _)| calls).sum()
+    }
+
+    /// How long until the tenant's limit on cores lets the call run.
+    fn within_share(
+        &self,
+        forecast: &Forecast,
+        function: FunctionId,
+        need: Need,
+        ahead: u64,
+    ) -> Nanos {
+        let Some(most) = self.config.tenant_cores() else {
+            return 0;
+        };
+        let tenant = |function| self.functions.get(function).map(|it| it.tenant);
+        let is_ahead = |it: &&Begun| {
+            it.is_heavy && it.key <= need.key && tenant(it.function) == tenant(function)
+        };
+        let lefts = forecast.begun.iter().filter(is_ahead).map(|it| it.left);
+        let unserved = (lefts.clone().count() as u64 + ahead).checked_sub(most as u64);
+        unserved.map_or(0, |it| turn(lefts.min(), need.work, it, most))
+    }
+
+    /// How long until one of the function's present sandboxes is free for the call.
+    fn reuse(&self, forecast: &Forecast, function: FunctionId, need: Need, ahead: u64) -> Nanos {
         let stock = self.pool.stock(function);
-        let Some(unserved) = (ahead.saturating_sub(behind)).checked_sub(stock.idle() as u64) else {
+        let Some(unserved) = ahead.checked_sub(stock.idle() as u64) else {
             return 0;
         };
         if stock.ready() == 0 {
             return Nanos::MAX;
         }
         let running = (forecast.begun.iter()).filter(|it| it.function == function && !it.is_start);
-        let soonest = running.map(|it| it.left).min().unwrap_or(need.time);
-        soonest.saturating_add(need.time.saturating_mul(unserved) / stock.ready() as u64)
+        turn(
+            running.map(|it| it.left).min(),
+            need.time,
+            unserved,
+            stock.ready(),
+        )
     }
 
     fn begun(&self, id: CallId) -> Begun {
@@ -173,4 +214,10 @@ impl Scheduler {
             is_heavy: job.is_none_or(|job| job.role != Role::Guest),
         }
     }
+}
+
+/// When one of `places` is free for a call, if `unserved` that take `each` wait for them too.
+fn turn(soonest: Option<Nanos>, each: Nanos, unserved: u64, places: usize) -> Nanos {
+    let rest = each.saturating_mul(unserved) / places.max(1) as u64;
+    soonest.unwrap_or(each).saturating_add(rest)
 }

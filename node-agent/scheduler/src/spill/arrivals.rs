@@ -9,12 +9,14 @@ use super::forecast::{Need, band};
 use super::message::allowance;
 use super::peers::{Fault, PROMPT};
 use super::{Answer, Leaver, Load, Mode, Offer, Route, Spill, Step, Ticket};
-use crate::{FunctionId, MILLISECOND, Nanos, Request, Scheduler};
+use crate::{FunctionId, MILLISECOND, Nanos, Request, SECOND, Scheduler};
 
 /// How many peers are asked for a good place, before a call stays or takes the better of them.
 const CHOICES: usize = 2;
 /// How many are asked in all for a call that has to go.
 const MOST_TRIES: usize = 16;
+/// None is asked after this long.
+const LONGEST_ERRAND: Nanos = 5 * SECOND;
 /// What such a call may wait in a good place.
 const SHORT_WAIT: Nanos = 10 * MILLISECOND;
 
@@ -24,6 +26,7 @@ pub(super) struct Held<P, F> {
     request: Request,
     need: Need,
     errand: Errand<P>,
+    since: Nanos,
     tries: usize,
     /// What the peer that is being asked may let it wait.
     within: Nanos,
@@ -50,8 +53,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         request: Request,
     ) -> Route {
         let is_leaving = self.mode == Mode::Leaving;
-        // With a core to spare, even a cold call stays. It may still move while its sandbox starts.
-        if self.peers.all.is_empty() || (!is_leaving && scheduler.spare_cores() > 0) {
+        if self.peers.all.is_empty() || (!is_leaving && scheduler.has_core_for(function)) {
             return Route::Here;
         }
         self.advance(now);
@@ -77,7 +79,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             Errand::Spill { allowance, release }
         };
         let ticket = Ticket(self.next_serial());
-        let held = Held::new(name, request, need, errand);
+        let held = Held::new(self.now, name, request, need, errand);
         if self.offer_held(Some(scheduler), ticket, held) {
             Route::Held(ticket)
         } else {
@@ -95,7 +97,13 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
     ) -> Ticket {
         self.advance(now);
         let ticket = Ticket(self.next_serial());
-        let held = Held::new(name, request, Need::default(), Errand::Away(servers));
+        let held = Held::new(
+            self.now,
+            name,
+            request,
+            Need::default(),
+            Errand::Away(servers),
+        );
         if !self.offer_held(None, ticket, held) {
             self.steps.push_back(Step::Keep(ticket));
         }
@@ -171,7 +179,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
 
     fn next_peer(&mut self, held: &mut Held<P, F>) -> Option<(P, Nanos)> {
         let (among, worst) = match &held.errand {
-            _ if held.tries == MOST_TRIES => return None,
+            _ if held.tries == MOST_TRIES || self.now - held.since > LONGEST_ERRAND => return None,
             Errand::Spill { .. } if held.tries == CHOICES => return None,
             Errand::Spill { allowance, .. } => {
                 return self.pick(held.need.key, *allowance, Fault::None);
@@ -180,9 +188,10 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             // The call fails if none takes it, so even one that has failed is worth a try.
             Errand::Away(servers) => (servers.clone(), Fault::Failed),
         };
+        let is_new = |_: &Self, peer: &P| !held.asked.contains(peer);
         if held.tries < CHOICES
             && among.len() > 1
-            && let Some(peer) = self.pick_any(&among, &held.asked, Fault::None)
+            && let Some(peer) = self.pick_any(&among, Fault::None, is_new)
         {
             return Some((peer, SHORT_WAIT));
         }
@@ -191,7 +200,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             held.asked.clear();
             return Some((peer, Nanos::MAX));
         }
-        Some((self.pick_any(&among, &held.asked, worst)?, Nanos::MAX))
+        Some((self.pick_any(&among, worst, is_new)?, Nanos::MAX))
     }
 
     fn unhold(&mut self, ticket: Ticket) -> Option<Held<P, F>> {
@@ -204,12 +213,13 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
 }
 
 impl<P, F: Clone> Held<P, F> {
-    fn new(name: &F, request: Request, need: Need, errand: Errand<P>) -> Self {
+    fn new(since: Nanos, name: &F, request: Request, need: Need, errand: Errand<P>) -> Self {
         Self {
             name: name.clone(),
             request,
             need,
             errand,
+            since,
             tries: 0,
             within: 0,
             asked: Vec::new(),

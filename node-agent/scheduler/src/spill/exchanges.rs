@@ -97,7 +97,8 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             return None;
         }
         let promising = self.peers.promising(self.now, key, allowance);
-        let usable = promising.filter(|(_, peer)| self.fault(peer) <= worst);
+        let usable =
+            promising.filter(|(_, peer)| self.fault(peer) <= worst && !self.is_pondering(peer));
         let best = usable.min_by_key(|&(loss, peer)| (self.open_with(peer).count(), loss));
         let known = best.map(|(_, peer)| peer.clone());
         let peer = known.or_else(|| self.stranger(key, worst))?;
@@ -105,10 +106,15 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         Some((peer, within))
     }
 
-    /// For a call that has to go: any of `among` that is not ruled out, and sound if possible.
-    pub(super) fn pick_any(&mut self, among: &[P], ruled_out: &[P], worst: Fault) -> Option<P> {
+    /// For a call that has to go: any of `among` that `suits`, and a sound one if possible.
+    pub(super) fn pick_any(
+        &mut self,
+        among: &[P],
+        worst: Fault,
+        suits: impl Fn(&Self, &P) -> bool,
+    ) -> Option<P> {
         let mut best = None;
-        for peer in self.peers.draw(among).filter(|it| !ruled_out.contains(it)) {
+        for peer in self.peers.draw(among).filter(|it| suits(self, it)) {
             match self.fault(peer) {
                 Fault::None => return Some(peer.clone()),
                 fault if fault <= worst && best.is_none_or(|(least, _)| fault < least) => {
@@ -127,6 +133,11 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             Some(exchange) if self.now - exchange.sent > PROMPT => fault.max(Fault::Slow),
             _ => fault,
         }
+    }
+
+    /// Whether it has yet to answer about queued calls, which must not be booked twice.
+    pub(super) fn is_pondering(&self, peer: &P) -> bool {
+        (self.open_with(peer)).any(|it| matches!(it.purpose, Purpose::Queued(_)))
     }
 
     fn stranger(&mut self, key: Nanos, worst: Fault) -> Option<P> {

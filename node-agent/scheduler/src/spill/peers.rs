@@ -57,6 +57,12 @@ pub(super) enum Fault {
     Failed,
 }
 
+impl<P> Known<P> {
+    fn spurns(&self, key: Nanos) -> bool {
+        self.spurned >> band(key) & 1 == 1
+    }
+}
+
 impl<P: Clone + Eq> Peers<P> {
     pub(super) fn new(seed: u64) -> Self {
         Self {
@@ -140,7 +146,13 @@ impl<P: Clone + Eq> Peers<P> {
     }
 
     pub(super) fn is_known(&self, now: Nanos, peer: &P, key: Nanos) -> bool {
-        (self.look_up(now, peer)).is_some_and(|it| it.spurned >> band(key) & 1 == 0)
+        (self.look_up(now, peer)).is_some_and(|it| !it.spurns(key))
+    }
+
+    /// Whether it has lately shown that it takes no such call, however long that may wait.
+    pub(super) fn is_unwilling(&self, now: Nanos, peer: &P, key: Nanos) -> bool {
+        let known = self.look_up(now, peer);
+        known.is_some_and(|it| !it.load.is_open() || it.spurns(key))
     }
 
     /// The known peers on which a call may lose no more than `allowance`, each with that loss.
@@ -151,7 +163,7 @@ impl<P: Clone + Eq> Peers<P> {
         allowance: Nanos,
     ) -> impl Iterator<Item = (Nanos, &P)> {
         let fresh = self.known.iter().filter(move |it| now - it.heard < FRESH);
-        let willing = fresh.filter(move |it| it.spurned >> band(key) & 1 == 0);
+        let willing = fresh.filter(move |it| !it.spurns(key));
         willing.filter_map(move |it| {
             let wait = it.load.wait(key)?.saturating_sub(now - it.heard);
             let loss = wait.saturating_add(self.hop(now, &it.peer));

@@ -1,36 +1,18 @@
 //! Looks for peers for the calls that are queued. They keep their places while they are on offer.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::exchanges::{Offered, Purpose};
 use super::forecast::{BANDS, Forecast, Need, band};
+use super::line::{BATCH, Line, Tracked};
 use super::message::allowance;
 use super::peers::{Fault, PROMPT};
 use super::{Leaver, MOST_OFFERS, Mode, Offer, Spill, Step};
 use crate::{CallId, MILLISECOND, Nanos, Request, SECOND, Scheduler};
 
-/// How many calls of one band are on offer at once.
-const BATCH: usize = 8;
 const LEAST_PATIENCE: Nanos = 5 * MILLISECOND;
 const SHORTEST_PAUSE: Nanos = MILLISECOND;
 const LONGEST_PAUSE: Nanos = SECOND;
-
-/// The calls of one band that may move, oldest first, among some that have started since.
-#[derive(Debug)]
-pub(super) struct Line<F> {
-    calls: VecDeque<Tracked<F>>,
-    /// How many were left when it was last rid of those.
-    swept: usize,
-}
-
-#[derive(Debug)]
-struct Tracked<F> {
-    call: CallId,
-    name: F,
-    request: Request,
-    since: Nanos,
-}
 
 /// For how long no stranger is asked about a band. It grows while they decline.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,17 +35,13 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         let Some((since, need)) = scheduler.waiting(call) else {
             return;
         };
-        let line = &mut self.lines[band(need.key)];
-        if line.calls.len() > 2 * line.swept + BATCH {
-            line.calls.retain(|it| scheduler.is_waiting(it.call));
-            line.swept = line.calls.len();
-        }
-        line.calls.push_back(Tracked {
+        let tracked = Tracked {
             call,
             name: name.clone(),
             request,
             since,
-        });
+        };
+        self.lines[band(need.key)].push(scheduler, tracked);
         if !self.peers.all.is_empty() {
             let soonest = since.saturating_add(SHORTEST_PAUSE);
             let due = soonest.max(self.pauses[band(need.key)].until);
@@ -140,9 +118,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         }
         if taken == 0 && self.mode == Mode::Leaving {
             // Calls that no peer serves must not hide those behind them.
-            for calls in self.lines.iter_mut().map(|line| &mut line.calls) {
-                calls.rotate_right(BATCH.min(calls.len()));
-            }
+            self.lines.iter_mut().for_each(Line::rotate);
         }
         self.search_soon();
     }
@@ -204,7 +180,9 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         let (key, allowance) = (candidate.need.key, candidate.allowance);
         if self.mode == Mode::Leaving {
             if peer.is_none() && self.pauses[band(key)].until <= self.now {
-                *peer = self.pick_any(&self.peers.all.clone(), &[], Fault::Slow);
+                *peer = self.pick_any(&self.peers.all.clone(), Fault::Slow, |node, peer| {
+                    !node.is_pondering(peer) && !node.peers.is_unwilling(node.now, peer, key)
+                });
             }
             return peer.as_ref().map(|_| Nanos::MAX);
         }
@@ -228,31 +206,5 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         let until = self.pauses[line].until;
         let due = if until > self.now { until } else { routine };
         self.next_search = self.next_search.min(due);
-    }
-}
-
-impl<F> Line<F> {
-    /// Leaves only waiting calls at its ends.
-    pub(super) fn tidy(&mut self, scheduler: &Scheduler) {
-        let has_left = |it: &mut Tracked<F>| !scheduler.is_waiting(it.call);
-        while self.calls.pop_front_if(has_left).is_some() {}
-        let mut kept = 0;
-        while kept < BATCH.min(self.calls.len()) {
-            let index = self.calls.len() - 1 - kept;
-            if scheduler.is_waiting(self.calls[index].call) {
-                kept += 1;
-            } else {
-                self.calls.remove(index);
-            }
-        }
-    }
-}
-
-impl<F> Default for Line<F> {
-    fn default() -> Self {
-        Self {
-            calls: VecDeque::new(),
-            swept: 0,
-        }
     }
 }
