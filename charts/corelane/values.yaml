@@ -42,6 +42,10 @@ agent:
   drainDelaySeconds: 10
   # How long a new agent must be ready before an upgrade moves on to the next node.
   minReadySeconds: 10
+  # The most connections to one agent. One address gets three quarters of those that others leave.
+  maxConnections: 16384
+  # How long a connection is kept with no request. Keep it above your gateway's own.
+  idleTimeout: 5m
   # How many nodes an upgrade takes out at once: a count or a percentage.
   maxUnavailable: 1
   # A filter in RUST_LOG's syntax.
@@ -92,8 +96,29 @@ identity:
   # How soon a token is renewed, unless half of its life is over sooner.
   renewal: 30m
 
+# See docs/access.md for these two.
+tls:
+  # Turn this off to take calls in cleartext too, as from a service mesh. They still need tokens.
+  required: true
+  # A kubernetes.io/tls Secret in this namespace, to show callers in place of the operator's certificates.
+  secretName: ""
+  # DNS names and IP addresses for the operator's certificates, beside the Services'.
+  extraNames: []
+  # Agents' certificates last this long, so calls outlive nearly as long an outage of the operator.
+  lifetime: 168h
+  # At least four times that. Callers have a quarter of it to pick up a new authority.
+  caLifetime: 87600h
+  gateways:
+    # PEM of your authorities for gateways' client certificates.
+    ca: ""
+    # The common names that may call every function. Others need a RoleBinding.
+    names: []
+
+access:
+  # How long a token or a right may go on working after it was taken away.
+  cacheTime: 2m
+
 service:
-  # Calls are not authenticated, so think before you choose NodePort or LoadBalancer.
   type: ClusterIP
   annotations: {}
 
@@ -127,5 +152,5 @@ priorityClass:
   value: 1000000
 
 rbac:
-  # Let those with the built-in view, edit and admin roles see or manage Functions.
+  # Let those with the built-in view, edit and admin roles see, or manage and call, Functions.
   aggregate: true

@@ -1,14 +1,17 @@
 """Calls a node over HTTP and gRPC."""
 
+import copy
 import functools
 import http.client
 import json
 import re
+import socket
+import ssl
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from harness import images, tools
 from harness.resources import qualified
@@ -67,11 +70,73 @@ class Pending:
         self.connection.close()
 
 
-class Client:
-    """A function's name may leave out the namespace `default`."""
+class Connection(http.client.HTTPConnection):
+    def __init__(self, client: "Client") -> None:
+        super().__init__(client.address, timeout=PATIENCE)
+        self._client = client
 
-    def __init__(self, address: str) -> None:
-        self.address = address
+    def connect(self) -> None:
+        super().connect()
+        self.sock = self._client.secure(self.sock)
+
+
+class Client:
+    """A function's name may leave out the namespace `default`. With `ca`, it uses TLS."""
+
+    def __init__(
+        self,
+        address: str,
+        ca: Path | None = None,
+        token: str | None = None,
+        server_name: str | None = None,
+        identity: tuple[Path, Path] | None = None,
+    ) -> None:
+        self.address, self.ca, self.token = address, ca, token
+        self.server_name, self.identity = server_name, identity
+
+    def using(self, **changes: Any) -> Self:
+        """A copy with another address, ca, token, server_name or identity."""
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        return {"Corelane-Authorization": f"Bearer {self.token}"} if self.token else {}
+
+    def connect(self) -> http.client.HTTPConnection:
+        """Requests on it need `credentials`."""
+        return Connection(self)
+
+    def secure(self, connection: socket.socket) -> socket.socket:
+        if not self.ca:
+            return connection
+        context = ssl.create_default_context(cafile=self.ca)
+        if self.identity:
+            context.load_cert_chain(*self.identity)
+        name = self.server_name or self.address.rpartition(":")[0].strip("[]")
+        return context.wrap_socket(connection, server_hostname=name)
+
+    def channel(self) -> Any:
+        """For gRPC. Requests on it need `metadata`."""
+        import grpc  # Not everything that uses this module has it.
+
+        options: list[tuple[str, Any]] = [
+            ("grpc.max_receive_message_length", -1),
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.use_local_subchannel_pool", 1),
+        ]
+        if not self.ca:
+            return grpc.insecure_channel(self.address, options)
+        if self.server_name:
+            options.append(("grpc.ssl_target_name_override", self.server_name))
+        chain, key = [path.read_bytes() for path in self.identity or ()] or (None, None)
+        trust = grpc.ssl_channel_credentials(self.ca.read_bytes(), key, chain)
+        return grpc.secure_channel(self.address, trust, options)
+
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        return tuple((name.lower(), value) for name, value in self.credentials.items())
 
     def call(self, function: str, path: str = "/", **request: Any) -> Reply:
         """Takes `body`, `method` and `headers`. Any status is returned, not raised."""
@@ -90,19 +155,16 @@ class Client:
         method: str = "POST",
         headers: Mapping[str, str] | None = None,
     ) -> Pending:
-        connection = http.client.HTTPConnection(self.address, timeout=PATIENCE)
-        connection.request(method, path, body or None, dict(headers or {}))
+        connection = self.connect()
+        connection.request(method, path, body or None, {**self.credentials, **(headers or {})})
         return Pending(connection)
 
     def invoke(self, function: str, path: str = "", timeout: float = PATIENCE, **rest: Any) -> Any:
         """Takes the fields of InvokeRequest. Gives an InvokeResponse, or raises grpc.RpcError."""
-        import grpc  # Not everything that uses this module has it.
-
         request = message("InvokeRequest")(function=qualified(function), path=path, **rest)
-        options = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
-        with grpc.insecure_channel(self.address, options) as channel:
-            method: Any = channel.unary_unary("/corelane.v1.Invoker/Invoke")
-            reply = method(request.SerializeToString(), timeout=timeout)
+        with self.channel() as channel:
+            method = channel.unary_unary("/corelane.v1.Invoker/Invoke")
+            reply = method(request.SerializeToString(), timeout=timeout, metadata=self.metadata)
         return message("InvokeResponse").FromString(reply)
 
 

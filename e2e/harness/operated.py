@@ -4,13 +4,14 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from harness import images, tools
-from harness.client import PATIENCE, Client
+from harness.callers import admin_token, published_ca
+from harness.client import PATIENCE, Client, Reply
 from harness.control_plane import ControlPlane, control_plane
 from harness.daemons import Daemon, accepts, free_port, wait_for
 from harness.registry import registry
@@ -60,28 +61,43 @@ class Operator(Program):
 
 
 class Agent(Client):
-    """`corelane-agent run` with a containerd of its own."""
+    """`corelane-agent run` with a containerd of its own. Calls to it are an administrator's."""
 
-    def __init__(self, cluster: "Operated", name: str, token: str, operator_port: int) -> None:
-        super().__init__(f"127.0.0.1:{(port := free_port())}")
+    def __init__(
+        self,
+        cluster: "Operated",
+        name: str,
+        token: str,
+        operator_port: int,
+        address: str,
+        flags: Sequence[object],
+    ) -> None:
+        super().__init__(address, cluster.ca, cluster.admin_token, f"corelane.{NAMESPACE}.svc")
+        host, _, port = address.rpartition(":")
         self.name = name
-        self.token = cluster.directory / f"{name}.token"
-        self.token.write_text(token)
-        self.authority = cluster.directory / f"{name}.crt"
-        self.authority.write_text(cluster.system.get("configmap", "corelane-ca")["data"]["ca.crt"])
+        self.token_file = cluster.directory / f"{name}.token"
+        self.token_file.write_text(token)
+        self.authority = published_ca(cluster.system, cluster.directory / f"{name}.crt")
         # Short, as it will hold sockets.
         self.state_dir = tempfile.mkdtemp(prefix="corelane-agent-", dir="/var/tmp")
         folders = [str(Path(tools.program(name)).parent) for name in ("containerd", "runc")]
         command = ["env", f"PATH={os.pathsep.join([*os.get_exec_path(), *folders])}"]
+        command += [f"KUBECONFIG={cluster.agent_kubeconfig}"]
         command += [str(tools.binary("corelane-agent")), "run", "--no-pod", f"--node-name={name}"]
         command += [f"--listen={self.address}", f"--state-dir={self.state_dir}"]
         command += [f"--operator=127.0.0.1:{operator_port}", f"--operator-ca={self.authority}"]
-        command += [f"--operator-token={self.token}"]
+        command += [f"--operator-token={self.token_file}", *map(str, flags)]
         self.program = Program(
             command,
             cluster.directory / f"{name}.log",
-            lambda: accepts("127.0.0.1", port) and self.get("/healthz").status == 200,
+            lambda: accepts(host, int(port)) and self.get("/healthz").status == 200,
         )
+
+    def get(self, path: str) -> Reply:
+        """Probes go as the kubelet's do, since the agent may have no certificate yet."""
+        if path in ("/healthz", "/readyz"):
+            return Client(self.address).get(path)
+        return super().get(path)
 
     def wait_until_ready(self) -> None:
         wait_for(f"{self.name} to be ready", lambda: self.get("/readyz").status == 200)
@@ -112,8 +128,12 @@ class Operated:
         self.kubectl("wait", "--for=condition=Established", "crd", "--all")
         token = self.system("create", "token", "corelane-operator", "--duration=24h").strip()
         self.operator_kubeconfig = plane.write_kubeconfig("operator", token)
+        token = self.system("create", "token", "corelane-agent", "--duration=24h").strip()
+        self.agent_kubeconfig = plane.write_kubeconfig("agent", token)
+        self.admin_token = admin_token(self.kubectl)
         self.port = free_port()
         self.operator = self.start_operator("operator", self.port)
+        self.ca = published_ca(self.system, self.directory / "ca.crt")
 
     def start_operator(self, identity: str, port: int) -> Operator:
         return self._running.enter_context(Operator(self, identity, port))
@@ -135,8 +155,17 @@ class Operated:
         bound = ["--bound-object-kind=Pod", f"--bound-object-name={name}", "--duration=24h"]
         return self.system("create", "token", account, f"--audience={audience}", *bound).strip()
 
-    def start_agent(self, node: str, token: str | None = None, port: int | None = None) -> Agent:
-        agent = Agent(self, node, token or self.token(node), port or self.port)
+    def start_agent(
+        self,
+        node: str,
+        token: str | None = None,
+        port: int | None = None,
+        address: str | None = None,
+        flags: Sequence[object] = (),
+    ) -> Agent:
+        """`port` is the operator's, and `address` where the agent listens."""
+        address = address or f"127.0.0.1:{free_port()}"
+        agent = Agent(self, node, token or self.token(node), port or self.port, address, flags)
         self._running.callback(agent.close)
         agent.program.start()
         return agent

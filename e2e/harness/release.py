@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from harness import product_image, tools
+from harness.callers import admin_token, published_ca
 from harness.client import Client
 from harness.cluster import Cluster
 from harness.daemons import accepts, wait_for
@@ -20,10 +21,12 @@ OPERATOR = "app.kubernetes.io/component=operator"
 
 
 class Release(Client):
-    """Its calls go through the Service."""
+    """Its calls go through the Service, as an administrator's."""
 
     def __init__(self, cluster: Cluster) -> None:
-        super().__init__("")
+        super().__init__(
+            "", token=admin_token(cluster.kubectl), server_name=f"{NAME}.{NAMESPACE}.svc"
+        )
         self.cluster = cluster
         self.kubectl = cluster.kubectl.within(NAMESPACE)
         self.values: Mapping[str, object] | None = None
@@ -45,6 +48,7 @@ class Release(Client):
         flags += ["--install", "--create-namespace", "--reset-values", "--wait", "--timeout=8m"]
         self.notes = self.kubectl.helm("upgrade", NAME, CHART, *flags)
         self.values = values
+        self.ca = published_ca(self.kubectl, self.cluster.plane.directory / "corelane-ca.crt")
         self.address = f"{self.kubectl.get('service', NAME)['spec']['clusterIP']}:{PORT}"
         self.wait_until_serving()
 

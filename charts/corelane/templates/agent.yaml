@@ -24,7 +24,7 @@ spec:
       maxUnavailable: {{ $agent.maxUnavailable }}
   template:
     {{- include "corelane.pod" (list . "agent") | nindent 4 }}
-      automountServiceAccountToken: false
+      automountServiceAccountToken: true
       hostPID: true
       terminationGracePeriodSeconds: {{ int $agent.terminationGracePeriodSeconds }}
       containers:
@@ -47,6 +47,19 @@ spec:
             - {{ printf "--image-credential-provider-bin-dir=%s" (required "agent.credentialProviders needs binDir" .binDir) | quote }}
             - --image-credential-provider-host-pid=1
             {{- end }}
+            {{- end }}
+            - --max-connections={{ int $agent.maxConnections }}
+            - --idle-timeout={{ $agent.idleTimeout }}
+            - --access-cache-time={{ .Values.access.cacheTime }}
+            {{- if not .Values.tls.required }}
+            - --allow-cleartext
+            {{- end }}
+            {{- if .Values.tls.secretName }}
+            - --tls-cert=/etc/corelane/tls/tls.crt
+            - --tls-key=/etc/corelane/tls/tls.key
+            {{- end }}
+            {{- if .Values.tls.gateways.ca }}
+            - --gateway-ca=/etc/corelane/gateways/ca.crt
             {{- end }}
             {{- with $agent.cores }}
             - --cores={{ int . }}
@@ -89,6 +102,12 @@ spec:
             - {name: state, mountPath: /run/corelane}
             - {name: ca, mountPath: /etc/corelane/ca, readOnly: true}
             - {name: token, mountPath: /etc/corelane/token, readOnly: true}
+            {{- if .Values.tls.secretName }}
+            - {name: tls, mountPath: /etc/corelane/tls, readOnly: true}
+            {{- end }}
+            {{- if .Values.tls.gateways.ca }}
+            - {name: gateways, mountPath: /etc/corelane/gateways, readOnly: true}
+            {{- end }}
         {{- if $agent.exclusiveCores }}
         # It only sleeps. The cores that the kubelet grants it are the functions'.
         - name: hold
@@ -109,6 +128,14 @@ spec:
         # The operator makes it at first start.
         - name: ca
           configMap: {name: {{ $name }}-ca}
+        {{- with .Values.tls.secretName }}
+        - name: tls
+          secret: {secretName: {{ quote . }}, defaultMode: 0400}
+        {{- end }}
+        {{- if .Values.tls.gateways.ca }}
+        - name: gateways
+          configMap: {name: {{ $name }}-gateways}
+        {{- end }}
         - name: token
           projected:
             sources:

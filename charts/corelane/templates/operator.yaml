@@ -22,6 +22,11 @@ spec:
             {{- range .Values.identity.namespaces }}
             - {{ printf "--token-namespace=%s" . | quote }}
             {{- end }}
+            - --certificate-lifetime={{ .Values.tls.lifetime }}
+            - --ca-lifetime={{ .Values.tls.caLifetime }}
+            {{- range .Values.tls.extraNames }}
+            - {{ printf "--certificate-name=%s" . | quote }}
+            {{- end }}
             {{- range $registries.insecure }}
             - {{ printf "--insecure-registry=%s" . | quote }}
             {{- end }}

@@ -1,5 +1,5 @@
 {{- $name := include "corelane.name" . }}
-# It has no role. Its token only tells the operator which node is asking.
+# It may only review callers. One of its tokens tells the operator which node is asking.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -43,6 +43,8 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
+  - nonResourceURLs: [/openid/v1/jwks]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -56,7 +58,7 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}-operator]
     verbs: [get, update]
-  # Its certificate, and each Function's last working revision.
+  # Its certificate authority, and each Function's last working revision.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create, patch, delete]

@@ -10,6 +10,9 @@ rules:
   - apiGroups: [corelane.dev]
     resources: [functions, functionpolicies]
     verbs: [get, list, watch]
+  - apiGroups: [corelane.dev]
+    resources: [functions/traces]
+    verbs: [get]
 ---
 # Policies are the platform team's, so editors get no say in them.
 apiVersion: rbac.authorization.k8s.io/v1

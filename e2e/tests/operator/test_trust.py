@@ -1,9 +1,17 @@
 """Only real agents get configuration, and only from the real operator."""
 
-import pytest
+import queue
 
+import grpc
+import pytest
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from harness.client import PATIENCE, Client
 from harness.daemons import wait_for
-from harness.resources import function
+from harness.resources import function, policy
+
+COMPLETE = 4
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +25,7 @@ def stranger(module_cluster):
 
 def wait_for_refusal(agent, words):
     wait_for(repr(words), lambda: words in agent.program.output.splitlines()[-1])
-    assert agent.status("hello") is None and agent.get("/readyz").status == 503
+    assert agent.get("/readyz").text == "waiting for the configuration\n"
 
 
 @pytest.mark.parametrize(
@@ -29,8 +37,62 @@ def wait_for_refusal(agent, words):
     ],
 )
 def test_another_token_gets_nothing(cluster, stranger, token, words):
-    stranger.token.write_text(cluster.token(**token))
+    stranger.token_file.write_text(cluster.token(**token))
     wait_for_refusal(stranger, words)
+
+
+def first_config(cluster, node, token):
+    """Every byte that the operator sends for this node, up to the end of its first config."""
+    operator = Client(f"127.0.0.1:{cluster.port}", cluster.ca, None, "operator.corelane.internal")
+    metadata = [("authorization", f"Bearer {token}"), ("corelane-node", node)]
+    reports, received = queue.SimpleQueue(), b""
+    reports.put(b"\x0a\x02{}")
+    with operator.channel() as channel:
+        sync = channel.stream_stream("/corelane.control.v1.Control/Sync")
+        try:
+            for config in sync(iter(reports.get, None), metadata=metadata, timeout=PATIENCE):
+                received += config
+                if COMPLETE in (
+                    it.field_number for it in UnknownFieldSet(Empty.FromString(config))
+                ):
+                    return received
+        finally:
+            reports.put(None)
+    raise AssertionError("the stream ended")
+
+
+def test_a_node_gets_only_the_secrets_of_functions_that_it_serves(cluster, stranger, store):
+    cluster.add_node("vault", {"pool": "vault"})
+    cluster.add_node("open", {"pool": "open"})
+    pools = {"vault": "default", "open": "shop"}
+    cluster.kubectl.apply(
+        *(policy(it, nodeSelector={"pool": it}, namespaces=[pools[it]]) for it in pools)
+    )
+    for name in pools:
+        cluster.wait(name, "NoNodes", "functionpolicy")
+    store("Secret", "used", KEY="for-the-vault")
+    store("Secret", "unused", KEY="for-nobody")
+    cluster.kubectl.apply(
+        function("teller", cluster.image, envFrom=[{"secretRef": {"name": "used"}}])
+    )
+
+    token = cluster.token("vault")
+    wait_for("the Secret", lambda: b"for-the-vault" in first_config(cluster, "vault", token))
+    assert b"for-nobody" not in first_config(cluster, "vault", token)
+    assert b"for-the-vault" not in first_config(cluster, "open", cluster.token("open"))
+
+    # The API server remembers a token for a few seconds.
+    cluster.system("delete", "pod/corelane-agent-vault", "--force", "--grace-period=0")
+
+    def is_refused():
+        try:
+            first_config(cluster, "vault", token)
+        except grpc.RpcError as refusal:
+            return "pod or ServiceAccount is gone" in refusal.details()
+        return False
+
+    wait_for("the deleted pod's token to be refused", is_refused)
+    cluster.kubectl("delete", "fn/teller", "node/vault", "node/open")
 
 
 def test_an_operator_with_another_certificate_is_not_trusted(cluster, stranger):
@@ -40,7 +102,7 @@ def test_an_operator_with_another_certificate_is_not_trusted(cluster, stranger):
 
 def test_the_right_token_and_authority_work_until_the_node_is_deleted(cluster, stranger):
     stranger.authority.write_text(cluster.system.get("configmap/corelane-ca")["data"]["ca.crt"])
-    stranger.token.write_text(cluster.token("node-a"))
+    stranger.token_file.write_text(cluster.token("node-a"))
     cluster.wait("hello")
 
     cluster.kubectl("delete", "node/node-a")
