@@ -66,6 +66,56 @@ spec:
                 required:
                 - namespaces
                 type: object
+              allowThrottled:
+                description: "Where a function may have whenIdle: Throttled. Each of its idle sandboxes may then use 1% of a core, on top of its namespace's share."
+                properties:
+                  namespaces:
+                    description: The namespaces of those functions.
+                    items:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be lower-case letters, digits and inner hyphens (at most 63 characters)
+                        rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                    maxItems: 1024
+                    type: array
+                required:
+                - namespaces
+                type: object
+              credentialProviders:
+                description: >-
+                  The images that nodes may pull with the kubelet's credential providers, and for
+                  whom. By default there are none.
+                items:
+                  properties:
+                    namespaces:
+                      description: For the functions of these namespaces. Left out, it is for all.
+                      items:
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be lower-case letters, digits and inner hyphens (at most 63 characters)
+                          rule: self.matches(r'^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+                      maxItems: 32
+                      type: array
+                    registries:
+                      description: Which images, written as in the policy's registries.
+                      items:
+                        maxLength: 255
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            must be *, or a registry such as ghcr.io/acme or *.example.com:5000, in lower
+                            case and without https:// (at most 255 characters)
+                          rule: >-
+                            self.matches(r'^\*$|^(\*\.)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?(:[0-9]+)?(/[a-z0-9][-._a-z0-9]*)*$')
+                      maxItems: 8
+                      type: array
+                  required:
+                  - registries
+                  type: object
+                maxItems: 128
+                type: array
               egress:
                 description: Where functions may connect, besides the internet and the cluster's DNS.
                 properties:

@@ -48,6 +48,15 @@ spec:
           spec:
             description: What to run, and with what limits. Only the image is required.
             properties:
+              access:
+                default: Authenticated
+                description: >-
+                  Who may call it. Authenticated needs a credential with the right to invoke this
+                  Function. Public is for anybody who reaches the port.
+                enum:
+                - Authenticated
+                - Public
+                type: string
               args:
                 description: Replaces the image's CMD. $(NAME) expands as in a Pod.
                 items:
@@ -60,6 +69,14 @@ spec:
                   type: string
                 maxItems: 1024
                 type: array
+              concurrency:
+                default: 1
+                description: >-
+                  How many calls one sandbox may serve at once, under the strategies Adaptive and
+                  Shared. A Lambda function always serves one.
+                maximum: 1000.0
+                minimum: 1.0
+                type: integer
               env:
                 description: Environment variables. They take precedence over envFrom.
                 items:
@@ -210,6 +227,17 @@ spec:
                     rule: has(self.secretRef) != has(self.configMapRef)
                 maxItems: 64
                 type: array
+              idleTimeout:
+                description: >-
+                  How long a sandbox beyond minWarm may stay idle. Left out, it stays while
+                  memory allows.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1ms to 24h, in ms, s, m or h, such as 90s or 1m30s
+                  rule: >-
+                    self.matches(r'^([0-9]+(\.[0-9]+)?(h|m|s|ms|us|µs|ns))+$') && duration(self) >=
+                    duration('1ms') && duration(self) <= duration('24h')
               image:
                 description: >-
                   The image to run. A tag is pinned to its digest for each new revision, so that
@@ -245,6 +273,13 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              maxSandboxes:
+                description: >-
+                  The most sandboxes on each node, which also holds minWarm down. Left out, only
+                  memory limits them.
+                maximum: 100000.0
+                minimum: 1.0
+                type: integer
               memory:
                 default: 256Mi
                 description: The memory limit of each sandbox.
@@ -261,7 +296,7 @@ spec:
                 minimum: 0.0
                 type: integer
               mounts:
-                description: Secrets and ConfigMaps to show as read-only directories.
+                description: Secrets, ConfigMaps and ServiceAccount tokens to show as read-only directories.
                 items:
                   properties:
                     configMap:
@@ -373,12 +408,41 @@ spec:
                       required:
                       - name
                       type: object
+                    serviceAccountToken:
+                      description: A token of the Function's ServiceAccount, which is renewed in place.
+                      properties:
+                        audience:
+                          description: Who will accept the token, such as sts.amazonaws.com.
+                          maxLength: 512
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be printable ASCII without spaces, such as sts.amazonaws.com (at most 512
+                              characters)
+                            rule: self.matches(r'^[!-~]+$')
+                        expirationSeconds:
+                          default: 3600
+                          description: How long each token is valid. The file gets a new one by half of this time.
+                          maximum: 86400.0
+                          minimum: 600.0
+                          type: integer
+                        path:
+                          default: token
+                          description: The file's name in the directory.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a file name without a slash (at most 253 characters)
+                            rule: self.matches(r'^[^/\x00]+$') && !self.matches(r'^\.\.?$')
+                      required:
+                      - audience
+                      type: object
                   required:
                   - path
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of secret and configMap
-                    rule: has(self.secret) != has(self.configMap)
+                  - message: set exactly one of secret, configMap and serviceAccountToken
+                    rule: "has(self.serviceAccountToken) ? !has(self.secret) && !has(self.configMap) : has(self.secret) != has(self.configMap)"
                 maxItems: 32
                 type: array
                 x-kubernetes-validations:
@@ -439,9 +503,30 @@ spec:
                 - Lambda
                 - OpenWhisk
                 type: string
+              readinessPath:
+                description: >-
+                  A new HTTP sandbox gets calls once a GET of this path answers with a status
+                  from 200 to 399. Left out, it gets them once it listens. Other protocols ignore it.
+                maxLength: 1024
+                type: string
+                x-kubernetes-validations:
+                - message: must be a percent-encoded path such as /ready (at most 1024 characters)
+                  rule: self.matches(r'^/[-a-zA-Z0-9._~!$&()*+,;=:@%/?]*$')
+              serviceAccountName:
+                description: >-
+                  Who the function is, in its tokens and when it calls other namespaces. The
+                  default is the ServiceAccount named default.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be lower-case letters, digits, and inner hyphens and dots (at most 253
+                    characters)
+                  rule: >-
+                    self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
               startupTimeout:
                 default: 2m
-                description: How long a new sandbox may take to listen on its port.
+                description: How long a new sandbox may take to become ready.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -459,6 +544,16 @@ spec:
                   rule: >-
                     self.matches(r'^([0-9]+(\.[0-9]+)?(h|m|s|ms|us|µs|ns))+$') && duration(self) >=
                     duration('1ms') && duration(self) <= duration('24h')
+              whenIdle:
+                default: Frozen
+                description: >-
+                  What becomes of a sandbox between calls. A Throttled one keeps 1% of a core for
+                  its background threads, and needs its namespace in the FunctionPolicy's
+                  allowThrottled.
+                enum:
+                - Frozen
+                - Throttled
+                type: string
             required:
             - image
             type: object
