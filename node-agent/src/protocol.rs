@@ -4,6 +4,7 @@ mod connection;
 mod http;
 mod lambda;
 mod openwhisk;
+mod readiness;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -44,7 +45,8 @@ pub(crate) enum ReplyBody {
 /// The function's own variables, with those that its protocol promises.
 pub(crate) fn environment(revision: &Revision, image: &Image) -> BTreeMap<String, String> {
     let promised = match revision.protocol {
-        Protocol::Http | Protocol::OpenWhisk(_) => http::environment(revision),
+        Protocol::Http => http::environment(revision),
+        Protocol::OpenWhisk(_) => openwhisk::environment(revision),
         Protocol::Lambda => lambda::environment(revision, image),
     };
     let mut env = revision.env.clone();
@@ -70,6 +72,9 @@ pub(crate) fn our_port(revision: &Revision) -> Option<u16> {
 /// What a function does to show that it is ready, to complete "it did not ...".
 pub(crate) fn ready_signal(revision: &Revision) -> &'static str {
     match revision.protocol {
+        Protocol::Http if revision.readiness_path.is_some() => {
+            "answer its readinessPath on $PORT with a status from 200 to 399"
+        }
         Protocol::Http => "listen on $PORT",
         Protocol::Lambda => "ask the Runtime API for an invocation",
         Protocol::OpenWhisk(_) => "answer /init on port 8080",
@@ -93,7 +98,11 @@ impl Endpoint {
                 if let Some(port) = http::port_behind_watchdog(revision, image) {
                     http::await_port(sandbox, port).await;
                 }
-                Self::Http(http::Server::await_listening(sandbox).await)
+                let server = http::Server::await_listening(sandbox).await;
+                if let Some(path) = &revision.readiness_path {
+                    readiness::await_ready(&server, path).await;
+                }
+                Self::Http(server)
             }
             Protocol::Lambda => {
                 Self::Lambda(lambda::Runtime::await_init(sandbox, revision, image).await?)

@@ -11,7 +11,10 @@ use tokio::io::{Interest, unix::AsyncFd};
 use crate::reactor;
 
 /// A process held by a pidfd, so that a reused number is never signalled.
-pub(crate) struct Process(AsyncFd<File>);
+pub(crate) struct Process {
+    fd: AsyncFd<File>,
+    id: u32,
+}
 
 impl Process {
     pub(crate) fn open(pid: u32) -> io::Result<Self> {
@@ -19,7 +22,12 @@ impl Process {
         let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) })?;
         // SAFETY: the descriptor is new, and nothing else owns it.
         let fd = unsafe { OwnedFd::from_raw_fd(fd as RawFd) };
-        reactor::register(fd, Interest::READABLE).map(Self)
+        reactor::register(fd, Interest::READABLE).map(|fd| Self { fd, id: pid })
+    }
+
+    /// Only to look it up by, since another process may have it by now.
+    pub(crate) fn id(&self) -> u32 {
+        self.id
     }
 
     /// Does nothing if it has already exited.
@@ -33,7 +41,7 @@ impl Process {
     }
 
     fn send(&self, signal: i32) -> nix::Result<()> {
-        let (fd, no_info) = (self.0.as_raw_fd(), ptr::null::<libc::siginfo_t>());
+        let (fd, no_info) = (self.fd.as_raw_fd(), ptr::null::<libc::siginfo_t>());
         // SAFETY: the descriptor is open, and the only pointer may be null.
         let sent = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal, no_info, 0) };
         Errno::result(sent).map(drop)
@@ -41,13 +49,18 @@ impl Process {
 
     /// The first process of a PID namespace exits only after all the others.
     pub(crate) async fn exited(&self) {
-        let _ = self.0.readable().await;
+        let _ = self.fd.readable().await;
     }
 }
 
 /// Whether any of a process's threads catches the signal, or blocks it to read it later.
 pub(crate) fn handles(pid: u32, signal: Signal) -> bool {
     any_thread(pid, |status| status_handles(status, signal))
+}
+
+/// An init such as tini waits in `sigtimedwait`, which hides the signals that it blocks.
+pub(crate) fn awaits_signals(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/wchan")).is_ok_and(|it| it.contains("sigtimedwait"))
 }
 
 /// Whether any of a process's threads is on a CPU or waits for one.

@@ -40,6 +40,10 @@ const LONG_FREEZE: Duration = Duration::from_secs(1);
 /// CPU time after it listens. Past these, what keeps it busy is taken for background work.
 const TIME_TO_FORK: Duration = Duration::from_millis(50);
 const TIME_TO_LOAD: Duration = Duration::from_secs(10);
+/// Between SIGTERM and SIGKILL: enough for a JVM's shutdown hooks on a busy core.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+/// The same where nothing shows that the signal will be heard.
+const SHORT_STOP_GRACE: Duration = Duration::from_millis(500);
 const KILLED: u32 = 128 + Signal::SIGKILL as u32;
 /// What containerd reports when it does not know either.
 const UNKNOWN_CODE: u32 = 255;
@@ -202,9 +206,9 @@ impl Sandbox {
         self.live.kill().await;
     }
 
-    /// Asks it to stop, and kills it after `grace`.
-    pub async fn stop(&self, grace: Duration) {
-        if self.live.may_heed_sigterm().await {
+    /// Asks it to stop, and kills it after a grace.
+    pub async fn stop(&self) {
+        if let Some(grace) = self.live.stop_grace().await {
             self.live.signal(Signal::SIGTERM).await;
             let _ = timeout(grace, self.live.process.exited()).await;
         }
@@ -270,14 +274,16 @@ impl Live {
 
     /// The kernel drops a signal that a namespace's first process does not handle,
     /// and a grace would then only delay whoever needs the memory.
-    async fn may_heed_sigterm(&self) -> bool {
-        let cgroup = self.cgroup.clone();
+    async fn stop_grace(&self) -> Option<Duration> {
+        let (cgroup, first) = (self.cgroup.clone(), self.process.id());
         let ask = move || match cgroup.processes().as_deref() {
-            Ok(&[only]) => process::handles(only, Signal::SIGTERM),
-            // An init may wait for signals in a way that does not show.
-            _ => true,
+            _ if process::handles(first, Signal::SIGTERM) => Some(STOP_GRACE),
+            Ok([_]) => None,
+            _ if process::awaits_signals(first) => Some(STOP_GRACE),
+            _ => Some(SHORT_STOP_GRACE),
         };
-        tokio::task::spawn_blocking(ask).await.unwrap_or(true)
+        let answer = tokio::task::spawn_blocking(ask).await;
+        answer.unwrap_or(Some(SHORT_STOP_GRACE))
     }
 
     /// Signals before thawing, so that a killed function runs no further.

@@ -1,11 +1,17 @@
 //! A sandbox that is ready for calls.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use corelane_crds::{ContainerRuntime, NodePolicy, Revision};
+use corelane_crds::{ContainerRuntime, NodePolicy, Revision, WhenIdle};
 use corelane_sandbox::Sandbox;
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::{sync::watch, time::timeout};
 
 use super::meter::Meter;
 use crate::{
@@ -27,6 +33,10 @@ pub(super) struct Instance {
     pub(super) runtime: Option<ContainerRuntime>,
     pub(super) meter: Mutex<Meter>,
     pub(super) log: Arc<RevisionLog>,
+    /// If it is shared, each call whose caller still waits holds a receiver.
+    pub(super) audience: watch::Sender<()>,
+    /// Whether a call has left it unfit for more, and perhaps spinning.
+    pub(super) spoiled: AtomicBool,
 }
 
 impl Instance {
@@ -38,13 +48,25 @@ impl Instance {
         if self.sandbox.wake().await.is_err() {
             return Err(Fault::Unsent(Box::new(call)));
         }
-        self.sandbox.switch_log(self.log.for_call(Some(call.id)));
+        // Nothing shows which of several calls printed a line.
+        if !self.is_shared() {
+            self.sandbox.switch_log(self.log.for_call(Some(call.id)));
+        }
         match self.endpoint.send(call, timeout).await? {
             (head, _) if head.status.is_informational() => {
                 Err(Fault::Broken("it tried to switch protocols".to_owned()))
             }
             reply => Ok(reply),
         }
+    }
+
+    /// Whether it may serve several calls at once.
+    pub(super) fn is_shared(&self) -> bool {
+        self.revision.concurrency > 1
+    }
+
+    pub(super) fn is_throttled_when_idle(&self) -> bool {
+        self.revision.when_idle == WhenIdle::Throttled
     }
 
     /// Whether it would get another user or runtime if it started now, or not start at all.
@@ -57,11 +79,21 @@ impl Instance {
         self.root == wrong_root || self.runtime != policy.runtime || !policy.admits(&self.revision)
     }
 
-    /// Ends a sandbox whose reply broke off, and says whether it would have lived on.
-    pub(super) async fn end(&self) -> bool {
-        let lived_on = timeout(EXIT_GRACE, self.sandbox.stopped()).await.is_err();
-        self.sandbox.kill().await;
-        lived_on
+    pub(super) fn is_spoiled(&self) -> bool {
+        self.spoiled.load(Ordering::Relaxed)
+    }
+
+    /// Ends it, or if it is shared, sees to it that it is killed once its other calls have ended.
+    pub(super) async fn condemn(&self) {
+        self.spoiled.store(true, Ordering::Relaxed);
+        if !self.is_shared() {
+            self.sandbox.kill().await;
+        }
+    }
+
+    /// For a sandbox whose reply broke off.
+    pub(super) async fn lives_on(&self) -> bool {
+        timeout(EXIT_GRACE, self.sandbox.stopped()).await.is_err()
     }
 
     /// Works out why its reply broke off. This waits for containerd, so hold no core meanwhile.

@@ -1,6 +1,6 @@
 //! The slow work behind a function: fetching its image, and each sandbox's life.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use corelane_crds::{ContainerRuntime, Revision};
 use corelane_sandbox::{CpuSet, Exit, Image, Sandbox, Spec};
@@ -15,9 +15,6 @@ use crate::{
     function_log::{RevisionLog, printable},
     protocol::{self, Endpoint},
 };
-
-/// How long an evicted function has between SIGTERM and SIGKILL.
-const STOP_GRACE: Duration = Duration::from_millis(500);
 
 pub(super) async fn prepare_image(node: Node, function: FunctionId, revision: Arc<Revision>) {
     let image = node.fetch_image(&revision).await;
@@ -79,7 +76,7 @@ impl Launch {
                     () = self.tokens.renew(&sandbox) => {}
                 }
                 self.stop.cancelled().await;
-                sandbox.stop(STOP_GRACE).await;
+                sandbox.stop().await;
                 // Its memory is free by now. Waiting keeps starts from outrunning removals.
                 tokio::select! {
                     () = sandbox.remove() => {}
@@ -116,6 +113,8 @@ impl Launch {
             meter: Mutex::new(Meter::new(sandbox)),
             log: self.log.clone(),
             root: self.root(),
+            audience: Default::default(),
+            spoiled: false.into(),
             runtime: self.runtime.clone(),
             endpoint,
         });

@@ -11,7 +11,7 @@ use corelane_crds::format_bytes;
 use http_body::Body;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Node, dispatch::Turn, recent::Record, state::Phase};
+use super::{Node, dispatch::Turn, instance::Instance, recent::Record, state::Phase};
 use crate::{
     call::{Call, Delivery, MAX_PAYLOAD_BYTES, Reply, Timings, until},
     error::CallError,
@@ -33,7 +33,7 @@ pub(super) enum Outcome {
     Unsent(Box<Call>),
 }
 
-/// Holds a core. On drop it frees it, having killed the sandbox unless that is fit for more.
+/// Holds a place in a sandbox. On drop it frees it, and condemns a sandbox that is not fit for more.
 pub(super) struct Lease {
     node: Node,
     turn: Turn,
@@ -43,11 +43,22 @@ pub(super) struct Lease {
     /// The request never reached the function, so its time says nothing.
     is_unrun: bool,
     cpu: Option<Duration>,
+    /// A shared sandbox's CPU counter when the call began.
+    counter: Option<Duration>,
 }
 
 impl Lease {
     pub(super) fn new(node: Node, turn: Turn, call: &Call) -> Self {
+        let instance = &turn.instance;
+        let works_between_calls = instance.is_shared() || instance.is_throttled_when_idle();
+        let counter = works_between_calls
+            .then(|| instance.sandbox.cpu_time().ok())
+            .flatten();
+        if let Some(counter) = counter.filter(|_| !turn.joins) {
+            instance.meter.lock().restart(counter);
+        }
         Self {
+            counter: counter.filter(|_| instance.is_shared()),
             node,
             turn,
             route: Record::route(call.request.uri().path()),
@@ -58,7 +69,25 @@ impl Lease {
         }
     }
 
-    pub(super) async fn run(mut self, call: Call) -> Outcome {
+    /// Dropping the future ends the call at once, with its sandbox. In a shared sandbox the call
+    /// goes on while any caller waits there, so that its timeout still shows if it is stuck.
+    pub(super) async fn run(self, call: Call) -> Outcome {
+        if !self.turn.instance.is_shared() {
+            return self.exchange(call).await;
+        }
+        let instance = self.turn.instance.clone();
+        let _waiting = instance.audience.subscribe();
+        let watched = tokio::spawn(async move {
+            tokio::select! {
+                outcome = self.exchange(call) => Some(outcome),
+                () = instance.audience.closed() => None,
+            }
+        });
+        let outcome = watched.await.ok().flatten();
+        outcome.unwrap_or(Outcome::Ended(Err(CallError::Interrupted)))
+    }
+
+    async fn exchange(mut self, call: Call) -> Outcome {
         let (delivery, deadline) = (call.delivery, call.deadline);
         let beginning = self.within_timeout(async {
             let (head, mut body) = self.turn.instance.send(call, self.turn.timeout).await?;
@@ -79,7 +108,11 @@ impl Lease {
             Some(body) => {
                 let (outbox, rest) = Outbox::new(&self.node.0.transit);
                 let so_far = self.timings();
-                tokio::spawn(self.relay(body, outbox, deadline));
+                let waiting = self.turn.instance.audience.subscribe();
+                tokio::spawn(async move {
+                    self.relay(body, outbox, deadline).await;
+                    drop(waiting);
+                });
                 (so_far, Some(rest))
             }
         };
@@ -102,7 +135,11 @@ impl Lease {
                 self.succeed();
                 Err(error)
             }
-            Err(fault) => Err(self.fail(fault).await),
+            Err(fault) => {
+                // Its closing is all that tells a shared sandbox to stop writing.
+                drop(body);
+                Err(self.fail(fault).await)
+            }
         };
         outbox.close(end).await;
     }
@@ -155,6 +192,7 @@ impl Lease {
     fn timings(&self) -> Timings {
         let now = self.node.0.origin.elapsed();
         let paused = self.turn.instance.meter.lock().paused(now);
+        let paused = paused.saturating_sub(self.turn.paused_before);
         Timings {
             queue: self.turn.queue,
             cold_start: self.turn.cold_start,
@@ -175,15 +213,28 @@ impl Lease {
                 (self.reusable, self.is_unrun) = (true, true);
                 return error;
             }
+            // It has begun to answer, so it is not stuck.
+            Fault::Aborted(error)
+                if instance.is_shared() && !matches!(error, CallError::Timeout(_)) =>
+            {
+                self.succeed();
+                error
+            }
             Fault::Aborted(error) => {
-                instance.sandbox.kill().await;
+                instance.condemn().await;
                 self.release();
                 error
             }
             Fault::Broken(symptom) if *self.node.phase().borrow() != Phase::Stopped => {
-                let lived_on = instance.end().await;
-                self.release();
-                instance.diagnose(symptom, lived_on).await
+                let lived_on = instance.lives_on().await;
+                if lived_on && instance.is_shared() {
+                    self.succeed();
+                    CallError::BadReply(symptom)
+                } else {
+                    instance.sandbox.kill().await;
+                    self.release();
+                    instance.diagnose(symptom, lived_on).await
+                }
             }
             Fault::Broken(_) | Fault::Unsent(_) => {
                 self.release();
@@ -198,17 +249,25 @@ impl Lease {
         self.record();
     }
 
+    /// In a shared sandbox, it is what all calls used meanwhile.
+    fn measure(&mut self, run: Duration) {
+        let Instance { sandbox, meter, .. } = &*self.turn.instance;
+        self.cpu = match self.counter {
+            Some(began) => (sandbox.cpu_time().ok()).map(|now| now.saturating_sub(began).min(run)),
+            None => meter.lock().end_call(sandbox, run),
+        };
+    }
+
     fn record(&mut self) -> Timings {
-        let (timings, instance) = (self.timings(), &self.turn.instance);
-        self.cpu = instance
-            .meter
-            .lock()
-            .end_call(&instance.sandbox, timings.run);
+        let timings = self.timings();
+        self.measure(timings.run);
+        let instance = &self.turn.instance;
+        let sharers = u32::try_from(instance.audience.receiver_count()).unwrap_or(u32::MAX);
         self.node.0.recent.push(Record {
             function: instance.key.clone(),
             arrival: SystemTime::now() - timings.total(),
             timings,
-            cpu: self.cpu,
+            cpu: self.cpu.map(|cpu| cpu / sharers.max(1)),
             route: self.route.clone(),
             payload_bytes: self.payload_bytes,
             memory: instance.revision.memory,
@@ -222,8 +281,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         if !self.reusable && self.cpu.is_none() {
             // Otherwise a cancelled call would count as one that computed throughout.
-            let (run, instance) = (self.timings().run, &self.turn.instance);
-            self.cpu = instance.meter.lock().end_call(&instance.sandbox, run);
+            self.measure(self.timings().run);
         }
         let (call, cpu, reusable) = (self.turn.call, self.cpu, self.reusable);
         let (instance, is_unrun) = (self.turn.instance.clone(), self.is_unrun);
@@ -240,9 +298,9 @@ impl Drop for Lease {
         if reusable {
             return finish(&self.node);
         }
-        let (node, sandbox) = (self.node.clone(), self.turn.instance.sandbox.clone());
+        let (node, instance) = (self.node.clone(), self.turn.instance.clone());
         tokio::spawn(async move {
-            sandbox.kill().await;
+            instance.condemn().await;
             finish(&node);
         });
     }

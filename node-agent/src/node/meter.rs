@@ -1,4 +1,4 @@
-//! How long a sandbox's call has been paused, and how much CPU it has used.
+//! How long a sandbox has been paused, and how much CPU its calls have used.
 
 use std::time::Duration;
 
@@ -26,28 +26,32 @@ impl Meter {
         }
     }
 
-    pub(super) fn begin_call(&mut self) {
-        (self.paused, self.paused_since) = (Duration::ZERO, None);
+    /// Leaves out what the sandbox has used so far, which belongs to no call that follows.
+    pub(super) fn restart(&mut self, counter: Duration) {
+        (self.counter, self.unsampled) = (counter, Duration::ZERO);
     }
 
     pub(super) fn pause(&mut self, now: Duration) {
         self.paused_since.get_or_insert(now);
     }
 
-    pub(super) fn resume(&mut self, now: Duration) {
+    /// Gives the time that it has been paused so far.
+    pub(super) fn resume(&mut self, now: Duration) -> Duration {
         (self.paused, self.paused_since) = (self.paused(now), None);
+        self.paused
     }
 
+    /// In all its life.
     pub(super) fn paused(&self, now: Duration) -> Duration {
         self.paused + now.saturating_sub(self.paused_since.unwrap_or(now))
     }
 
-    /// What the current call has used, given the counter's value now.
+    /// What it has used since it turned busy, given the counter's value now.
     pub(super) fn cpu_so_far(&self, counter: Duration) -> Duration {
         counter.saturating_sub(self.counter)
     }
 
-    /// The CPU time of the call that has just run for `run`, where it is worth measuring.
+    /// The CPU time of a call that has had it to itself for `run`, where that is worth measuring.
     pub(super) fn end_call(&mut self, sandbox: &Sandbox, run: Duration) -> Option<Duration> {
         self.unsampled += run;
         if self.unsampled < SAMPLE_INTERVAL {
@@ -55,7 +59,7 @@ impl Meter {
         }
         let counter = sandbox.cpu_time().ok()?;
         let share = (self.cpu_so_far(counter)).div_duration_f64(self.unsampled);
-        (self.counter, self.unsampled) = (counter, Duration::ZERO);
+        self.restart(counter);
         Some(run.mul_f64(share.min(1.0)))
     }
 }

@@ -61,7 +61,8 @@ pub(super) async fn await_port(sandbox: &Sandbox, port: u16) {
 
 pub(crate) struct Server {
     sandbox: Arc<Sandbox>,
-    idle: Mutex<Option<(Box<Connection>, Instant)>>,
+    /// Newest last. There are never more than it has served calls at once.
+    idle: Mutex<Vec<(Box<Connection>, Instant)>>,
     /// Whether it has closed a connection early and unannounced, as it might under a request.
     hangs_up: AtomicBool,
     /// Whether it has been given the time to do so.
@@ -79,7 +80,7 @@ impl Server {
         }
         Arc::new(Self {
             sandbox: sandbox.clone(),
-            idle: Mutex::new(None),
+            idle: Mutex::default(),
             hangs_up: AtomicBool::new(false),
             is_tried: AtomicBool::new(false),
         })
@@ -118,11 +119,12 @@ impl Server {
 
     /// A request that crosses the function's closing is lost, since it may have been read.
     async fn take_idle(&self) -> Option<Box<Connection>> {
-        let (connection, since) = self.idle.lock().take()?;
-        let is_fresh = || since.elapsed() < MAX_IDLE;
-        if !is_fresh() {
-            return None;
-        }
+        let (connection, since) = {
+            let mut idle = self.idle.lock();
+            let stale = idle.partition_point(|(_, since)| since.elapsed() >= MAX_IDLE);
+            idle.drain(..stale);
+            idle.pop()?
+        };
         if !self.is_tried.swap(true, Ordering::Relaxed) {
             self.sandbox.rest().await;
         }
@@ -130,7 +132,7 @@ impl Server {
             self.hangs_up.store(true, Ordering::Relaxed);
             return None;
         }
-        is_fresh().then_some(connection)
+        (since.elapsed() < MAX_IDLE).then_some(connection)
     }
 
     /// A crash closes a connection too, but then the port closes as well.
@@ -198,6 +200,7 @@ impl ReplyBody {
             .connection
             .take()
             .filter(|it| is_trusted && it.is_open());
-        *self.server.idle.lock() = reusable.map(|connection| (connection, Instant::now()));
+        let mut idle = self.server.idle.lock();
+        idle.extend(reusable.map(|connection| (connection, Instant::now())));
     }
 }

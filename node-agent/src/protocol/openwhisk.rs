@@ -22,6 +22,15 @@ use crate::{
 
 pub(super) const END_OF_ACTIVATION: &str = "XXX_THE_END_OF_A_WHISK_ACTIVATION_XXX";
 
+/// Node.js's runtime refuses a second `/run` at a time without the extra variable.
+pub(super) fn environment(revision: &Revision) -> Vec<(&'static str, String)> {
+    let mut variables = super::http::environment(revision);
+    if revision.concurrency > 1 {
+        variables.push(("__OW_ALLOW_CONCURRENT", "true".to_owned()));
+    }
+    variables
+}
+
 pub(super) async fn init(
     server: &Arc<Server>,
     revision: &Revision,
