@@ -3,16 +3,21 @@
 //! Whichever task has an event takes the lock, tells the scheduler and hands out
 //! the resulting actions. Nothing under the lock waits for the kernel.
 
+mod demand;
 mod dispatch;
 mod instance;
 mod invoke;
 mod launch;
 mod lease;
+mod legacy;
 mod meter;
+mod place;
 mod pulls;
 mod recent;
 mod rollout;
+mod spill;
 mod state;
+mod tally;
 mod tokens;
 mod walls;
 
@@ -27,8 +32,8 @@ use tokio::{
 };
 
 pub(crate) use self::state::Phase;
-use self::{pulls::Pulls, recent::RecentCalls, state::State};
-use crate::{Resources, function_log::FunctionLog, transit::Transit};
+use self::{pulls::Pulls, recent::RecentCalls, state::State, tally::Abroad};
+use crate::{Resources, function_log::FunctionLog, mesh::Mesh, transit::Transit};
 
 /// How often stalled rollouts get another look.
 const ROLLOUT_INTERVAL: Duration = Duration::from_secs(1);
@@ -42,6 +47,8 @@ struct Shared {
     log: FunctionLog,
     recent: RecentCalls,
     transit: Transit,
+    mesh: Mesh,
+    abroad: Abroad,
     pulls: Pulls,
     tokens: tokens::Tokens,
     /// The scheduler's time zero.
@@ -51,13 +58,15 @@ struct Shared {
 }
 
 impl Node {
-    pub(crate) fn new(runtime: Runtime, resources: &Resources) -> Self {
+    pub(crate) fn new(runtime: Runtime, resources: &Resources, mesh: Mesh) -> Self {
         Self(Arc::new(Shared {
             state: Mutex::new(State::new(resources)),
             runtime,
             log: FunctionLog::start(),
             recent: RecentCalls::default(),
             transit: Transit::default(),
+            mesh,
+            abroad: Abroad::default(),
             pulls: Pulls::default(),
             tokens: Default::default(),
             origin: Instant::now(),
@@ -129,18 +138,31 @@ impl Node {
         &self.0.transit
     }
 
+    pub(crate) fn mesh(&self) -> &Mesh {
+        &self.0.mesh
+    }
+
     pub(crate) fn recent_calls(&self) -> Vec<corelane_proto::CallRecord> {
         self.0.recent.export()
     }
 
-    /// Refuses new calls, and goes on with those that it has accepted.
+    /// Turns unready, and hands to peers every call that they take. One that no gateway can
+    /// know of closes at once.
     pub(crate) fn drain(&self) {
-        self.update(|state| state.phase.send_replace(Phase::Draining));
+        self.update(|state| match state.has_been_ready {
+            true => state.advance_phase(Phase::Draining),
+            false => state.advance_phase(Phase::Closing),
+        });
     }
 
-    /// Refuses the queued calls too, and ends every sandbox.
+    /// Has every connection closed once it has had its answers.
+    pub(crate) fn close(&self) {
+        self.update(|state| state.advance_phase(Phase::Closing));
+    }
+
+    /// Refuses the queued calls, and ends every sandbox.
     pub(crate) async fn stop(&self) {
-        self.update(|state| state.phase.send_replace(Phase::Stopped));
+        self.update(|state| state.advance_phase(Phase::Stopped));
         for function in self.functions() {
             self.remove(&function);
         }
@@ -160,7 +182,10 @@ impl Node {
                     state.scheduler.handle_timeout(state.now);
                 }),
                 () = self.0.timer_moved.notified() => {}
-                _ = rollouts.tick() => self.update(State::advance_rollouts),
+                _ = rollouts.tick() => self.update(|state| {
+                    state.advance_rollouts();
+                    state.routing.directory.hang_up_idle();
+                }),
                 Ok(()) = resources.cores.changed() => {
                     let cores = resources.cores.borrow_and_update().clone();
                     self.update(|state| state.set_cores(cores));
@@ -175,8 +200,12 @@ impl Node {
         state.now = self.0.origin.elapsed();
         let outcome = event(&mut state);
         state.dispatch(self);
+        while state.spill_over(self) {
+            state.dispatch(self);
+        }
+        let timers = [state.scheduler.poll_timeout(), state.routing.spill.poll_timeout()];
         // A timer that fires early is harmless, so most calls need not touch it.
-        if let Some(due) = state.scheduler.poll_timeout()
+        if let Some(due) = timers.into_iter().flatten().min()
             && state.timer.is_none_or(|timer| due < timer)
         {
             state.timer = Some(due);

@@ -10,6 +10,8 @@ mod http;
 mod limits;
 mod listener;
 mod pages;
+mod peers;
+mod port;
 mod services;
 #[cfg(test)]
 mod tests;
@@ -25,6 +27,7 @@ use ::http::{
 use corelane_proto::header;
 use hyper::body::Incoming;
 use hyper_util::{rt::TokioExecutor, server::conn::auto};
+use tokio::sync::watch;
 use tonic::body::Body;
 
 pub use self::limits::Limits;
@@ -40,17 +43,20 @@ use crate::{
     call::{CallId, Delivery},
     error::CallError,
     headers::Peer,
+    load_report::LoadReports,
     node::Phase,
 };
 
 pub(crate) struct Server {
     node: Node,
+    phase: watch::Receiver<Phase>,
     node_name: String,
     node_header: HeaderValue,
     access: Access,
     limits: Limits,
     protocols: auto::Builder<TokioExecutor>,
     services: Services,
+    reports: LoadReports,
 }
 
 impl Server {
@@ -60,11 +66,14 @@ impl Server {
         access: Access,
         limits: Limits,
     ) -> anyhow::Result<Arc<Self>> {
+        let reports = LoadReports::start(&node);
         Ok(Arc::new(Self {
             node_header: (node_name.parse())
                 .map_err(|_| anyhow::anyhow!("the node name {node_name:?} is not plain text"))?,
-            services: Services::start(&node, &access)?,
+            services: Services::start(&node, &access, &reports)?,
+            reports,
             protocols: connection::protocols(),
+            phase: node.phase(),
             node,
             node_name,
             access,
@@ -98,6 +107,9 @@ impl Server {
             grpc::INVOKE_STREAM if is_grpc => {
                 self.grpc_call(request, peer, Delivery::Streamed).await
             }
+            path if is_grpc && path.starts_with(peers::PREFIX) => {
+                Box::pin(self.peer_call(request, peer)).await
+            }
             _ if is_grpc => self.services.call(request, peer).await,
             _ => Box::pin(self.page(request, peer)).await,
         }
@@ -106,17 +118,18 @@ impl Server {
     /// A node with no configuration cannot know which functions are public.
     async fn admit(&self, head: &Parts, peer: &Peer, function: &str) -> Result<Pass, CallError> {
         match self.access.admit(head, peer, function).await {
-            Err(CallError::Refused(_)) if *self.node.phase().borrow() == Phase::Unconfigured => {
+            Err(CallError::Refused(_)) if *self.phase.borrow() == Phase::Unconfigured => {
                 Err(CallError::NotReady)
             }
             admitted => admitted,
         }
     }
 
-    /// Says which call this was, and where.
+    /// Says which call this was, where it ran unless a peer has said, and how busy we are.
     fn sign(&self, headers: &mut HeaderMap, call: CallId) {
         headers.insert(header::CALL_ID, call.into());
-        headers.insert(header::NODE, self.node_header.clone());
+        (headers.entry(header::NODE)).or_insert_with(|| self.node_header.clone());
+        self.reports.attach(headers);
     }
 }
 

@@ -57,10 +57,19 @@ impl Server {
             .filter(|key| scope.holds(key))
             .filter_map(|key| self.node.function_report(&key).map(|report| (key, report)))
             .collect();
+        let counts = self.node.mesh().counts();
         json!({
             "node": self.node.report(),
             "waitingCalls": self.node.waiting_calls(),
             "functions": functions,
+            "mesh": {
+                "peers": self.node.peer_addresses(),
+                "leaving": self.node.is_leaving(),
+                "handed": counts.handed,
+                "taken": counts.taken,
+                "returned": counts.returned,
+                "lost": counts.lost,
+            },
         })
     }
 }
