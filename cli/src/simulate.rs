@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::builder::RangedU64ValueParser;
 use corelane_crds::{format_bytes, parse_bytes, parse_duration};
-use corelane_lab::sim::{self, MOST_CORES, Setting, Setup, Sizing};
+use corelane_lab::sim::{self, Setting, Setup, Sizing};
 use corelane_lab::{Micros, Run, Workload};
 use corelane_scheduler::{Config, Strategy};
 
@@ -17,6 +17,8 @@ use self::cluster::ClusterArgs;
 use crate::output::{OutputArgs, write_file};
 use crate::workload::{WorkloadArgs, to_micros};
 
+/// Enough for one queue to stand in for a whole cluster.
+const LARGEST_NODE: usize = 4096;
 const OVERHEAD: Micros = 500;
 const PAUSE: Micros = 600;
 const COLD_START: Micros = 500_000;
@@ -29,7 +31,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "S", value_delimiter = ',')]
     strategy: Vec<Strategy>,
     /// Function cores on each node
-    #[arg(long, value_name = "N", value_parser = up_to(MOST_CORES))]
+    #[arg(long, value_name = "N", value_parser = up_to(LARGEST_NODE))]
     #[arg(required_unless_present = "target_stretch")]
     cores: Option<usize>,
     /// Find the fewest cores a node that keep p95 stretch within X; --cores only sizes a burst
