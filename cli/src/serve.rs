@@ -22,6 +22,8 @@ use corelane_sandbox::CpuSet;
 use crate::client::DEFAULT_ADDR;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// A node with peers has a gateway, whose health checks need about this long.
+const DRAIN_DELAY: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -46,8 +48,14 @@ pub(crate) struct Args {
     /// Holds images and sandboxes while the node runs; each node needs its own
     #[arg(long, value_name = "DIR", default_value = "/var/lib/corelane")]
     state_dir: PathBuf,
-    /// How long accepted calls may go on after Ctrl-C or SIGTERM
-    #[arg(long, value_name = "TIME", default_value = "25s", value_parser = parse_duration)]
+    /// Another node, to which calls may move; may repeat
+    #[arg(long = "peer", value_name = "HOST:PORT", value_parser = corelane_agent::parse_peer)]
+    peers: Vec<String>,
+    /// How long to go on accepting after Ctrl-C or SIGTERM [default: 5s with --peer, else 0s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    drain_delay: Option<Duration>,
+    /// How long accepted calls may go on after Ctrl-C or SIGTERM; a second one stops at once
+    #[arg(long, value_name = "TIME", default_value = "25h", value_parser = parse_duration)]
     drain_timeout: Duration,
     #[command(flatten)]
     access: StandaloneAccessArgs,
@@ -66,12 +74,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(providers) = &providers {
         providers.check().await?;
     }
+    let usual_delay = (!args.peers.is_empty()).then_some(DRAIN_DELAY);
     let settings = Settings {
         listen: args.listen,
         node_name: args.node_name,
         state_dir: std::path::absolute(args.state_dir)?,
         containerd_socket: args.containerd_socket,
         egress: args.egress,
+        peers: Some(args.peers),
+        drain_delay: args.drain_delay.or(usual_delay).unwrap_or_default(),
         drain_timeout: args.drain_timeout,
         resources: Resources::standalone(args.cores)?,
         access: access.clone(),

@@ -23,7 +23,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodePolicy {
-    #[serde(with = "strategy_name")]
+    #[serde(serialize_with = "strategy_name::serialize")]
+    #[serde(deserialize_with = "strategy_name::or_default")]
     pub strategy: Strategy,
     pub history_size: usize,
     pub fair_choice_window: Duration,
@@ -155,6 +156,11 @@ pub(crate) mod strategy_name {
 
     pub(crate) fn serialize<S: Serializer>(value: &Strategy, to: S) -> Result<S::Ok, S::Error> {
         to.collect_str(value)
+    }
+
+    /// For messages, in which a newer release may name a strategy that we lack.
+    pub(crate) fn or_default<'de, D: Deserializer<'de>>(from: D) -> Result<Strategy, D::Error> {
+        Ok(String::deserialize(from)?.parse().unwrap_or_default())
     }
 
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Strategy, D::Error> {

@@ -118,6 +118,8 @@ pub(crate) struct Head {
 
 pub(crate) struct Reply {
     pub(crate) head: Head,
+    /// The peer that ran it, if one did.
+    pub(crate) node: Option<HeaderValue>,
     /// The CPU that the call was first pinned to.
     pub(crate) core: Option<u32>,
     /// Up to the end of `payload`.
@@ -192,6 +194,10 @@ pub(crate) struct CallId(u128);
 impl CallId {
     pub(crate) fn new() -> Self {
         Self(rand::random())
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        u128::from_str_radix(text, 16).ok().map(Self)
     }
 }
 

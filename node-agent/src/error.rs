@@ -53,6 +53,23 @@ pub(crate) enum CallError {
     Timeout(Duration),
     #[error("the caller's deadline passed {}", if *started { "while the function ran" } else { "before the call could start" })]
     DeadlineExceeded { started: bool },
+    #[error("the call needs another node: {0}")]
+    NoPeer(String),
+    #[error("the node that the call was handed to is lost: {0}")]
+    PeerLost(String),
+    #[error("{}", .0.message)]
+    Relayed(Box<Relayed>),
+}
+
+/// A peer's error, which may be one that this release does not know.
+#[derive(Clone, Debug)]
+pub(crate) struct Relayed {
+    pub(crate) reason: String,
+    pub(crate) message: String,
+    pub(crate) code: Code,
+    pub(crate) status: StatusCode,
+    pub(crate) may_have_started: bool,
+    pub(crate) node: Option<HeaderValue>,
 }
 
 /// Why a function has no sandbox to offer.
@@ -172,7 +189,7 @@ impl CallError {
         Self::Malformed(cause.to_owned())
     }
 
-    pub(crate) fn reason(&self) -> &'static str {
+    pub(crate) fn reason(&self) -> &str {
         match self {
             Self::Malformed(_) => "MalformedRequest",
             Self::Refused(Refusal::Unauthenticated(_)) => "Unauthenticated",
@@ -195,6 +212,9 @@ impl CallError {
             Self::Interrupted => "Interrupted",
             Self::Timeout(_) => "Timeout",
             Self::DeadlineExceeded { .. } => "DeadlineExceeded",
+            Self::NoPeer(_) => "NoPeer",
+            Self::PeerLost(_) => "PeerLost",
+            Self::Relayed(error) => &error.reason,
         }
     }
 
@@ -216,7 +236,8 @@ impl CallError {
             Self::QueueFull(_) | Self::QueueTimeout => {
                 (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS)
             }
-            Self::NotReady | Self::Draining | Self::Start(_) => {
+            Self::Relayed(error) => (error.code, error.status),
+            Self::NotReady | Self::Draining | Self::NoPeer(_) | Self::Start(_) => {
                 (Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE)
             }
             Self::Crashed(..)
@@ -225,6 +246,7 @@ impl CallError {
             | Self::CallerTooSlow
             | Self::CallerGone
             | Self::ReplyDropped
+            | Self::PeerLost(_)
             | Self::Interrupted => (Code::Internal, StatusCode::BAD_GATEWAY),
             Self::Timeout(_) | Self::DeadlineExceeded { .. } => {
                 (Code::DeadlineExceeded, StatusCode::GATEWAY_TIMEOUT)
@@ -239,7 +261,13 @@ impl CallError {
     /// Says what went wrong, and whether a retry is safe.
     pub(crate) fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
-        headers.insert(header::ERROR, HeaderValue::from_static(self.reason()));
+        let reason = self.reason().try_into().expect("a reason is one word");
+        headers.insert(header::ERROR, reason);
+        if let Self::Relayed(error) = self
+            && let Some(node) = &error.node
+        {
+            headers.insert(header::NODE, node.clone());
+        }
         if !self.may_have_started() {
             headers.insert(header::NOT_STARTED, HeaderValue::from_static("true"));
         }
@@ -257,6 +285,7 @@ impl CallError {
             | Self::QueueTimeout
             | Self::NotReady
             | Self::Draining
+            | Self::NoPeer(_)
             | Self::Start(_) => false,
             Self::Crashed(..)
             | Self::OutOfMemory(_)
@@ -265,7 +294,9 @@ impl CallError {
             | Self::CallerGone
             | Self::ReplyDropped
             | Self::Interrupted
+            | Self::PeerLost(_)
             | Self::Timeout(_) => true,
+            Self::Relayed(error) => error.may_have_started,
             Self::DeadlineExceeded { started } => *started,
         }
     }

@@ -4,11 +4,13 @@ use std::{
     io::{self, IsTerminal, Write},
     net::SocketAddr,
     path::PathBuf,
+    pin::pin,
     time::Duration,
 };
 
 use anyhow::Context;
 use corelane_sandbox::{CgroupParent, CpuSet, Options, PrivateContainerd, Runtime};
+use futures::FutureExt;
 use socket2::SockRef;
 use tokio::{
     net::{TcpListener, TcpSocket},
@@ -20,8 +22,10 @@ use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use crate::{
     Access, Limits, Node,
+    mesh::Mesh,
     pod::{self, Cores, Pod},
     server::Server,
+    succession::Succession,
     transit::STALL_TIMEOUT,
 };
 
@@ -30,6 +34,8 @@ const BACKLOG: u32 = 16384;
 const UNSENT_BYTES: u32 = 256 << 10;
 /// How long the last refusals get to reach their callers.
 const FAREWELL: Duration = Duration::from_secs(2);
+/// How long callers that are slow to send or to read may keep a node whose calls are done.
+const STRAGGLERS: Duration = Duration::from_secs(60);
 
 pub struct Settings {
     pub listen: SocketAddr,
@@ -38,7 +44,11 @@ pub struct Settings {
     /// Without one, the node starts a containerd of its own.
     pub containerd_socket: Option<PathBuf>,
     pub egress: bool,
-    /// How long accepted calls may go on after the signal to stop.
+    /// Those of a standalone node. In a cluster, the operator names them.
+    pub peers: Option<Vec<String>>,
+    /// How long the port stays open after the signal to stop.
+    pub drain_delay: Duration,
+    /// How long accepted calls may go on after it.
     pub drain_timeout: Duration,
     pub resources: Resources,
     pub access: Access,
@@ -139,6 +149,7 @@ async fn run_on(
     configure: impl AsyncFnOnce(Node) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
+    let succession = Succession::new(&settings.state_dir);
     let runtime = Runtime::connect(Options {
         socket,
         owner: settings.state_dir.display().to_string(),
@@ -146,7 +157,17 @@ async fn run_on(
         cgroup_parent: settings.resources.cgroup_parent.clone(),
         egress: settings.egress,
     });
-    let node = Node::new(runtime.await?, &settings.resources);
+    let known_by = settings.peers.is_some().then_some(address);
+    let mesh = Mesh::new(
+        settings.access.clone(),
+        settings.node_name.clone(),
+        known_by,
+    );
+    let node = Node::new(runtime.await?, &settings.resources, mesh);
+    node.inherit(succession.load());
+    if let Some(peers) = &settings.peers {
+        node.join_standalone(peers, address).await;
+    }
     let clock = tokio::spawn(node.clone().keep_time(settings.resources));
     let server = match Server::new(
         node.clone(),
@@ -160,10 +181,12 @@ async fn run_on(
             return Err(error);
         }
     };
-    let mut serving = tokio::spawn(server.serve(listener));
+    let mut serving = tokio::spawn(server.serve(listener, settings.drain_delay));
+    let saving = tokio::spawn(succession.clone().keep_saving(node.clone()));
     let _ = writeln!(io::stdout(), "listening on {address}");
+    let mut configuring = pin!(configure(node.clone()).fuse());
     let outcome = tokio::select! {
-        outcome = configure(node.clone()) => outcome,
+        outcome = &mut configuring => outcome,
         () = signals.next() => Ok(()),
     };
 
@@ -171,8 +194,13 @@ async fn run_on(
     node.drain();
     tokio::select! {
         _ = timeout(settings.drain_timeout, &mut serving) => {}
+        () = node.idle_once_closed(STRAGGLERS) => {}
         () = signals.next() => {}
+        // It goes on hearing which peers there are.
+        () = configuring.then(|_| std::future::pending()) => {}
     }
+    saving.abort();
+    succession.save(&node).await;
     node.stop().await;
     if !serving.is_finished() {
         let _ = timeout(FAREWELL, serving).await;

@@ -3,6 +3,7 @@
 //! It only ever passes configuration on, so calls do not notice when it breaks.
 
 mod certificates;
+mod config;
 mod lookups;
 
 use std::{
@@ -16,7 +17,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use corelane_crds::FunctionReport;
 use corelane_proto::{
     control::{
-        Config, Digest, KEEP_ALIVE, MAX_MESSAGE_BYTES, Report, SERVER_NAME,
+        Config, Deployment, Digest, KEEP_ALIVE, MAX_MESSAGE_BYTES, Report, SERVER_NAME,
         control_client::ControlClient,
     },
     header,
@@ -158,9 +159,10 @@ impl Link {
         answers: mpsc::Sender<Digest>,
     ) -> Result<Infallible> {
         let mut unconfirmed: HashSet<_> = uids.keys().cloned().collect();
+        let mut pool = String::new();
         while let Some(mut config) = configs.message().await? {
             if let Some(json) = config.policy {
-                match serde_json::from_slice(&json) {
+                match config::policy(&json) {
                     Ok(policy) => {
                         self.node.set_policy(policy).await;
                         self.policy.send_replace(Some(json));
@@ -168,21 +170,16 @@ impl Link {
                     Err(error) => tracing::error!("keeping the last policy: {error}"),
                 }
             }
+            if let Some(membership) = config.membership {
+                pool.clone_from(&membership.pool);
+                self.node.follow_membership(membership).await;
+            }
             lookups::start(&self.node, config.lookups, &answers);
             for (key, deployment) in config.functions {
                 unconfirmed.remove(&key);
                 let former = uids.insert(key.clone(), deployment.uid.clone());
-                if former.is_some_and(|uid| uid != deployment.uid) {
-                    self.node.remove(&key);
-                }
-                let tokens = serde_json::from_slice(&deployment.tokens).unwrap_or_default();
-                (self.node).set_tokens(&key, tokens, deployment.tokens_coming);
-                self.access.set_public(&key, deployment.public);
-                match serde_json::from_slice(&deployment.rollout) {
-                    Ok(rollout) => self.node.deploy(&key, rollout),
-                    // The error might quote a Secret.
-                    Err(_) => tracing::error!("{key}: this agent is too old for its configuration"),
-                }
+                let is_new = former.is_some_and(|uid| uid != deployment.uid);
+                self.deploy(&key, deployment, is_new, &pool);
             }
             if config.complete {
                 config.removed.extend(unconfirmed.drain());
@@ -190,6 +187,7 @@ impl Link {
             for key in config.removed {
                 uids.remove(&key);
                 self.access.set_public(&key, false);
+                self.node.set_elsewhere(&key, Vec::new());
                 self.node.remove(&key);
             }
             if config.complete {
@@ -197,6 +195,28 @@ impl Link {
             }
         }
         bail!("it closed the stream")
+    }
+
+    fn deploy(&self, key: &str, mut deployment: Deployment, is_new: bool, own_pool: &str) {
+        self.access.set_public(key, deployment.public);
+        if !deployment.pools.is_empty() {
+            self.node.set_elsewhere(key, deployment.pools);
+            return self.node.remove(key);
+        }
+        if is_new {
+            self.node.remove(key);
+        }
+        let tokens = serde_json::from_slice(&deployment.tokens).unwrap_or_default();
+        (self.node).set_tokens(key, tokens, deployment.tokens_coming);
+        let (rollout, is_partial) = config::rollout(&deployment.rollout);
+        self.node.deploy(key, rollout);
+        if is_partial {
+            // The cause might quote a Secret.
+            tracing::error!("{key}: this agent is too old for a revision of it");
+            // A newer agent beside it may not be.
+            deployment.pools.push(own_pool.to_owned());
+        }
+        self.node.set_elsewhere(key, deployment.pools);
     }
 
     async fn speak(

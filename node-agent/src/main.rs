@@ -34,8 +34,11 @@ struct RunArgs {
     /// A host directory, mounted at the same path
     #[arg(long, default_value = "/run/corelane")]
     state_dir: PathBuf,
+    /// How long to go on accepting after SIGTERM, while endpoints propagate
+    #[arg(long, default_value = "0s", value_parser = parse_duration)]
+    drain_delay: Duration,
     /// How long accepted calls may go on after SIGTERM
-    #[arg(long, default_value = "25s", value_parser = parse_duration)]
+    #[arg(long, default_value = "25h", value_parser = parse_duration)]
     drain_timeout: Duration,
     /// Run outside a pod, to test the operator without a kubelet
     #[arg(long, hide = true)]
@@ -74,6 +77,8 @@ async fn run(args: RunArgs) -> anyhow::Result<()> {
         state_dir: args.state_dir,
         containerd_socket: args.containerd_socket,
         egress: !args.no_pod,
+        peers: None,
+        drain_delay: args.drain_delay,
         drain_timeout: args.drain_timeout,
         resources,
         access: access.clone(),

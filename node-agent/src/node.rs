@@ -203,7 +203,10 @@ impl Node {
         while state.spill_over(self) {
             state.dispatch(self);
         }
-        let timers = [state.scheduler.poll_timeout(), state.routing.spill.poll_timeout()];
+        let timers = [
+            state.scheduler.poll_timeout(),
+            state.routing.spill.poll_timeout(),
+        ];
         // A timer that fires early is harmless, so most calls need not touch it.
         if let Some(due) = timers.into_iter().flatten().min()
             && state.timer.is_none_or(|timer| due < timer)

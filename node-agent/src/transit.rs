@@ -50,6 +50,12 @@ impl Transit {
         }
     }
 
+    pub(crate) fn charge_for(&self, bytes: u64) -> Charge {
+        let mut charge = self.charge();
+        charge.add(bytes as usize);
+        charge
+    }
+
     /// The share of the limit that is in use.
     fn fill(&self) -> f64 {
         let limit = self.0.limit.load(Ordering::Relaxed).max(MIN_LIMIT);

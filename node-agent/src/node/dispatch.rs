@@ -13,13 +13,29 @@ use super::{
     launch::{self, Launch},
     state::{Cpus, Phase, State},
 };
-use crate::error::{CallError, StartError};
+use crate::{
+    error::{CallError, StartError},
+    mesh::Remote,
+};
 
 /// A call that waits for its turn.
 pub(super) struct Waiter {
     pub(super) function: Arc<str>,
     pub(super) arrival: Duration,
-    pub(super) turn: oneshot::Sender<Result<Turn, CallError>>,
+    /// How long it had waited by then, here or on another node.
+    pub(super) age: Duration,
+    pub(super) turn: VerdictSender,
+}
+
+pub(super) type VerdictSender = oneshot::Sender<Result<Verdict, CallError>>;
+
+/// How a call's wait ends.
+pub(super) enum Verdict {
+    Run(Turn),
+    /// It is in no queue, and this peer has agreed to take it.
+    Move(Remote),
+    /// It was held aside, and no peer has taken it.
+    Keep,
 }
 
 /// A sandbox and a core, for one call.
@@ -178,7 +194,8 @@ impl State {
             core: self.cpus.core(placement),
             shared_cores: (placement == Placement::Shared).then(|| self.cpus.count()),
             timeout: latest.map_or(&instance.revision, |it| &it.revision).timeout,
-            queue: (self.now - waiter.arrival).saturating_sub(cold.unwrap_or_default()),
+            queue: (self.now - waiter.arrival + waiter.age)
+                .saturating_sub(cold.unwrap_or_default()),
             cold_start: cold,
             began: self.now,
             paused_before,
@@ -186,7 +203,8 @@ impl State {
             instance,
         };
         // A caller withdraws under this lock before it drops its end.
-        let _ = waiter.turn.send(Ok(turn));
+        let _ = waiter.turn.send(Ok(Verdict::Run(turn)));
+        self.tally.began += 1;
     }
 
     /// Freezes, thaws or moves a sandbox. While it is frozen, the clock of its call stands still.
@@ -272,6 +290,7 @@ impl State {
                 error.unwrap_or_else(StartError::replaced).into()
             }
         };
+        self.tally.refused += u64::from(error.retry_delay().is_some());
         let _ = waiter.turn.send(Err(error));
     }
 }

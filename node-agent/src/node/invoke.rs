@@ -3,50 +3,116 @@
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     pin::Pin,
+    time::Duration,
 };
 
-use corelane_scheduler::{CallId, Request};
+use corelane_scheduler::Request;
+use http::StatusCode;
 use http_body::Body;
-use tokio::{
-    sync::oneshot,
-    time::{Instant, timeout},
-};
+use tokio::time::{Instant, timeout};
 
 use super::{
     Node,
-    dispatch::{Turn, Waiter},
+    dispatch::Verdict,
     lease::{CANCEL_GRACE, Lease, Outcome},
-    state::{Phase, State},
+    place::{Entry, Place},
 };
 use crate::{
     call::{Call, FunctionRequest, Reply, until},
     error::{CallError, StartError},
 };
 
-/// How many sandboxes a call may find dead before we give up.
+/// How many sandboxes a call may find dead, or peers unable to start it, before we give up.
 const MAX_ATTEMPTS: usize = 3;
 
 impl Node {
-    pub(crate) async fn invoke(&self, mut call: Call) -> Result<Reply, CallError> {
+    pub(crate) async fn invoke(&self, call: Call) -> Result<Reply, CallError> {
+        self.see_through(call, Entry::Fresh, Duration::ZERO).await
+    }
+
+    pub(crate) async fn invoke_for_peer(
+        &self,
+        call: Call,
+        waited: Duration,
+    ) -> Result<Reply, CallError> {
+        self.see_through(call, Entry::FromPeer, waited).await
+    }
+
+    async fn see_through(
+        &self,
+        mut call: Call,
+        mut entry: Entry,
+        waited: Duration,
+    ) -> Result<Reply, CallError> {
         let (deadline, request) = (call.deadline, describe(&call.request));
         let late = |started| CallError::DeadlineExceeded { started };
-        for _ in 0..MAX_ATTEMPTS {
+        let (since, mut age) = (Instant::now(), waited);
+        let (mut dead_sandboxes, mut refusals) = (0, 0);
+        while dead_sandboxes < MAX_ATTEMPTS {
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Err(late(false));
             }
-            let (id, turn) = self.update(|state| state.admit(&call.function, request))?;
-            let place = Place::new(self, id, turn);
-            let turn = until(deadline, place.wait()).await.ok_or(late(false))??;
-            let lease = Lease::new(self.clone(), turn, &call);
-            let running = Running(Some(Box::pin(lease.run(call))));
-            match until(deadline, running.wait()).await.ok_or(late(true))? {
-                Outcome::Ended(result) => return result,
-                Outcome::Unsent(unsent) => call = *unsent,
+            let place = Place::take(self, &call.function, request, entry, age)?;
+            let peer = match until(deadline, place.wait()).await.ok_or(late(false))?? {
+                Verdict::Run(turn) => {
+                    let lease = Lease::new(self.clone(), turn, &call);
+                    let running = Running(Some(Box::pin(lease.run(call))));
+                    match until(deadline, running.wait()).await.ok_or(late(true))? {
+                        Outcome::Ended(result) => return result,
+                        Outcome::Unsent(unsent) => call = *unsent,
+                    }
+                    (entry, dead_sandboxes) = (Entry::Unsent, dead_sandboxes + 1);
+                    None
+                }
+                Verdict::Move(peer) => Some(peer),
+                Verdict::Keep => {
+                    entry = Entry::Kept;
+                    let _charge = self.transit().charge_for(request.payload_bytes);
+                    let search = Box::pin(self.last_resort(&call.function));
+                    until(deadline, search).await.ok_or(late(false))?
+                }
+            };
+            if let Some(peer) = peer {
+                // Boxed, so that a call that stays does not carry its size.
+                let moving = Box::pin(self.hand_over(&peer, &call, waited + since.elapsed()));
+                let refusal = match moving.await {
+                    Err(error) if may_go_back(&error) => error,
+                    outcome => return outcome,
+                };
+                self.avoid(&peer);
+                (entry, refusals) = (Entry::Returned, refusals + 1);
+                let may_try_another = refusals < MAX_ATTEMPTS && is_about_the_node(&refusal);
+                if !may_try_another && !self.can_run(&call.function) {
+                    return Err(refusal);
+                }
             }
+            age = waited + since.elapsed();
         }
         let cause = "it keeps ending before a call reaches it".to_owned();
         Err(StartError::Failed(cause).into())
     }
+}
+
+/// Whether the peer surely did not start the call, and this node might.
+fn may_go_back(error: &CallError) -> bool {
+    let status = error.codes().1;
+    let is_hopeless = matches!(
+        status,
+        StatusCode::BAD_REQUEST | StatusCode::GATEWAY_TIMEOUT
+    );
+    !error.may_have_started() && !is_hopeless && error.reason() != "QueueTimeout"
+}
+
+/// A function that cannot start would fail on the next peer too.
+fn is_about_the_node(refusal: &CallError) -> bool {
+    let reasons = [
+        "QueueFull",
+        "Draining",
+        "NotReady",
+        "NoPeer",
+        "UnknownFunction",
+    ];
+    reasons.contains(&refusal.reason())
 }
 
 /// The scheduler knows routes and namespaces by number.
@@ -65,66 +131,6 @@ fn describe(request: &FunctionRequest) -> Request {
         payload_bytes,
         queued_bytes: payload_bytes + head as u64,
         route: fingerprint((request.method(), request.uri().path())),
-    }
-}
-
-type TurnReceiver = oneshot::Receiver<Result<Turn, CallError>>;
-
-impl State {
-    fn admit(&mut self, key: &str, request: Request) -> Result<(CallId, TurnReceiver), CallError> {
-        match self.current_phase() {
-            Phase::Unconfigured => return Err(CallError::NotReady),
-            Phase::Draining | Phase::Stopped => return Err(CallError::Draining),
-            Phase::Warming | Phase::Ready => {}
-        }
-        let unknown = || CallError::UnknownFunction(key.to_owned());
-        let (key, function) = self.functions.get_key_value(key).ok_or_else(unknown)?;
-        if let Some(refusal) = &self.revisions[function.serving].refusal {
-            return Err(refusal.clone().into());
-        }
-        let call = (self.scheduler).handle_arrival(self.now, function.serving, request);
-        let (turn, receiver) = oneshot::channel();
-        let waiter = Waiter {
-            function: key.clone(),
-            arrival: self.now,
-            turn,
-        };
-        self.waiters.insert(call, waiter);
-        Ok((call, receiver))
-    }
-}
-
-/// A place in the queue, given up on drop.
-struct Place<'a> {
-    node: &'a Node,
-    call: CallId,
-    turn: TurnReceiver,
-}
-
-impl<'a> Place<'a> {
-    fn new(node: &'a Node, call: CallId, turn: TurnReceiver) -> Self {
-        Self { node, call, turn }
-    }
-
-    async fn wait(mut self) -> Result<Turn, CallError> {
-        (&mut self.turn).await.unwrap_or(Err(CallError::Draining))
-    }
-}
-
-impl Drop for Place<'_> {
-    fn drop(&mut self) {
-        if self.turn.is_terminated() {
-            return;
-        }
-        self.node.update(|state| {
-            if state.waiters.remove(&self.call).is_some() {
-                state.scheduler.handle_cancel(state.now, self.call);
-            } else if let Ok(Ok(turn)) = self.turn.try_recv() {
-                // Its turn came just as it left. The sandbox still has to follow its core.
-                tokio::spawn(async move { turn.instance.sandbox.settle().await });
-                state.scheduler.handle_unrun(state.now, self.call, true);
-            }
-        });
     }
 }
 

@@ -118,6 +118,7 @@ impl Lease {
         };
         Outcome::Ended(Ok(Reply {
             head,
+            node: None,
             core,
             timings,
             payload,
@@ -287,6 +288,7 @@ impl Drop for Lease {
         let (instance, is_unrun) = (self.turn.instance.clone(), self.is_unrun);
         let finish = move |node: &Node| {
             node.update(|state| {
+                state.tally.ended += 1;
                 let reusable = reusable && !instance.is_outdated(&state.policy);
                 if is_unrun {
                     state.scheduler.handle_unrun(state.now, call, reusable);

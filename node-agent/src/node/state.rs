@@ -14,7 +14,10 @@ use tokio::sync::watch;
 
 use super::{
     dispatch::{Slot, Waiter},
+    legacy::Inheritance,
     rollout::{Deployed, Function},
+    spill::Routing,
+    tally::Tally,
     walls::Problems,
 };
 use crate::{Resources, pod::Cores};
@@ -26,7 +29,10 @@ pub(crate) enum Phase {
     Warming,
     /// Functions that warm later do not undo this, or each would take every node out of service.
     Ready,
+    /// Unready, but it still takes calls, and hands them to peers if it can.
     Draining,
+    /// Its port is closed.
+    Closing,
     Stopped,
 }
 
@@ -56,6 +62,11 @@ pub(super) struct State {
     /// Functions whose reports nobody has collected.
     pub(super) changed: HashSet<Arc<str>>,
     pub(super) has_news: bool,
+    pub(super) routing: Routing,
+    pub(super) inheritance: Inheritance,
+    pub(super) tally: Tally,
+    pub(super) is_configured: bool,
+    pub(super) has_been_ready: bool,
     /// When the node turns ready, however much is still warming.
     ready_by: Duration,
     resources: Resources,
@@ -78,6 +89,11 @@ impl State {
             rolling_out: HashSet::new(),
             changed: HashSet::new(),
             has_news: false,
+            routing: Routing::new(),
+            inheritance: Inheritance::default(),
+            tally: Tally::default(),
+            is_configured: false,
+            has_been_ready: false,
             ready_by: Duration::MAX,
             resources: resources.clone(),
         };
@@ -97,6 +113,7 @@ impl State {
         for id in self.sandboxes.keys().collect::<Vec<_>>() {
             self.replace_if_outdated(id);
         }
+        self.refresh_peers();
         self.configure_scheduler();
     }
 
@@ -163,8 +180,17 @@ impl State {
         *self.phase.borrow()
     }
 
+    /// A node never goes back to an earlier phase.
+    pub(super) fn advance_phase(&mut self, next: Phase) {
+        if next > self.current_phase() {
+            self.phase.send_replace(next);
+        }
+    }
+
     pub(super) fn mark_configured(&mut self) {
+        self.is_configured = true;
         if self.current_phase() == Phase::Unconfigured {
+            self.claim_inheritance();
             self.phase.send_replace(Phase::Warming);
             self.ready_by = self.now.saturating_add(self.resources.max_warm_up);
         }
@@ -174,6 +200,7 @@ impl State {
     pub(super) fn check_ready(&mut self) {
         if self.current_phase() == Phase::Warming && self.warming_function().is_none() {
             self.phase.send_replace(Phase::Ready);
+            self.has_been_ready = true;
         }
     }
 
@@ -182,19 +209,17 @@ impl State {
             Phase::Unconfigured => Some("waiting for the configuration".to_owned()),
             Phase::Warming => self.warming_function().map(|key| format!("warming {key}")),
             Phase::Ready => None,
-            Phase::Draining | Phase::Stopped => Some("shutting down".to_owned()),
+            Phase::Draining | Phase::Closing | Phase::Stopped => Some("shutting down".to_owned()),
         }
     }
 
     /// A broken or very slow function must not keep the node from serving the others.
     fn warming_function(&self) -> Option<&str> {
-        if self.now > self.ready_by {
-            return None;
-        }
         let is_awaited = |id: FunctionId| {
             let deployed = &self.revisions[id];
-            let wants_warmth = deployed.revision.min_warm > 0 && deployed.failure.is_none();
-            wants_warmth && self.scheduler.is_warming(id)
+            let keeps_warm = deployed.revision.min_warm > 0 && self.now <= self.ready_by;
+            let wants_warmth = keeps_warm || self.is_inheriting(id);
+            wants_warmth && deployed.failure.is_none() && self.scheduler.is_warming(id)
         };
         let mut functions = self.functions.iter();
         let (key, _) = functions.find(|(_, function)| is_awaited(function.serving))?;

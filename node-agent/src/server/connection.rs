@@ -4,10 +4,14 @@ use std::{
     convert::Infallible,
     future::pending,
     pin::pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, SystemTime},
 };
 
+use http::{HeaderValue, Request, Version, header::CONNECTION};
 use hyper::service::service_fn;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
@@ -29,6 +33,8 @@ const MAX_PENDING_RESETS: usize = 4096;
 const STREAM_BUFFER_BYTES: usize = 128 << 10;
 /// What a caller gets to answer our goodbye, or to finish its handshake as we close.
 const LAST_WORDS: Duration = Duration::from_secs(2);
+/// How long an HTTP/1.1 connection must have been silent before a drain closes it.
+const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) fn protocols() -> Builder<TokioExecutor> {
     let mut builder = Builder::new(TokioExecutor::new());
@@ -56,11 +62,18 @@ impl Server {
             Err(error) => return tracing::debug!("a handshake failed: {error}"),
         };
         let (expires, peer) = (channel.expires(), Arc::new(Peer::over(channel)));
-        let service = service_fn(|request| {
+        let is_http2 = AtomicBool::new(false);
+        let service = service_fn(|request: Request<_>| {
+            let is_http1 = request.version() < Version::HTTP_2;
+            is_http2.store(!is_http1, Relaxed);
             let (server, peer, activity) = (self.clone(), peer.clone(), activity.clone());
             let work = activity.work();
             async move {
-                let response = server.respond(request, &peer, &activity).await;
+                let mut response = server.respond(request, &peer, &activity).await;
+                if is_http1 && *server.phase.borrow() >= Phase::Draining {
+                    let close = HeaderValue::from_static("close");
+                    response.headers_mut().insert(CONNECTION, close);
+                }
                 Ok::<_, Infallible>(work.finish(response))
             }
         });
@@ -69,7 +82,7 @@ impl Server {
         let is_abandoned = tokio::select! {
             biased;
             _ = &mut connection => return,
-            () = self.closing() => false,
+            () = self.time_to_part(&activity, &is_http2) => false,
             () = expiry(expires) => false,
             () = activity.abandoned(self.limits) => true,
         };
@@ -86,7 +99,16 @@ impl Server {
     }
 
     async fn closing(&self) {
-        Phase::reached(&mut self.node.phase(), Phase::Draining).await;
+        Phase::reached(&mut self.phase.clone(), Phase::Closing).await;
+    }
+
+    /// HTTP/2 has GOAWAY. An HTTP/1.1 client learns of the end only from a response, so its
+    /// connection is closed under it only if it is silent.
+    async fn time_to_part(&self, activity: &Activity, is_http2: &AtomicBool) {
+        self.closing().await;
+        while !is_http2.load(Relaxed) && activity.silence() < LINGER {
+            sleep(LINGER / 10).await;
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Keeps a large, whole body where it is counted, and dropped if its caller stalls.
-pub(super) fn spool(
+pub(crate) fn spool(
     body: Bytes,
     timings: Timings,
     transit: &Transit,
@@ -29,7 +29,7 @@ pub(super) fn spool(
 }
 
 /// The data, and then exactly one `End`.
-pub(super) fn pieces(first: Bytes, rest: Pieces) -> impl Stream<Item = Piece> {
+pub(crate) fn pieces(first: Bytes, rest: Pieces) -> impl Stream<Item = Piece> {
     let first = (!first.is_empty()).then_some(Piece::Data(first));
     let cut_off = Piece::End(Err(CallError::CallerTooSlow));
     let all = stream::iter(first)

@@ -24,6 +24,7 @@ use crate::{
         function_request,
     },
     error::CallError,
+    load_report::LoadReports,
     transit::Piece,
 };
 
@@ -81,14 +82,21 @@ impl Server {
         let mut reply = self.node.invoke(call).await?;
         let (timings, rest) = (reply.timings, reply.rest.take());
         let first = frame(&self.message(reply, id));
+        let reports = self.reports.clone();
         if let Some(rest) = rest {
             let later = download::pieces(Bytes::new(), rest).map(as_messages);
             let later = later.flat_map(stream::iter);
-            return Ok(respond(stream::iter([Piece::Data(first)]).chain(later)));
+            return Ok(respond(
+                stream::iter([Piece::Data(first)]).chain(later),
+                reports,
+            ));
         }
         Ok(match download::spool(first, timings, transit)? {
-            (whole, None) => respond(stream::iter([Piece::Data(whole), Piece::End(Ok(timings))])),
-            (first, Some(rest)) => respond(download::pieces(first, rest)),
+            (whole, None) => respond(
+                stream::iter([Piece::Data(whole), Piece::End(Ok(timings))]),
+                reports,
+            ),
+            (first, Some(rest)) => respond(download::pieces(first, rest), reports),
         })
     }
 
@@ -97,12 +105,16 @@ impl Server {
             name: name.as_str().to_owned(),
             value: value.as_bytes().iter().copied().map(char::from).collect(),
         });
+        let peer = reply
+            .node
+            .as_ref()
+            .map(|node| String::from_utf8_lossy(node.as_bytes()));
         InvokeResponse {
             headers: headers.collect(),
             payload: reply.payload,
             status: reply.head.status.as_u16().into(),
             call_id: id.to_string(),
-            node: self.node_name.clone(),
+            node: peer.map_or_else(|| self.node_name.clone(), String::from),
             core: reply.core,
             cold: reply.timings.cold_start.is_some(),
             timings: Some(reply.timings.into()),
@@ -214,14 +226,18 @@ fn as_messages(piece: Piece) -> Vec<Piece> {
 }
 
 /// The data must be framed messages already.
-fn respond(pieces: impl Stream<Item = Piece> + Send + 'static) -> Response<Body> {
-    let frames = pieces.map(|piece| {
+fn respond(
+    pieces: impl Stream<Item = Piece> + Send + 'static,
+    reports: LoadReports,
+) -> Response<Body> {
+    let frames = pieces.map(move |piece| {
         let mut trailers = HeaderMap::new();
         match piece {
             Piece::Data(data) => return Ok(Frame::data(data)),
             Piece::End(Ok(_)) => Status::ok("").add_header(&mut trailers)?,
             Piece::End(Err(error)) => status(&error).add_header(&mut trailers)?,
         }
+        reports.attach(&mut trailers);
         Ok::<_, Status>(Frame::trailers(trailers))
     });
     let mut response = Response::new(Body::new(StreamBody::new(frames)));

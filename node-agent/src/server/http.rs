@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use corelane_crds::parse_duration;
-use corelane_proto::header::{CORE, TIMEOUT};
+use corelane_proto::header::{CORE, NODE, TIMEOUT};
 use futures::StreamExt;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Version, header};
 use http_body::Frame;
@@ -71,6 +71,9 @@ impl Server {
         let mut headers = reply.head.headers;
         if let Ok(timings) = HeaderValue::try_from(reply.timings.to_string()) {
             headers.append("server-timing", timings);
+        }
+        if let Some(node) = reply.node {
+            headers.insert(NODE, node);
         }
         if let Some(core) = reply.core {
             headers.insert(CORE, core.into());

@@ -9,24 +9,20 @@ use super::{
     Server,
     activity::Activity,
     limits::{Resource, Shares},
+    port::Port,
 };
-use crate::node::Phase;
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 impl Server {
-    /// Serves until the node drains, and then until every connection has had its answers.
-    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
+    /// Serves until `delay` into a drain, and then until every connection has had its answers.
+    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener, delay: Duration) {
         let shares = Shares::new(self.limits.connections());
         let connections = TaskTracker::new();
         let mut next_warning = Instant::now();
-        let mut phase = self.node.phase();
-        loop {
-            let accepted = tokio::select! {
-                accepted = listener.accept() => accepted,
-                () = Phase::reached(&mut phase, Phase::Draining) => break,
-            };
+        let mut port = Port::new(listener, self.node.clone(), delay);
+        while let Some(accepted) = port.accept().await {
             let (stream, remote) = match accepted {
                 Ok(accepted) => accepted,
                 Err(error) => {
@@ -51,7 +47,7 @@ impl Server {
                 drop(place);
             });
         }
-        drop(listener);
+        drop(port);
         connections.close();
         connections.wait().await;
     }

@@ -1,8 +1,10 @@
-//! The gRPC services beside `Invoke`: health, reflection and admin.
+//! The gRPC services beside `Invoke`: health, load reports, reflection and admin.
 
 use std::sync::Arc;
 
-use corelane_proto::{admin_server::AdminServer, invoker_server};
+use corelane_proto::{
+    admin_server::AdminServer, invoker_server, orca::open_rca_service_server::OpenRcaServiceServer,
+};
 use http::{Request, Response};
 use tokio::sync::watch;
 use tonic::{body::Body, service::Routes};
@@ -10,7 +12,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
 use super::{Peer, Upload, admin};
-use crate::{Access, Node, node::Phase};
+use crate::{Access, Node, load_report::LoadReports, node::Phase};
 
 /// Anybody may send these, on many streams at once.
 const MAX_MESSAGE_BYTES: usize = 4096;
@@ -18,7 +20,11 @@ const MAX_MESSAGE_BYTES: usize = 4096;
 pub(super) struct Services(Routes);
 
 impl Services {
-    pub(super) fn start(node: &Node, access: &Access) -> anyhow::Result<Self> {
+    pub(super) fn start(
+        node: &Node,
+        access: &Access,
+        reports: &LoadReports,
+    ) -> anyhow::Result<Self> {
         let (reporter, health) = tonic_health::server::health_reporter();
         tokio::spawn(report_health(reporter, node.phase()));
         let reflection = || {
@@ -33,9 +39,11 @@ impl Services {
             access: access.clone(),
         });
         let (latest, older) = (reflection().build_v1()?, reflection().build_v1alpha()?);
+        let orca = OpenRcaServiceServer::new(reports.clone());
         let routes = Routes::new(health.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(latest.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(older.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(orca.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(admin.max_decoding_message_size(MAX_MESSAGE_BYTES));
         Ok(Self(routes))
     }

@@ -167,6 +167,16 @@ impl Function {
                 .tokens
                 .of(stable.into_iter().chain(latest).map(|it| &**it)),
             tokens_coming: self.tokens.are_coming(),
+            pools: Vec::new(),
+        })
+    }
+
+    /// All that a node needs to pass its calls to another pool.
+    pub(super) fn signpost(&self) -> Option<Deployment> {
+        (!self.pools.is_empty()).then(|| Deployment {
+            public: self.is_public(),
+            pools: self.pools.clone(),
+            ..Deployment::default()
         })
     }
 }

@@ -98,7 +98,7 @@ pub(crate) struct Config {
     pub(crate) lookups: Vec<Revision>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Deployment {
     pub(crate) uid: String,
     pub(crate) public: bool,
@@ -106,6 +106,8 @@ pub(crate) struct Deployment {
     pub(crate) candidate: Option<Arc<Revision>>,
     pub(crate) tokens: Vec<Token>,
     pub(crate) tokens_coming: bool,
+    /// Those that serve it, if this node does not.
+    pub(crate) pools: Vec<Key>,
 }
 
 pub(crate) struct Write {

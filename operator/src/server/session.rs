@@ -152,6 +152,7 @@ fn encode(config: Config) -> serde_json::Result<control::Config> {
             uid: deployment.uid,
             public: deployment.public,
             rollout,
+            pools: deployment.pools.iter().map(ToString::to_string).collect(),
             tokens: serde_json::to_vec(&deployment.tokens)?,
             tokens_coming: deployment.tokens_coming,
         };

@@ -1,8 +1,8 @@
 use corelane_proto::control::Membership;
 use serde_json::json;
 
-use super::world::World;
-use crate::index::{Event, Machine};
+use super::world::{World, with_secret};
+use crate::index::{Event, Machine, messages::Deployment};
 
 fn set_ready(world: &mut World, nodes: &[&str]) {
     let agent = |node: &&str| {
@@ -66,4 +66,25 @@ fn a_leaving_node_and_one_without_spill_over_are_closed() {
     let alone = json!({"nodeSelector": {"pool": "alone"}, "spillOver": false});
     world.set_policy("alone", Some(alone));
     assert_eq!(news(&mut world, "a"), ["!b", "!c"]);
+}
+
+#[test]
+fn a_node_knows_only_the_way_to_a_function_of_another_pool() {
+    let mut world = World::with_agents(&["a"]);
+    world.join("b", &[("pool", "own")]);
+    let mut own = json!({"nodeSelector": {"pool": "own"}});
+    world.set_policy("own", Some(own.clone()));
+    world.set_policy("default", Some(json!({"namespaces": ["other"]})));
+    world.set_secret(Some("KEY"));
+    world.apply("f", with_secret());
+    let way = Deployment {
+        pools: vec!["own".into()],
+        ..Deployment::default()
+    };
+    assert_eq!(world.agent("a").signposts["ns/f"], way);
+    assert!(world.agent("a").functions.is_empty() && world.agent("b").signposts.is_empty());
+
+    own["spillOver"] = false.into();
+    world.set_policy("own", Some(own));
+    assert!(world.agent("a").signposts.is_empty());
 }

@@ -45,6 +45,7 @@ pub(super) struct Agent {
     pub(super) reports: BTreeMap<String, FunctionReport>,
     /// How many functions it has been sent.
     pub(super) received: usize,
+    pub(super) signposts: BTreeMap<Key, Deployment>,
     pub(super) memberships: Vec<Membership>,
     /// Never gets round to a candidate.
     pub(super) stalled: bool,
@@ -267,7 +268,10 @@ impl Agent {
         self.memberships.extend(config.membership);
         self.received += config.functions.len();
         for (key, deployment) in config.functions {
-            let Some(deployment) = deployment else {
+            let signpost = deployment.clone().filter(|it| !it.pools.is_empty());
+            self.signposts.remove(&key);
+            self.signposts.extend(signpost.map(|it| (key.clone(), it)));
+            let Some(deployment) = deployment.filter(|it| it.pools.is_empty()) else {
                 self.functions.remove(&key);
                 self.reports.remove(&*key);
                 continue;

@@ -1,0 +1,216 @@
+//! Sends a call to a peer, once, and brings its reply back.
+
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use corelane_proto::{header::NOT_STARTED, mesh::ReplyPart};
+use http::HeaderValue;
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, timeout},
+};
+use tonic::{Status, Streaming};
+
+use super::{Remote, count, parcel::Parcel, remote::cause, wire};
+use crate::{
+    Node,
+    call::{Call, Delivery, MAX_PAYLOAD_BYTES, Reply, Timings, until},
+    error::CallError,
+    node::Phase,
+    transit::{Piece, STALL_TIMEOUT},
+};
+
+/// The peer keeps the deadline too, and only it can say whether the call had started.
+const DEADLINE_GRACE: Duration = Duration::from_millis(250);
+
+impl Node {
+    /// An error says that the call has not started only where that is certain.
+    pub(crate) async fn hand_over(
+        &self,
+        peer: &Remote,
+        call: &Call,
+        waited: Duration,
+    ) -> Result<Reply, CallError> {
+        let mesh = self.mesh();
+        count(&mesh.handed);
+        // Kept in case the call comes back, and no longer counted by the queue.
+        let _charge = self.transit().charge_for(call.payload().len() as u64);
+        let _abroad = self.note_abroad();
+        let parcel = Parcel::new(call, waited);
+        let mut limits = Limits::new(self, call);
+        let sending = async {
+            let opening = async { peer.client(&mesh.access).await?.run(parcel.parts()).await };
+            let parts =
+                opening
+                    .await
+                    .map_err(|status| match status.metadata().get(NOT_STARTED) {
+                        Some(flag) if flag == "true" => {
+                            CallError::NoPeer(status.message().to_owned())
+                        }
+                        _ => lost(peer, &status),
+                    })?;
+            let incoming = Incoming {
+                peer: peer.clone(),
+                parts: parts.into_inner(),
+                node: None,
+            };
+            self.receive(incoming, call).await
+        };
+        let outcome = limits.apply(sending).await.map_err(|error| match error {
+            CallError::PeerLost(cause) if parcel.recall() => CallError::NoPeer(cause),
+            CallError::Interrupted if parcel.recall() => CallError::Draining,
+            error => error,
+        });
+        match &outcome {
+            Err(error) if !error.may_have_started() => count(&mesh.returned),
+            Err(CallError::PeerLost(_)) => self.note_lost(peer),
+            _ => {}
+        }
+        outcome
+    }
+
+    fn note_lost(&self, peer: &Remote) {
+        count(&self.mesh().lost);
+        self.avoid(peer);
+    }
+
+    async fn receive(&self, mut incoming: Incoming, call: &Call) -> Result<Reply, CallError> {
+        let mut first = incoming.next().await?;
+        let head = first.head.take();
+        let (data, mut end) = incoming.open(first);
+        let reply = head.and_then(|head| wire::decode_head(head, incoming.node.clone()));
+        let Some(mut reply) = reply else {
+            let garbled = || lost(&incoming.peer, &Status::internal("its reply is garbled"));
+            let error = end.and_then(Result::err).unwrap_or_else(garbled);
+            incoming.finish();
+            return Err(error);
+        };
+        reply.payload = data;
+        if end.is_none() && call.delivery == Delivery::Whole {
+            end = Some(self.gather_whole(&mut incoming, &mut reply.payload).await);
+        }
+        let Some(end) = end else {
+            let limits = Limits::new(self, call);
+            let (caller, rest) = mpsc::channel(2);
+            tokio::spawn(self.clone().pass_on(incoming, caller, limits));
+            reply.rest = Some(rest);
+            return Ok(reply);
+        };
+        reply.timings = end?;
+        incoming.finish();
+        Ok(reply)
+    }
+
+    async fn gather_whole(
+        &self,
+        incoming: &mut Incoming,
+        payload: &mut Bytes,
+    ) -> Result<Timings, CallError> {
+        let (mut whole, mut charge) = (BytesMut::from(&payload[..]), self.transit().charge());
+        loop {
+            let part = incoming.next().await?;
+            let (data, end) = incoming.open(part);
+            charge.add(data.len());
+            if charge.is_excessive() || whole.len() + data.len() > MAX_PAYLOAD_BYTES {
+                return Err(CallError::ReplyDropped);
+            }
+            whole.extend_from_slice(&data);
+            if let Some(end) = end {
+                *payload = whole.freeze();
+                return end;
+            }
+        }
+    }
+
+    /// Reads from the peer only as fast as the caller reads from us.
+    async fn pass_on(
+        self,
+        mut incoming: Incoming,
+        caller: mpsc::Sender<Piece>,
+        mut limits: Limits,
+    ) {
+        let (peer, _abroad) = (incoming.peer.clone(), self.note_abroad());
+        let end = loop {
+            let part = tokio::select! {
+                part = limits.apply(incoming.next()) => part,
+                () = caller.closed() => return,
+            };
+            let (data, end) = match part {
+                Ok(part) => incoming.open(part),
+                Err(error) => break Err(error),
+            };
+            let sending = caller.send_timeout(Piece::Data(data.clone()), STALL_TIMEOUT);
+            if !data.is_empty() && sending.await.is_err() {
+                return;
+            }
+            if let Some(end) = end {
+                incoming.finish();
+                break end;
+            }
+        };
+        if matches!(end, Err(CallError::PeerLost(_))) {
+            self.note_lost(&peer);
+        }
+        let _ = caller.send_timeout(Piece::End(end), STALL_TIMEOUT).await;
+    }
+}
+
+/// What ends the wait for a peer that is alive.
+struct Limits {
+    deadline: Option<Instant>,
+    phase: watch::Receiver<Phase>,
+}
+
+impl Limits {
+    fn new(node: &Node, call: &Call) -> Self {
+        Self {
+            deadline: call.deadline.and_then(|it| it.checked_add(DEADLINE_GRACE)),
+            phase: node.phase(),
+        }
+    }
+
+    async fn apply<T>(
+        &mut self,
+        work: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
+        let late = CallError::DeadlineExceeded { started: true };
+        tokio::select! {
+            biased;
+            outcome = until(self.deadline, work) => outcome.unwrap_or(Err(late)),
+            () = Phase::reached(&mut self.phase, Phase::Stopped) => Err(CallError::Interrupted),
+        }
+    }
+}
+
+struct Incoming {
+    peer: Remote,
+    parts: Streaming<ReplyPart>,
+    node: Option<HeaderValue>,
+}
+
+impl Incoming {
+    async fn next(&mut self) -> Result<ReplyPart, CallError> {
+        let cut_short = || Err(Status::internal("its reply stopped short"));
+        let part = self.parts.message().await.transpose();
+        (part.unwrap_or_else(cut_short)).map_err(|status| lost(&self.peer, &status))
+    }
+
+    /// Gives a part's data and, if it is the last, how the call ended.
+    fn open(&mut self, part: ReplyPart) -> (Bytes, Option<Result<Timings, CallError>>) {
+        if !part.node.is_empty() {
+            self.node = part.node.try_into().ok();
+        }
+        let failure = (part.failure).map(|it| Err(wire::decode_failure(it, self.node.clone())));
+        (part.data, failure.or(part.done.map(|it| Ok(it.into()))))
+    }
+
+    /// Reads the trailers, so that the stream ends without a reset.
+    fn finish(mut self) {
+        tokio::spawn(async move { drop(timeout(STALL_TIMEOUT, self.parts.message()).await) });
+    }
+}
+
+fn lost(peer: &Remote, status: &Status) -> CallError {
+    tracing::debug!("lost the peer {}: {status:?}", peer.address());
+    CallError::PeerLost(cause(status))
+}

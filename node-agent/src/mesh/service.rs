@@ -1,0 +1,139 @@
+//! Answers other agents. The server has checked that they are.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use corelane_proto::mesh::{
+    Answer, CallPart, Function, Located, Offers, ReplyPart, mesh_server::Mesh,
+};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use tokio::time::{Instant, timeout};
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{count, wire};
+use crate::{
+    Node,
+    call::{MAX_PAYLOAD_BYTES, Reply},
+    error::CallError,
+    server::download,
+    transit::{Piece, STALL_TIMEOUT},
+};
+
+pub(crate) struct Service(pub(crate) Node);
+
+/// Where a request came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Caller(pub(crate) IpAddr);
+
+type Parts = BoxStream<'static, ReplyPart>;
+
+#[tonic::async_trait]
+impl Mesh for Service {
+    type RunStream = BoxStream<'static, Result<ReplyPart, Status>>;
+
+    async fn exchange(&self, request: Request<Offers>) -> Result<Response<Answer>, Status> {
+        let caller = request.extensions().get::<Caller>().copied();
+        let mut offers = request.into_inner();
+        if offers.instance == self.0.mesh().instance {
+            return Err(Status::failed_precondition("it is this node itself"));
+        }
+        // A node that listens on every address does not know which one we see.
+        if let (Ok(address), Some(caller)) = (offers.sender.parse::<SocketAddr>(), caller)
+            && address.ip().is_unspecified()
+        {
+            offers.sender = SocketAddr::new(caller.0, address.port()).to_string();
+        }
+        let answer = self.0.consider(&offers);
+        Ok(Response::new(Answer {
+            load: answer.load.to_micros(),
+            taken: answer.taken,
+        }))
+    }
+
+    async fn locate(&self, request: Request<Function>) -> Result<Response<Located>, Status> {
+        let here = self.0.would_serve(request.get_ref());
+        Ok(Response::new(Located { here }))
+    }
+
+    async fn run(
+        &self,
+        request: Request<Streaming<CallPart>>,
+    ) -> Result<Response<Self::RunStream>, Status> {
+        let mut first = ReplyPart {
+            node: self.0.mesh().node_name.clone(),
+            ..ReplyPart::default()
+        };
+        let outcome = self.take(request.into_inner()).await;
+        let rest = outcome.and_then(|reply| self.unfold(reply, &mut first));
+        let rest = rest.unwrap_or_else(|error| {
+            wire::encode_end(Err(error), &mut first);
+            stream::empty().boxed()
+        });
+        let parts = stream::iter([first]).chain(rest).map(Ok);
+        Ok(Response::new(parts.boxed()))
+    }
+}
+
+impl Service {
+    async fn take(&self, mut parts: Streaming<CallPart>) -> Result<Reply, CallError> {
+        let broken = || CallError::NoPeer("the call did not arrive whole".to_owned());
+        let mut next = async || match timeout(STALL_TIMEOUT, parts.message()).await {
+            Ok(Ok(part)) => Ok(part),
+            _ => Err(broken()),
+        };
+        let first = next().await?.ok_or_else(broken)?;
+        let (call, since) = (first.call.ok_or_else(broken)?, Instant::now());
+        if call.payload_bytes > MAX_PAYLOAD_BYTES as u64 {
+            return Err(CallError::PayloadTooLarge);
+        }
+        let length = call.payload_bytes as usize;
+        let (mut payload, mut charge) = (Vec::with_capacity(length), self.0.transit().charge());
+        let mut data = Some(first.data);
+        while let Some(bytes) = data.filter(|_| payload.len() <= length) {
+            charge.add(bytes.len());
+            if charge.is_excessive() {
+                return Err(CallError::QueueFull("queue.maxBytes"));
+            }
+            payload.extend_from_slice(&bytes);
+            data = next().await?.map(|part| part.data);
+        }
+        if payload.len() != length {
+            return Err(broken());
+        }
+        drop(charge);
+        let waited = Duration::from_micros(call.waited) + since.elapsed();
+        let call = wire::decode_call(call, Bytes::from(payload), since)?;
+        count(&self.0.mesh().taken);
+        self.0.invoke_for_peer(call, waited).await
+    }
+
+    /// Fills in the first part, and gives the others.
+    fn unfold(&self, mut reply: Reply, first: &mut ReplyPart) -> Result<Parts, CallError> {
+        let payload = std::mem::take(&mut reply.payload);
+        let (data, rest) = match reply.rest.take() {
+            Some(rest) => (payload, Some(rest)),
+            None => download::spool(payload, reply.timings, self.0.transit())?,
+        };
+        (first.head, first.data) = (Some(wire::encode_head(&reply)), data);
+        let Some(rest) = rest else {
+            wire::encode_end(Ok(reply.timings), first);
+            return Ok(stream::empty().boxed());
+        };
+        Ok(download::pieces(Bytes::new(), rest).map(as_part).boxed())
+    }
+}
+
+fn as_part(piece: Piece) -> ReplyPart {
+    let mut part = ReplyPart::default();
+    match piece {
+        Piece::Data(data) => part.data = data,
+        Piece::End(end) => wire::encode_end(end, &mut part),
+    }
+    part
+}

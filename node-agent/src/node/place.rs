@@ -1,0 +1,143 @@
+//! Where a call waits: in the queue, or aside while peers are asked.
+
+use std::time::Duration;
+
+use corelane_scheduler::{CallId, Request, spill::Ticket};
+use tokio::{sync::oneshot, time::Instant};
+
+use super::{
+    Node,
+    dispatch::{Verdict, VerdictSender, Waiter},
+    state::{Phase, State},
+};
+use crate::{call::until, error::CallError, transit::Charge};
+
+/// The scheduler counts `queue.maxWait` from when it gets a call. For an older one, we do.
+const NOTABLE_AGE: Duration = Duration::from_secs(1);
+
+/// How a call comes to the queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Entry {
+    Fresh,
+    /// No peer has taken it so far.
+    Kept,
+    /// It has had its move.
+    FromPeer,
+    /// A peer did not start it. It goes out again only if it cannot run here.
+    Returned,
+    /// Its sandbox was dead.
+    Unsent,
+}
+
+enum Seat {
+    Queued(CallId),
+    Held(Ticket),
+}
+
+/// Given up on drop.
+pub(super) struct Place<'a> {
+    node: &'a Node,
+    seat: Seat,
+    verdict: oneshot::Receiver<Result<Verdict, CallError>>,
+    expiry: Option<Instant>,
+    /// For a payload that the queue does not count.
+    _charge: Option<Charge>,
+}
+
+impl<'a> Place<'a> {
+    pub(super) fn take(
+        node: &'a Node,
+        key: &str,
+        request: Request,
+        entry: Entry,
+        age: Duration,
+    ) -> Result<Self, CallError> {
+        let (sender, verdict) = oneshot::channel();
+        let (seat, max_wait) = node.update(|state| {
+            let seat = state.seat(key, request, entry, age, sender);
+            (seat, state.policy.max_wait)
+        });
+        let seat = seat?;
+        let is_held = matches!(seat, Seat::Held(_));
+        Ok(Self {
+            node,
+            seat,
+            verdict,
+            expiry: (age > NOTABLE_AGE).then(|| Instant::now() + max_wait.saturating_sub(age)),
+            _charge: is_held.then(|| node.transit().charge_for(request.payload_bytes)),
+        })
+    }
+
+    pub(super) async fn wait(mut self) -> Result<Verdict, CallError> {
+        let verdict = until(self.expiry, &mut self.verdict).await;
+        (verdict.ok_or(CallError::QueueTimeout)?).unwrap_or(Err(CallError::Draining))
+    }
+}
+
+impl State {
+    fn seat(
+        &mut self,
+        key: &str,
+        request: Request,
+        entry: Entry,
+        age: Duration,
+        turn: VerdictSender,
+    ) -> Result<Seat, CallError> {
+        match self.current_phase() {
+            Phase::Stopped => return Err(CallError::Draining),
+            _ if !self.is_configured => return Err(CallError::NotReady),
+            _ => {}
+        }
+        if matches!(entry, Entry::Fresh | Entry::Returned)
+            && let Some(ticket) = self.hold(key, request, entry == Entry::Fresh)
+        {
+            self.routing.held.insert(ticket, turn);
+            return Ok(Seat::Held(ticket));
+        }
+        let served = self.functions.get_key_value(key);
+        let (key, function) = served.ok_or_else(|| self.unserved(key))?;
+        if let Some(refusal) = &self.revisions[function.serving].refusal {
+            return Err(refusal.clone().into());
+        }
+        let (spill, scheduler) = (&mut self.routing.spill, &mut self.scheduler);
+        if entry == Entry::FromPeer {
+            spill.handle_moved_in(function.serving);
+        }
+        let call = scheduler.handle_late_arrival(self.now, age, function.serving, request);
+        if matches!(entry, Entry::Fresh | Entry::Kept) {
+            spill.track(scheduler, call, key, request);
+        }
+        let waiter = Waiter {
+            function: key.clone(),
+            arrival: self.now,
+            age,
+            turn,
+        };
+        self.waiters.insert(call, waiter);
+        Ok(Seat::Queued(call))
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        if self.verdict.is_terminated() {
+            return;
+        }
+        self.node.update(|state| match self.seat {
+            Seat::Held(ticket) => {
+                state.routing.held.remove(&ticket);
+                state.routing.spill.cancel(ticket);
+            }
+            Seat::Queued(call) => {
+                if state.waiters.remove(&call).is_some() {
+                    state.scheduler.handle_cancel(state.now, call);
+                } else if let Ok(Ok(Verdict::Run(turn))) = self.verdict.try_recv() {
+                    // Its turn came just as it left. The sandbox still has to follow its core.
+                    tokio::spawn(async move { turn.instance.sandbox.settle().await });
+                    state.scheduler.handle_unrun(state.now, call, true);
+                    state.tally.ended += 1;
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,64 @@
+//! Counts the calls that pass through, for load reports and for draining.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
+
+use tokio::time::{Instant, sleep};
+
+use super::{Node, Phase};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    /// Calls that got a sandbox.
+    pub(crate) began: u64,
+    /// Those of them that have given it back.
+    pub(super) ended: u64,
+    /// Calls that the queue had no room or time for.
+    pub(crate) refused: u64,
+}
+
+/// How many calls are with peers.
+#[derive(Default)]
+pub(super) struct Abroad(AtomicUsize);
+
+pub(crate) struct AbroadGuard(Node);
+
+impl Drop for AbroadGuard {
+    fn drop(&mut self) {
+        self.0.0.abroad.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Node {
+    pub(crate) fn note_abroad(&self) -> AbroadGuard {
+        self.0.abroad.0.fetch_add(1, Ordering::Relaxed);
+        AbroadGuard(self.clone())
+    }
+
+    pub(crate) fn tally(&self) -> Tally {
+        self.0.state.lock().tally
+    }
+
+    /// Returns once the port is closed, and for this long no call has waited, run or been away.
+    pub(crate) async fn idle_once_closed(&self, time: Duration) {
+        Phase::reached(&mut self.phase(), Phase::Closing).await;
+        let mut since = Instant::now();
+        while since.elapsed() < time {
+            sleep(POLL_INTERVAL).await;
+            if self.has_calls() {
+                since = Instant::now();
+            }
+        }
+    }
+
+    fn has_calls(&self) -> bool {
+        let state = self.0.state.lock();
+        let is_waiting = !state.waiters.is_empty() || !state.routing.held.is_empty();
+        let is_abroad = self.0.abroad.0.load(Ordering::Relaxed) > 0;
+        is_waiting || is_abroad || state.tally.began != state.tally.ended
+    }
+}

@@ -1,0 +1,27 @@
+//! Lets other agents, and nobody else, reach the service between agents.
+
+use corelane_access::Refusal;
+use corelane_proto::mesh::mesh_server::MeshServer;
+use http::{Request, Response};
+use tonic::body::Body;
+use tower::ServiceExt;
+
+use super::{Peer, Server, Upload, grpc};
+use crate::mesh::{Caller, Service};
+
+pub(super) const PREFIX: &str = "/corelane.mesh.v1.Mesh/";
+
+impl Server {
+    pub(super) async fn peer_call(&self, request: Request<Upload>, peer: &Peer) -> Response<Body> {
+        let (mut head, upload) = request.into_parts();
+        if !self.access.is_peer(&head, peer).await {
+            let refusal = Refusal::Forbidden("only another agent may make this call".to_owned());
+            return grpc::status(&refusal.into()).into_http();
+        }
+        head.extensions.insert(Caller(peer.address));
+        let service = MeshServer::new(Service(self.node.clone()));
+        let request = Request::from_parts(head, upload.into_body());
+        let Ok(response) = service.oneshot(request).await;
+        response
+    }
+}

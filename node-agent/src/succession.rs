@@ -1,0 +1,105 @@
+//! The file that tells a node's next agent what to warm, and what this one has learned.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use corelane_scheduler::Estimates;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::Node;
+
+/// Saved this often, since a killed agent gets no last word.
+const SAVE_INTERVAL: Duration = Duration::from_secs(3);
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// By `namespace/name`.
+pub(crate) type Legacy = BTreeMap<String, Bequest>;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Bequest {
+    pub(crate) warm_sandboxes: usize,
+    pub(crate) estimates: Option<Estimates>,
+}
+
+/// The lock keeps an earlier save from overtaking a later one.
+#[derive(Clone)]
+pub(crate) struct Succession(Arc<Mutex<PathBuf>>);
+
+impl Succession {
+    pub(crate) fn new(state_dir: &Path) -> Self {
+        Self(Arc::new(Mutex::new(state_dir.join("succession.json"))))
+    }
+
+    /// Whatever is wrong with the file, the node starts.
+    pub(crate) fn load(&self) -> Legacy {
+        let path = self.0.lock();
+        let read = || {
+            let mut bytes = Vec::new();
+            let file = File::open(&*path)?;
+            file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+            io::Result::Ok(parse(&bytes)?)
+        };
+        read().unwrap_or_else(|error| {
+            if error.kind() != io::ErrorKind::NotFound {
+                tracing::warn!("starting cold: cannot read {}: {error}", path.display());
+            }
+            Legacy::new()
+        })
+    }
+
+    pub(crate) async fn keep_saving(self, node: Node) {
+        let mut saved = None;
+        loop {
+            tokio::time::sleep(SAVE_INTERVAL).await;
+            let mark = node.legacy_mark();
+            if mark != saved {
+                self.save(&node).await;
+                saved = mark;
+            }
+        }
+    }
+
+    pub(crate) async fn save(&self, node: &Node) {
+        let (path, node) = (self.0.clone(), node.clone());
+        let saving = tokio::task::spawn_blocking(move || {
+            let path = path.lock();
+            let Some(legacy) = node.legacy() else { return };
+            let draft = path.with_extension("draft");
+            let written = fs::write(&draft, print(&legacy));
+            if let Err(error) = written.and_then(|()| fs::rename(&draft, &*path)) {
+                tracing::warn!("cannot write {}: {error}", path.display());
+            }
+        });
+        let _ = saving.await;
+    }
+}
+
+fn print(legacy: &Legacy) -> String {
+    let entry =
+        |it: &Bequest| json!({"warmSandboxes": it.warm_sandboxes, "estimates": it.estimates});
+    let functions: BTreeMap<_, _> = legacy.iter().map(|(key, it)| (key, entry(it))).collect();
+    json!({"functions": functions}).to_string()
+}
+
+/// Takes each part that it understands, so another release may add to the file or change it.
+fn parse(bytes: &[u8]) -> serde_json::Result<Legacy> {
+    let file: Value = serde_json::from_slice(bytes)?;
+    let bequest = |entry: &Value| Bequest {
+        warm_sandboxes: entry["warmSandboxes"].as_u64().unwrap_or(0) as usize,
+        estimates: serde_json::from_value(entry["estimates"].clone()).unwrap_or_default(),
+    };
+    let functions = file["functions"].as_object().into_iter().flatten();
+    Ok(functions
+        .map(|(key, entry)| (key.clone(), bequest(entry)))
+        .collect())
+}
+
+#[cfg(test)]
+mod tests;
