@@ -12,6 +12,7 @@ mod lifetime;
 pub mod link;
 mod load_report;
 mod mesh;
+mod metrics;
 mod node;
 pub mod pod;
 mod protocol;

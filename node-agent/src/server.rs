@@ -44,6 +44,7 @@ use crate::{
     error::CallError,
     headers::Peer,
     load_report::LoadReports,
+    metrics::Metrics,
     node::Phase,
 };
 
@@ -56,6 +57,7 @@ pub(crate) struct Server {
     limits: Limits,
     protocols: auto::Builder<TokioExecutor>,
     services: Services,
+    metrics: Metrics,
     reports: LoadReports,
 }
 
@@ -72,6 +74,7 @@ impl Server {
                 .map_err(|_| anyhow::anyhow!("the node name {node_name:?} is not plain text"))?,
             services: Services::start(&node, &access, &reports)?,
             reports,
+            metrics: Metrics::new(&node),
             protocols: connection::protocols(),
             phase: node.phase(),
             node,

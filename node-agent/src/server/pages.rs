@@ -1,4 +1,4 @@
-//! The probes and the status page.
+//! The probes, the metrics and the status page.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tonic::body::Body;
 
 use super::{Peer, Server, Upload, admin::Scope, http::failure};
-use crate::error::CallError;
+use crate::{error::CallError, metrics};
 
 impl Server {
     pub(super) async fn page(&self, request: Request<Upload>, peer: &Peer) -> Response<Body> {
@@ -26,6 +26,10 @@ impl Server {
                 None => text(StatusCode::OK, "ok"),
                 Some(reason) => text(StatusCode::SERVICE_UNAVAILABLE, &reason),
             },
+            "/metrics" => {
+                self.access.check(head, peer, Right::METRICS).await?;
+                page(StatusCode::OK, metrics::CONTENT_TYPE, self.metrics.page())
+            }
             "/statusz" => {
                 let mut query = head.uri.query().unwrap_or_default().split('&');
                 let namespace = query.find_map(|pair| pair.strip_prefix("namespace="));
