@@ -4,7 +4,6 @@
 //! the resulting actions. Nothing under the lock waits for the kernel.
 
 mod demand;
-mod demand;
 mod dispatch;
 mod instance;
 mod invoke;
