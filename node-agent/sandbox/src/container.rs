@@ -20,6 +20,7 @@ use crate::{
     error::{Context, blocking, warn_on_error},
     logs::{self, Logs},
     oci::{self, Blueprint},
+    rootfs::Rootfs,
     runtime::Shared,
     state_dir,
     user::User,
@@ -103,7 +104,7 @@ impl Container {
             stderr: self.drain(Stream::Stderr, logs).context(&action)?,
             ..Default::default()
         };
-        containerd.create_task(task).await?;
+        let task = containerd.create_task(task).await?;
         self.release_root().await?;
         // containerd's own number for it may be from another PID namespace.
         let pids = self
@@ -112,9 +113,23 @@ impl Container {
             .context("list the sandbox's processes")?;
         let problem =
             "the sandbox has no process that the agent can see: it needs the host's PID namespace";
-        pids.first()
-            .copied()
-            .ok_or_else(|| Error::Invalid(problem.to_owned()))
+        let found = match pids[..] {
+            [only] => Some(only),
+            // Another runtime may keep helpers beside it.
+            _ => pids.into_iter().find(|&pid| is_also_known_as(pid, task)),
+        };
+        found.ok_or_else(|| Error::Invalid(problem.to_owned()))
+    }
+
+    /// Under a runtime with a kernel of its own, the root of `pid` is not the function's.
+    pub(crate) fn files(&self, pid: u32) -> Result<Rootfs> {
+        let rootfs = Rootfs::of_process(pid)?;
+        if rootfs.shows(&format!("/etc/{}", oci::HOSTS), &self.dir.join(oci::HOSTS)) {
+            return Ok(rootfs);
+        }
+        let problem = "the agent cannot put files in a sandbox under this runtime, \
+            so the function can have no mounts";
+        Err(Error::Invalid(problem.to_owned()))
     }
 
     async fn release_root(&self) -> Result<()> {
@@ -199,4 +214,13 @@ impl Container {
         }
         warn_on_error(blocking(move || state_dir::remove_tree(&self.dir)).await);
     }
+}
+
+/// Whether a process has the number `other` in one of its PID namespaces.
+fn is_also_known_as(pid: u32, other: u32) -> bool {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let mut lines = status.lines();
+    let numbers = lines.find_map(|line| line.strip_prefix("NSpid:"));
+    let mut numbers = numbers.unwrap_or_default().split_whitespace();
+    numbers.any(|number| number.parse() == Ok(other))
 }

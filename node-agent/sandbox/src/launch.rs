@@ -75,7 +75,11 @@ async fn launch(container: &mut Container, image: &Image, spec: Spec) -> Result<
             .context("listen inside the sandbox")?;
     }
     if !spec.mounts.is_empty() {
-        let (rootfs, mounts) = (Rootfs::of_process(pid)?, spec.mounts);
+        let rootfs = match spec.runtime {
+            None => Rootfs::of_process(pid)?,
+            Some(_) => container.files(pid)?,
+        };
+        let mounts = spec.mounts;
         blocking(move || mounts.iter().try_for_each(|mount| rootfs.fill(mount))).await?;
     }
     if let Some(egress) = &shared.egress {
@@ -84,7 +88,11 @@ async fn launch(container: &mut Container, image: &Image, spec: Spec) -> Result<
             .insert(egress.new_link(&image.0.request.tenant)?);
         link.connect(pid, netns, live.logs.clone()).await?;
     }
-    live.logs.attach(pid).context("open the sandbox's output")?;
+    // Another runtime may hide the pipes. A line may then count towards the next call.
+    let attached = live.logs.attach(pid);
+    if spec.runtime.is_none() {
+        attached.context("open the sandbox's output")?;
+    }
     let started = Box::pin(shared.containerd.start_task(&container.id)).await;
     started.inspect_err(|_| live.logs.detach())?;
     Ok(Arc::new(live))
@@ -131,6 +139,7 @@ async fn find_user(shared: &Arc<Shared>, image: &Image, spec: &Spec) -> Result<U
         let spec = Spec {
             command: vec!["/proc/self/exe".to_owned()],
             mounts: Vec::new(),
+            runtime: None,
             ..spec.clone()
         };
         let logs = Arc::new(Logs::new(Arc::new(|_, _| ())));

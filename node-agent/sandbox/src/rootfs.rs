@@ -3,7 +3,10 @@
 use std::{
     fs::{File, Permissions},
     io::{self, Read, Write},
-    os::{fd::AsRawFd, unix::fs::PermissionsExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{MetadataExt, PermissionsExt},
+    },
     path::Path,
 };
 
@@ -29,6 +32,13 @@ impl Rootfs {
     pub(crate) fn of_process(pid: u32) -> Result<Self> {
         let root = File::open(format!("/proc/{pid}/root"));
         root.map(Self).context("open the sandbox's files")
+    }
+
+    /// Whether `path` is the very file that we have at `ours`.
+    pub(crate) fn shows(&self, path: &str, ours: &Path) -> bool {
+        let theirs = self.open(path, OFlag::O_PATH).and_then(|it| it.metadata());
+        let both = theirs.ok().zip(ours.metadata().ok());
+        both.is_some_and(|(a, b)| (a.dev(), a.ino()) == (b.dev(), b.ino()))
     }
 
     /// A missing file reads as empty.

@@ -1,6 +1,6 @@
 //! Trying another containerd runtime, before any function runs under it.
 //!
-//! A shell that counts aloud is started as a function would be, and then frozen and pinned.
+//! A shell that counts aloud is started as a function would be, and then frozen, pinned and killed.
 
 mod shell_image;
 
@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use corelane_crds::{ContainerRuntime, Mount};
+use corelane_crds::ContainerRuntime;
 use nix::{sched, unistd::Pid};
 use tokio::{
     sync::watch,
@@ -25,32 +25,18 @@ use crate::{
 
 /// For each step. An emulated node may need much of it.
 const PATIENCE: Duration = Duration::from_secs(60);
-/// Lines that were on their way may arrive for this long after a freeze.
+/// Lines that were on their way may arrive for this long after it has stopped.
 const LATE_LINES: Duration = Duration::from_secs(5);
 const SILENCE: Duration = Duration::from_secs(1);
-/// In hexadecimal, as the script finds it.
-const PORT: u16 = 0x1B9E;
-const SCRIPT: &str = r#"
-read -r mark < /corelane-check/mark || exit 1
-while read -r line; do
-    case $line in *:1B9E\ *) echo "$mark" ;; esac
-done < /proc/net/tcp
-while :; do
+const SCRIPT: &str = "while :; do
     i=0
     while [ $i -lt 2000 ]; do i=$((i + 1)); done
     echo
-done"#;
-const MARK: &str = "our listener is on its loopback";
-
-#[derive(Clone, Default)]
-struct Heard {
-    beats: u64,
-    sees_listener: bool,
-}
+done";
 
 impl Runtime {
     /// Fails, saying what does not hold, unless sandboxes can be paused, pinned to one of
-    /// `cpus` and called under `runtime`.
+    /// `cpus` and killed under `runtime`.
     pub async fn check(&self, runtime: &ContainerRuntime, cpus: CpuSet) -> Result<()> {
         let dir = self.0.sandboxes_dir.join(self.0.new_id());
         let outcome = async {
@@ -62,7 +48,7 @@ impl Runtime {
                 auth: None,
                 providers: None,
             };
-            let (speak, heard) = watch::channel(Heard::default());
+            let (speak, heard) = watch::channel(0);
             let start = async {
                 let image = self.prepare_image(request).await?;
                 let sandbox = self.start(&image, spec(runtime, &cpus, speak)).await?;
@@ -71,7 +57,6 @@ impl Runtime {
             let started: Result<Result<_>, _> = timeout(PATIENCE * 2, start).await;
             let (_image, sandbox) = started.map_err(|_| broken("no sandbox started in time"))??;
             let outcome = examine(&sandbox, heard, &cpus).await;
-            sandbox.kill().await;
             let _ = timeout(PATIENCE, sandbox.remove()).await;
             outcome
         };
@@ -81,47 +66,30 @@ impl Runtime {
     }
 }
 
-fn spec(runtime: &ContainerRuntime, cpus: &CpuSet, speak: watch::Sender<Heard>) -> Spec {
-    let hear = move |_, line: &str| {
-        speak.send_modify(|heard| {
-            heard.beats += u64::from(line.is_empty());
-            heard.sees_listener |= line == MARK;
-        });
-    };
+fn spec(runtime: &ContainerRuntime, cpus: &CpuSet, speak: watch::Sender<u64>) -> Spec {
+    let hear = move |_, line: &str| speak.send_modify(|beats| *beats += u64::from(line.is_empty()));
     Spec {
         name: "runtime-check".to_owned(),
         command: [shell_image::SHELL, "-c", SCRIPT].map(String::from).into(),
         args: Vec::new(),
         env: Default::default(),
-        mounts: vec![Mount {
-            path: "/corelane-check".to_owned(),
-            files: [("mark".to_owned(), format!("{MARK}\n").into_bytes())].into(),
-            secret: false,
-        }],
+        mounts: Vec::new(),
         allow_root: false,
         runtime: Some(runtime.clone()),
         memory: 256 << 20,
         cpus: cpus.clone(),
-        listen: vec![PORT],
+        listen: Vec::new(),
         log: Arc::new(hear),
     }
 }
 
-async fn examine(
-    sandbox: &Sandbox,
-    mut heard: watch::Receiver<Heard>,
-    cpus: &CpuSet,
-) -> Result<()> {
+async fn examine(sandbox: &Sandbox, mut heard: watch::Receiver<u64>, cpus: &CpuSet) -> Result<()> {
     hear_it_work(sandbox, &mut heard).await?;
 
     sandbox.want(State::Frozen);
     sandbox.settle().await?;
-    let frozen = Instant::now();
-    while timeout(SILENCE, heard.changed()).await.is_ok() {
-        if frozen.elapsed() > LATE_LINES {
-            return Err(broken("pausing does not hold: a frozen sandbox ran on"));
-        }
-        sleep(Duration::from_millis(10)).await;
+    if !falls_silent(&mut heard).await {
+        return Err(broken("pausing does not hold: a frozen sandbox ran on"));
     }
 
     let core = CpuSet::single(cpus.iter().last().unwrap_or_default());
@@ -136,16 +104,28 @@ async fn examine(
     if !is_confined(sandbox, &core)? {
         return Err(broken("pinning does not hold: it can run on other CPUs"));
     }
-    match heard.borrow().sees_listener {
-        true => Ok(()),
-        false => Err(broken("the agent cannot reach a sandbox's loopback")),
+
+    if timeout(PATIENCE, sandbox.kill()).await.is_err() || !falls_silent(&mut heard).await {
+        return Err(broken("a killed sandbox ran on"));
     }
+    Ok(())
+}
+
+async fn falls_silent(heard: &mut watch::Receiver<u64>) -> bool {
+    let began = Instant::now();
+    while let Ok(Ok(())) = timeout(SILENCE, heard.changed()).await {
+        if began.elapsed() > LATE_LINES {
+            return false;
+        }
+        sleep(Duration::from_millis(10)).await;
+    }
+    true
 }
 
 /// Waits for it to use enough CPU for the kernel to have counted some.
-async fn hear_it_work(sandbox: &Sandbox, heard: &mut watch::Receiver<Heard>) -> Result<()> {
-    let goal = heard.borrow().beats + 50;
-    let beats = async { heard.wait_for(|it| it.beats >= goal).await.is_ok() };
+async fn hear_it_work(sandbox: &Sandbox, heard: &mut watch::Receiver<u64>) -> Result<()> {
+    let goal = *heard.borrow() + 50;
+    let beats = async { heard.wait_for(|beats| *beats >= goal).await.is_ok() };
     tokio::select! {
         true = beats => Ok(()),
         exit = sandbox.exited() => {

@@ -75,14 +75,15 @@ impl Containerd {
     }
 
     /// Sets the sandbox up, and leaves it waiting to run the function's program.
-    pub(crate) async fn create_task(&self, task: api::CreateTaskRequest) -> Result<()> {
+    /// Gives the number of its process, in containerd's PID namespace.
+    pub(crate) async fn create_task(&self, task: api::CreateTaskRequest) -> Result<u32> {
         let created = self.client().tasks().create(request(task)).await;
         if let Err(status) = &created
             && let Some(problem) = problem_with_program(status.message())
         {
             return Err(Error::Invalid(format!("cannot run {problem}")));
         }
-        created.map(drop).context("create the sandbox")
+        Ok(created.context("create the sandbox")?.get_ref().pid)
     }
 
     pub(crate) async fn start_task(&self, id: &str) -> Result<()> {
