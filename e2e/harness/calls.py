@@ -9,11 +9,13 @@ from harness.node import Node
 FOR_EVER_MS = 3_600_000
 
 
-def running(node: Node, function: str, ms: int = FOR_EVER_MS, **request: Any) -> Pending:
-    """A call that the probe has begun. It holds its core until it ends or is cancelled."""
+def running(
+    node: Node, function: str, ms: int = FOR_EVER_MS, on: Node | None = None, **request: Any
+) -> Pending:
+    """A call that the probe has begun, here or `on` a peer. It holds its core until it ends."""
     marker = uuid.uuid4().hex
     call = node.send(function, f"/sleep?ms={ms}&log={marker}", **request)
-    node.wait("the call to run", lambda: marker in node.logs)
+    node.wait("the call to run", lambda: marker in (on or node).logs)
     return call
 
 

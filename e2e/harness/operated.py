@@ -86,7 +86,7 @@ class Agent(Client):
         command += [str(tools.binary("corelane-agent")), "run", "--no-pod", f"--node-name={name}"]
         command += [f"--listen={self.address}", f"--state-dir={self.state_dir}"]
         command += [f"--operator=127.0.0.1:{operator_port}", f"--operator-ca={self.authority}"]
-        command += [f"--operator-token={self.token_file}", *map(str, flags)]
+        command += [f"--operator-token={self.token_file}", "--drain-timeout=25s", *map(str, flags)]
         self.program = Program(
             command,
             cluster.directory / f"{name}.log",
