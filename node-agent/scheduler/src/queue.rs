@@ -80,6 +80,7 @@ impl Queue {
             kind: Kind::of(request),
             class: 0,
             is_overdue: false,
+            waived: 0,
             outlook,
             rank: (self.strategy.priority(&outlook), self.arrivals),
         });
@@ -185,6 +186,10 @@ impl Queue {
         if call.stage == Stage::Ranked {
             self.backlog.add_overdue(call.function);
         }
+    }
+
+    pub(crate) fn waive(&mut self, id: CallId, wait: Nanos) {
+        self.calls[id].waived = wait;
     }
 
     pub(crate) fn queued_calls(&self) -> usize {

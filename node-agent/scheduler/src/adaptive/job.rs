@@ -44,6 +44,8 @@ pub(crate) struct Job {
     pub(crate) since: Nanos,
     /// Queued or paused.
     pub(crate) waited: Nanos,
+    /// How much of that does not make it overdue.
+    pub(crate) waived: Nanos,
     /// Paused, since it last ran for long enough to be heard from.
     pub(crate) silent: Nanos,
     /// Unfrozen.

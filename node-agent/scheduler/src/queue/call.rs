@@ -44,6 +44,8 @@ pub(crate) struct Call {
     pub(crate) class: usize,
     /// Whether `Adaptive` has found it queued for too long.
     pub(crate) is_overdue: bool,
+    /// How much of its wait does not make it overdue once it has begun.
+    pub(crate) waived: Nanos,
     pub(super) outlook: Outlook,
     pub(super) rank: Rank,
 }

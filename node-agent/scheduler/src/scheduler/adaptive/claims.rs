@@ -2,7 +2,7 @@
 
 use crate::adaptive::profile::Estimate;
 use crate::adaptive::share::Share;
-use crate::adaptive::turns::{Account, Claim, Claimant};
+use crate::adaptive::turns::{Account, Claim, Claimant, LEEWAY};
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::scheduler::functions::Image;
@@ -39,6 +39,19 @@ impl Scheduler {
             tenant: self.functions[function].tenant,
             is_overdue: waited > self.patience(),
         }
+    }
+
+    /// An overdue call may get its turn for being short. It then stays on that account for a little
+    /// while, or the next short one would pause it at once, and so on down the whole queue.
+    pub(super) fn keep_account(&mut self, call: CallId, account: Account) {
+        let waited = self.now - self.queue[call].arrival();
+        let most = self.patience() - LEEWAY.min(self.patience() / 4);
+        let waived = if account.is_overdue {
+            0
+        } else {
+            waited.saturating_sub(most)
+        };
+        self.queue.waive(call, waived);
     }
 
     /// The queued call that will be overdue next, and when.

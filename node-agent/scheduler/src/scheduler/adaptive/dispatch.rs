@@ -65,6 +65,9 @@ impl Scheduler {
         }) else {
             return false;
         };
+        if let Step::Run(call, _) | Step::Start(call) = bid.step {
+            self.keep_account(call, bid.claim.account);
+        }
         match bid.step {
             Step::Run(call, sandbox) => self.begin_call(call, sandbox, bid.estimate, place, false),
             Step::Resume(sandbox) => self.assign(sandbox, place),

@@ -154,7 +154,8 @@ impl Scheduler {
         if self.is_in_doubt(function) {
             return self.queue.backlog.touch(function);
         }
-        let account = self.account_for(function, self.now - self.queue[call].arrival());
+        let waited = self.now - self.queue[call].arrival();
+        let account = self.account_for(function, waited - self.queue[call].waived);
         self.begin_start(sandbox, account, place);
         self.queue.shift(self.now, call, function, Stage::Cold);
     }

@@ -45,11 +45,12 @@ impl Scheduler {
         let (function, kind, waited) = (call.function, call.kind, call.since - call.arrival());
         let job = Job {
             function,
-            account: self.account_for(function, waited),
+            account: self.account_for(function, waited.saturating_sub(call.waived)),
             kind: Some(kind),
             serial: call.serial(),
             since: self.now,
             waited,
+            waived: call.waived,
             ran: self.now - call.since,
             age: self.now - call.since,
             expected: estimate.time,
@@ -143,7 +144,8 @@ impl Scheduler {
         };
         let is_lodger = role == Role::Guest && !self.functions[job.function].pausable;
         let wants_seat = job.kind.is_some() && matches!(role, Role::Standing | Role::Paused);
-        let account = wants_seat.then(|| self.account_for(job.function, job.waited));
+        let waited = job.waited.saturating_sub(job.waived);
+        let account = wants_seat.then(|| self.account_for(job.function, waited));
 
         let job = &mut self.adaptive.jobs[sandbox];
         (job.role, job.core, job.borrowed) = (role, index, borrowed);
