@@ -38,7 +38,7 @@ class Node(Client):
         self.manifest = directory / "functions.yaml"
         self.cpus = CPUS[-cores:] if isinstance(cores, int) else list(cores)
         self.flags = [str(flag) for flag in flags]
-        if "--drain-timeout" not in self.flags:
+        if not any(flag.startswith("--drain-timeout") for flag in self.flags):
             # A test that fails may leave a call running.
             self.flags += ["--drain-timeout", "25s"]
         # Short, as it will hold sockets.
