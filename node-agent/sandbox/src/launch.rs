@@ -67,6 +67,9 @@ async fn launch(container: &mut Container, image: &Image, spec: Spec) -> Result<
     let pid = Box::pin(container.create(image, &spec, user, &logs)).await?;
 
     let netns = Netns::of_process(pid).context("open the sandbox's network")?;
+    if spec.runtime.is_some() {
+        netns.clone().raise_loopback().await?;
+    }
     let live =
         take_hold(container, pid, &netns, &spec, logs).context("take hold of the sandbox")?;
     for &port in &spec.listen {

@@ -11,6 +11,12 @@ use nix::sched::{CloneFlags, setns};
 use parking_lot::Mutex;
 use tokio::{net::TcpSocket, sync::oneshot};
 
+use crate::{
+    Result,
+    error::{Context, blocking, on_own_thread},
+    program::IP,
+};
+
 #[derive(Clone)]
 pub(crate) struct Netns(Arc<File>);
 
@@ -29,6 +35,15 @@ impl Netns {
 
     fn open(path: &str) -> io::Result<Self> {
         Ok(Self(Arc::new(File::open(path)?)))
+    }
+
+    /// runc does this itself, and other runtimes may not.
+    pub(crate) async fn raise_loopback(self) -> Result<()> {
+        let raise = move || {
+            self.enter().context("enter the sandbox's network")?;
+            IP.run(&["link", "set", "lo", "up"], "")
+        };
+        blocking(move || on_own_thread(raise)).await
     }
 
     /// Moves the calling thread, which must be one that nothing else uses.
