@@ -29,9 +29,11 @@ PACKAGES = [
     "python3",
     "apache2-utils",
     "busybox-static",
+    "crun",
     "curl",
     "docker-registry",
     "protobuf-compiler",
+    "runsc",
     "skopeo",
     "umoci",
 ]

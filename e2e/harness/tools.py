@@ -18,7 +18,6 @@ BIN = (ROOT / os.environ.get("CORELANE_BIN", "target/debug")).resolve()
 DEBIAN = {
     "busybox": "busybox-static",
     "containerd": "containerd",
-    "crun": "crun",
     "ctr": "containerd",
     "curl": "curl",
     "ffmpeg": "ffmpeg",
@@ -91,6 +90,15 @@ def locked(name: str) -> Iterator[None]:
     with (CACHE / f".{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+def install_package(package: str) -> None:
+    """One of Debian's that holds no program."""
+    if not shutil.which("apt-get") or os.geteuid() != 0:
+        raise MissingTool(f"install Debian's {package}, or its like")
+    with locked("install"):
+        _apt("update")
+        _apt("install", package)
 
 
 def _find(name: str) -> str | None:

@@ -109,7 +109,9 @@ class World:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def start(self, *resources: Resource, flags: Sequence[str] = ("--egress",), cores: int = 1) -> Node:
+    def start(
+        self, *resources: Resource, flags: Sequence[str] = ("--egress",), cores: int = 1
+    ) -> Node:
         """Like `serve`, but in a mount namespace whose resolv.conf names the stand-in."""
         inside = self._inside
 

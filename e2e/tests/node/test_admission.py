@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import footprint, tools
+from harness import footprint
 from harness.resources import function, policy
 
 # It is runc, but for moving each started sandbox out of its cgroup in one hierarchy.
@@ -72,9 +72,7 @@ def test_a_writable_root_is_a_sized_tmpfs_that_the_host_does_not_keep(serve):
     assert not re.search(r"/changes\S* \S+ .*- tmpfs", mounts)
 
 
-@pytest.mark.parametrize(
-    ("controller", "problem"), [("freezer", "pausing"), ("cpuset", "pinning")]
-)
+@pytest.mark.parametrize(("controller", "problem"), [("freezer", "pausing"), ("cpuset", "pinning")])
 def test_a_runtime_that_lets_go_of_its_sandboxes_is_refused(serve, tmp_path, controller, problem):
     if (footprint.CGROUPS / "cgroup.controllers").exists():
         problem = "pausing"
@@ -87,16 +85,19 @@ def test_a_runtime_that_lets_go_of_its_sandboxes_is_refused(serve, tmp_path, con
     assert node.stop() == 0 and footprint.cgroups(node) == []
 
 
-def test_a_runtime_that_holds_replaces_runc_and_a_missing_one_stops_everything(serve):
+def test_a_runtime_that_holds_replaces_runc_and_a_missing_one_stops_everything(serve, tmp_path):
+    (other := tmp_path / "other").write_text('#!/bin/sh\nexec runc "$@"\n')
+    other.chmod(0o755)
     node = serve(app := function("a", minWarm=1), cores=2)
     first = node.call("a", "/info").json["instance"]
-    node.apply(app, policy(runtime={"binary": (crun := tools.program("crun"))}))
+    node.apply(app, policy(runtime={"binary": str(other)}))
     node.wait("a new sandbox", lambda: node.call("a", "/info").json["instance"] != first)
     assert len(node.call("a", "/info").json["cpus"]) == 1
-    containers = footprint.ctr(node, "containers", "list", "--quiet")
-    assert crun in "".join(footprint.ctr(node, "containers", "info", max(containers)))
+    node.wait("the old one to go", lambda: len(footprint.records(node)["containers"]) == 1)
+    (container,) = footprint.records(node)["containers"]
+    assert str(other) in "".join(footprint.ctr(node, "containers", "info", container))
 
     node.apply(app, policy(runtime={"name": "io.containerd.missing.v1"}))
-    node.wait("its sandbox to go", lambda: node.status("a")["failure"])
+    node.wait("the refusal", lambda: node.status("a")["failure"])
     assert "containerd-shim-missing-v1" in refusal(node, "a")
     node.wait("its sandbox to go", lambda: not footprint.sandboxes(node))

@@ -7,7 +7,7 @@ import pytest
 
 from harness import images, oci, tools
 from harness.daemons import wait_for
-from harness.resources import function
+from harness.resources import function, policy
 
 
 @pytest.fixture(scope="module")
@@ -139,8 +139,12 @@ def test_a_missing_image_is_reported_and_taken_up_once_pushed(cluster, agents):
 
 
 def test_a_pull_that_fails_on_the_nodes_is_reported(cluster, agents):
+    # The operator does not look a digest up in a registry that the policy lists.
+    cluster.kubectl.apply(policy(registries=["*", cluster.public.address]))
+    cluster.wait("default", "Applied", "functionpolicy")
     cluster.kubectl.apply(function("absent", f"{cluster.public.address}/probe@sha256:{'0' * 64}"))
     assert "fails on node-" in cluster.wait("absent", "ImagePullFailed")["Ready"]["message"]
+    cluster.kubectl.apply(policy())
 
 
 def test_a_private_registry_needs_its_own_namespace_s_credentials(cluster, agents):
