@@ -6,6 +6,7 @@
 )]
 
 mod definitions;
+mod domain;
 mod fields;
 mod function;
 mod invalid;
@@ -22,6 +23,7 @@ mod units;
 
 pub use self::{
     definitions::definitions,
+    domain::Domain,
     function::{Function, FunctionSpec, WhenIdle},
     invalid::Invalid,
     node_policy::{

@@ -2,6 +2,8 @@
 
 mod browsers;
 mod channel;
+mod children;
+mod hosts;
 mod keyring;
 mod peers;
 mod settings;
@@ -12,6 +14,7 @@ mod tests;
 use std::{collections::HashSet, sync::Arc};
 
 use corelane_access::{AUDIENCE, Credential, Decisions, Refusal, Right, jwt};
+use corelane_crds::Domain;
 use corelane_proto::header;
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION, request::Parts};
 use parking_lot::RwLock;
@@ -28,6 +31,7 @@ struct Shared {
     gate: Gate,
     keyring: Arc<Keyring>,
     takes_cleartext: bool,
+    hosts: Option<hosts::Hosts>,
     /// The functions with `access: Public`, wherever they run.
     public: RwLock<HashSet<String>>,
 }
@@ -48,8 +52,14 @@ pub(crate) enum Pass {
 }
 
 impl Access {
-    fn new(gate: Gate, keyring: Arc<Keyring>, takes_cleartext: bool) -> Self {
+    fn new(
+        gate: Gate,
+        keyring: Arc<Keyring>,
+        takes_cleartext: bool,
+        domain: Option<Domain>,
+    ) -> Self {
         Self(Arc::new(Shared {
+            hosts: domain.map(|it| hosts::Hosts::new(it, keyring.has_own_certificate())),
             gate,
             keyring,
             takes_cleartext,
@@ -107,7 +117,10 @@ impl Access {
             return Err(CallError::malformed("this port needs TLS: use https"));
         }
         match self.0.gate {
-            Gate::Loopback => Ok(browsers::refuse(head)?),
+            Gate::Loopback => {
+                let is_ours = self.function_at(&head.uri, &head.headers).is_some();
+                Ok(browsers::refuse(head, is_ours)?)
+            }
             _ => Ok(()),
         }
     }
@@ -129,7 +142,7 @@ impl Access {
                     "the token is not the one in the node's --token-file",
                 )),
                 Credential::Gateway(_) if is_admin => forbidden("a gateway may only make calls"),
-                Credential::Gateway(_) => Ok(()),
+                Credential::Gateway(_) | Credential::Account { .. } => Ok(()),
             },
             Gate::Kubernetes(decisions) => decisions.check(credential(head, peer)?.0, right).await,
         }

@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{
     error::CallError,
+    family::Lineage,
     headers::{self, Peer},
     transit::Pieces,
 };
@@ -28,6 +29,7 @@ pub(crate) struct Call {
     pub(crate) request: FunctionRequest,
     pub(crate) deadline: Option<Instant>,
     pub(crate) delivery: Delivery,
+    pub(crate) lineage: Lineage,
 }
 
 /// How the caller takes its reply.
@@ -52,6 +54,7 @@ impl Call {
             request,
             deadline,
             delivery,
+            lineage: Lineage::default(),
         })
     }
 
@@ -188,7 +191,7 @@ pub(crate) async fn until<T>(
 }
 
 /// Names a call to its caller, to the function and in the log.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct CallId(u128);
 
 impl CallId {

@@ -8,7 +8,7 @@ use corelane_proto::header;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tonic::Code;
 
-use crate::call::MAX_PAYLOAD_BYTES;
+use crate::{call::MAX_PAYLOAD_BYTES, family::MAX_DEPTH};
 
 /// How long a caller should leave an overloaded node alone.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -21,6 +21,14 @@ pub(crate) enum CallError {
     Refused(#[from] Refusal),
     #[error("this address has too many requests on their way in, or too many replies unread")]
     OverShare,
+    #[error("a function may call another only for a call that it is still serving")]
+    NoParent,
+    #[error("the call that made this one has ended")]
+    ParentEnded,
+    #[error("functions may call each other only {MAX_DEPTH} deep: is the recursion endless?")]
+    TooDeep,
+    #[error("the sandbox has too many connections open to CORELANE_URL")]
+    TooManyChildren,
     #[error("there is no function {0:?}")]
     UnknownFunction(String),
     #[error("the payload is over the limit of {}", format_bytes(MAX_PAYLOAD_BYTES as u64))]
@@ -197,6 +205,10 @@ impl CallError {
             Self::Refused(Refusal::Undecided) => "AccessUndecided",
             Self::Refused(Refusal::Throttled) | Self::OverShare => "TooManyRequests",
             Self::UnknownFunction(_) => "UnknownFunction",
+            Self::NoParent => "NoParent",
+            Self::ParentEnded => "ParentEnded",
+            Self::TooDeep => "TooDeep",
+            Self::TooManyChildren => "TooManyRequests",
             Self::PayloadTooLarge => "PayloadTooLarge",
             Self::QueueFull(_) => "QueueFull",
             Self::QueueTimeout => "QueueTimeout",
@@ -232,6 +244,9 @@ impl CallError {
                 (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS)
             }
             Self::UnknownFunction(_) => (Code::NotFound, StatusCode::NOT_FOUND),
+            Self::NoParent | Self::ParentEnded => (Code::Aborted, StatusCode::CONFLICT),
+            Self::TooDeep => (Code::Aborted, StatusCode::LOOP_DETECTED),
+            Self::TooManyChildren => (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS),
             Self::PayloadTooLarge => (Code::ResourceExhausted, StatusCode::PAYLOAD_TOO_LARGE),
             Self::QueueFull(_) | Self::QueueTimeout => {
                 (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS)
@@ -279,6 +294,9 @@ impl CallError {
             Self::Malformed(_)
             | Self::Refused(_)
             | Self::OverShare
+            | Self::NoParent
+            | Self::TooDeep
+            | Self::TooManyChildren
             | Self::UnknownFunction(_)
             | Self::PayloadTooLarge
             | Self::QueueFull(_)
@@ -295,6 +313,7 @@ impl CallError {
             | Self::ReplyDropped
             | Self::Interrupted
             | Self::PeerLost(_)
+            | Self::ParentEnded
             | Self::Timeout(_) => true,
             Self::Relayed(error) => error.may_have_started,
             Self::DeadlineExceeded { started } => *started,

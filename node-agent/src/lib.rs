@@ -6,6 +6,7 @@
 mod access;
 mod call;
 mod error;
+mod family;
 mod function_log;
 mod headers;
 mod lifetime;

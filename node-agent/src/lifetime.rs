@@ -175,7 +175,10 @@ async fn run_on(
         settings.access,
         settings.limits,
     ) {
-        Ok(server) => server,
+        Ok(server) => {
+            node.attach(&server);
+            server
+        }
         Err(error) => {
             node.stop().await;
             return Err(error);

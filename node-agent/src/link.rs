@@ -4,6 +4,7 @@
 
 mod certificates;
 mod config;
+mod hosts;
 mod lookups;
 
 use std::{
@@ -63,6 +64,8 @@ struct Link {
     endpoint: Endpoint,
     /// The policy in force, as it arrived.
     policy: watch::Sender<Option<Vec<u8>>>,
+    /// How many functions each has, on any node.
+    namespaces: watch::Sender<HashMap<String, usize>>,
 }
 
 /// Reconnects for ever. It fails only on an address that cannot work.
@@ -78,6 +81,7 @@ pub async fn run(node: Node, access: Access, node_name: String, args: LinkArgs) 
         args,
         endpoint,
         policy: watch::Sender::new(None),
+        namespaces: watch::Sender::default(),
     };
     let mut uids = HashMap::new();
     let (mut delay, mut last_problem) = (FIRST_RETRY, String::new());
@@ -127,6 +131,7 @@ impl Link {
         tokio::select! {
             end = self.listen(configs, uids, answers) => end,
             end = self.speak(reports, told, digests) => end,
+            end = self.certify_hosts(channel.clone()) => end,
             end = self.renew(channel, renewal) => end,
         }
     }
@@ -178,6 +183,7 @@ impl Link {
             for (key, deployment) in config.functions {
                 unconfirmed.remove(&key);
                 let former = uids.insert(key.clone(), deployment.uid.clone());
+                self.count_host(&key, former.is_none().into());
                 let is_new = former.is_some_and(|uid| uid != deployment.uid);
                 self.deploy(&key, deployment, is_new, &pool);
             }
@@ -185,7 +191,9 @@ impl Link {
                 config.removed.extend(unconfirmed.drain());
             }
             for key in config.removed {
-                uids.remove(&key);
+                if uids.remove(&key).is_some() {
+                    self.count_host(&key, -1);
+                }
                 self.access.set_public(&key, false);
                 self.node.set_elsewhere(&key, Vec::new());
                 self.node.remove(&key);

@@ -21,7 +21,10 @@ mod tally;
 mod tokens;
 mod walls;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
+};
 
 use corelane_crds::{FunctionReport, NodePolicy, NodeReport, Rollout};
 use corelane_sandbox::Runtime;
@@ -33,7 +36,7 @@ use tokio::{
 
 pub(crate) use self::state::Phase;
 use self::{pulls::Pulls, recent::RecentCalls, state::State, tally::Abroad};
-use crate::{Resources, function_log::FunctionLog, mesh::Mesh, transit::Transit};
+use crate::{Resources, function_log::FunctionLog, mesh::Mesh, server::Server, transit::Transit};
 
 /// How often stalled rollouts get another look.
 const ROLLOUT_INTERVAL: Duration = Duration::from_secs(1);
@@ -51,6 +54,8 @@ struct Shared {
     abroad: Abroad,
     pulls: Pulls,
     tokens: tokens::Tokens,
+    /// It takes the calls that sandboxes make.
+    server: OnceLock<Weak<Server>>,
     /// The scheduler's time zero.
     origin: Instant,
     timer_moved: Notify,
@@ -69,10 +74,15 @@ impl Node {
             abroad: Abroad::default(),
             pulls: Pulls::default(),
             tokens: Default::default(),
+            server: OnceLock::new(),
             origin: Instant::now(),
             timer_moved: Notify::new(),
             reports_changed: Notify::new(),
         }))
+    }
+
+    pub(crate) fn attach(&self, server: &Arc<Server>) {
+        let _ = self.0.server.set(Arc::downgrade(server));
     }
 
     pub async fn set_policy(&self, policy: NodePolicy) {

@@ -16,6 +16,7 @@ pub(crate) use self::lambda::FUNCTION_ERROR;
 use crate::{
     call::{Call, Head},
     error::{CallError, StartFailure},
+    family,
 };
 
 /// The way into one started sandbox.
@@ -44,11 +45,12 @@ pub(crate) enum ReplyBody {
 
 /// The function's own variables, with those that its protocol promises.
 pub(crate) fn environment(revision: &Revision, image: &Image) -> BTreeMap<String, String> {
-    let promised = match revision.protocol {
+    let mut promised = match revision.protocol {
         Protocol::Http => http::environment(revision),
         Protocol::OpenWhisk(_) => openwhisk::environment(revision),
         Protocol::Lambda => lambda::environment(revision, image),
     };
+    promised.push(("CORELANE_URL", format!("http://127.0.0.1:{}", family::PORT)));
     let mut env = revision.env.clone();
     env.extend(
         promised
@@ -64,9 +66,12 @@ fn variable<'a>(revision: &'a Revision, image: &'a Image, name: &str) -> Option<
     in_spec.or_else(|| image.variable(name))
 }
 
-/// The port inside the sandbox on which the function expects to find us.
-pub(crate) fn our_port(revision: &Revision) -> Option<u16> {
-    (revision.protocol == Protocol::Lambda).then_some(lambda::PORT)
+/// The ports inside the sandbox on which the function expects to find us.
+pub(crate) fn our_ports(revision: &Revision) -> Vec<u16> {
+    match revision.protocol {
+        Protocol::Lambda => vec![family::PORT, lambda::PORT],
+        _ => vec![family::PORT],
+    }
 }
 
 /// What a function does to show that it is ready, to complete "it did not ...".

@@ -4,6 +4,7 @@ mod activity;
 mod admin;
 mod aws;
 mod connection;
+mod door;
 pub(crate) mod download;
 mod grpc;
 mod http;
@@ -34,7 +35,7 @@ pub use self::limits::Limits;
 pub(crate) use self::upload::Upload;
 use self::{
     activity::Activity,
-    limits::{Resource, head_bytes},
+    limits::{Resource, Shares, head_bytes},
     services::Services,
 };
 use crate::{
@@ -56,6 +57,8 @@ pub(crate) struct Server {
     access: Access,
     limits: Limits,
     protocols: auto::Builder<TokioExecutor>,
+    /// What sandboxes hold through their doors.
+    doors: Arc<Shares>,
     services: Services,
     metrics: Metrics,
     reports: LoadReports,
@@ -76,6 +79,7 @@ impl Server {
             reports,
             metrics: Metrics::new(&node),
             protocols: connection::protocols(),
+            doors: Shares::new(door::SHARED_CONNECTIONS),
             phase: node.phase(),
             node,
             node_name,
@@ -102,9 +106,17 @@ impl Server {
     }
 
     async fn route(&self, request: Request<Upload>, peer: &Arc<Peer>) -> Response<Body> {
+        let target = request.uri().path_and_query().cloned();
+        let target = target.as_ref().map_or("/", |it| it.as_str());
+        if let Some(function) = self.access.function_at(request.uri(), request.headers()) {
+            return self.http_call(request, (&function, target), peer).await;
+        }
         let is_grpc = is_grpc(request.headers());
         match request.uri().path() {
-            path if path.starts_with(http::PREFIX) => self.http_call(request, peer).await,
+            path if path.starts_with(http::PREFIX) => {
+                let (function, path) = http::split_target(target);
+                self.http_call(request, (function, &path), peer).await
+            }
             path if path.starts_with(aws::PREFIX) => self.aws_call(request, peer).await,
             grpc::INVOKE if is_grpc => self.grpc_call(request, peer, Delivery::Whole).await,
             grpc::INVOKE_STREAM if is_grpc => {

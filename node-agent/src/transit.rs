@@ -22,6 +22,8 @@ use crate::{
 
 /// How long a caller may go without sending or reading anything.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// A function that calls another may be paused by us. It is its own end that ends the wait.
+pub(crate) const PARENT_PATIENCE: Duration = Duration::from_hours(7 * 24);
 /// What each call may have in transit whatever the others hold, so that large ones starve none.
 pub(crate) const SMALL_BYTES: usize = 64 << 10;
 /// Streams can wait, so they leave most of the room to payloads that cannot.
@@ -115,6 +117,7 @@ pub(crate) struct Outbox {
     charge: Charge,
     caller: mpsc::Sender<Piece>,
     waiting_since: Instant,
+    pub(crate) patience: Duration,
 }
 
 impl Outbox {
@@ -125,6 +128,7 @@ impl Outbox {
             charge: transit.charge(),
             caller,
             waiting_since: Instant::now(),
+            patience: STALL_TIMEOUT,
         };
         (outbox, pieces)
     }
@@ -158,7 +162,7 @@ impl Outbox {
             self.caller.closed().await;
             return Err(CallError::CallerGone);
         }
-        let room = timeout_at(self.waiting_since + STALL_TIMEOUT, self.caller.reserve()).await;
+        let room = timeout_at(self.waiting_since + self.patience, self.caller.reserve()).await;
         let room = room.map_err(|_| CallError::CallerTooSlow)?;
         let room = room.map_err(|_| CallError::CallerGone)?;
         let block = self.blocks.pop_front().unwrap_or_default();
@@ -180,7 +184,7 @@ impl Outbox {
         }
         let _ = self
             .caller
-            .send_timeout(Piece::End(end), STALL_TIMEOUT)
+            .send_timeout(Piece::End(end), self.patience)
             .await;
     }
 }

@@ -8,10 +8,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use corelane_access::tls::{self, AGENT_NAME, Clients};
-use corelane_crds::parse_duration;
-use corelane_proto::control::{IssuedCertificate, SERVER_NAME};
+use corelane_crds::{Domain, parse_duration};
+use corelane_proto::control::{CertificateRequest, IssuedCertificate, SERVER_NAME};
 use parking_lot::Mutex;
 use rcgen::{
     CertificateParams, DnType, ExtendedKeyUsagePurpose as Usage, KeyPair, PKCS_ECDSA_P256_SHA256,
@@ -42,6 +42,9 @@ pub(crate) struct CertificateArgs {
     /// A DNS name or IP address for the agents' certificates, beside the Services'; may repeat
     #[arg(long = "certificate-name", value_name = "NAME")]
     certificate_names: Vec<String>,
+    /// Agents get a certificate for *.NAMESPACE.DOMAIN of each namespace with functions
+    #[arg(long)]
+    domain: Option<Domain>,
 }
 
 impl CertificateArgs {
@@ -100,7 +103,12 @@ impl Certificates {
         self.serving.lock().clone()
     }
 
-    pub(crate) fn for_agent(&self, node: &str, key: &[u8]) -> anyhow::Result<IssuedCertificate> {
+    pub(crate) fn for_agent(
+        &self,
+        node: &str,
+        request: &CertificateRequest,
+    ) -> anyhow::Result<IssuedCertificate> {
+        let key = &request.public_key;
         ensure!(key.len() == PUBLIC_KEY_BYTES, "the key is not of P-256");
         let mut names = self.cluster.service_names();
         names.extend([AGENT_NAME, "localhost", "127.0.0.1", "::1"].map(String::from));
@@ -113,7 +121,24 @@ impl Certificates {
 
         let (authorities, lifetime) = (self.authorities.lock(), self.args.certificate_lifetime);
         let issued = authorities.issue(params, &AgentKey(key), SystemTime::now(), lifetime)?;
+        let for_hosts = |namespace: &String| {
+            let domain = self
+                .args
+                .domain
+                .as_ref()
+                .context("the operator has no --domain")?;
+            let mut params = CertificateParams::new([domain.wildcard(namespace)?])?;
+            params.distinguished_name.push(DnType::CommonName, name);
+            params.extended_key_usages = vec![Usage::ServerAuth];
+            let issued = authorities.issue(params, &AgentKey(key), SystemTime::now(), lifetime)?;
+            anyhow::Ok((namespace.clone(), issued.pem()))
+        };
         Ok(IssuedCertificate {
+            hosts: request
+                .namespaces
+                .iter()
+                .map(for_hosts)
+                .collect::<Result<_, _>>()?,
             certificate: issued.pem(),
             authorities: authorities.bundle(),
             renew_after_millis: LONGEST_RENEWAL.min(lifetime / 3).as_millis() as u64,

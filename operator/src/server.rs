@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// It is read before its sender is known.
-const MAX_CERTIFICATE_REQUEST_BYTES: usize = 1024;
+const MAX_CERTIFICATE_REQUEST_BYTES: usize = 16 << 10;
 
 struct Service {
     tokens: Arc<AgentTokens>,
@@ -59,7 +59,7 @@ pub(crate) async fn serve(
     let serving = Server::builder()
         .http2_keepalive_interval(Some(KEEP_ALIVE))
         .http2_keepalive_timeout(Some(KEEP_ALIVE))
-        .max_concurrent_streams(2)
+        .max_concurrent_streams(3)
         .add_service(control.max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(issuer.max_decoding_message_size(MAX_CERTIFICATE_REQUEST_BYTES))
         .serve_with_incoming(ReceiverStream::new(connections));
@@ -103,7 +103,7 @@ impl certificates_server::Certificates for Service {
     ) -> Result<Response<IssuedCertificate>, Status> {
         self.leader()?;
         let (_, node) = self.authenticate(request.metadata()).await?;
-        let issued = (self.certificates).for_agent(node, &request.get_ref().public_key);
+        let issued = (self.certificates).for_agent(node, request.get_ref());
         (issued.map(Response::new)).map_err(|error| Status::invalid_argument(error.to_string()))
     }
 }

@@ -2,6 +2,7 @@
 
 import os
 import time
+import urllib.request
 import uuid
 from typing import Any
 
@@ -9,7 +10,10 @@ INSTANCE = uuid.uuid4().hex
 
 
 def work(order: dict[str, Any]) -> dict[str, Any]:
-    """Prints `log`, uses `spin` seconds of CPU, sleeps for `sleep` seconds, and raises `fail`."""
+    """Prints `log`, uses `spin` seconds of CPU, sleeps for `sleep` seconds, and raises `fail`.
+
+    With `call`, it answers with what that path of CORELANE_URL gives.
+    """
     if "log" in order:
         print(order["log"], flush=True)
     until = time.thread_time() + order.get("spin", 0)
@@ -20,4 +24,7 @@ def work(order: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(order["fail"])
     if "exit" in order:
         os._exit(order["exit"])
+    if "call" in order:
+        with urllib.request.urlopen(os.environ["CORELANE_URL"] + order["call"]) as reply:  # noqa: S310
+            return {"child": reply.read().decode()}
     return {"order": order, "instance": INSTANCE}

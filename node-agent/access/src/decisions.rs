@@ -27,6 +27,11 @@ pub enum Credential<'a> {
     Token(&'a [u8]),
     /// The name in a client certificate that has been verified.
     Gateway(&'a str),
+    /// The ServiceAccount of a function, which the node knows by its sandbox.
+    Account {
+        namespace: &'a str,
+        name: &'a str,
+    },
 }
 
 pub struct Decisions {
@@ -55,6 +60,7 @@ impl Decisions {
         let identity = match credential {
             Credential::Token(token) => self.identify(token).await?,
             Credential::Gateway(name) => self.gateway(name),
+            Credential::Account { namespace, name } => self.account(namespace, name),
         };
         let (caller, Some(right)) = (&identity.caller, right) else {
             return Ok(());
@@ -100,14 +106,35 @@ impl Decisions {
     fn gateway(&self, name: &str) -> Arc<Slot> {
         let key = Key::of(&[b"gateway", name.as_bytes()]);
         self.find(&key).unwrap_or_else(|| {
-            let name = format!("{GATEWAY_USER}{name}");
-            let user = UserInfo {
-                username: Some(name.clone()),
-                groups: Some(vec![GATEWAY_GROUP.to_owned()]),
-                ..UserInfo::default()
-            };
-            self.introduce(key, name, u64::MAX, user)
+            self.vouch_for(key, format!("{GATEWAY_USER}{name}"), &[GATEWAY_GROUP])
         })
+    }
+
+    /// With the groups that its token would give it.
+    fn account(&self, namespace: &str, name: &str) -> Arc<Slot> {
+        let key = Key::of(&[b"account", namespace.as_bytes(), name.as_bytes()]);
+        self.find(&key).unwrap_or_else(|| {
+            let neighbours = format!("system:serviceaccounts:{namespace}");
+            let groups = [
+                "system:serviceaccounts",
+                &neighbours,
+                "system:authenticated",
+            ];
+            self.vouch_for(
+                key,
+                format!("system:serviceaccount:{namespace}:{name}"),
+                &groups,
+            )
+        })
+    }
+
+    fn vouch_for(&self, key: Key, name: String, groups: &[&str]) -> Arc<Slot> {
+        let user = UserInfo {
+            username: Some(name.clone()),
+            groups: Some(groups.iter().map(|group| group.to_string()).collect()),
+            ..UserInfo::default()
+        };
+        self.introduce(key, name, u64::MAX, user)
     }
 
     fn introduce(&self, key: Key, name: String, expires: u64, user: UserInfo) -> Arc<Slot> {

@@ -10,14 +10,14 @@ const MARKS: [&str; 4] = ["origin", "referer", "sec-fetch-site", "sec-fetch-dest
 /// An older browser sends no mark for an image, if the page forbids referrers.
 const USER_AGENTS: [&[u8]; 2] = [b"Mozilla/", b"Opera/"];
 
-pub(super) fn refuse(head: &Parts) -> Result<(), Refusal> {
+pub(super) fn refuse(head: &Parts, is_in_domain: bool) -> Result<(), Refusal> {
     let agent = head.headers.get(header::USER_AGENT);
     let agent = agent.map_or(&b""[..], |agent| agent.as_bytes());
     let is_browser = USER_AGENTS.iter().any(|it| agent.starts_with(it));
     let mark = MARKS.into_iter().find(|it| head.headers.contains_key(*it));
     let cause = if let Some(mark) = mark.or(is_browser.then_some("user-agent")) {
         format!("its {mark} header is a browser's")
-    } else if !names_loopback(head) {
+    } else if !is_in_domain && !names_loopback(head) {
         "its Host is not localhost or a loopback address".to_owned()
     } else {
         return Ok(());

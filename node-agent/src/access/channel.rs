@@ -88,6 +88,9 @@ impl Access {
         };
         let config = config.clone();
         let config = config.ok_or_else(|| io::Error::other("this node has no certificate"))?;
+        let greeting = hello.client_hello();
+        let host = greeting.server_name().filter(|_| role == Role::Gateway);
+        let config = (host.and_then(|host| self.for_host(host, &config))).unwrap_or(config);
         let stream = hello.into_stream(config).await?;
         let shown = stream.get_ref().1.peer_certificates();
         let holder = shown.and_then(|chain| Holder::of(chain.first()?));

@@ -79,6 +79,10 @@ impl Keyring {
         self.current.read().clone()
     }
 
+    pub(super) fn has_own_certificate(&self) -> bool {
+        self.paths.certificate_and_key.is_some()
+    }
+
     pub(super) fn is_shared_token(&self, shown: &[u8]) -> bool {
         let keys = self.current.read();
         let token = keys.token.as_ref().and_then(bearer);

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
 use corelane_access::{Decisions, tls};
-use corelane_crds::parse_duration;
+use corelane_crds::{Domain, parse_duration};
 
 use super::{
     Access, Gate,
@@ -22,6 +22,9 @@ struct TlsArgs {
     /// The authorities of gateways' client certificates, in PEM
     #[arg(long, value_name = "FILE")]
     gateway_ca: Option<PathBuf>,
+    /// Lets NAME.NAMESPACE.DOMAIN reach a function at /
+    #[arg(long)]
+    domain: Option<Domain>,
 }
 
 impl TlsArgs {
@@ -70,6 +73,7 @@ impl Access {
             args.tls.gateway_ca.is_none() || is_guarded,
             "--gateway-ca needs --tls-cert, --tls-key and --token-file"
         );
+        let domain = args.tls.domain.clone();
         let paths = Paths {
             peer_authorities: args.peer_ca.or(args.tls.tls_cert.clone()),
             token: args.token_file,
@@ -79,7 +83,7 @@ impl Access {
             true => Gate::SharedToken,
             false => Gate::Loopback,
         };
-        Ok(Self::new(gate, Keyring::open(paths)?, !has_tls))
+        Ok(Self::new(gate, Keyring::open(paths)?, !has_tls, domain))
     }
 
     pub async fn in_cluster(args: ClusterAccessArgs) -> anyhow::Result<Self> {
@@ -94,7 +98,13 @@ impl Access {
         // Every request must have had its turn.
         config.default_retry = false;
         let decisions = Decisions::new(config.try_into()?, args.access_cache_time);
+        let domain = args.tls.domain.clone();
         let (gate, paths) = (Gate::Kubernetes(decisions.into()), args.tls.paths());
-        Ok(Self::new(gate, Keyring::open(paths)?, args.allow_cleartext))
+        Ok(Self::new(
+            gate,
+            Keyring::open(paths)?,
+            args.allow_cleartext,
+            domain,
+        ))
     }
 }

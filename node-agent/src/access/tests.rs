@@ -11,7 +11,7 @@ use super::{browsers, socket_owner};
 
 fn is_refused(target: &str, host: &str) -> bool {
     let request = Request::get(target).header("host", host).body(()).unwrap();
-    browsers::refuse(&request.into_parts().0).is_err()
+    browsers::refuse(&request.into_parts().0, false).is_err()
 }
 
 #[test]

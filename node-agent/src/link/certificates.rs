@@ -4,8 +4,11 @@ use std::{convert::Infallible, time::Duration};
 
 use anyhow::Result;
 use corelane_access::{files, tls};
-use corelane_proto::control::{CertificateRequest, certificates_client::CertificatesClient};
+use corelane_proto::control::{
+    CertificateRequest, IssuedCertificate, certificates_client::CertificatesClient,
+};
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
+use rustls::pki_types::PrivateKeyDer;
 use tokio::time;
 use tonic::transport::Channel;
 
@@ -16,14 +19,27 @@ const LAST_RETRY: Duration = Duration::from_mins(1);
 impl Link {
     /// Gives the time until the next one is due.
     pub(super) async fn certify(&self, channel: Channel) -> Result<Duration> {
-        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
-        let public_key = key.public_key_raw().to_vec();
-        let request = self.request(CertificateRequest { public_key }).await?;
-        let issued = CertificatesClient::new(channel).issue(request).await?;
-        let issued = issued.into_inner();
-        let identity = tls::identity(files::certificates(&issued.certificate)?, key.into())?;
+        let (key, issued) = self.issue(channel, Vec::new()).await?;
+        let identity = tls::identity(files::certificates(&issued.certificate)?, key)?;
         (self.access).set_identity(identity, files::certificates(&issued.authorities)?)?;
         Ok(Duration::from_millis(issued.renew_after_millis))
+    }
+
+    pub(super) async fn issue(
+        &self,
+        channel: Channel,
+        namespaces: Vec<String>,
+    ) -> Result<(PrivateKeyDer<'static>, IssuedCertificate)> {
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+        let public_key = key.public_key_raw().to_vec();
+        let request = self
+            .request(CertificateRequest {
+                public_key,
+                namespaces,
+            })
+            .await?;
+        let issued = CertificatesClient::new(channel).issue(request).await?;
+        Ok((key.into(), issued.into_inner()))
     }
 
     /// A failure is no reason to leave the operator, since the last certificate is still good.

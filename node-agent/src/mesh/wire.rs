@@ -82,6 +82,7 @@ pub(super) fn encode_call(call: &Call, waited: Duration) -> pb::Call {
         timeout: call.deadline.map(left),
         waited: micros(waited),
         whole: call.delivery == Delivery::Whole,
+        depth: call.lineage.depth,
     }
 }
 
@@ -104,7 +105,9 @@ pub(super) fn decode_call(
         true => Delivery::Whole,
         false => Delivery::Streamed,
     };
-    Call::new(id, call.function, request, deadline, delivery)
+    let mut decoded = Call::new(id, call.function, request, deadline, delivery)?;
+    decoded.lineage.depth = call.depth;
+    Ok(decoded)
 }
 
 pub(super) fn encode_head(reply: &Reply) -> pb::Head {

@@ -9,6 +9,7 @@ use std::{
 };
 
 use corelane_crds::{ContainerRuntime, NodePolicy, Revision, WhenIdle};
+use corelane_proto::header::CALL_ID;
 use corelane_sandbox::Sandbox;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
@@ -17,6 +18,7 @@ use super::meter::Meter;
 use crate::{
     call::{Call, Head},
     error::{CallError, Root},
+    family::Family,
     function_log::RevisionLog,
     protocol::{Endpoint, Fault, ReplyBody},
 };
@@ -33,6 +35,7 @@ pub(super) struct Instance {
     pub(super) runtime: Option<ContainerRuntime>,
     pub(super) meter: Mutex<Meter>,
     pub(super) log: Arc<RevisionLog>,
+    pub(super) family: Arc<Family>,
     /// If it is shared, each call whose caller still waits holds a receiver.
     pub(super) audience: watch::Sender<()>,
     /// Whether a call has left it unfit for more, and perhaps spinning.
@@ -42,14 +45,16 @@ pub(super) struct Instance {
 impl Instance {
     pub(super) async fn send(
         &self,
-        call: Call,
+        mut call: Call,
         timeout: Duration,
     ) -> Result<(Head, ReplyBody), Fault> {
         if self.sandbox.wake().await.is_err() {
             return Err(Fault::Unsent(Box::new(call)));
         }
-        // Nothing shows which of several calls printed a line.
-        if !self.is_shared() {
+        // Nothing shows which of several calls printed a line or made a call, unless it says so.
+        if self.is_shared() {
+            call.request.headers_mut().insert(CALL_ID, call.id.into());
+        } else {
             self.sandbox.switch_log(self.log.for_call(Some(call.id)));
         }
         match self.endpoint.send(call, timeout).await? {

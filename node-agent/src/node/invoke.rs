@@ -52,7 +52,14 @@ impl Node {
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Err(late(false));
             }
-            let place = Place::take(self, &call.function, request, entry, age)?;
+            let place = Place::take(
+                self,
+                &call.function,
+                call.lineage.parent,
+                request,
+                entry,
+                age,
+            )?;
             let peer = match until(deadline, place.wait()).await.ok_or(late(false))?? {
                 Verdict::Run(turn) => {
                     let lease = Lease::new(self.clone(), turn, &call);

@@ -1,6 +1,6 @@
 //! The slow work behind a function: fetching its image, and each sandbox's life.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use corelane_crds::{ContainerRuntime, Revision};
 use corelane_sandbox::{CpuSet, Exit, Image, Sandbox, Spec};
@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Node, instance::Instance, meter::Meter, tokens::Projection};
 use crate::{
     error::{Root, StartError, StartFailure},
+    family::{self, Family},
     function_log::{RevisionLog, printable},
     protocol::{self, Endpoint},
 };
@@ -68,11 +69,12 @@ impl Launch {
         let starting = self.node.0.runtime.start(&self.image, self.spec());
         match timeout_at(deadline, starting).await {
             Ok(Ok(sandbox)) => {
-                let sandbox = Arc::new(sandbox);
+                let (sandbox, family) = (Arc::new(sandbox), Arc::default());
                 tokio::select! {
                     biased;
                     () = self.stop.cancelled() => {}
-                    () = self.serve(&sandbox, deadline) => {}
+                    () = self.serve(&sandbox, &family, deadline) => {}
+                    () = self.take_children(&sandbox, &family) => {}
                     () = self.tokens.renew(&sandbox) => {}
                 }
                 self.stop.cancelled().await;
@@ -90,7 +92,16 @@ impl Launch {
         }
     }
 
-    async fn serve(&self, sandbox: &Arc<Sandbox>, deadline: Instant) {
+    /// Serves its `CORELANE_URL`. It never returns.
+    async fn take_children(&self, sandbox: &Sandbox, family: &Arc<Family>) {
+        let server = self.node.0.server.get().and_then(Weak::upgrade);
+        let Some((server, listener)) = server.zip(sandbox.take_listener(family::PORT)) else {
+            return std::future::pending().await;
+        };
+        (server.serve_door(listener, self.revision.clone(), family.clone())).await;
+    }
+
+    async fn serve(&self, sandbox: &Arc<Sandbox>, family: &Arc<Family>, deadline: Instant) {
         let opened = tokio::select! {
             biased;
             endpoint = Endpoint::open(sandbox, &self.revision, &self.image) => endpoint,
@@ -112,6 +123,7 @@ impl Launch {
             revision: self.revision.clone(),
             meter: Mutex::new(Meter::new(sandbox)),
             log: self.log.clone(),
+            family: family.clone(),
             root: self.root(),
             audience: Default::default(),
             spoiled: false.into(),
@@ -178,7 +190,7 @@ impl Launch {
             command: revision.command.clone(),
             args: revision.args.clone(),
             env: protocol::environment(revision, &self.image),
-            listen: protocol::our_port(revision).into_iter().collect(),
+            listen: protocol::our_ports(revision),
             mounts: (revision.mounts.iter().cloned())
                 .chain(self.tokens.mounts())
                 .collect(),

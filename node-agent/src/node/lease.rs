@@ -15,8 +15,9 @@ use super::{Node, dispatch::Turn, instance::Instance, recent::Record, state::Pha
 use crate::{
     call::{Call, Delivery, MAX_PAYLOAD_BYTES, Reply, Timings, until},
     error::CallError,
+    family::Membership,
     protocol::{Fault, ReplyBody},
-    transit::{Outbox, SMALL_BYTES, Transit},
+    transit::{Outbox, PARENT_PATIENCE, SMALL_BYTES, Transit},
 };
 
 /// A call that nobody waits for may still end in this time, which saves its sandbox.
@@ -38,6 +39,7 @@ pub(super) struct Lease {
     node: Node,
     turn: Turn,
     route: Arc<str>,
+    membership: Membership,
     payload_bytes: u64,
     reusable: bool,
     /// The request never reached the function, so its time says nothing.
@@ -59,6 +61,7 @@ impl Lease {
         }
         Self {
             counter: counter.filter(|_| instance.is_shared()),
+            membership: instance.family.join(call, turn.call),
             node,
             turn,
             route: Record::route(call.request.uri().path()),
@@ -77,6 +80,7 @@ impl Lease {
         }
         let instance = self.turn.instance.clone();
         let _waiting = instance.audience.subscribe();
+        let children = self.membership.while_awaited();
         let watched = tokio::spawn(async move {
             tokio::select! {
                 outcome = self.exchange(call) => Some(outcome),
@@ -84,11 +88,13 @@ impl Lease {
             }
         });
         let outcome = watched.await.ok().flatten();
+        children.disarm();
         outcome.unwrap_or(Outcome::Ended(Err(CallError::Interrupted)))
     }
 
     async fn exchange(mut self, call: Call) -> Outcome {
         let (delivery, deadline) = (call.delivery, call.deadline);
+        let has_parent = call.lineage.parent.is_some();
         let beginning = self.within_timeout(async {
             let (head, mut body) = self.turn.instance.send(call, self.turn.timeout).await?;
             let (payload, is_whole) = gather(&mut body, delivery, &self.node.0.transit).await?;
@@ -106,7 +112,10 @@ impl Lease {
         let (timings, rest) = match unfinished {
             None => (self.succeed(), None),
             Some(body) => {
-                let (outbox, rest) = Outbox::new(&self.node.0.transit);
+                let (mut outbox, rest) = Outbox::new(&self.node.0.transit);
+                if has_parent {
+                    outbox.patience = PARENT_PATIENCE;
+                }
                 let so_far = self.timings();
                 let waiting = self.turn.instance.audience.subscribe();
                 tokio::spawn(async move {

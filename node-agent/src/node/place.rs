@@ -48,13 +48,14 @@ impl<'a> Place<'a> {
     pub(super) fn take(
         node: &'a Node,
         key: &str,
+        parent: Option<CallId>,
         request: Request,
         entry: Entry,
         age: Duration,
     ) -> Result<Self, CallError> {
         let (sender, verdict) = oneshot::channel();
         let (seat, max_wait) = node.update(|state| {
-            let seat = state.seat(key, request, entry, age, sender);
+            let seat = state.seat(key, parent, request, entry, age, sender);
             (seat, state.policy.max_wait)
         });
         let seat = seat?;
@@ -78,6 +79,7 @@ impl State {
     fn seat(
         &mut self,
         key: &str,
+        parent: Option<CallId>,
         request: Request,
         entry: Entry,
         age: Duration,
@@ -88,8 +90,9 @@ impl State {
             _ if !self.is_configured => return Err(CallError::NotReady),
             _ => {}
         }
+        // A child stays with its parent, whose core it can have, unless it cannot run here.
         if matches!(entry, Entry::Fresh | Entry::Returned)
-            && let Some(ticket) = self.hold(key, request, entry == Entry::Fresh)
+            && let Some(ticket) = self.hold(key, request, entry == Entry::Fresh && parent.is_none())
         {
             self.routing.held.insert(ticket, turn);
             return Ok(Seat::Held(ticket));
@@ -104,7 +107,7 @@ impl State {
             spill.handle_moved_in(function.serving);
         }
         let call = scheduler.handle_late_arrival(self.now, age, function.serving, request);
-        if matches!(entry, Entry::Fresh | Entry::Kept) {
+        if matches!(entry, Entry::Fresh | Entry::Kept) && parent.is_none() {
             spill.track(scheduler, call, key, request);
         }
         let waiter = Waiter {

@@ -25,7 +25,7 @@ use tokio::{
 use super::{Server, activity::Activity};
 use crate::{headers::Peer, node::Phase};
 
-const MAX_HEAD_BYTES: u32 = 64 << 10;
+pub(super) const MAX_HEAD_BYTES: u32 = 64 << 10;
 /// Above the default queue: calls must wait in ours, where they are ordered, not in a client's.
 const MAX_STREAMS: u32 = 16_384;
 /// Many callers may give up at once, and that must not cost the others their connection.

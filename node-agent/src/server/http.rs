@@ -14,6 +14,7 @@ use tonic::body::Body;
 
 use super::{Peer, Server, Upload, download, pages::text};
 use crate::{
+    access::Pass,
     call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, Reply, function_request},
     error::CallError,
     headers::join_cookies,
@@ -23,25 +24,36 @@ use crate::{
 pub(super) const PREFIX: &str = "/fn/";
 
 impl Server {
-    pub(super) async fn http_call(&self, request: Request<Upload>, peer: &Peer) -> Response<Body> {
-        let id = CallId::new();
-        let outcome = self.run_http_call(id, request, peer).await;
-        let mut response = outcome.unwrap_or_else(|error| failure(&error));
+    /// `target` is the function, and the path that it sees.
+    pub(super) async fn http_call(
+        &self,
+        request: Request<Upload>,
+        target: (&str, &str),
+        peer: &Peer,
+    ) -> Response<Body> {
+        let (id, (head, upload)) = (CallId::new(), request.into_parts());
+        let outcome = async {
+            let pass = self.admit(&head, peer, target.0).await?;
+            let request = Request::from_parts(head, upload);
+            let call = self.read_call(id, request, target, pass, peer).await?;
+            self.answer(call).await
+        };
+        let mut response = outcome.await.unwrap_or_else(|error| failure(&error));
         self.sign(response.headers_mut(), id);
         response
     }
 
-    async fn run_http_call(
+    /// For a request that has been let in.
+    pub(super) async fn read_call(
         &self,
         id: CallId,
         request: Request<Upload>,
+        (function, path): (&str, &str),
+        pass: Pass,
         peer: &Peer,
-    ) -> Result<Response<Body>, CallError> {
+    ) -> Result<Call, CallError> {
         let (mut head, upload) = request.into_parts();
         let deadline = deadline(&head.headers);
-        let target = head.uri.path_and_query().cloned();
-        let (function, path) = split_target(target.as_ref().map_or("", |it| it.as_str()));
-        let pass = self.admit(&head, peer, function).await?;
         self.access.withhold(&mut head.headers, pass);
         let payload = upload
             .receive(MAX_PAYLOAD_BYTES, self.node.transit())
@@ -53,13 +65,17 @@ impl Server {
         if head.version == Version::HTTP_2 {
             join_cookies(&mut head.headers);
         }
-        let request = function_request(head.method, &path, head.headers, payload, peer)?;
+        let request = function_request(head.method, path, head.headers, payload, peer)?;
         // In HTTP/1.0, a stream that is cut short would look whole.
         let delivery = match head.version {
             Version::HTTP_10 => Delivery::Whole,
             _ => Delivery::Streamed,
         };
-        let call = Call::new(id, function.into(), request, deadline?, delivery)?;
+        Call::new(id, function.into(), request, deadline?, delivery)
+    }
+
+    pub(super) async fn answer(&self, call: Call) -> Result<Response<Body>, CallError> {
+        let delivery = call.delivery;
         self.http_reply(self.node.invoke(call).await?, delivery)
     }
 

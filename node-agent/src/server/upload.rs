@@ -12,7 +12,7 @@ use tonic::body::Body;
 use super::limits::Hold;
 use crate::{
     error::CallError,
-    transit::{SMALL_BYTES, STALL_TIMEOUT, Transit},
+    transit::{PARENT_PATIENCE, SMALL_BYTES, STALL_TIMEOUT, Transit},
 };
 
 /// Many clients read no answer until they have sent everything, so we let a refused one finish.
@@ -24,6 +24,7 @@ pub(crate) struct Upload {
     unread: Option<(Incoming, Hold)>,
     /// Copied out at once, since a queued call must not pin its connection's buffers.
     payload: Vec<u8>,
+    patience: Duration,
 }
 
 impl Upload {
@@ -31,7 +32,13 @@ impl Upload {
         Self {
             unread: Some((body, hold)),
             payload: Vec::new(),
+            patience: STALL_TIMEOUT,
         }
+    }
+
+    pub(super) fn patient(mut self) -> Self {
+        self.patience = PARENT_PATIENCE;
+        self
     }
 
     /// Reads just until `find` has seen enough, which must be after a few bytes.
@@ -89,7 +96,7 @@ impl Upload {
         let Some((body, hold)) = self.unread.as_mut().filter(|it| !it.0.is_end_stream()) else {
             return Ok(None);
         };
-        let frame = timeout(STALL_TIMEOUT, body.frame()).await.map_err(|_| {
+        let frame = timeout(self.patience, body.frame()).await.map_err(|_| {
             CallError::Malformed(format!("the request's body stalled for {STALL_TIMEOUT:?}"))
         })?;
         let frame = frame.transpose().map_err(|error| {

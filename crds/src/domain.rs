@@ -1,0 +1,67 @@
+//! The domain under which functions have host names.
+
+use std::str::FromStr;
+
+use serde_json::json;
+
+use crate::{
+    Invalid,
+    fields::{Label, Name},
+    invalid::parse,
+};
+
+#[derive(Clone, Debug)]
+pub struct Domain(Name);
+
+impl FromStr for Domain {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        parse("the domain", &json!(plain(text))).map(Self)
+    }
+}
+
+impl Domain {
+    /// What stands before it in a host name that has no port, in lower case.
+    pub fn labels_before(&self, host: &str) -> Option<String> {
+        let host = plain(host);
+        Some(host.strip_suffix(&*self.0)?.strip_suffix('.')?.to_owned())
+    }
+
+    /// Stands for all of a namespace's functions in a certificate.
+    pub fn wildcard(&self, namespace: &str) -> Result<String, Invalid> {
+        let namespace: Label = parse("the namespace", &json!(namespace))?;
+        Ok(format!("*.{namespace}.{}", self.0))
+    }
+}
+
+fn plain(host: &str) -> String {
+    host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::Domain;
+
+    #[test]
+    fn a_host_is_inside_only_at_a_dot() {
+        let domain: Domain = "Fn.example.".parse().unwrap();
+        assert_eq!(domain.labels_before("A.b.FN.example.").unwrap(), "a.b");
+        for outside in ["fn.example", "a.bfn.example", "a.b.fn.example.org", ""] {
+            assert_eq!(domain.labels_before(outside), None, "{outside}");
+        }
+        assert!("*.example".parse::<Domain>().is_err() && domain.wildcard("a.b").is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn the_labels_are_all_that_stands_before_it(labels in "[a-z.é-]{0,12}", name in "[a-z]{1,3}") {
+            let domain: Domain = name.parse().unwrap();
+            prop_assert_eq!(domain.labels_before(&format!("{labels}.{name}")), Some(labels));
+        }
+    }
+}

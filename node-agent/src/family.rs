@@ -1,0 +1,175 @@
+//! Ties the calls that a sandbox makes to the calls that it is serving.
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use corelane_proto::header::CALL_ID;
+use http::{HeaderMap, HeaderName};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{
+    call::{Call, CallId},
+    error::CallError,
+};
+
+/// On each sandbox's loopback.
+pub(crate) const PORT: u16 = 9070;
+/// How many calls may lie below one that came from outside.
+pub(crate) const MAX_DEPTH: u32 = 16;
+
+const TRACE_PARENT: HeaderName = HeaderName::from_static("traceparent");
+const TRACE_STATE: HeaderName = HeaderName::from_static("tracestate");
+const TRACE_HEADERS: [HeaderName; 4] = [
+    TRACE_PARENT,
+    TRACE_STATE,
+    HeaderName::from_static("baggage"),
+    HeaderName::from_static("x-amzn-trace-id"),
+];
+
+/// Where a call stands in a chain. Only agents set it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lineage {
+    pub(crate) depth: u32,
+    /// The running call that waits for it, if that is on this node.
+    pub(crate) parent: Option<corelane_scheduler::CallId>,
+}
+
+/// The calls that one sandbox is serving, oldest first.
+#[derive(Default)]
+pub(crate) struct Family(Mutex<Vec<Arc<Parent>>>);
+
+struct Parent {
+    id: CallId,
+    turn: corelane_scheduler::CallId,
+    depth: u32,
+    deadline: Option<Instant>,
+    trace: HeaderMap,
+    ended: CancellationToken,
+}
+
+/// A running call's place in its family. Dropping it cancels the call's children.
+pub(crate) struct Membership(Arc<Family>, Arc<Parent>);
+
+/// Every running call that may have made a child: one, unless the sandbox serves several at once.
+pub(crate) struct Parents(Vec<Arc<Parent>>);
+
+impl Family {
+    pub(crate) fn join(
+        self: &Arc<Self>,
+        call: &Call,
+        turn: corelane_scheduler::CallId,
+    ) -> Membership {
+        let mut trace = HeaderMap::new();
+        copy(&TRACE_HEADERS, call.request.headers(), &mut trace);
+        let parent = Arc::new(Parent {
+            id: call.id,
+            turn,
+            depth: call.lineage.depth,
+            deadline: call.deadline,
+            trace,
+            ended: CancellationToken::new(),
+        });
+        self.0.lock().push(parent.clone());
+        Membership(self.clone(), parent)
+    }
+
+    /// Returns once it serves no call.
+    pub(crate) async fn idle(&self) {
+        while let Some(parent) = self.running().pop() {
+            parent.ended.cancelled().await;
+        }
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.running().is_empty()
+    }
+
+    fn running(&self) -> Vec<Arc<Parent>> {
+        let mut parents = self.0.lock().clone();
+        parents.retain(|parent| !parent.ended.is_cancelled());
+        parents
+    }
+
+    /// A child with no parent would have no depth, no deadline and nobody to end it.
+    pub(crate) fn parents_of(&self, child: &HeaderMap) -> Result<Parents, CallError> {
+        let mut parents = self.running();
+        if let Some(named) = child.get(CALL_ID) {
+            let named = named.to_str().ok().and_then(CallId::parse);
+            parents.retain(|parent| Some(parent.id) == named);
+        } else if let Some(trace) = trace_id(child) {
+            let is_in_trace = |parent: &Arc<Parent>| trace_id(&parent.trace) == Some(trace);
+            if parents.iter().any(is_in_trace) {
+                parents.retain(is_in_trace);
+            }
+        }
+        match parents.iter().map(|parent| parent.depth).min() {
+            None => Err(CallError::NoParent),
+            Some(depth) if depth >= MAX_DEPTH => Err(CallError::TooDeep),
+            Some(_) => Ok(Parents(parents)),
+        }
+    }
+}
+
+impl Parents {
+    /// In doubt the child gets the most lenient terms, so that a wrong guess loses no call.
+    pub(crate) fn bequeath(&self, child: &mut Call) {
+        let Some(eldest) = self.0.iter().min_by_key(|parent| parent.depth) else {
+            return;
+        };
+        child.lineage = Lineage {
+            depth: eldest.depth + 1,
+            parent: Some(eldest.turn),
+        };
+        let deadlines: Option<Vec<_>> = self.0.iter().map(|parent| parent.deadline).collect();
+        let latest = deadlines.and_then(|all| all.into_iter().max());
+        child.deadline = child.deadline.into_iter().chain(latest).min();
+        if self.0.len() == 1 {
+            let headers = child.request.headers_mut();
+            let has_own_trace = headers.contains_key(TRACE_PARENT);
+            let mut lacking = TRACE_HEADERS.to_vec();
+            lacking.retain(|name| !headers.contains_key(name));
+            // A state belongs to the span that it came with.
+            lacking.retain(|name| !has_own_trace || name != TRACE_STATE);
+            copy(&lacking, &eldest.trace, headers);
+        }
+    }
+
+    /// Returns once all of them have.
+    pub(crate) async fn ended(&self) {
+        for parent in &self.0 {
+            parent.ended.cancelled().await;
+        }
+    }
+}
+
+impl Membership {
+    /// For a call that may go on after its caller has left. Its children do not.
+    pub(crate) fn while_awaited(&self) -> DropGuard {
+        self.1.ended.clone().drop_guard()
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let Self(family, parent) = self;
+        family.0.lock().retain(|it| !Arc::ptr_eq(it, parent));
+        parent.ended.cancel();
+    }
+}
+
+fn copy(names: &[HeaderName], from: &HeaderMap, to: &mut HeaderMap) {
+    for name in names {
+        for value in from.get_all(name) {
+            to.append(name, value.clone());
+        }
+    }
+}
+
+/// The second field of `traceparent`, which a function's tracing library keeps.
+fn trace_id(headers: &HeaderMap) -> Option<&str> {
+    headers.get(TRACE_PARENT)?.to_str().ok()?.split('-').nth(1)
+}

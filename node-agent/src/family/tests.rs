@@ -1,0 +1,88 @@
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::FutureExt;
+use http::{HeaderMap, Request};
+use http_body_util::Full;
+use tokio::time::Instant;
+
+use super::{Family, MAX_DEPTH, Membership};
+use crate::{
+    call::{Call, CallId, Delivery},
+    error::CallError,
+};
+
+const TRACE: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+const LATER_SPAN: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-1111111111111111-01";
+
+fn call(depth: u32, deadline: Option<Instant>, headers: &[(&str, &str)]) -> Call {
+    let with = |request: http::request::Builder, (name, value): &(&str, &str)| {
+        request.header(*name, *value)
+    };
+    let request = headers.iter().fold(Request::builder(), with);
+    let request = request.body(Full::new(Bytes::new())).unwrap();
+    let call = Call::new(
+        CallId::new(),
+        "a/b".into(),
+        request,
+        deadline,
+        Delivery::Whole,
+    );
+    let mut call = call.unwrap();
+    call.lineage.depth = depth;
+    call
+}
+
+fn serve(family: &Arc<Family>, call: &Call) -> Membership {
+    family.join(call, Default::default())
+}
+
+fn child(family: &Family, headers: &[(&str, &str)]) -> Result<Call, CallError> {
+    let mut child = call(0, None, headers);
+    family
+        .parents_of(child.request.headers())?
+        .bequeath(&mut child);
+    Ok(child)
+}
+
+#[test]
+fn a_child_of_several_gets_lenient_terms_and_outlives_all_but_the_last() {
+    let (family, soon) = (Arc::default(), Instant::now());
+    let late = soon + Duration::from_secs(1);
+    let first = serve(&family, &call(5, Some(soon), &[("traceparent", TRACE)]));
+    let second = serve(&family, &call(2, Some(late), &[]));
+    let child = child(&family, &[]).unwrap();
+    assert_eq!((child.lineage.depth, child.deadline), (3, Some(late)));
+    assert!(child.request.headers().is_empty());
+
+    let parents = family.parents_of(&HeaderMap::new()).unwrap();
+    let _later = serve(&family, &call(0, None, &[]));
+    drop(second);
+    assert!(parents.ended().now_or_never().is_none());
+    drop(first);
+    assert!(parents.ended().now_or_never().is_some());
+}
+
+#[test]
+fn an_id_or_a_trace_names_the_parent() {
+    let family = Arc::default();
+    let deep = call(7, None, &[("traceparent", TRACE), ("tracestate", "a=b")]);
+    let _running = [serve(&family, &call(0, None, &[])), serve(&family, &deep)];
+    let by_id = child(&family, &[("corelane-call-id", &deep.id.to_string())]).unwrap();
+    assert_eq!(by_id.lineage.depth, 8);
+    assert_eq!(by_id.request.headers()["tracestate"], "a=b");
+    let by_trace = child(&family, &[("traceparent", LATER_SPAN)]).unwrap();
+    assert_eq!(by_trace.lineage.depth, 8);
+    assert_eq!(by_trace.request.headers().len(), 1);
+}
+
+#[test]
+fn only_a_running_call_within_the_limit_has_children() {
+    let (family, ended) = (Arc::default(), call(0, None, &[]));
+    drop(serve(&family, &ended));
+    assert!(matches!(child(&family, &[]), Err(CallError::NoParent)));
+    let _deepest = serve(&family, &call(MAX_DEPTH, None, &[]));
+    assert!(matches!(child(&family, &[]), Err(CallError::TooDeep)));
+    let reset = child(&family, &[("corelane-call-id", &ended.id.to_string())]);
+    assert!(matches!(reset, Err(CallError::NoParent)));
+}
