@@ -21,7 +21,7 @@ impl Server {
         let shares = Shares::new(self.limits.connections());
         let connections = TaskTracker::new();
         let mut next_warning = Instant::now();
-        let mut port = Port::new(listener, self.node.clone(), delay);
+        let mut port = Port::new(listener, self.node.phase(), delay);
         while let Some(accepted) = port.accept().await {
             let (stream, remote) = match accepted {
                 Ok(accepted) => accepted,
@@ -47,7 +47,9 @@ impl Server {
                 drop(place);
             });
         }
+        // First, so that a caller that is sent away cannot come back.
         drop(port);
+        self.node.close();
         connections.close();
         connections.wait().await;
     }

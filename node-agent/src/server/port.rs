@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::{Node, node::Phase};
+use crate::node::Phase;
 
 /// A gap this long between connections shows that gateways have stopped sending us any.
 const QUIET: Duration = Duration::from_millis(500);
@@ -18,7 +18,6 @@ const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) struct Port {
     listener: TcpListener,
-    node: Node,
     phase: watch::Receiver<Phase>,
     delay: Duration,
     draining_since: Option<Instant>,
@@ -26,11 +25,14 @@ pub(super) struct Port {
 }
 
 impl Port {
-    pub(super) fn new(listener: TcpListener, node: Node, delay: Duration) -> Self {
+    pub(super) fn new(
+        listener: TcpListener,
+        phase: watch::Receiver<Phase>,
+        delay: Duration,
+    ) -> Self {
         Self {
             listener,
-            phase: node.phase(),
-            node,
+            phase,
             delay,
             draining_since: None,
             closed_at: None,
@@ -56,7 +58,6 @@ impl Port {
         {
             return Some(accepted);
         }
-        self.node.close();
         let closed = *self.closed_at.get_or_insert_with(Instant::now);
         // The kernel would reset the connections that it has accepted for us.
         let waiting = tokio::task::unconstrained(self.listener.accept()).now_or_never();

@@ -1,0 +1,160 @@
+"""Stopping a node loses no call, and its successor starts warm."""
+
+import itertools
+import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import grpc
+import pytest
+
+from harness.calls import queued, running
+from harness.client import PATIENCE, message
+from harness.daemons import accepts, free_port, wait_for
+from harness.node import Node
+from harness.relay import Relay
+from harness.resources import function, policy
+
+FIFO = policy(strategy="FIFO")
+BOTH = function("a", timeout="10m", minWarm=1)
+
+
+def test_a_draining_node_is_unready_and_hands_on_what_it_can(serve):
+    far = serve(FIFO, BOTH, flags=["--node-name", "far"])
+    with Relay(far.address) as link:
+        link.cut()
+        flags = ["--node-name", "near", "--peer", link.address, "--drain-delay", "1h"]
+        near = serve(FIFO, BOTH, function("own", timeout="10m"), flags=flags)
+        busy, waiting, kept_alive = running(near, "own"), queued(near, "a"), near.connect()
+        kept_alive.connect()
+        near.process.terminate()
+        near.wait("it to turn unready", lambda: near.get("/readyz").status == 503)
+        link.mend()
+        assert waiting.result().headers["Corelane-Node"] == "far"
+
+        busy.cancel()
+        assert near.call("own").status == 200
+        near.wait(
+            "an idle core to be passed over",
+            lambda: near.call("a").headers["Corelane-Node"] == "far",
+        )
+        kept_alive.request("POST", "/fn/default/a")
+        reply = kept_alive.getresponse()
+        assert (reply.status, reply.headers["Connection"]) == (200, "close")
+        far.stop()
+        assert near.call("a").headers["Corelane-Node"] == "near"
+
+
+def test_it_exits_after_its_last_call_though_connections_stay_open(serve):
+    node = serve(FIFO, BOTH, flags=["--drain-timeout", "1h"])
+    idle, mute = node.connect(), node.connect()
+    idle.request("POST", "/fn/default/a")
+    assert idle.getresponse().read() == b""
+    mute.connect()
+    with node.channel() as channel:
+        reports = channel.unary_stream("/xds.service.orca.v3.OpenRcaService/StreamCoreMetrics")(b"")
+        next(reports)
+        busy = running(node, "a")
+        node.process.terminate()
+        host, port = node.address.split(":")
+        node.wait("the port to close", lambda: not accepts(host, int(port)))
+        list(reports)
+        assert (idle.sock.recv(1), mute.sock.recv(1), node.process.poll()) == (b"", b"", None)
+        busy.cancel()
+        assert node.process.wait(PATIENCE) == 0
+
+
+def test_restarting_each_node_under_load_fails_no_call(tmp_path):
+    """As a gateway does, the callers keep their connections and retry only a refused one."""
+    addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+    flags = [*(f"--peer={it}" for it in addresses), "--drain-delay", "500ms"]
+    nodes = [Node(tmp_path / name, BOTH, flags=[*flags, "--node-name", name]) for name in "xy"]
+    for node, address in zip(nodes, addresses, strict=True):
+        node.address = address
+    marks, served, done, in_service = itertools.count(), [], Event(), set(nodes)
+
+    def over_http(node):
+        connection = node.connect()
+        while not done.is_set():
+            try:
+                if not connection.sock:
+                    wait_for("the node", lambda: node in in_service or done.is_set())
+                    connection.connect()
+            except ConnectionRefusedError:
+                continue
+            connection.request("POST", f"/fn/default/a/sleep?ms=5&mark={(mark := next(marks))}")
+            reply = connection.getresponse()
+            assert json.load(reply)["mark"] == str(mark)
+            served.append(reply.headers["Corelane-Node"])
+
+    def over_grpc():
+        request = message("InvokeRequest")(function="default/a", path="/sleep?ms=5")
+        options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 100)]
+        options += [("grpc.default_authority", "localhost")]
+        with grpc.insecure_channel(f"ipv4:{','.join(addresses)}", options) as channel:
+            invoke = channel.unary_unary("/corelane.v1.Invoker/Invoke")
+            while not done.is_set():
+                invoke(request.SerializeToString(), wait_for_ready=True, timeout=PATIENCE)
+
+    with nodes[0], nodes[1], ThreadPoolExecutor(5) as pool:
+        callers = [*(pool.submit(over_http, node) for node in nodes * 2), pool.submit(over_grpc)]
+
+        def settle():
+            served.clear()
+            wait_for(
+                "both to serve", lambda: len(set(served)) == 2 or any(it.done() for it in callers)
+            )
+
+        try:
+            for node in nodes:
+                settle()
+                in_service.remove(node)
+                assert node.stop() == 0
+                in_service.add(node.start())
+            settle()
+        finally:
+            done.set()
+        for caller in callers:
+            caller.result()
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_successor_is_warm_and_knows_which_calls_are_short(serve, how):
+    functions = [function(name, timeout="10m") for name in ("long", "short", "plug", "unused")]
+    node = serve(policy(strategy="SEPT"), *functions)
+    node.call("long", "/sleep?ms=1500")
+    for name in ["plug", *["short"] * 10]:
+        node.call(name)
+    saved = node.state_dir / "succession.json"
+    if how == signal.SIGKILL:
+        node.wait("a save", lambda: saved.exists() and has_estimates(saved, "default/short"))
+    node.stop(how)
+
+    node.start()
+    warm = [node.status(it["metadata"]["name"])["warmSandboxes"] for it in functions]
+    assert warm == [1, 1, 1, 0]
+    plug = running(node, "plug")
+    calls = [queued(node, "long"), queued(node, "short")]
+    plug.cancel()
+    long, short = (call.result() for call in calls)
+    assert (short.json["start"] < long.json["start"], long.cold, short.cold) == (True, False, False)
+
+
+def has_estimates(file, key):
+    return json.loads(file.read_text())["functions"].get(key, {}).get("estimates")
+
+
+def test_nothing_that_it_inherits_stops_a_start(serve):
+    stuck = function("stuck", env={"PROBE_NEVER_LISTEN": 1}, startupTimeout="500ms")
+    node = serve(function("a"), stuck)
+    entry = {"warmSandboxes": 1, "estimates": {"model": "new"}, "gpus": 2}
+    newer = {"format": 9, "functions": {f"default/{it}": entry for it in ("a", "stuck", "gone")}}
+    for content, warm in [
+        (b'{"functions": {"default/a": \xff', 0),
+        (json.dumps(newer).encode(), 1),
+    ]:
+        node.stop()
+        (node.state_dir / "succession.json").write_bytes(content)
+        assert node.start().status("a")["warmSandboxes"] == warm
+        assert node.call("a").status == 200
