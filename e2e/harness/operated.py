@@ -79,7 +79,7 @@ class Agent(Client):
         self.token_file.write_text(token)
         self.authority = published_ca(cluster.system, cluster.directory / f"{name}.crt")
         # Short, as it will hold sockets.
-        self.state_dir = tempfile.mkdtemp(prefix="corelane-agent-", dir="/var/tmp")
+        self.state_dir = Path(tempfile.mkdtemp(prefix="corelane-agent-", dir="/var/tmp"))
         folders = [str(Path(tools.program(name)).parent) for name in ("containerd", "runc")]
         command = ["env", f"PATH={os.pathsep.join([*os.get_exec_path(), *folders])}"]
         command += [f"KUBECONFIG={cluster.agent_kubeconfig}"]

@@ -9,6 +9,7 @@ mod error;
 mod family;
 mod function_log;
 mod headers;
+mod inline;
 mod lifetime;
 pub mod link;
 mod load_report;

@@ -43,6 +43,9 @@ struct RunArgs {
     /// Run outside a pod, to test the operator without a kubelet
     #[arg(long, hide = true)]
     no_pod: bool,
+    /// Give functions a way out even so
+    #[arg(long, hide = true, requires = "no_pod")]
+    egress: bool,
     #[command(flatten)]
     pod: PodArgs,
     #[command(flatten)]
@@ -76,7 +79,7 @@ async fn run(args: RunArgs) -> anyhow::Result<()> {
         node_name: args.node_name.clone(),
         state_dir: args.state_dir,
         containerd_socket: args.containerd_socket,
-        egress: !args.no_pod,
+        egress: args.egress || !args.no_pod,
         peers: None,
         drain_delay: args.drain_delay,
         drain_timeout: args.drain_timeout,

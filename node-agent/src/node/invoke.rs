@@ -20,6 +20,7 @@ use super::{
 use crate::{
     call::{Call, FunctionRequest, Reply, until},
     error::{CallError, StartError},
+    inline::Inline,
 };
 
 /// How many sandboxes a call may find dead, or peers unable to start it, before we give up.
@@ -149,7 +150,7 @@ impl Running {
         let Some(running) = &mut self.0 else {
             unreachable!("only the end of this method takes it");
         };
-        let outcome = running.await;
+        let outcome = Inline::new(running).await;
         self.0 = None;
         outcome
     }

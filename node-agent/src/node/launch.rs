@@ -66,8 +66,7 @@ impl Launch {
 
     async fn run(&self) {
         let deadline = Instant::now() + self.revision.startup_timeout;
-        let starting = self.node.0.runtime.start(&self.image, self.spec());
-        match timeout_at(deadline, starting).await {
+        match timeout_at(deadline, self.start()).await {
             Ok(Ok(sandbox)) => {
                 let (sandbox, family) = (Arc::new(sandbox), Arc::default());
                 tokio::select! {
@@ -99,6 +98,17 @@ impl Launch {
             return std::future::pending().await;
         };
         (server.serve_door(listener, self.revision.clone(), family.clone())).await;
+    }
+
+    async fn start(&self) -> corelane_sandbox::Result<Sandbox> {
+        let runtime = &self.node.0.runtime;
+        let mut starting = Box::pin(runtime.start(&self.image, self.spec()));
+        tokio::select! {
+            started = &mut starting => return started,
+            () = runtime.stalled() => {}
+        }
+        (self.node).update(|state| state.scheduler.handle_stalled(state.now, self.id));
+        starting.await
     }
 
     async fn serve(&self, sandbox: &Arc<Sandbox>, family: &Arc<Family>, deadline: Instant) {

@@ -23,7 +23,7 @@ use tokio::{
 };
 
 use super::{Server, activity::Activity};
-use crate::{headers::Peer, node::Phase};
+use crate::{headers::Peer, inline::Inline, node::Phase};
 
 pub(super) const MAX_HEAD_BYTES: u32 = 64 << 10;
 /// Above the default queue: calls must wait in ours, where they are ordered, not in a client's.
@@ -81,7 +81,7 @@ impl Server {
 
         let is_abandoned = tokio::select! {
             biased;
-            _ = &mut connection => return,
+            _ = Inline::new(&mut connection) => return,
             () = self.time_to_part(&activity, &is_http2) => false,
             () = expiry(expires) => false,
             () = activity.abandoned(self.limits) => true,
