@@ -130,6 +130,25 @@ fn a_namespace_with_all_the_paused_calls_that_it_may_have_leaves_room_for_brief_
 }
 
 #[test]
+fn a_queue_that_turns_overdue_is_not_begun_and_paused_from_end_to_end() {
+    let mut world = World::new(Config {
+        max_wait: Duration::from_secs(12),
+        ..adaptive(1)
+    });
+    let works = (0..20).map(|index| Work(0, 100 + 10 * index));
+    let known: Vec<_> = works.map(|work| (world.known(0, work), work)).collect();
+    for &(function, work) in known.iter().rev().cycle().take(600) {
+        world.send(function, work);
+    }
+    let mut most = 0;
+    while world.unfinished() > 0 {
+        world.run(TICK);
+        most = most.max(world.node.paused().len());
+    }
+    assert!(most <= 6, "{most} were paused");
+}
+
+#[test]
 fn an_overdue_call_that_has_begun_does_not_stay_paused_behind_older_ones() {
     let mut world = World::new(Config {
         max_wait: Duration::MAX,

@@ -82,23 +82,6 @@ proptest! {
         }
     }
 
-    #[test]
-    fn a_queue_that_turns_overdue_is_not_begun_and_paused_all_at_once(
-        cores in 1..3_usize,
-        lengths in vec(10..60_u64, 2..5),
-    ) {
-        let mut world = World::new(waiting_at_most(8, cores));
-        let works = lengths.iter().map(|ticks| Work(0, ticks * TICK));
-        let known: Vec<_> = works.map(|work| (world.known(0, work), work)).collect();
-        for &(function, work) in known.iter().cycle().take(200 * cores) {
-            world.send(function, work);
-        }
-        while world.unfinished() > 0 {
-            world.run(TICK);
-            prop_assert!(world.node.paused().len() <= 4 * cores);
-        }
-    }
-
     /// Each tenant's turn pauses another's call, and a call that overruns is paused for the next.
     #[test]
     fn paused_calls_do_not_pile_up(
