@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header, uri::PathAndQuery};
 use http_body_util::Full;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use crate::{
     error::CallError,
@@ -185,7 +185,12 @@ pub(crate) async fn until<T>(
     work: impl Future<Output = T>,
 ) -> Option<T> {
     match deadline {
-        Some(deadline) => timeout_at(deadline, work).await.ok(),
+        // The deadline goes first, so that a call whose turn comes as it passes takes no core.
+        Some(deadline) => tokio::select! {
+            biased;
+            () = sleep_until(deadline) => None,
+            outcome = work => Some(outcome),
+        },
         None => Some(work.await),
     }
 }
