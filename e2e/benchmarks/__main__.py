@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.tools import MissingTool
 
-NOT_BENCHMARKS = {"__main__", "results"}
+NOT_BENCHMARKS = {"__main__", "ideals", "results"}
 
 
 def main() -> None:

@@ -12,9 +12,11 @@ import statistics
 import tempfile
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks import ideals
 from benchmarks.burst import traces
 from benchmarks.burst.traces import Call
 from benchmarks.results import table
@@ -37,7 +39,8 @@ class Row(NamedTuple):
     work: str
     measure: str
     ratio: float
-    target: float
+    # One that only shows what is possible has none.
+    target: float | None = None
 
 
 def simulate(strategy: str, *flags: object) -> str:
@@ -54,32 +57,34 @@ def burst(strategy: str, cores: int, intensity: int, seeds: range) -> Figures:
     return Figures(stretch["mean"], response["mean"], response["p99"], run["makespan_seconds"])
 
 
-def clairvoyant(cores: int, intensity: int, seed: int) -> float:
-    """Mean response with no costs and every duration known: least CPU time left goes first, and
-    a call takes only its share of a core."""
+def clairvoyant(cores: int, intensity: int, seed: int) -> Figures:
+    """With no costs and every duration known: least CPU time left goes first, and a call takes
+    only its share of a core."""
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder, "trace.csv")
         flags = ("--cores", cores, "--intensity", intensity, "--seed", seed)
         simulate("FIFO", *flags, "--save-trace", trace)
         rows = list(csv.DictReader(trace.read_text().splitlines()))
     coming = deque((float(r["arrival"]), float(r["duration"]), float(r["cpu"])) for r in rows)
-    now = total = 0.0
-    active: list[tuple[float, float]] = []  # The time that each has left, and its share.
+    now = total = stretch = 0.0
+    # The time that each has left, its share and its duration.
+    active: list[tuple[float, float, float]] = []
     while coming or active:
         active.sort(key=lambda call: call[0] * call[1])
         free, speeds = float(cores), []
-        for _, share in active:
+        for _, share, _ in active:
             speeds.append(min(1, free / share) if share else 1)
             free = max(0, free - share)
-        ends = (left / speed for (left, _), speed in zip(active, speeds, strict=True) if speed)
+        ends = (call[0] / speed for call, speed in zip(active, speeds, strict=True) if speed)
         step = min([*ends, coming[0][0] - now if coming else math.inf])
         now, total = now + step, total + step * len(active)
-        after = ((left - step * v, share) for (left, share), v in zip(active, speeds, strict=True))
+        stretch += sum(step / duration for *_, duration in active)
+        after = ((it[0] - step * v, *it[1:]) for it, v in zip(active, speeds, strict=True))
         active = [call for call in after if call[0] > 1e-9]
         while coming and coming[0][0] <= now + 1e-9:
             _, duration, cpu = coming.popleft()
-            active.append((duration, cpu / duration))
-    return total / len(rows)
+            active.append((duration, cpu / duration, duration))
+    return Figures(stretch / len(rows), total / len(rows))
 
 
 def replay(strategy: str, runs: Sequence[list[Call]], *flags: object) -> Figures:
@@ -105,32 +110,41 @@ def replay(strategy: str, runs: Sequence[list[Call]], *flags: object) -> Figures
 
 
 def against_best(
-    work: str, results: dict[str, Figures], targets: tuple[float, float]
+    work: str, results: dict[str, Figures], targets: tuple[float, float], **ideal: float
 ) -> Iterator[Row]:
+    """`ideal` gives the mean stretches of schedulers that know more."""
     for index, measure in enumerate(["stretch", "response"]):
         ratio = results["Adaptive"][index] / min(results[other][index] for other in OTHERS)
         yield Row(work, f"mean {measure} / best other", ratio, targets[index])
+    for name, stretch in ideal.items():
+        ratio = stretch / min(results[other].stretch for other in OTHERS)
+        yield Row(work, f"{name}'s mean stretch / best other", ratio)
 
 
 def compare(
-    work: str, runs: Sequence[list[Call]], targets: tuple[float, float], *flags: object
+    work: str,
+    runs: Sequence[list[Call]],
+    targets: tuple[float, float],
+    *flags: object,
+    **ideal: float,
 ) -> Iterator[Row]:
     results = {name: replay(name, runs, *flags) for name in [*OTHERS, "Adaptive"]}
-    return against_best(work, results, targets)
+    return against_best(work, results, targets, **ideal)
 
 
 def burst_rows(seeds: range) -> Iterator[Row]:
     for intensity, targets in BURST_TARGETS.items():
         work = f"burst mix, 2 cores, intensity {intensity}"
         results = {name: burst(name, 2, intensity, seeds) for name in [*OTHERS, "Adaptive"]}
-        yield from against_best(work, results, targets)
+        bound = statistics.mean(clairvoyant(2, intensity, seed).stretch for seed in seeds)
+        yield from against_best(work, results, targets, clairvoyant=bound)
     ours, shared = results["Adaptive"], results["Shared"]
     yield Row(work, "p99 response / Shared", ours.p99 / shared.p99, 1.15)
     yield Row(work, "length of the burst / Shared", ours.makespan / shared.makespan, 1.05)
     for cores in 10, 18:
         for intensity in 60, 120:
             work = f"burst mix, {cores} cores, intensity {intensity}"
-            bound = statistics.mean(clairvoyant(cores, intensity, seed) for seed in seeds)
+            bound = statistics.mean(clairvoyant(cores, intensity, seed).response for seed in seeds)
             ratio = burst("Adaptive", cores, intensity, seeds).response / bound
             yield Row(work, "mean response / clairvoyant", ratio, 1.1)
 
@@ -150,13 +164,36 @@ def synthetic_rows(seeds: range) -> Iterator[Row]:
         yield Row(work, "mean response / FIFO", ours / fifo, 1)
 
 
+def ideal_stretch(scheduler: ideals.Scheduler, runs: Sequence[list[Call]]) -> float:
+    stretches = []
+    for calls in runs:
+        idle = traces.idle_times(calls)
+        responses = zip(calls, scheduler(calls, idle), strict=True)
+        stretches += [response / idle[call.function] for call, response in responses]
+    return statistics.mean(stretches)
+
+
 def azure_rows(invocations: Path, seeds: range) -> Iterator[Row]:
+    warmed, targets = ("--warm", 2, "--memory", "1Mi"), (0.6, 1)
     for load in 0.9, 1.3:
         work = load * 2 * AZURE_WINDOW
         runs = [traces.from_azure(invocations, work, AZURE_WINDOW, seed) for seed in seeds]
         name = f"Azure 2019, {load:.0%} load"
-        yield from compare(f"{name}, no history and no costs", runs, (0.6, 1), "--ideal")
-        yield from compare(f"{name}, warmed", runs, (0.6, 1), "--warm", 2, "--memory", "1Mi")
+        ideal = {
+            "Gittins": ideal_stretch(ideals.gittins, runs),
+            "clairvoyant": ideal_stretch(ideals.clairvoyant, runs),
+        }
+        yield from compare(f"{name}, no history or costs", runs, targets, "--ideal", **ideal)
+        yield from compare(f"{name}, warmed", runs, targets, *warmed, **ideal)
+        runs = []
+        for seed in seeds:
+            with suppress(traces.TooLittleWork):
+                runs.append(
+                    traces.from_azure(invocations, work, AZURE_WINDOW, seed, with_busiest=False)
+                )
+        if runs:
+            name += f", warmed, {len(runs)} without the busiest"
+            yield from compare(name, runs, targets, *warmed)
 
 
 def main() -> None:
@@ -172,9 +209,11 @@ def main() -> None:
         rows += azure_rows(options.azure, seeds)
     cells = (
         (work, measure, f"{ratio:.3f}", f"{most:.2f}", "met" if ratio <= most else "missed")
+        if most
+        else (work, measure, f"{ratio:.3f}", "", "")
         for work, measure, ratio, most in rows
     )
-    print(table(["Work", "Measure", "Adaptive", "At most", "Target"], cells, labels=2))
+    print(table(["Work", "Measure", "Ratio", "At most", "Target"], cells, labels=2))
     print(f"\nSimulated, pooled over seeds {seeds[0]} to {seeds[-1]}.")
 
 

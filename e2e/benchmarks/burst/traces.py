@@ -4,7 +4,7 @@ import csv
 import random
 import statistics
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,10 @@ class Call(NamedTuple):
     bytes: int = 0
 
 
+class TooLittleWork(SystemExit):
+    pass
+
+
 def by_payload(work: float, window: int, seed: int) -> list[Call]:
     """`work` seconds of one function that takes 1 ms for each kB, from 10 kB to 1 MB."""
     rng = random.Random(seed)
@@ -33,8 +37,13 @@ def by_payload(work: float, window: int, seed: int) -> list[Call]:
     return sorted(calls)
 
 
-def from_azure(invocations: Path, work: float, window: int, seed: int) -> list[Call]:
-    """A window that the seed picks, without its slow functions, thinned to `work` seconds."""
+def from_azure(
+    invocations: Path, work: float, window: int, seed: int, with_busiest: bool = True
+) -> list[Call]:
+    """A window that the seed picks, without its slow functions, thinned to `work` seconds.
+
+    Calls are dropped at random, so the mix stays the trace's, as on one node behind a balancer.
+    """
     rng = random.Random(seed)
     with tempfile.NamedTemporaryFile("r", suffix=".csv") as drawn:
         corelane(
@@ -43,25 +52,30 @@ def from_azure(invocations: Path, work: float, window: int, seed: int) -> list[C
             *("--strategy", "FIFO", "--cores", 1, "--ideal"),
         )
         rows = list(csv.DictReader(Path(drawn.name).read_text().splitlines()))
-    slow = {row["function"] for row in rows if float(row["duration"]) >= LONGEST_AZURE_CALL}
+    left_out = {row["function"] for row in rows if float(row["duration"]) >= LONGEST_AZURE_CALL}
+    if not with_busiest:
+        left_out.add(Counter(row["function"] for row in rows).most_common(1)[0][0])
     rng.shuffle(rows)
     calls = []
-    for row in (row for row in rows if row["function"] not in slow):
+    for row in (row for row in rows if row["function"] not in left_out):
         # The probe spins for whole milliseconds, and a function's name is a DNS label.
         duration = max(0.001, round(float(row["duration"]), 3))
         calls.append(Call(float(row["arrival"]), f"f-{row['function'][-8:]}", duration))
         if (work := work - duration) <= 0:
             return sorted(calls)
-    raise SystemExit(f"The window that seed {seed} picks in {invocations} has too little work")
+    raise TooLittleWork(f"The window that seed {seed} picks in {invocations} has too little work")
 
 
-def write(calls: list[Call], trace: Path, idle: Path) -> None:
-    """A function's idle time is the median of its durations."""
+def idle_times(calls: list[Call]) -> dict[str, float]:
+    """A function's is the median of its durations."""
     durations = defaultdict(list)
     for call in calls:
         durations[call.function].append(call.duration)
-    medians = [(f, max(SHORTEST_IDLE_TIME, statistics.median(d))) for f, d in durations.items()]
+    return {f: max(SHORTEST_IDLE_TIME, statistics.median(d)) for f, d in durations.items()}
+
+
+def write(calls: list[Call], trace: Path, idle: Path) -> None:
     trace.parent.mkdir(parents=True, exist_ok=True)
     with trace.open("w") as calls_file, idle.open("w") as idle_file:
         csv.writer(calls_file).writerows([Call._fields, *calls])
-        csv.writer(idle_file).writerows([("function", "idle"), *medians])
+        csv.writer(idle_file).writerows([("function", "idle"), *idle_times(calls).items()])
