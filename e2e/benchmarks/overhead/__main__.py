@@ -1,0 +1,51 @@
+"""What Corelane costs a call, with each measure beside its baseline."""
+
+import argparse
+import shutil
+import sys
+
+from benchmarks import results
+from benchmarks.overhead import cold, command, memory, pausing, warm
+from benchmarks.overhead.placement import DIRECTORY
+from benchmarks.overhead.rows import Row, tabulate
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        warm.plain,
+        warm.secure,
+        warm.turns,
+        warm.aws,
+        warm.large,
+        pausing.pause,
+        cold.starts,
+        cold.disturbance,
+        command.invoke,
+    )
+}
+ALL = [*PARTS, "memory"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="overhead", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=20, help="turns that each side gets")
+    parser.add_argument("--parts", nargs="+", choices=ALL, default=ALL)
+    options = parser.parse_args()
+    shutil.rmtree(DIRECTORY, ignore_errors=True)
+    DIRECTORY.mkdir(parents=True)
+    rows: list[Row] = []
+    tables = []
+    for name in options.parts:
+        print(f"Measuring: {name}", file=sys.stderr)
+        if name in PARTS:
+            rows += PARTS[name](options.rounds)
+        else:
+            tables.append(memory.report())
+    title = f"{results.machine()}. {options.rounds} rounds."
+    text = "\n\n".join([title, tabulate(rows), *tables]) + "\n"
+    (DIRECTORY / "report.md").write_text(text)
+    print(text)
+
+
+if __name__ == "__main__":
+    main()
