@@ -9,6 +9,8 @@ mod definitions;
 mod domain;
 mod fields;
 mod function;
+#[cfg(test)]
+mod fuzz;
 mod invalid;
 pub mod manifests;
 mod node_policy;

@@ -3,6 +3,8 @@
 mod browsers;
 mod channel;
 mod children;
+#[cfg(test)]
+mod fuzz;
 mod hosts;
 mod keyring;
 mod peers;

@@ -4,6 +4,8 @@
 //! and is sent only to a peer that has just said yes.
 
 mod directory;
+#[cfg(test)]
+mod fuzz;
 mod hand_over;
 mod joining;
 mod parcel;

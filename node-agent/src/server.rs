@@ -6,6 +6,8 @@ mod aws;
 mod connection;
 mod door;
 pub(crate) mod download;
+#[cfg(test)]
+mod fuzz;
 mod grpc;
 mod http;
 mod limits;

@@ -103,3 +103,6 @@ fn parse(bytes: &[u8]) -> serde_json::Result<Legacy> {
 
 #[cfg(test)]
 mod tests;
+
+#[cfg(test)]
+mod fuzz;

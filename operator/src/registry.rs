@@ -3,6 +3,8 @@
 //! Functions' authors choose the registry, so only hosts that a policy allows are asked, no
 //! token is shared between lookups, replies are bounded, and no reply's body is ever shown.
 
+#[cfg(test)]
+mod fuzz;
 mod hosts;
 mod lookup;
 pub(crate) mod proof;

@@ -1,6 +1,8 @@
 //! Workloads, the simulator and reports.
 
 pub mod burst;
+#[cfg(test)]
+mod fuzz;
 pub mod idle;
 mod limits;
 mod names;

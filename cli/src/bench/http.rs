@@ -69,3 +69,6 @@ fn timing(headers: &HeaderMap, name: &str) -> Option<Micros> {
     let millis = metrics.find_map(|metric| metric.strip_prefix(name)?.strip_prefix(";dur="))?;
     Some(micros(millis.parse::<f64>().ok()? / 1e3))
 }
+
+#[cfg(test)]
+mod fuzz;

@@ -6,6 +6,8 @@ mod api;
 mod decisions;
 mod dial;
 pub mod files;
+#[cfg(test)]
+mod fuzz;
 pub mod jwt;
 mod refusal;
 mod right;

@@ -1,6 +1,8 @@
 //! cgroup v1 and v2, as plain files.
 
 pub(crate) mod control;
+#[cfg(test)]
+mod fuzz;
 pub(crate) mod oom;
 pub(crate) mod parent;
 pub(crate) mod rewrites;

@@ -5,6 +5,8 @@ mod dns;
 mod families;
 mod firewall;
 mod forwarding;
+#[cfg(test)]
+mod fuzz;
 mod link;
 mod refusals;
 

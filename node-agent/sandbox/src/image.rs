@@ -1,6 +1,8 @@
 //! Images, unpacked in containerd and ready to start from.
 
 pub(crate) mod config;
+#[cfg(test)]
+mod fuzz;
 mod layout;
 mod registry;
 mod unpack;

@@ -10,6 +10,8 @@ mod containerd;
 mod cpuset;
 mod egress;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod image;
 mod launch;
 mod logs;

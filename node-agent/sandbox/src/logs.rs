@@ -1,5 +1,7 @@
 //! A function's stdout and stderr, as a bounded flow of bounded lines.
 
+#[cfg(test)]
+mod fuzz;
 mod route;
 
 use std::{collections::VecDeque, fmt, io, path::Path, sync::Arc, time::Duration};

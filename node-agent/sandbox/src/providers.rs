@@ -2,6 +2,8 @@
 
 mod cache;
 mod config;
+#[cfg(test)]
+mod fuzz;
 mod pattern;
 mod plugin;
 #[cfg(test)]

@@ -117,3 +117,6 @@ fn post(path: &'static str, json: String) -> FunctionRequest {
     ]);
     request
 }
+
+#[cfg(test)]
+mod fuzz;
