@@ -10,7 +10,7 @@ RELEASE := $(IN_E2E) CORELANE_BIN=target/release
 # Quoted, so that a missing tool fails instead of leaving its first argument to be run.
 tool = "$$($(IN_E2E) python3 -m harness.tools $(1))"
 
-.PHONY: help demo quick test test-cluster bench image lint format release prerequisites node-tools
+.PHONY: help demo quick test test-cluster bench fuzz image lint format release prerequisites node-tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,6 +30,9 @@ test-cluster: release node-tools $(VENV)/installed ## The slow tests, on a node 
 
 bench: release node-tools $(VENV)/installed ## Run the benchmarks; BENCH=--help lists them
 	$(RELEASE) $(VENV)/bin/python -m benchmarks $(BENCH)
+
+fuzz: prerequisites ## Fuzz every parser; FUZZ=--help lists the options
+	cd e2e && PYTHONDONTWRITEBYTECODE=1 python3 -m fuzz $(FUZZ)
 
 image: release ## Build the container image as an OCI layout in target/image
 	$(RELEASE) python3 -m harness.product_image

@@ -23,7 +23,7 @@ enum Command {
 #[derive(clap::Args)]
 struct RunArgs {
     /// Where to take gRPC and HTTP calls
-    #[arg(long, default_value = "0.0.0.0:7070")]
+    #[arg(long, default_value_t = corelane_access::everywhere(7070))]
     listen: SocketAddr,
     /// This node's name in the cluster
     #[arg(long, env = "NODE_NAME")]

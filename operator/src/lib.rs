@@ -42,10 +42,10 @@ pub struct Args {
     #[command(flatten)]
     names: Names,
     /// Where agents connect, with TLS
-    #[arg(long, default_value = "0.0.0.0:7443")]
+    #[arg(long, default_value_t = corelane_access::everywhere(7443))]
     listen: SocketAddr,
     /// Where /healthz and /readyz are served
-    #[arg(long, default_value = "0.0.0.0:7080")]
+    #[arg(long, default_value_t = corelane_access::everywhere(7080))]
     probe_listen: SocketAddr,
     #[command(flatten)]
     certificates: CertificateArgs,

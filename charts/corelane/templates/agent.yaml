@@ -32,7 +32,6 @@ spec:
           {{- include "corelane.container" . | nindent 10 }}
           command: [/usr/local/bin/corelane-agent, run]
           args:
-            - --listen=0.0.0.0:7070
             - --node-name=$(NODE_NAME)
             - {{ printf "--containerd-socket=%s" $agent.containerdSocket | quote }}
             - --state-dir=/run/corelane

@@ -86,7 +86,7 @@ def test_a_runtime_that_lets_go_of_its_sandboxes_is_refused(serve, tmp_path, con
 
 
 def test_a_runtime_that_holds_replaces_runc_and_a_missing_one_stops_everything(serve, tmp_path):
-    (other := tmp_path / "other").write_text('#!/bin/sh\nexec runc "$@"\n')
+    (other := tmp_path / "other").write_text('#!/bin/sh\necho "$@" >> "$0.log"\nexec runc "$@"\n')
     other.chmod(0o755)
     node = serve(app := function("a", minWarm=1), cores=2)
     first = node.call("a", "/info").json["instance"]
@@ -95,7 +95,7 @@ def test_a_runtime_that_holds_replaces_runc_and_a_missing_one_stops_everything(s
     assert len(node.call("a", "/info").json["cpus"]) == 1
     node.wait("the old one to go", lambda: len(footprint.records(node)["containers"]) == 1)
     (container,) = footprint.records(node)["containers"]
-    assert str(other) in "".join(footprint.ctr(node, "containers", "info", container))
+    assert f"start {container}" in (tmp_path / "other.log").read_text()
 
     node.apply(app, policy(runtime={"name": "io.containerd.missing.v1"}))
     node.wait("the refusal", lambda: node.status("a")["failure"])

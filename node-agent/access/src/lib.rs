@@ -9,6 +9,7 @@ pub mod files;
 #[cfg(test)]
 mod fuzz;
 pub mod jwt;
+mod listening;
 mod refusal;
 mod right;
 pub mod tls;
@@ -17,6 +18,7 @@ mod tokens;
 pub use self::{
     decisions::{Credential, Decisions},
     dial::{Dialer, Stream},
+    listening::everywhere,
     refusal::Refusal,
     right::Right,
     tokens::Tokens,

@@ -47,7 +47,7 @@ proptest! {
                     }
                     // No agent has missed a change.
                     let key = format!("ns/{name}");
-                    let due = world.index.functions.get(&*key).map(|it| it.deployment_for(node));
+                    let due = world.index.functions.get(&*key).and_then(|it| it.deployment_for(node, &Default::default()));
                     let says_something = |it: &&Deployment| it.stable.is_some() || it.candidate.is_some();
                     let has = world.agents[node].functions.get(&*key);
                     prop_assert_eq!(has.filter(says_something), due.as_ref().filter(says_something));
