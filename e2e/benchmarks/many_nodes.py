@@ -1,0 +1,149 @@
+"""Many nodes against their targets, in the simulator."""
+
+import argparse
+import json
+import random
+from typing import Any, NamedTuple
+
+from benchmarks.results import table
+from harness.cli import corelane
+
+# Intensity 30 on 4 nodes of 18 cores.
+PAPER_CORES, PAPER_INTENSITY = 18, 30 * 4
+# On 4 nodes, more than Shared ever runs of one function at once.
+SHARED_WARM = 100
+CLUSTER_CORES = 4
+CLUSTER_SIZES = (10, 100, 1000)
+# How much a node's messages may grow from the smallest cluster to the largest, and still be flat.
+FLAT = 1.2
+SPREAD = ["mean", "p75", "p95", "p99"]
+
+
+class Result(NamedTuple):
+    response: dict[str, float]
+    stretch: dict[str, float]
+    cold: int
+    moved: float
+    messages: float
+    """For each node, in one burst."""
+    most_messages: int
+
+
+class Target(NamedTuple):
+    work: str
+    measure: str
+    ratio: float
+    most: float
+
+
+def simulate(strategy: str, nodes: int, cores: int, seeds: range, *flags: object) -> Result:
+    if strategy == "Shared":
+        flags += ("--warm", SHARED_WARM, "--cold-start", "0s", "--memory", "1Mi")
+    flags += ("--seed", seeds.start, "--repetitions", len(seeds), "--json", "-")
+    text = corelane("simulate", "--strategy", strategy, "--nodes", nodes, "--cores", cores, *flags)
+    run: dict[str, Any] = json.loads(text)["runs"][0]
+    assert not run["failures"], run["failures"]
+    overall = run["overall"]
+    return Result(
+        overall["response_seconds"],
+        overall["stretch"],
+        overall["cold_starts"],
+        run.get("moved_calls", 0) / overall["calls"],
+        run.get("messages", 0) / nodes / len(seeds),
+        run.get("most_messages", 0),
+    )
+
+
+def show(title: str, header: list[str], rows: list[list[object]], labels: int = 1) -> None:
+    cells = [[f"{cell:#.3g}" if isinstance(cell, float) else cell for cell in row] for row in rows]
+    print(f"{title}\n\n{table(header, cells, labels)}\n")
+
+
+def pair(seeds: range) -> list[Target]:
+    flags = ("--intensity", 60, "--gateway", "one")
+    rows: list[list[object]] = []
+    ratios = {}
+    for strategy in "Adaptive", "FC", "FIFO", "Shared":
+        one = simulate(strategy, 1, 2, seeds, *flags).response["mean"]
+        apart = simulate(strategy, 2, 1, seeds, *flags, "--no-spill-over").response["mean"]
+        two = simulate(strategy, 2, 1, seeds, *flags)
+        ratios[strategy] = two.response["mean"] / one
+        rows.append([strategy, one, two.response["mean"], apart, f"{two.moved:.0%}"])
+    header = ["Strategy", "One node", "Two nodes", "Without spill-over", "Moved"]
+    show("Mean response on two cores, with every call sent to one node", header, rows)
+    measure = "mean response / one node of 2 cores"
+    return [Target("2 nodes of 1 core", measure, ratios["Adaptive"], 1.15)]
+
+
+def paper(seeds: range) -> list[Target]:
+    results = {}
+    for strategy in "Shared", "FC", "Adaptive":
+        for nodes in 4, 3, 2, 1:
+            for spills in ["on", "off"] if nodes > 1 else ["-"]:
+                flags = ["--intensity", PAPER_INTENSITY / nodes]
+                flags += ["--no-spill-over"] if spills == "off" else []
+                results[strategy, nodes, spills] = simulate(
+                    strategy, nodes, PAPER_CORES, seeds, *flags
+                )
+    header = ["Strategy", "Nodes", "Spill-over", *SPREAD, "Mean stretch", "p99 stretch", "Cold"]
+    rows: list[list[object]] = [
+        [*key, *(it.response[at] for at in SPREAD), it.stretch["mean"], it.stretch["p99"], it.cold]
+        for key, it in results.items()
+    ]
+    show("Response to 2,376 calls on nodes of 18 cores", header, rows, labels=3)
+    ours, baselines = results["Adaptive", 2, "on"], [results["Shared", 4, s] for s in ("on", "off")]
+    stretch = ours.stretch["mean"] / min(it.stretch["mean"] for it in baselines)
+    p75 = ours.response["p75"] / min(it.response["p75"] for it in baselines)
+    return [
+        Target("2 nodes of 18 cores", "mean stretch / Shared on 4", stretch, 1.1),
+        Target("2 nodes of 18 cores", "p75 response / Shared on 4", p75, 1.1),
+    ]
+
+
+def scale(seeds: range) -> list[Target]:
+    rows: list[list[object]] = []
+    targets = []
+    for strategy in "Adaptive", "FC":
+        for intensity in 45, 60:
+            flags = ("--intensity", intensity, "--gateway", "random")
+            messages = []
+            for nodes in CLUSTER_SIZES:
+                # As many calls at each size.
+                some = range(seeds.start, seeds.start + CLUSTER_SIZES[-1] // nodes)
+                ours = simulate(strategy, nodes, CLUSTER_CORES, some, *flags, "--staleness", "1s")
+                apart = simulate(strategy, nodes, CLUSTER_CORES, some, *flags, "--no-spill-over")
+                one = simulate(strategy, 1, nodes * CLUSTER_CORES, some, *flags)
+                stretches = [it.stretch["mean"] for it in (ours, one, apart)]
+                responses = [it.response["mean"] for it in (ours, one, apart)]
+                counts = [f"{ours.messages:.0f}", ours.most_messages]
+                rows.append([strategy, intensity, nodes, *stretches, *responses, *counts])
+                messages.append(ours.messages)
+            work = f"1,000 nodes, {strategy}, intensity {intensity}"
+            targets += [
+                Target(work, "mean stretch / one queue", stretches[0] / stretches[1], 1.2),
+                Target(work, "a node's messages / at 10 nodes", messages[-1] / messages[0], FLAT),
+            ]
+    others = ["one queue", "apart"]
+    header = ["Strategy", "Intensity", "Nodes", "Stretch", *others, "Response", *others]
+    header += ["Messages", "most"]
+    show("Means on nodes of 4 cores, with figures up to 1 s stale", header, rows, labels=3)
+    return targets
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="the first")
+    parser.add_argument("--repetitions", type=int, default=20)
+    options = parser.parse_args()
+    seeds = range(options.seed, options.seed + options.repetitions)
+
+    cells = [
+        (work, measure, f"{ratio:.3f}", f"{most:.2f}", "met" if ratio <= most else "missed")
+        for work, measure, ratio, most in [*pair(seeds), *paper(seeds), *scale(seeds)]
+    ]
+    print(table(["Work", "Measure", "Ratio", "At most", "Target"], cells, labels=2))
+    print(f"\nSimulated from seed {seeds.start}, with {len(seeds)} repetitions.")
+
+
+if __name__ == "__main__":
+    main()
