@@ -86,6 +86,9 @@ operator:
   podAnnotations: {}
   podLabels: {}
 
+# With this, NAME.NAMESPACE.DOMAIN reaches a function at /. Every name under it is a function's.
+domain: ""
+
 # ServiceAccount tokens for functions. See docs/identity.md.
 identity:
   # Where the operator may make them. The namespaces must exist. Whoever can create a Function

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use corelane_proto::header::CALL_ID;
 use http::{HeaderMap, HeaderName};
@@ -14,6 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::{
     call::{Call, CallId},
     error::CallError,
+    transit::{PARENT_PATIENCE, STALL_TIMEOUT},
 };
 
 /// On each sandbox's loopback.
@@ -36,6 +37,16 @@ pub(crate) struct Lineage {
     pub(crate) depth: u32,
     /// The running call that waits for it, if that is on this node.
     pub(crate) parent: Option<corelane_scheduler::CallId>,
+}
+
+impl Lineage {
+    /// How long its caller may leave a reply unread.
+    pub(crate) fn patience(self) -> Duration {
+        match self.depth {
+            0 => STALL_TIMEOUT,
+            _ => PARENT_PATIENCE,
+        }
+    }
 }
 
 /// The calls that one sandbox is serving, oldest first.

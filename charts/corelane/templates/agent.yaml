@@ -40,6 +40,9 @@ spec:
             - --operator={{ $name }}-operator.{{ .Release.Namespace }}.svc:7443
             - --operator-ca=/etc/corelane/ca/ca.crt
             - --operator-token=/etc/corelane/token/token
+            {{- with .Values.domain }}
+            - --domain={{ . }}
+            {{- end }}
             {{- with $agent.credentialProviders }}
             {{- if or .config .binDir }}
             - {{ printf "--image-credential-provider-config=%s" (required "agent.credentialProviders needs config" .config) | quote }}

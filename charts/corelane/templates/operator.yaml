@@ -24,6 +24,9 @@ spec:
             {{- end }}
             - --certificate-lifetime={{ .Values.tls.lifetime }}
             - --ca-lifetime={{ .Values.tls.caLifetime }}
+            {{- with .Values.domain }}
+            - --domain={{ . }}
+            {{- end }}
             {{- range .Values.tls.extraNames }}
             - {{ printf "--certificate-name=%s" . | quote }}
             {{- end }}

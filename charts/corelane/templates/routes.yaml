@@ -35,17 +35,23 @@ spec:
 {{- if not .parentRefs }}
 {{- fail "httpRoute.enabled needs httpRoute.parentRefs: the Gateways to attach to" }}
 {{- end }}
+{{- $route := . }}
+{{- $routes := list (dict "part" "agent" "hostnames" .hostnames "paths" $paths) }}
+{{- with $.Values.domain }}
+{{- $routes = append $routes (dict "part" "hosts" "hostnames" (list (printf "*.%s" .)) "paths" (list "/")) }}
+{{- end }}
+{{- range $routes }}
 ---
 # It carries gRPC too: a gateway may refuse a GRPCRoute that shares its host name with an HTTPRoute.
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
 metadata:
-  {{- include "corelane.metadata" (list $ "agent") | nindent 2 }}
+  {{- include "corelane.metadata" (list $ .part) | nindent 2 }}
   annotations:
-    {{- .annotations | default dict | toYaml | nindent 4 }}
+    {{- $route.annotations | default dict | toYaml | nindent 4 }}
 spec:
   parentRefs:
-    {{- range .parentRefs }}
+    {{- range $route.parentRefs }}
     - {{ merge (dict) . (dict "group" "gateway.networking.k8s.io" "kind" "Gateway") | toJson }}
     {{- end }}
   {{- with .hostnames }}
@@ -53,14 +59,15 @@ spec:
   {{- end }}
   rules:
     - matches:
-        {{- range $paths }}
+        {{- range .paths }}
         - path: {type: PathPrefix, value: {{ . }}}
         {{- end }}
       backendRefs:
         - {group: "", kind: Service, name: {{ $name }}, port: 7070, weight: 1}
-      {{- with .requestTimeout }}
+      {{- with $route.requestTimeout }}
       timeouts: {request: {{ quote . }}}
       {{- end }}
+{{- end }}
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: BackendTLSPolicy

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import images, tools
+from harness import footprint, images, tools
 from harness.chains import chain
 from harness.daemons import wait_for
 from harness.providers import Provider
@@ -67,10 +67,14 @@ def test_a_token_is_accepted_for_its_audience_also_after_rotation(cluster, agent
 def test_a_frozen_sandbox_gets_its_new_token(cluster, agent):
     mark = uuid.uuid4().hex
     deploy(cluster, "media/frozen", serviceAccountName="worker", mounts=[MOUNT], args=[mark])
-    file = process_with(mark.encode()) / "root/var/run/secrets/cloud/token"
-    seen = set()
-    # No call thaws it meanwhile.
-    wait_for("three tokens", lambda: seen.add(file.read_text()) or len(seen) >= 3)
+    process = process_with(mark.encode())
+    sandboxes = footprint.sandboxes(agent)
+    (sandbox,) = (it for it in sandboxes if int(process.name) in footprint.members(it))
+    wait_for("it to freeze", lambda: footprint.is_frozen(sandbox))
+    file = process / "root/var/run/secrets/cloud/token"
+    first = file.read_text()
+    wait_for("a new token", lambda: file.read_text() != first)
+    assert footprint.is_frozen(sandbox)
     assert agent.call("media/frozen", f"/write?path={MOUNT['path']}/token").json["error"]
 
 

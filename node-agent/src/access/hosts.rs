@@ -27,10 +27,8 @@ impl Hosts {
     /// `None` for a host outside the domain. Inside it, a name of another form is no function's.
     fn function_at(&self, host: &str) -> Option<String> {
         let labels = self.domain.labels_before(host)?;
-        Some(match labels.split_once('.') {
-            Some((name, namespace)) => format!("{namespace}/{name}"),
-            None => labels,
-        })
+        let (name, namespace) = labels.split_once('.').unwrap_or(("*", &labels));
+        Some(format!("{namespace}/{name}"))
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{
     Node,
     call::{Call, Delivery, MAX_PAYLOAD_BYTES, Reply, Timings, until},
     error::CallError,
+    family::Lineage,
     node::Phase,
     transit::{Piece, STALL_TIMEOUT},
 };
@@ -35,7 +36,7 @@ impl Node {
         count(&mesh.handed);
         // Kept in case the call comes back, and no longer counted by the queue.
         let _charge = self.transit().charge_for(call.payload().len() as u64);
-        let _abroad = self.note_abroad();
+        let _abroad = self.note_abroad(call.lineage.parent);
         let parcel = Parcel::new(call, waited);
         let mut limits = Limits::new(self, call);
         let sending = async {
@@ -92,7 +93,7 @@ impl Node {
         let Some(end) = end else {
             let limits = Limits::new(self, call);
             let (caller, rest) = mpsc::channel(2);
-            tokio::spawn(self.clone().pass_on(incoming, caller, limits));
+            tokio::spawn(self.clone().pass_on(incoming, caller, limits, call.lineage));
             reply.rest = Some(rest);
             return Ok(reply);
         };
@@ -128,8 +129,10 @@ impl Node {
         mut incoming: Incoming,
         caller: mpsc::Sender<Piece>,
         mut limits: Limits,
+        lineage: Lineage,
     ) {
-        let (peer, _abroad) = (incoming.peer.clone(), self.note_abroad());
+        let (peer, _abroad) = (incoming.peer.clone(), self.note_abroad(lineage.parent));
+        let patience = lineage.patience();
         let end = loop {
             let part = tokio::select! {
                 part = limits.apply(incoming.next()) => part,
@@ -139,7 +142,7 @@ impl Node {
                 Ok(part) => incoming.open(part),
                 Err(error) => break Err(error),
             };
-            let sending = caller.send_timeout(Piece::Data(data.clone()), STALL_TIMEOUT);
+            let sending = caller.send_timeout(Piece::Data(data.clone()), patience);
             if !data.is_empty() && sending.await.is_err() {
                 return;
             }
@@ -151,7 +154,7 @@ impl Node {
         if matches!(end, Err(CallError::PeerLost(_))) {
             self.note_lost(&peer);
         }
-        let _ = caller.send_timeout(Piece::End(end), STALL_TIMEOUT).await;
+        let _ = caller.send_timeout(Piece::End(end), patience).await;
     }
 }
 

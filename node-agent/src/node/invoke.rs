@@ -33,9 +33,12 @@ impl Node {
 
     pub(crate) async fn invoke_for_peer(
         &self,
-        call: Call,
+        mut call: Call,
         waited: Duration,
     ) -> Result<Reply, CallError> {
+        if call.lineage.depth > 0 {
+            call.lineage.parent = self.foster_parent();
+        }
         self.see_through(call, Entry::FromPeer, waited).await
     }
 

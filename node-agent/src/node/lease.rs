@@ -17,7 +17,7 @@ use crate::{
     error::CallError,
     family::Membership,
     protocol::{Fault, ReplyBody},
-    transit::{Outbox, PARENT_PATIENCE, SMALL_BYTES, Transit},
+    transit::{Outbox, SMALL_BYTES, Transit},
 };
 
 /// A call that nobody waits for may still end in this time, which saves its sandbox.
@@ -94,7 +94,7 @@ impl Lease {
 
     async fn exchange(mut self, call: Call) -> Outcome {
         let (delivery, deadline) = (call.delivery, call.deadline);
-        let has_parent = call.lineage.parent.is_some();
+        let patience = call.lineage.patience();
         let beginning = self.within_timeout(async {
             let (head, mut body) = self.turn.instance.send(call, self.turn.timeout).await?;
             let (payload, is_whole) = gather(&mut body, delivery, &self.node.0.transit).await?;
@@ -113,9 +113,7 @@ impl Lease {
             None => (self.succeed(), None),
             Some(body) => {
                 let (mut outbox, rest) = Outbox::new(&self.node.0.transit);
-                if has_parent {
-                    outbox.patience = PARENT_PATIENCE;
-                }
+                outbox.patience = patience;
                 let so_far = self.timings();
                 let waiting = self.turn.instance.audience.subscribe();
                 tokio::spawn(async move {

@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use corelane_scheduler::CallId;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::{Node, Phase};
@@ -21,22 +23,40 @@ pub(crate) struct Tally {
     pub(crate) refused: u64,
 }
 
-/// How many calls are with peers.
+/// The calls that are with peers.
 #[derive(Default)]
-pub(super) struct Abroad(AtomicUsize);
+pub(super) struct Abroad {
+    count: AtomicUsize,
+    /// The running calls that wait for some of them, once for each.
+    parents: Mutex<Vec<CallId>>,
+}
 
-pub(crate) struct AbroadGuard(Node);
+pub(crate) struct AbroadGuard(Node, Option<CallId>);
 
 impl Drop for AbroadGuard {
     fn drop(&mut self) {
-        self.0.0.abroad.0.fetch_sub(1, Ordering::Relaxed);
+        let abroad = &self.0.0.abroad;
+        abroad.count.fetch_sub(1, Ordering::Relaxed);
+        if let Some(parent) = self.1 {
+            let mut parents = abroad.parents.lock();
+            if let Some(place) = parents.iter().rposition(|it| *it == parent) {
+                parents.remove(place);
+            }
+        }
     }
 }
 
 impl Node {
-    pub(crate) fn note_abroad(&self) -> AbroadGuard {
-        self.0.abroad.0.fetch_add(1, Ordering::Relaxed);
-        AbroadGuard(self.clone())
+    pub(crate) fn note_abroad(&self, parent: Option<CallId>) -> AbroadGuard {
+        self.0.abroad.count.fetch_add(1, Ordering::Relaxed);
+        self.0.abroad.parents.lock().extend(parent);
+        AbroadGuard(self.clone(), parent)
+    }
+
+    /// For a child that comes from a peer. Whichever call here waits for a peer may be waiting
+    /// for it, directly or not, and must not keep it from a core.
+    pub(super) fn foster_parent(&self) -> Option<CallId> {
+        self.0.abroad.parents.lock().last().copied()
     }
 
     pub(crate) fn tally(&self) -> Tally {
@@ -58,7 +78,7 @@ impl Node {
     fn has_calls(&self) -> bool {
         let state = self.0.state.lock();
         let is_waiting = !state.waiters.is_empty() || !state.routing.held.is_empty();
-        let is_abroad = self.0.abroad.0.load(Ordering::Relaxed) > 0;
+        let is_abroad = self.0.abroad.count.load(Ordering::Relaxed) > 0;
         is_waiting || is_abroad || state.tally.began != state.tally.ended
     }
 }
