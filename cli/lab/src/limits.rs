@@ -1,4 +1,4 @@
-//! The most that a workload may hold. `docs/measuring.md` states these.
+//! The most that a workload may hold. `docs/limits.md` states these.
 
 use crate::Micros;
 
