@@ -12,6 +12,7 @@ mod peers;
 mod policies;
 mod policy_status;
 mod proofs;
+mod quota;
 mod sources;
 #[cfg(test)]
 mod tests;
@@ -64,6 +65,9 @@ pub(crate) struct Index {
     /// Revisions whose tags are due to be looked up.
     pins: VecDeque<(Key, Arc<Revision>)>,
     node_lookups: node_lookups::NodeLookups,
+    quotas: quota::Quotas,
+    /// Namespaces that have come to use less of their quota.
+    roomier: BTreeSet<String>,
     node_ports: BTreeSet<u16>,
     nodes: HashMap<Key, Labels>,
     cluster_ips: HashMap<Key, Vec<IpAddr>>,
@@ -136,6 +140,7 @@ impl Index {
             Event::Written(write, succeeded) => self.finish_write(*write, succeeded),
             Event::Timeout => self.fire_timers(),
         }
+        self.use_freed_room();
         self.review_admission();
         self.assign_proofs();
     }

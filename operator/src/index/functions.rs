@@ -91,6 +91,7 @@ impl Index {
         let references = function.declared.as_ref().map(Declared::references);
         self.untrack(key, &references.unwrap_or_default());
         self.release_provers(key, &function.provers);
+        self.count_share(key);
         self.send_to_all(key);
         // A write that is under way may yet save it, so that one cleans up.
         let writing = self.writes.remove(&Target::Function(key.clone()));
@@ -111,10 +112,13 @@ impl Index {
             Err(invalid) => refused("InvalidSpec", invalid),
             Ok(None) => Latest::Loading,
             Ok(Some(Err(invalid))) => refused("InvalidReference", &invalid),
-            Ok(Some(Ok(revision))) => match function.pin_as_before(&revision) {
-                Some(pinned) => Latest::Pinned(pinned),
-                None => return self.pin(key, Arc::new(revision)),
-            },
+            Ok(Some(Ok(revision))) => {
+                let pinned = function.pin_as_before(&revision).map(Latest::Pinned);
+                match self.over_quota(key, &revision).or(pinned) {
+                    Some(latest) => latest,
+                    None => return self.pin(key, Arc::new(revision)),
+                }
+            }
         };
         self.change(key, |function| function.latest = latest);
     }
@@ -203,6 +207,7 @@ impl Index {
             .cloned()
             .collect();
 
+        self.count_share(key);
         self.follow_tokens(key);
         if concerns_all {
             self.send_to_all(key);

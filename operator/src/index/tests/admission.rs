@@ -65,3 +65,20 @@ fn the_agents_node_port_is_closed_under_any_policy() {
     let policy = world.agents["a"].policy.as_ref().unwrap();
     assert_eq!(policy.egress.node_ports, [30700].into());
 }
+
+#[test]
+fn a_namespace_past_its_config_size_waits_for_room() {
+    let mut world = World::with_agents(&["a"]);
+    let large = || json!({"args": ["x".repeat(700 << 10)]});
+    let fitting = (64 << 10) / 702;
+    (0..=fitting).for_each(|number| world.apply(&number.to_string(), large()));
+    let last = fitting.to_string();
+    assert_eq!(
+        (world.ready("0"), world.ready(&last)),
+        ("Started", "ConfigTooLarge")
+    );
+    assert!(world.stable("a", &last).is_none());
+
+    world.delete("0");
+    assert_eq!(world.ready(&last), "Started");
+}
