@@ -87,14 +87,14 @@ async fn examine(sandbox: &Sandbox, mut heard: watch::Receiver<u64>, cpus: &CpuS
     hear_it_work(sandbox, &mut heard).await?;
 
     sandbox.want(State::Frozen);
-    sandbox.settle().await?;
+    sandbox.live.settle().await?;
     if !falls_silent(&mut heard).await {
         return Err(broken("pausing does not hold: a frozen sandbox ran on"));
     }
 
     let core = CpuSet::single(cpus.iter().last().unwrap_or_default());
     sandbox.want(State::Running(core.clone()));
-    sandbox.settle().await?;
+    sandbox.live.settle().await?;
     let cpu_time = || sandbox.cpu_time().context("read the sandbox's CPU time");
     let before = cpu_time()?;
     hear_it_work(sandbox, &mut heard).await?;
