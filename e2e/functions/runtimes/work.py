@@ -25,6 +25,6 @@ def work(order: dict[str, Any]) -> dict[str, Any]:
     if "exit" in order:
         os._exit(order["exit"])
     if "call" in order:
-        with urllib.request.urlopen(os.environ["CORELANE_URL"] + order["call"]) as reply:  # noqa: S310
+        with urllib.request.urlopen(os.environ["CORELANE_URL"] + order["call"]) as reply:
             return {"child": reply.read().decode()}
     return {"order": order, "instance": INSTANCE}
