@@ -14,6 +14,7 @@ from harness import tools
 from harness.node import Node
 
 CGROUPS = Path("/sys/fs/cgroup")
+RUNC_INIT = b"runc\0init\0"
 
 
 class Owner(Protocol):
@@ -28,10 +29,33 @@ def cgroups(node: Owner) -> list[Path]:
     return [*CGROUPS.glob(name), *CGROUPS.glob(f"*/{name}")]
 
 
-def sandboxes(node: Owner) -> list[Path]:
-    """Each sandbox's cgroup, in the hierarchy that freezes it."""
+def containers(node: Owner) -> list[Path]:
+    """Each container's cgroup, in the hierarchy that freezes it."""
     parents = (path for path in cgroups(node) if path.parent in (CGROUPS, CGROUPS / "freezer"))
     return [child for parent in parents for child in parent.iterdir() if child.is_dir()]
+
+
+def sandboxes(node: Owner) -> list[Path]:
+    """The containers that run a function's program, which a spare does not."""
+    return [cgroup for cgroup in containers(node) if _programs(cgroup) - {RUNC_INIT}]
+
+
+def spares(node: Node) -> list[Path]:
+    """Waits until it has a container that is set up but not started, and gives all such."""
+
+    def find() -> list[Path]:
+        created = [line.split()[0] for line in ctr(node, "tasks", "list") if "CREATED" in line]
+        return [cgroup for cgroup in containers(node) if cgroup.name in created]
+
+    return list(node.wait("a spare", find))
+
+
+def crash_to_nothing(node: Node, function: str) -> None:
+    """Ends the node's only sandbox, and the spare that follows it."""
+    assert node.call(function, "/crash").error == "Crashed"
+    (spare,) = spares(node)
+    os.kill(members(spare)[0], signal.SIGKILL)
+    node.wait("their removal", lambda: not any(records(node).values()))
 
 
 def is_frozen(sandbox: Path) -> bool:
@@ -117,6 +141,15 @@ def records(node: Node) -> dict[str, list[str]]:
     active = [line.split()[0] for line in snapshots(node, "list") if "Active" in line]
     listed = {kind: sorted(ctr(node, kind, "list", "--quiet")) for kind in ("containers", "tasks")}
     return listed | {"snapshots": sorted(active)}
+
+
+def _programs(cgroup: Path) -> set[bytes]:
+    found = set()
+    with suppress(OSError):
+        for pid in members(cgroup):
+            with suppress(OSError):
+                found.add(Path(f"/proc/{pid}/cmdline").read_bytes().rpartition(b"/")[2])
+    return found - {b""}
 
 
 def _stat(pid: int) -> tuple[str, list[str]] | None:

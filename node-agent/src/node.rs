@@ -17,6 +17,7 @@ mod recent;
 mod rollout;
 mod spill;
 mod state;
+mod switches;
 mod tally;
 mod tokens;
 mod walls;
@@ -227,6 +228,9 @@ impl Node {
         if std::mem::take(&mut state.has_news) {
             self.0.reports_changed.notify_one();
         }
+        let switches = std::mem::take(&mut state.switches);
+        drop(state);
+        switches.write();
         outcome
     }
 }

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self, cast
 
 import grpc
 
@@ -130,7 +130,7 @@ class Load:
             except grpc.RpcError as error:
                 if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
                     return Ending(HUNG)
-                trailers = {name: str(value) for name, value in error.trailing_metadata() or ()}
+                trailers: dict[str, str] = dict(cast(Any, error.trailing_metadata() or ()))
                 reason = trailers.get("corelane-error", BROKEN)
                 return Ending(reason, "corelane-not-started" in trailers)
             return _answer(reply.status, reply.payload)

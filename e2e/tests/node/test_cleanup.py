@@ -31,7 +31,8 @@ def wait_until_gone(node, pids):
 def assert_nothing_is_left(node, pids):
     assert not any(map(footprint.is_alive, pids))
     assert footprint.cgroups(node) == []
-    assert {path.suffix for path in node.state_dir.iterdir()} == {".lock"}
+    kept = {path.name for path in node.state_dir.iterdir() if path.suffix != ".lock"}
+    assert kept <= {"succession.json"}
     assert str(node.state_dir) not in Path("/proc/mounts").read_text()
 
 
@@ -130,6 +131,9 @@ def test_a_containerd_restart_under_load_loses_no_call(serve, how):
             caller.result()
     assert len(set(warm)) == 1
     assert len(set(cold)) == len(cold)
+
+    # Its spare goes with it.
+    node.apply(function("warm"))
 
     def only_the_warm_one_is_left():
         names = list(footprint.processes(node).values())

@@ -27,11 +27,6 @@ def pulled(private, name, tag="1"):
     ]
 
 
-def end_its_sandbox(node, name):
-    assert node.call(name, "/crash").status == 502
-    node.wait("its removal", lambda: not any(footprint.records(node).values()))
-
-
 def remove_all(node, kind):
     for name in footprint.ctr(node, kind, "list", "--quiet"):
         footprint.ctr(node, kind, "rm", "--sync", name)
@@ -53,7 +48,7 @@ def test_a_missing_tag_is_named(serve, private):
 
 def test_a_cold_start_works_after_the_image_was_removed(serve, private):
     node = serve(*pulled(private, "a"))
-    end_its_sandbox(node, "a")
+    footprint.crash_to_nothing(node, "a")
     # This is all that the CRI's RemoveImage does.
     remove_all(node, "images")
     reply = node.call("a")
@@ -64,7 +59,7 @@ def test_a_cold_start_works_after_the_image_was_removed(serve, private):
 @pytest.mark.parametrize("source", ["registry", "layout"])
 def test_an_image_whose_layers_were_removed_too_is_fetched_again(serve, private, source):
     node = serve(*(pulled(private, "a") if source == "registry" else [function("a")]))
-    end_its_sandbox(node, "a")
+    footprint.crash_to_nothing(node, "a")
     remove_all(node, "images")
     remove_all(node, "leases")
     assert footprint.snapshots(node, "list")[1:] == []

@@ -49,8 +49,7 @@ def test_the_nodes_credentials_serve_only_what_the_policy_lends_them_for(serve, 
 def test_an_image_that_is_fetched_again_gets_fresh_credentials(serve, private, provider):
     provider.give(CREDENTIALS, cacheDuration="0s")
     node = serve(lending(private), function("a", f"{private}/team/a:1"), flags=provider.flags)
-    assert node.call("a", "/crash").error == "Crashed"
-    node.wait("its removal", lambda: not any(footprint.records(node).values()))
+    footprint.crash_to_nothing(node, "a")
     for kind in ("images", "leases"):
         for name in footprint.ctr(node, kind, "list", "--quiet"):
             footprint.ctr(node, kind, "rm", "--sync", name)

@@ -75,6 +75,11 @@ impl Image {
         registry::digest(&shared.containerd, &self.0.request.reference).await
     }
 
+    /// Whether both came from one pull, with one tenant's credentials.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// From its `ENV`.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.0.config.variable(name)

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Image, Result, Sandbox, Spec,
+    CpuSet, Image, Result, Sandbox, Spec, State,
     cgroup::{
         control::Control,
         oom::{OomWatch, ParentKills},
@@ -23,22 +23,42 @@ use crate::{
     user::User,
 };
 
+/// A wish for a sandbox.
+pub(crate) struct Order {
+    pub(crate) spec: Spec,
+    pub(crate) started: oneshot::Sender<Result<Sandbox>>,
+}
+
+/// A container's first process, which has yet to run any of the image's code.
+pub(crate) struct Created {
+    pub(crate) process: Process,
+    cpus: CpuSet,
+    logs: Arc<Logs>,
+}
+
 /// Runs as a task of its own, so that it cleans up even if the caller has gone.
-pub(crate) async fn run(
-    shared: Arc<Shared>,
-    image: Image,
-    spec: Spec,
-    started: oneshot::Sender<Result<Sandbox>>,
-) {
-    let mut container = Container::new(shared.clone());
-    let live = match launch(&mut container, &image, spec).await {
-        Ok(live) => live,
+pub(crate) async fn run(shared: Arc<Shared>, image: Image, order: Order) {
+    let mut container = Container::new(shared);
+    let launch = async {
+        let created = create(&mut container, &image, &order.spec).await?;
+        begin(&mut container, created, &image, &order.spec).await
+    };
+    match launch.await {
+        Ok(live) => supervise(container, live, order.started).await,
         Err(error) => {
             container.kill().await;
-            let _ = started.send(Err(error));
-            return container.remove().await;
+            let _ = order.started.send(Err(error));
+            container.remove().await;
         }
-    };
+    }
+}
+
+pub(crate) async fn supervise(
+    mut container: Container,
+    live: Arc<Live>,
+    started: oneshot::Sender<Result<Sandbox>>,
+) {
+    let shared = container.shared.clone();
     let (unwanted, removed) = (shared.stopping.child_token(), CancellationToken::new());
     let _ = started.send(Ok(Sandbox {
         live: live.clone(),
@@ -57,21 +77,40 @@ pub(crate) async fn run(
     removed.cancel();
 }
 
-async fn launch(container: &mut Container, image: &Image, spec: Spec) -> Result<Arc<Live>> {
+pub(crate) async fn create(
+    container: &mut Container,
+    image: &Image,
+    spec: &Spec,
+) -> Result<Created> {
     let shared = container.shared.clone();
     spec.validate()?;
-    let find_user = || Box::pin(find_user(&shared, image, &spec));
+    let find_user = || Box::pin(find_user(&shared, image, spec));
     let user = image.0.user.get_or_try_init(find_user).await?;
     let user = user.confined(spec.allow_root);
     let logs = Arc::new(Logs::new(spec.log.clone()));
-    let pid = Box::pin(container.create(image, &spec, user, &logs)).await?;
+    let pid = Box::pin(container.create(image, spec, user, &logs)).await?;
+    Ok(Created {
+        process: Process::open(pid).context("take hold of the sandbox")?,
+        cpus: spec.cpus.clone(),
+        logs,
+    })
+}
 
+/// Gives it its ports, files and way out, and runs its program.
+pub(crate) async fn begin(
+    container: &mut Container,
+    created: Created,
+    image: &Image,
+    spec: &Spec,
+) -> Result<Arc<Live>> {
+    let (shared, pid) = (container.shared.clone(), created.process.id());
     let netns = Netns::of_process(pid).context("open the sandbox's network")?;
     if spec.runtime.is_some() {
         netns.clone().raise_loopback().await?;
     }
-    let live =
-        take_hold(container, pid, &netns, &spec, logs).context("take hold of the sandbox")?;
+    let live = take_hold(container, created, &netns).context("take hold of the sandbox")?;
+    live.control.want(State::Running(spec.cpus.clone()));
+    live.settle().await?;
     for &port in &spec.listen {
         live.listen(port)
             .await
@@ -82,7 +121,7 @@ async fn launch(container: &mut Container, image: &Image, spec: Spec) -> Result<
             None => Rootfs::of_process(pid)?,
             Some(_) => container.files(pid)?,
         };
-        let mounts = spec.mounts;
+        let mounts = spec.mounts.clone();
         blocking(move || mounts.iter().try_for_each(|mount| rootfs.fill(mount))).await?;
     }
     if let Some(egress) = &shared.egress {
@@ -101,21 +140,17 @@ async fn launch(container: &mut Container, image: &Image, spec: Spec) -> Result<
     Ok(Arc::new(live))
 }
 
-fn take_hold(
-    container: &mut Container,
-    pid: u32,
-    netns: &Netns,
-    spec: &Spec,
-    logs: Arc<Logs>,
-) -> io::Result<Live> {
+fn take_hold(container: &mut Container, created: Created, netns: &Netns) -> io::Result<Live> {
     let (shared, cgroup) = (&container.shared, &container.cgroup);
+    let pid = created.process.id();
+    created.process.check()?;
     follow_cpuset(pid)?;
-    let control = Arc::new(Control::open(cgroup, spec.cpus.clone())?);
+    let control = Arc::new(Control::open(cgroup, created.cpus)?);
     if let Some(rewrites) = &shared.rewrites {
         container.cpuset_watch = Some(rewrites.watch(cgroup, &control)?);
     }
     Ok(Live {
-        process: Process::open(pid)?,
+        process: created.process,
         cgroup: cgroup.clone(),
         control,
         oom: OomWatch::open(cgroup)?,
@@ -123,7 +158,7 @@ fn take_hold(
         sockets: shared.sockets.supply(netns.clone()),
         pid,
         listeners: Default::default(),
-        logs,
+        logs: created.logs,
         killed: false.into(),
         exit: Default::default(),
     })

@@ -27,6 +27,7 @@ mod runtime;
 mod runtime_check;
 mod sandbox;
 mod seccomp;
+mod spares;
 mod spec;
 mod state_dir;
 #[cfg(test)]

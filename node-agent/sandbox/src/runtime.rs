@@ -29,9 +29,10 @@ use crate::{
     egress::{self, Egress},
     error::{Context, blocking, warn_on_error},
     image::{LayerLocks, sha256},
-    launch,
+    launch::{self, Order},
     netns::SocketMaker,
     oci::Host,
+    spares::{self, Spares},
     state_dir, writable_root,
 };
 
@@ -68,6 +69,7 @@ pub(crate) struct Shared {
     pub(crate) egress: Option<Egress>,
     pub(crate) rewrites: Option<Arc<Rewrites>>,
     pub(crate) layer_locks: LayerLocks,
+    pub(crate) spares: Spares,
     pub(crate) stopping: CancellationToken,
     pub(crate) tasks: TaskTracker,
     /// Begins every id, and differs from run to run.
@@ -105,6 +107,7 @@ impl Runtime {
             sockets: SocketMaker::start().context("start the socket thread")?,
             rewrites: rewrites.transpose().context("watch cpusets")?,
             layer_locks: LayerLocks::default(),
+            spares: Spares::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             run,
@@ -131,6 +134,11 @@ impl Runtime {
         self.0.containerd.despite_restarts(start).await
     }
 
+    /// Sets up a container for the next start like this one, within a small budget.
+    pub fn keep_spare(&self, image: &Image, spec: Spec, until: CancellationToken) {
+        spares::keep(&self.0, image, spec, until);
+    }
+
     /// Returns when a start or removal that has just begun is no longer worth waiting for.
     pub async fn stalled(&self) {
         let _ = timeout(STALL_TIMEOUT, self.0.containerd.silent()).await;
@@ -141,8 +149,11 @@ impl Runtime {
             return Err(Error::ShuttingDown);
         }
         let (started, sandbox) = oneshot::channel();
-        let life = launch::run(self.0.clone(), image.clone(), spec, started);
-        self.0.tasks.spawn(life);
+        let _under_way = self.0.spares.starts.token();
+        if let Some(order) = self.0.spares.take(image, Order { spec, started }) {
+            let life = launch::run(self.0.clone(), image.clone(), order);
+            self.0.tasks.spawn(life);
+        }
         sandbox.await.map_err(|_| Error::ShuttingDown)?
     }
 

@@ -35,6 +35,8 @@ use crate::{
 
 /// A function may open many connections to us at once.
 const BACKLOG: u32 = 256;
+/// After longer, it is worth learning whether it still lives before a request is risked on it.
+const BRIEF_FREEZE: Duration = Duration::from_millis(50);
 /// The shortest silence for which a supervisor gives up on a worker.
 const LONG_FREEZE: Duration = Duration::from_secs(1);
 /// CPU time after it listens. Past these, what keeps it busy is taken for background work.
@@ -123,16 +125,21 @@ impl Sandbox {
         self.live.control.want(state)
     }
 
-    /// Makes the latest wish true. Calls may race.
-    pub async fn settle(&self) -> Result<()> {
-        self.live.settle().await
+    /// Makes the latest wish true. This blocks, and calls may race.
+    pub fn settle(&self) -> io::Result<()> {
+        self.live.control.settle()
     }
 
     /// Settles it for a call. After a long freeze, a supervisor such as gunicorn's finds its
     /// workers' heartbeats stale and kills them, which must happen before one takes the call.
     pub async fn wake(&self) -> Result<()> {
-        self.settle().await?;
-        if self.live.control.take_freeze() >= Some(LONG_FREEZE) {
+        let frozen_for = self.live.control.take_freeze();
+        // Its thaw is on its way, and the request may as well wait for it in the socket.
+        if frozen_for.is_some_and(|time| time < BRIEF_FREEZE) && !self.live.control.is_moving() {
+            return Ok(());
+        }
+        self.live.settle().await?;
+        if frozen_for >= Some(LONG_FREEZE) {
             self.rest_if(|cgroup| cgroup.processes().is_ok_and(|all| all.len() > 1))
                 .await;
         }
@@ -294,7 +301,7 @@ impl Live {
         let _ = self.settle().await;
     }
 
-    async fn settle(&self) -> Result<()> {
+    pub(crate) async fn settle(&self) -> Result<()> {
         if self.control.is_settled() {
             return Ok(());
         }

@@ -32,6 +32,16 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Whether they differ only in what is applied just before the program runs.
+    pub(crate) fn has_container_of(&self, other: &Self) -> bool {
+        fn fixed(spec: &Spec) -> impl PartialEq {
+            let mounts: Vec<_> = spec.mounts.iter().map(|mount| &mount.path).collect();
+            let program = (&spec.name, &spec.command, &spec.args, &spec.env);
+            (program, mounts, spec.allow_root, &spec.runtime, spec.memory)
+        }
+        fixed(self) == fixed(other)
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         // runc would refuse these too, but its message quotes the value.
         for (name, value) in &self.env {

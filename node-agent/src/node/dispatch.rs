@@ -12,6 +12,7 @@ use super::{
     instance::Instance,
     launch::{self, Launch},
     state::{Cpus, Phase, State},
+    switches::Switches,
 };
 use crate::{
     error::{CallError, StartError},
@@ -71,22 +72,16 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    pub(super) fn apply_placement(&self, cpus: &Cpus) {
-        if let Some(instance) = self.want_placement(cpus).cloned() {
-            // It fails only for a sandbox that has died, which its own task reports.
-            tokio::spawn(async move { instance.sandbox.settle().await });
-        }
-    }
-
-    /// Gives the instance if the kernel has yet to hear of it.
-    fn want_placement(&self, cpus: &Cpus) -> Option<&Arc<Instance>> {
-        let instance = self.instance.as_ref()?;
+    pub(super) fn apply_placement(&self, cpus: &Cpus, switches: &mut Switches) {
+        let Some(instance) = &self.instance else {
+            return;
+        };
         let state = match self.placement {
             Some(placement) => SandboxState::Running(cpus.set(placement)),
             None if self.is_idle && instance.is_throttled_when_idle() => SandboxState::Throttled,
             None => SandboxState::Frozen,
         };
-        instance.sandbox.want(state).then_some(instance)
+        switches.want(&instance.sandbox, state);
     }
 }
 
@@ -170,8 +165,7 @@ impl State {
     fn run(&mut self, call: CallId, id: SandboxId, placement: Placement, cold: Option<Duration>) {
         let slot = &mut self.sandboxes[id];
         (slot.placement, slot.latest_call) = (Some(placement), Some(call));
-        // The call's own task writes it to the kernel.
-        slot.want_placement(&self.cpus);
+        slot.apply_placement(&self.cpus, &mut self.switches);
         self.give_turn(call, id, placement, cold);
     }
 
@@ -211,7 +205,7 @@ impl State {
     fn place(&mut self, id: SandboxId, placement: Option<Placement>) {
         let slot = &mut self.sandboxes[id];
         slot.placement = placement;
-        slot.apply_placement(&self.cpus);
+        slot.apply_placement(&self.cpus, &mut self.switches);
         if let Some(instance) = &slot.instance {
             match placement {
                 Some(_) => _ = instance.meter.lock().resume(self.now),

@@ -77,6 +77,7 @@ impl Launch {
                     () = self.tokens.renew(&sandbox) => {}
                 }
                 self.stop.cancelled().await;
+                self.keep_spare();
                 sandbox.stop().await;
                 // Its memory is free by now. Waiting keeps starts from outrunning removals.
                 tokio::select! {
@@ -109,6 +110,17 @@ impl Launch {
         }
         (self.node).update(|state| state.scheduler.handle_stalled(state.now, self.id));
         starting.await
+    }
+
+    /// A function that has lost a working sandbox is likely to start cold again.
+    fn keep_spare(&self) {
+        let state = self.node.0.state.lock();
+        let instance = state.sandboxes[self.id].instance.as_ref();
+        let has_worked = instance.is_some_and(|it| !it.is_outdated(&state.policy));
+        drop(state);
+        if has_worked && !self.retired.is_cancelled() {
+            (self.node.0.runtime).keep_spare(&self.image, self.spec(), self.retired.clone());
+        }
     }
 
     async fn serve(&self, sandbox: &Arc<Sandbox>, family: &Arc<Family>, deadline: Instant) {
@@ -144,7 +156,7 @@ impl Launch {
             let slot = &mut state.sandboxes[self.id];
             slot.instance = Some(instance);
             // The node's cores may have changed while it started.
-            slot.apply_placement(&state.cpus);
+            slot.apply_placement(&state.cpus, &mut state.switches);
             state.note_started(self.function);
             state.scheduler.handle_ready(state.now, self.id);
             state.replace_if_outdated(self.id);

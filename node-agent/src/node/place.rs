@@ -134,9 +134,8 @@ impl Drop for Place<'_> {
             Seat::Queued(call) => {
                 if state.waiters.remove(&call).is_some() {
                     state.scheduler.handle_cancel(state.now, call);
-                } else if let Ok(Ok(Verdict::Run(turn))) = self.verdict.try_recv() {
-                    // Its turn came just as it left. The sandbox still has to follow its core.
-                    tokio::spawn(async move { turn.instance.sandbox.settle().await });
+                } else if let Ok(Ok(Verdict::Run(_))) = self.verdict.try_recv() {
+                    // Its turn came just as it left.
                     state.scheduler.handle_unrun(state.now, call, true);
                     state.tally.ended += 1;
                 }

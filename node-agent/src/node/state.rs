@@ -12,6 +12,7 @@ use corelane_scheduler::{CallId, Config, FunctionId, Placement, SandboxId, Sched
 use slotmap::SecondaryMap;
 use tokio::sync::watch;
 
+use super::switches::Switches;
 use super::{
     dispatch::{Slot, Waiter},
     legacy::Inheritance,
@@ -62,6 +63,7 @@ pub(super) struct State {
     /// Functions whose reports nobody has collected.
     pub(super) changed: HashSet<Arc<str>>,
     pub(super) has_news: bool,
+    pub(super) switches: Switches,
     pub(super) routing: Routing,
     pub(super) inheritance: Inheritance,
     pub(super) tally: Tally,
@@ -89,6 +91,7 @@ impl State {
             rolling_out: HashSet::new(),
             changed: HashSet::new(),
             has_news: false,
+            switches: Switches::default(),
             routing: Routing::new(),
             inheritance: Inheritance::default(),
             tally: Tally::default(),
@@ -121,7 +124,7 @@ impl State {
         self.cpus = Cpus::new(cores);
         self.configure_scheduler();
         for slot in self.sandboxes.values() {
-            slot.apply_placement(&self.cpus);
+            slot.apply_placement(&self.cpus, &mut self.switches);
         }
     }
 

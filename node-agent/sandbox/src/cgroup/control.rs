@@ -28,6 +28,8 @@ struct Wish {
     /// Once ending, it is never held back again: frozen on cgroup v1, it could not die.
     ending: bool,
     settled: bool,
+    /// Whether it may still be on other CPUs.
+    moving: bool,
     /// The start of its first freeze since anybody asked.
     frozen_since: Option<Instant>,
 }
@@ -77,6 +79,7 @@ impl Control {
                 pace: Pace::Full,
                 ending: false,
                 settled: true,
+                moving: false,
                 frozen_since: None,
             }),
             cpu_usage,
@@ -89,6 +92,7 @@ impl Control {
         match state {
             _ if wish.ending => {}
             State::Running(cpus) if wish.pace != Pace::Full || wish.cpus != cpus => {
+                wish.moving |= wish.cpus != cpus;
                 (wish.cpus, wish.pace, wish.settled) = (cpus, Pace::Full, false);
             }
             State::Frozen if wish.pace != Pace::Frozen => {
@@ -112,6 +116,10 @@ impl Control {
 
     pub(crate) fn is_settled(&self) -> bool {
         self.wish.lock().settled
+    }
+
+    pub(crate) fn is_moving(&self) -> bool {
+        self.wish.lock().moving
     }
 
     pub(crate) fn is_thawed(&self) -> bool {
@@ -139,7 +147,7 @@ impl Control {
             kernel.set_pace(pace)?;
             wish = self.wish.lock();
             if wish.cpus == cpus && wish.pace == pace {
-                wish.settled = true;
+                (wish.settled, wish.moving) = (true, false);
                 return Ok(());
             }
         }
