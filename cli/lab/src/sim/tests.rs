@@ -1,3 +1,4 @@
+mod cluster;
 mod costs;
 mod queueing;
 mod schedules;
