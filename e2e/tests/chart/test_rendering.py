@@ -89,9 +89,33 @@ def test_a_registry_authority_is_where_the_operator_is_told_to_look():
     assert f"--registry-ca={operator['volumeMounts'][0]['mountPath']}/{file}" in operator["args"]
 
 
+def test_own_certificates_are_where_the_agent_is_told_to_look():
+    flag = "--set=tls.secretName=mine,tls.gateways.ca=PEM,tls.gateways.names={edge}"
+    spec = pod("DaemonSet", flag)
+    (agent,) = spec["containers"]
+    mounts = {mount["name"]: mount["mountPath"] for mount in agent["volumeMounts"]}
+    volumes = {volume["name"]: volume for volume in spec["volumes"]}
+    named = {(each["kind"], each["metadata"]["name"]): each for each in objects(flag)}
+    assert f"--tls-key={mounts['tls']}/tls.key" in agent["args"]
+    assert volumes["tls"]["secret"]["secretName"] == "mine"
+    assert f"--gateway-ca={mounts['gateways']}/ca.crt" in agent["args"]
+    assert named["ConfigMap", volumes["gateways"]["configMap"]["name"]]["data"] == {"ca.crt": "PEM"}
+    (subject,) = named["ClusterRoleBinding", "corelane-gateways"]["subjects"]
+    assert subject["name"] == "corelane:gateway:edge"
+
+
+def test_cleartext_is_taken_only_when_asked_for():
+    for flags in (), ("--set=tls.required=false",):
+        assert ("--allow-cleartext" in pod("DaemonSet", *flags)["containers"][0]["args"]) == bool(
+            flags
+        )
+
+
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [
+        ("tls.lifetime=7d", "/tls/lifetime"),
+        ("tls.gateways.names={edge}", "needs tls.gateways.ca"),
         ("agent.core=2", "'core' not allowed"),
         ("agent.cores=0-3", "/agent/cores"),
         ("agent.memory=2GB", "/agent/memory"),

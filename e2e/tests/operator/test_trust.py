@@ -81,17 +81,15 @@ def test_a_node_gets_only_the_secrets_of_functions_that_it_serves(cluster, stran
     assert b"for-nobody" not in first_config(cluster, "vault", token)
     assert b"for-the-vault" not in first_config(cluster, "open", cluster.token("open"))
 
-    # The API server remembers a token for a few seconds.
-    cluster.system("delete", "pod/corelane-agent-vault", "--force", "--grace-period=0")
+    orphan = cluster.token("gone")
+    cluster.system("delete", "pod/corelane-agent-gone", "--force", "--grace-period=0")
 
     def is_refused():
-        try:
-            first_config(cluster, "vault", token)
-        except grpc.RpcError as refusal:
-            return "pod or ServiceAccount is gone" in refusal.details()
-        return False
+        with pytest.raises(grpc.RpcError) as refusal:
+            first_config(cluster, "gone", orphan)
+        return "pod or ServiceAccount is gone" in refusal.value.details()
 
-    wait_for("the deleted pod's token to be refused", is_refused)
+    wait_for("a deleted pod's token to be refused", is_refused)
     cluster.kubectl("delete", "fn/teller", "node/vault", "node/open")
 
 

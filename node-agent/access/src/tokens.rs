@@ -69,6 +69,7 @@ impl Tokens {
         let (client, keys) = (self.client.clone(), self.keys.clone());
         // Others wait for it, so it goes on if this caller hangs up.
         let fetch = tokio::spawn(async move {
+            tracing::debug!("fetching the keys that sign tokens");
             let fetched = api::keys(&client).await;
             let succeeded = fetched.is_ok();
             match fetched {
