@@ -31,6 +31,10 @@ const TRACE_HEADERS: [HeaderName; 4] = [
     HeaderName::from_static("x-amzn-trace-id"),
 ];
 
+pub(crate) fn url_variable() -> (&'static str, String) {
+    ("CORELANE_URL", format!("http://127.0.0.1:{PORT}"))
+}
+
 /// Where a call stands in a chain. Only agents set it.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Lineage {

@@ -50,7 +50,7 @@ pub(crate) fn environment(revision: &Revision, image: &Image) -> BTreeMap<String
         Protocol::OpenWhisk(_) => openwhisk::environment(revision),
         Protocol::Lambda => lambda::environment(revision, image),
     };
-    promised.push(("CORELANE_URL", format!("http://127.0.0.1:{}", family::PORT)));
+    promised.push(family::url_variable());
     let mut env = revision.env.clone();
     env.extend(
         promised

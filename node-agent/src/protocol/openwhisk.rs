@@ -18,6 +18,7 @@ use super::{
 use crate::{
     call::{Call, FunctionRequest, Head},
     error::{CallError, StartFailure},
+    family,
 };
 
 pub(super) const END_OF_ACTIVATION: &str = "XXX_THE_END_OF_A_WHISK_ACTIVATION_XXX";
@@ -40,12 +41,15 @@ pub(super) async fn init(
         Ok(text) if !text.contains('\0') => (text.to_owned(), false),
         _ => (BASE64_STANDARD.encode(&action.code.0), true),
     };
+    // Some runtimes give an action no other variables than these.
+    let (mut env, (name, url)) = (revision.env.clone(), family::url_variable());
+    env.insert(name.to_owned(), url);
     let body = json!({"value": {
         "name": revision.name,
         "main": action.main,
         "code": code,
         "binary": binary,
-        "env": revision.env,
+        "env": env,
     }});
     let Ok((head, mut body)) = server.exchange(post("/init", body.to_string())).await else {
         return Err(StartFailure::of_init("/init got no answer".to_owned(), &[]));
