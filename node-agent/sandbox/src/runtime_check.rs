@@ -38,6 +38,7 @@ impl Runtime {
     /// Fails, saying what does not hold, unless sandboxes can be paused, pinned to one of
     /// `cpus` and killed under `runtime`.
     pub async fn check(&self, runtime: &ContainerRuntime, cpus: CpuSet) -> Result<()> {
+        (self.0.parent.fill_cpuset()).context("make the sandboxes' cpuset")?;
         let dir = self.0.sandboxes_dir.join(self.0.new_id());
         let outcome = async {
             let layout = dir.clone();

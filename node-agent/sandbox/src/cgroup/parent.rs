@@ -1,6 +1,6 @@
 use std::{fs, io, os::unix::ffi::OsStrExt, path::Path, time::Duration};
 
-use super::{Cgroup, CgroupParent, PREFIX, subdirectories};
+use super::{Cgroup, CgroupParent, PREFIX, Version, subdirectories};
 use crate::{Result, error::Context, image::sha256};
 
 /// The cgroup that holds every sandbox, and the driver that manages it.
@@ -47,6 +47,19 @@ impl Parent {
         let path = self.cgroup.0.join(id);
         let in_spec = path.display().to_string();
         (Cgroup(path), in_spec)
+    }
+
+    /// On cgroup v1 a new cpuset is empty, and only runc fills those above a sandbox's.
+    pub(crate) fn fill_cpuset(&self) -> io::Result<()> {
+        if self.driver != Driver::Private || Version::of_host() != Version::V1 {
+            return Ok(());
+        }
+        let (ours, root) = (self.cgroup.dir("cpuset"), Cgroup::new("/").dir("cpuset"));
+        fs::create_dir_all(&ours)?;
+        let copy = |file| fs::write(ours.join(file), fs::read(root.join(file))?);
+        ["cpuset.cpus", "cpuset.mems"]
+            .into_iter()
+            .try_for_each(copy)
     }
 
     pub(crate) fn kill_sandboxes(&self) {
