@@ -80,6 +80,15 @@ def test_another_socket_is_mounted_by_its_folder():
     assert spec["volumes"][0]["hostPath"]["path"] == "/run/k3s/containerd"
 
 
+def test_a_domain_reaches_both_programs_and_gets_a_route():
+    flags = ["--set=domain=fn.example,httpRoute.enabled=true,httpRoute.parentRefs[0].name=a"]
+    for kind in ("DaemonSet", "Deployment"):
+        assert "--domain=fn.example" in pod(kind, *flags)["containers"][0]["args"]
+    _, hosts = (each["spec"] for each in objects(*flags) if each["kind"] == "HTTPRoute")
+    assert hosts["hostnames"] == ["*.fn.example"]
+    assert hosts["rules"][0]["matches"] == [{"path": {"type": "PathPrefix", "value": "/"}}]
+
+
 def test_a_registry_authority_is_where_the_operator_is_told_to_look():
     flag = "--set=operator.registries.ca=PEM"
     (config,) = (each for each in objects(flag) if each["kind"] == "ConfigMap")
@@ -121,6 +130,10 @@ def test_cleartext_is_taken_only_when_asked_for():
         ("agent.memory=2GB", "/agent/memory"),
         ("agent.containerdSocket=unix:///run/containerd.sock", "/agent/containerdSocket"),
         ("agent.exclusiveCores=true", "needs agent.cores"),
+        ("agent.credentialProviders.config=/etc/a.yaml", "needs binDir"),
+        ("identity.namespaces={default}", "must not list the release's namespace"),
+        ("identity.serviceAccounts.media={a}", "does not list"),
+        ("domain=*.example.com", "/domain"),
         ("agent.terminationGracePeriodSeconds=45", "must exceed agent.drainDelaySeconds"),
     ],
 )
