@@ -1,148 +1,159 @@
-"""Many nodes against their targets, in the simulator."""
+"""Two one-core nodes with every call sent to one of them, against one two-core node."""
 
 import argparse
 import json
-import random
-from typing import Any, NamedTuple
+import secrets
+import statistics
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
 
-from benchmarks.results import table
+from benchmarks import results
+from benchmarks.burst import image
+from benchmarks.burst.storage import HOST, storage
+from functions.burst.mix import MIX, UPLOADER
+from harness import certificates, tools
 from harness.cli import corelane
+from harness.network import ip, private_network
+from harness.node import CPUS, Node
+from harness.resources import policy
 
-# Intensity 30 on 4 nodes of 18 cores.
-PAPER_CORES, PAPER_INTENSITY = 18, 30 * 4
-# More than Shared ever runs of one function, and few enough for its pool.
-SHARED_WARM = 100
-CLUSTER_CORES = 4
-CLUSTER_SIZES = (10, 100, 1000)
-# How much a node's messages may grow from the smallest cluster to the largest, and still be flat.
-FLAT = 1.2
-SPREAD = ["mean", "p75", "p95", "p99"]
+T = TypeVar("T")
 
-
-class Result(NamedTuple):
-    response: dict[str, float]
-    stretch: dict[str, float]
-    cold: int
-    moved: float
-    messages: float
-    """For each node, in one burst."""
-    most_messages: int
+DIRECTORY = results.DIRECTORY / "nodes"
+INPUTS = tools.CACHE / "burst-inputs"
+ADDRESSES = ["10.79.0.1", "10.79.0.2"]
+PORT = 7070
+POOL_GIB_FOR_A_CORE = 8
+TARGET = 1.15
 
 
-class Target(NamedTuple):
-    work: str
-    measure: str
-    ratio: float
-    most: float
+class Machine:
+    """A thread in a network namespace of its own, since only one node in each may have egress."""
+
+    def __init__(self, running: ExitStack) -> None:
+        self._thread = running.enter_context(ThreadPoolExecutor(1))
+        self._held = ExitStack()
+        running.callback(self.do, self._held.close)
+        self.keep(private_network())
+        self.keep(storage(INPUTS / UPLOADER.name))
+        self.network = self.do(lambda: Path("/proc/thread-self").resolve() / "ns/net")
+
+    def do(self, work: Callable[..., T], *arguments: Any) -> T:
+        return self._thread.submit(work, *arguments).result()
+
+    def keep(self, context: AbstractContextManager[T]) -> T:
+        return self.do(lambda: self._held.enter_context(context))
 
 
-def simulate(strategy: str, nodes: int, cores: int, seeds: range, *flags: object) -> Result:
-    if strategy == "Shared":
-        flags += ("--warm", SHARED_WARM, "--cold-start", "0s", "--memory", "1Mi")
-    flags += ("--seed", seeds.start, "--repetitions", len(seeds), "--json", "-")
-    text = corelane("simulate", "--strategy", strategy, "--nodes", nodes, "--cores", cores, *flags)
-    run: dict[str, Any] = json.loads(text)["runs"][0]
-    assert not run["failures"], run["failures"]
-    overall = run["overall"]
-    return Result(
-        overall["response_seconds"],
-        overall["stretch"],
-        overall["cold_starts"],
-        run.get("moved_calls", 0) / overall["calls"],
-        run.get("messages", 0) / nodes / len(seeds),
-        run.get("most_messages", 0),
-    )
+class Site:
+    """What all nodes share: the functions, a certificate and a token."""
+
+    def __init__(self, strategy: str) -> None:
+        self.strategy, self.layout = strategy, image.build(INPUTS)
+        self.authority = certificates.authority(DIRECTORY, "ca")
+        names = [f"IP:{address}" for address in [*ADDRESSES, "127.0.0.1"]]
+        self.certificate = certificates.issue(self.authority, "node", *names)
+        self.token, self.idle = DIRECTORY / "token", DIRECTORY / "idle.csv"
+        self.token.write_text(secrets.token_hex())
+        # Only response times are compared, so nominal idle times will do.
+        self.idle.write_text(
+            "function,idle\n" + "".join(f"{it.name},{it.idle_ms / 1000}\n" for it in MIX)
+        )
+
+    @contextmanager
+    def node(self, name: str, cpus: list[int], peers: list[str]) -> Iterator[Node]:
+        """After the paper's warm-up, which stays on this node."""
+        flags = ["--egress", "--node-name", name, "--drain-delay", "0s", "--token-file", self.token]
+        flags += ["--tls-cert", self.certificate.crt, "--tls-key", self.certificate.key]
+        flags += ["--peer-ca", self.authority.crt, *(f"--peer={it}:{PORT}" for it in peers)]
+        node = Node(DIRECTORY / name, cores=cpus, flags=flags)
+        node.address, node.ca, node.token = (
+            f"0.0.0.0:{PORT}",
+            self.authority.crt,
+            self.token.read_text(),
+        )
+        node.server_name = "127.0.0.1"
+
+        def configure(**spec: object) -> None:
+            pool, egress = f"{POOL_GIB_FOR_A_CORE * len(cpus)}Gi", {"allow": [{"address": HOST}]}
+            rules = policy(strategy=self.strategy, memoryPool=pool, egress=egress, **spec)
+            node.apply(rules, *(image.resource(member, self.layout, 0) for member in MIX))
+
+        configure(spillOver=False)
+        with node:
+            for member in MIX:
+                calls = [node.send(member.name) for _ in cpus]
+                if any(call.result().status != 200 for call in calls):
+                    raise SystemExit(f"{member.name} fails on {name}:\n{node.stderr[-2000:]}")
+            configure()
+            node.wait("spill-over", lambda: node.stderr.count("configuration applied") == 2)
+            yield node
+
+    def burst(self, label: str, seed: int, options: argparse.Namespace) -> Any:
+        output = corelane(
+            *("bench", "--addr", f"https://127.0.0.1:{PORT}", "--quiet", "--label", label),
+            *("--ca", self.authority.crt, "--token-file", self.token, "--idle", self.idle),
+            *("--intensity", options.intensity, "--window", f"{options.window}s", "--seed", seed),
+            *("--cores", 2, "--warm", 0, "--json", "-"),
+        )
+        return json.loads(output)["runs"][0]["overall"]
 
 
-def show(title: str, header: list[str], rows: list[list[object]], labels: int = 1) -> None:
-    cells = [[f"{cell:#.3g}" if isinstance(cell, float) else cell for cell in row] for row in rows]
-    print(f"{title}\n\n{table(header, cells, labels)}\n")
-
-
-def pair(seeds: range) -> list[Target]:
-    flags = ("--intensity", 60, "--gateway", "one")
-    rows: list[list[object]] = []
-    ratios = {}
-    for strategy in "Adaptive", "FC", "FIFO", "Shared":
-        one = simulate(strategy, 1, 2, seeds, *flags).response["mean"]
-        apart = simulate(strategy, 2, 1, seeds, *flags, "--no-spill-over").response["mean"]
-        two = simulate(strategy, 2, 1, seeds, *flags)
-        ratios[strategy] = two.response["mean"] / one
-        rows.append([strategy, one, two.response["mean"], apart, f"{two.moved:.0%}"])
-    header = ["Strategy", "One node", "Two nodes", "Without spill-over", "Moved"]
-    show("Mean response on two cores, with every call sent to one node", header, rows)
-    measure = "mean response / one node of 2 cores"
-    return [Target("2 nodes of 1 core", measure, ratios["Adaptive"], 1.15)]
-
-
-def paper(seeds: range) -> list[Target]:
-    results = {}
-    for strategy in "Shared", "FC", "Adaptive":
-        for nodes in 4, 3, 2, 1:
-            for spills in ["on", "off"] if nodes > 1 else ["-"]:
-                flags = ["--intensity", PAPER_INTENSITY / nodes]
-                flags += ["--no-spill-over"] if spills == "off" else []
-                results[strategy, nodes, spills] = simulate(
-                    strategy, nodes, PAPER_CORES, seeds, *flags
-                )
-    header = ["Strategy", "Nodes", "Spill-over", *SPREAD, "Mean stretch", "p99 stretch", "Cold"]
-    rows: list[list[object]] = [
-        [*key, *(it.response[at] for at in SPREAD), it.stretch["mean"], it.stretch["p99"], it.cold]
-        for key, it in results.items()
+def measure(site: Site, shares: list[list[int]], options: argparse.Namespace) -> list[Any]:
+    """Gives a row: the means over all seeds, and how many calls moved and failed."""
+    label = f"{len(shares)} x {len(shares[0])}"
+    with ExitStack() as running:
+        machines = [Machine(running) for _ in shares]
+        peers = ADDRESSES if len(machines) > 1 else []
+        if peers:
+            machines[0].do(
+                ip, f"link add peer type veth peer name peer netns {machines[1].network}"
+            )
+        for machine, address in zip(machines, peers, strict=False):
+            machine.do(ip, f"address add {address}/24 dev peer")
+            machine.do(ip, "link set peer up")
+        nodes = []
+        for number, (machine, cpus) in enumerate(zip(machines, shares, strict=True)):
+            others = peers[:number] + peers[number + 1 :]
+            nodes.append(machine.keep(site.node(f"{len(shares)}-{number}", cpus, others)))
+        runs = []
+        for seed in range(1, options.repetitions + 1):
+            runs.append(machines[0].do(site.burst, label, seed, options))
+            print(f"{label}, seed {seed}: {runs[-1]['response_seconds']['mean']:.2f} s", flush=True)
+        moved = machines[0].do(nodes[0].status)["mesh"]["handed"]
+    times = [
+        round(statistics.mean(run["response_seconds"][figure] for run in runs), 3)
+        for figure in ("mean", "p75", "p95")
     ]
-    show("Response to 2,376 calls on nodes of 18 cores", header, rows, labels=3)
-    ours, baselines = results["Adaptive", 2, "on"], [results["Shared", 4, s] for s in ("on", "off")]
-    stretch = ours.stretch["mean"] / min(it.stretch["mean"] for it in baselines)
-    p75 = ours.response["p75"] / min(it.response["p75"] for it in baselines)
-    return [
-        Target("2 nodes of 18 cores", "mean stretch / Shared on 4", stretch, 1.1),
-        Target("2 nodes of 18 cores", "p75 response / Shared on 4", p75, 1.1),
-    ]
-
-
-def scale(seeds: range) -> list[Target]:
-    rows: list[list[object]] = []
-    targets = []
-    for strategy in "Adaptive", "FC":
-        for intensity in 45, 60:
-            flags = ("--intensity", intensity, "--gateway", "random")
-            messages = []
-            for nodes in CLUSTER_SIZES:
-                # As many calls at each size.
-                some = range(seeds.start, seeds.start + CLUSTER_SIZES[-1] // nodes)
-                ours = simulate(strategy, nodes, CLUSTER_CORES, some, *flags, "--staleness", "1s")
-                apart = simulate(strategy, nodes, CLUSTER_CORES, some, *flags, "--no-spill-over")
-                one = simulate(strategy, 1, nodes * CLUSTER_CORES, some, *flags)
-                stretches = [it.stretch["mean"] for it in (ours, one, apart)]
-                responses = [it.response["mean"] for it in (ours, one, apart)]
-                counts = [f"{ours.messages:.0f}", ours.most_messages]
-                rows.append([strategy, intensity, nodes, *stretches, *responses, *counts])
-                messages.append(ours.messages)
-            work = f"1,000 nodes, {strategy}, intensity {intensity}"
-            targets += [
-                Target(work, "mean stretch / one queue", stretches[0] / stretches[1], 1.2),
-                Target(work, "a node's messages / at 10 nodes", messages[-1] / messages[0], FLAT),
-            ]
-    others = ["one queue", "apart"]
-    header = ["Strategy", "Intensity", "Nodes", "Stretch", *others, "Response", *others]
-    header += ["Messages", "most"]
-    show("Means on nodes of 4 cores, with figures up to 1 s stale", header, rows, labels=3)
-    return targets
+    counts = [sum(run[figure] for run in runs) for figure in ("calls", "cold_starts", "failed")]
+    return [label, *times, *counts, moved]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="the first")
-    parser.add_argument("--repetitions", type=int, default=20)
+    parser = argparse.ArgumentParser(prog="nodes", description=__doc__)
+    parser.add_argument("--strategy", default="Adaptive")
+    parser.add_argument("--intensity", type=int, default=60)
+    parser.add_argument("--window", type=int, default=60, help="seconds in which calls arrive")
+    parser.add_argument("--repetitions", type=int, default=3, help="sequences of calls")
     options = parser.parse_args()
-    seeds = range(options.seed, options.seed + options.repetitions)
-
-    cells = [
-        (work, measure, f"{ratio:.3f}", f"{most:.2f}", "met" if ratio <= most else "missed")
-        for work, measure, ratio, most in [*pair(seeds), *paper(seeds), *scale(seeds)]
-    ]
-    print(table(["Work", "Measure", "Ratio", "At most", "Target"], cells, labels=2))
-    print(f"\nSimulated from seed {seeds.start}, with {len(seeds)} repetitions.")
+    if len(CPUS) < 2 or options.repetitions < 1:
+        parser.error("it needs two CPUs, and at least one repetition")
+    for name in ("containerd", "runc", "nft", "ip"):
+        tools.program(name)
+    site, (first, second) = Site(options.strategy), CPUS[-2:]
+    rows = [measure(site, shares, options) for shares in ([[first, second]], [[first], [second]])]
+    header = ["Nodes x cores", "mean, s", "p75, s", "p95, s", "calls", "cold", "failed", "moved"]
+    report = (
+        f"{results.machine()}. {options.strategy}, intensity {options.intensity}, "
+        f"{options.repetitions} x {options.window} s, over TLS.\n\n{results.table(header, rows)}\n\n"
+        f"Two nodes over one, in mean response time: {rows[1][1] / rows[0][1]:.2f} "
+        f"(the target is {TARGET} at most).\n"
+    )
+    (results.DIRECTORY / "nodes.md").write_text(report)
+    print(report)
 
 
 if __name__ == "__main__":
