@@ -40,6 +40,7 @@ image: release ## Build the container image as an OCI layout in target/image
 lint: prerequisites $(VENV)/installed ## Run every formatter's check and every linter
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
+	cargo clippy --workspace --example dispatch --features stand-ins --locked -- --deny warnings
 	cd e2e && $(VENV)/bin/ruff format --check && $(VENV)/bin/ruff check && $(VENV)/bin/mypy
 	$(call tool,shellcheck) .ci/run $(shell git ls-files '*.sh')
 	$(call tool,helm) lint --strict charts/corelane

@@ -20,6 +20,8 @@ pub mod pod;
 mod protocol;
 mod providers;
 mod server;
+#[cfg(feature = "stand-ins")]
+pub mod stand_in;
 mod succession;
 mod transit;
 

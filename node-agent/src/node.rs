@@ -205,6 +205,11 @@ impl Node {
         }
     }
 
+    #[cfg(feature = "stand-ins")]
+    pub(crate) fn time_locked(&self) -> Duration {
+        self.0.state.lock().time_locked
+    }
+
     /// Applies an event, and carries out what follows from it.
     fn update<T>(&self, event: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.0.state.lock();
@@ -229,6 +234,11 @@ impl Node {
             self.0.reports_changed.notify_one();
         }
         let switches = std::mem::take(&mut state.switches);
+        #[cfg(feature = "stand-ins")]
+        {
+            let held = self.0.origin.elapsed() - state.now;
+            state.time_locked += held;
+        }
         drop(state);
         switches.write();
         outcome

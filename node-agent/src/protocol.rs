@@ -41,6 +41,8 @@ pub(crate) enum Fault {
 pub(crate) enum ReplyBody {
     Http(http::ReplyBody),
     Lambda(lambda::ReplyBody),
+    #[cfg(feature = "stand-ins")]
+    StandIn,
 }
 
 /// The function's own variables, with those that its protocol promises.
@@ -126,6 +128,10 @@ impl Endpoint {
         call: Call,
         timeout: Duration,
     ) -> Result<(Head, ReplyBody), Fault> {
+        #[cfg(feature = "stand-ins")]
+        if call.request.headers().is_empty() {
+            return Ok(crate::stand_in::answer().await);
+        }
         let from_http = |(head, body)| (head, ReplyBody::Http(body));
         match self {
             Self::Http(server) => server.send(call).await.map(from_http),
@@ -149,6 +155,8 @@ impl ReplyBody {
         match self {
             Self::Http(body) => body.next().await,
             Self::Lambda(body) => body.next().await,
+            #[cfg(feature = "stand-ins")]
+            Self::StandIn => Ok(None),
         }
     }
 }

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 from benchmarks import results
-from benchmarks.overhead import cold, command, memory, pausing, warm
+from benchmarks.overhead import capacity, cold, command, memory, pausing, warm
 from benchmarks.overhead.placement import DIRECTORY
 from benchmarks.overhead.rows import Row, tabulate
 
@@ -20,10 +20,12 @@ PARTS = {
         pausing.pause,
         cold.starts,
         cold.disturbance,
+        capacity.decisions,
         command.invoke,
     )
 }
-ALL = [*PARTS, "memory"]
+REPORTS = {"memory": memory.report, "capacity": capacity.report}
+ALL = [*PARTS, *REPORTS]
 
 
 def main() -> None:
@@ -33,6 +35,8 @@ def main() -> None:
     options = parser.parse_args()
     shutil.rmtree(DIRECTORY, ignore_errors=True)
     DIRECTORY.mkdir(parents=True)
+    if {"decisions", "capacity"} & set(options.parts):
+        capacity.build()
     rows: list[Row] = []
     tables = []
     for name in options.parts:
@@ -40,7 +44,7 @@ def main() -> None:
         if name in PARTS:
             rows += PARTS[name](options.rounds)
         else:
-            tables.append(memory.report())
+            tables.append(REPORTS[name]())
     title = f"{results.machine()}. {options.rounds} rounds."
     text = "\n\n".join([title, tabulate(rows), *tables]) + "\n"
     (DIRECTORY / "report.md").write_text(text)

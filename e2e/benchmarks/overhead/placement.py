@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks import results
 from harness.node import CPUS, Node
@@ -27,7 +28,11 @@ def pin(pid: int, cpu: int) -> None:
 @contextmanager
 def pinned_node(*resources: Resource, **options: Any) -> Iterator[Node]:
     """Its containerd may use every CPU, as a node's does."""
-    with Node(DIRECTORY, *resources, cores=[FUNCTION_CPU], **options) as node:
+    # It would take one worker for its one CPU, as HAProxy does, if it were pinned from its start.
+    with (
+        patch.dict(os.environ, TOKIO_WORKER_THREADS="1"),
+        Node(DIRECTORY, *resources, cores=[FUNCTION_CPU], **options) as node,
+    ):
         assert node.process
         pin(node.process.pid, PROXY_CPU)
         yield node

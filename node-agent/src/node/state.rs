@@ -64,6 +64,8 @@ pub(super) struct State {
     pub(super) changed: HashSet<Arc<str>>,
     pub(super) has_news: bool,
     pub(super) switches: Switches,
+    #[cfg(feature = "stand-ins")]
+    pub(super) time_locked: Duration,
     pub(super) routing: Routing,
     pub(super) inheritance: Inheritance,
     pub(super) tally: Tally,
@@ -92,6 +94,8 @@ impl State {
             changed: HashSet::new(),
             has_news: false,
             switches: Switches::default(),
+            #[cfg(feature = "stand-ins")]
+            time_locked: Duration::ZERO,
             routing: Routing::new(),
             inheritance: Inheritance::default(),
             tally: Tally::default(),
