@@ -27,6 +27,10 @@ pub(crate) enum CallError {
     ParentEnded,
     #[error("functions may call each other only {MAX_DEPTH} deep: is the recursion endless?")]
     TooDeep,
+    #[error("this call and those that wait for it need more sandboxes at once than {0} allows")]
+    ChainTooLarge(&'static str),
+    #[error("all that {0} allows is held by calls that wait for other calls")]
+    ChainBlocked(&'static str),
     #[error("the sandbox has too many connections open to CORELANE_URL")]
     TooManyChildren,
     #[error("there is no function {0:?}")]
@@ -208,6 +212,8 @@ impl CallError {
             Self::NoParent => "NoParent",
             Self::ParentEnded => "ParentEnded",
             Self::TooDeep => "TooDeep",
+            Self::ChainTooLarge(_) => "ChainTooLarge",
+            Self::ChainBlocked(_) => "ChainBlocked",
             Self::TooManyChildren => "TooManyRequests",
             Self::PayloadTooLarge => "PayloadTooLarge",
             Self::QueueFull(_) => "QueueFull",
@@ -246,7 +252,10 @@ impl CallError {
             Self::UnknownFunction(_) => (Code::NotFound, StatusCode::NOT_FOUND),
             Self::NoParent | Self::ParentEnded => (Code::Aborted, StatusCode::CONFLICT),
             Self::TooDeep => (Code::Aborted, StatusCode::LOOP_DETECTED),
-            Self::TooManyChildren => (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS),
+            Self::ChainTooLarge(_) => (Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE),
+            Self::TooManyChildren | Self::ChainBlocked(_) => {
+                (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS)
+            }
             Self::PayloadTooLarge => (Code::ResourceExhausted, StatusCode::PAYLOAD_TOO_LARGE),
             Self::QueueFull(_) | Self::QueueTimeout => {
                 (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS)
@@ -296,6 +305,8 @@ impl CallError {
             | Self::OverShare
             | Self::NoParent
             | Self::TooDeep
+            | Self::ChainTooLarge(_)
+            | Self::ChainBlocked(_)
             | Self::TooManyChildren
             | Self::UnknownFunction(_)
             | Self::PayloadTooLarge

@@ -23,6 +23,12 @@ pub enum Action {
         /// How long the call waited for this sandbox to start.
         cold_start: Option<Duration>,
     },
+    /// Send the call to a sandbox that is running others, and answer as for `Run`.
+    Join {
+        call: CallId,
+        sandbox: SandboxId,
+        cold_start: Option<Duration>,
+    },
     /// Freeze an idle sandbox. It comes before the `Run` or `Start` that takes its core.
     Freeze { sandbox: SandboxId },
     /// Freeze a sandbox in the middle of its call, whose timeout stops counting.
@@ -61,4 +67,20 @@ pub enum Refusal {
     PrepareFailed(FunctionId),
     /// That start has just failed, or the function still backs off after it.
     StartFailed(SandboxId),
+    /// It and the calls that wait for it would not fit even on an empty node.
+    ChainTooLarge(ChainLimit),
+    /// All the room that it could have is held by calls that wait for others.
+    ChainBlocked(ChainLimit),
+}
+
+/// What a chain of calls can run out of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChainLimit {
+    MemoryPool,
+    TenantMemory,
+    MaxSandboxes,
+}
+
+impl ChainLimit {
+    pub(crate) const ALL: [Self; 3] = [Self::MemoryPool, Self::TenantMemory, Self::MaxSandboxes];
 }

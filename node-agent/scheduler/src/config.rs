@@ -69,6 +69,16 @@ pub struct FunctionSpec {
     pub tenant: u64,
     /// Whether `Adaptive` may freeze its calls midway.
     pub pausable: bool,
+    /// Stands for the function. All its revisions have the same.
+    pub name: u64,
+    /// Counts the sandboxes of all its revisions, but each revision may have one.
+    pub max_sandboxes: Option<usize>,
+    /// How long a sandbox beyond `min_warm` may be idle.
+    pub idle_timeout: Option<Duration>,
+    /// How many calls a sandbox may serve at once, under `Adaptive` and `Shared`.
+    pub concurrency: usize,
+    /// Whether its calls might make calls. Until they show if they do, they leave room for some.
+    pub may_call: bool,
 }
 
 impl Default for FunctionSpec {
@@ -78,6 +88,11 @@ impl Default for FunctionSpec {
             min_warm: 0,
             tenant: 0,
             pausable: true,
+            name: 0,
+            max_sandboxes: None,
+            idle_timeout: None,
+            concurrency: 1,
+            may_call: false,
         }
     }
 }

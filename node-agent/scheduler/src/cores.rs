@@ -11,12 +11,21 @@ slotmap::new_key_type! { pub(crate) struct CoreId; }
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lane {
     Core(CoreId),
+    /// The core of the call that waits for this one. Between them they have one core.
+    Lent(CoreId),
     Shared,
     /// On or beside the seat of the core with this index. `Adaptive` keeps the books for these.
     Seat(usize),
 }
 
 impl Lane {
+    fn core(self) -> Option<CoreId> {
+        match self {
+            Self::Core(id) | Self::Lent(id) => Some(id),
+            _ => None,
+        }
+    }
+
     pub(crate) fn seat(self) -> Option<usize> {
         match self {
             Self::Seat(index) => Some(index),
@@ -40,7 +49,8 @@ pub(crate) struct Cores {
 #[derive(Debug)]
 struct Core {
     index: usize,
-    held: bool,
+    /// How many lanes are on it.
+    holders: usize,
     /// The idle sandbox that is still unfrozen here.
     resident: Option<SandboxId>,
 }
@@ -52,13 +62,13 @@ impl Cores {
         for index in self.cores.len()..count {
             self.cores.insert(Core {
                 index,
-                held: false,
+                holders: 0,
                 resident: None,
             });
         }
         self.free = List::default();
         for (id, core) in &self.cores {
-            if core.index < count && !core.held {
+            if core.index < count && core.holders == 0 {
                 self.free.push_back(&mut self.links, id);
             }
         }
@@ -83,16 +93,28 @@ impl Cores {
             return (Lane::Shared, None);
         };
         let suits = |core: &Core| {
-            core.index < self.count && !core.held && core.resident.is_none_or(|it| it == sandbox)
+            core.index < self.count
+                && core.holders == 0
+                && core.resident.is_none_or(|it| it == sandbox)
         };
-        let id = match last {
-            Some(Lane::Core(id)) if suits(&self.cores[id]) => id,
+        let id = match last.and_then(Lane::core) {
+            Some(id) if suits(&self.cores[id]) => id,
             _ => first,
         };
         self.free.remove(&mut self.links, id);
         let core = &mut self.cores[id];
-        core.held = true;
+        core.holders = 1;
         (Lane::Core(id), core.resident.take())
+    }
+
+    /// Takes a second lane where the held `lane` is.
+    pub(crate) fn borrow(&mut self, lane: Lane) -> Lane {
+        let Some(id) = lane.core() else {
+            self.shared_lanes += 1;
+            return Lane::Shared;
+        };
+        self.cores[id].holders += 1;
+        Lane::Lent(id)
     }
 
     /// Takes the free core with this index if there is one, or else a shared lane.
@@ -103,19 +125,19 @@ impl Cores {
             return Lane::Shared;
         };
         self.free.remove(&mut self.links, id);
-        self.cores[id].held = true;
+        self.cores[id].holders = 1;
         Lane::Core(id)
     }
 
     /// Gives a lane back, and says whether `resident` may stay unfrozen on it.
     pub(crate) fn release(&mut self, lane: Lane, resident: Option<SandboxId>) -> bool {
-        let Lane::Core(id) = lane else {
+        let Some(id) = lane.core() else {
             self.shared_lanes -= 1;
             return !self.pins;
         };
         let core = &mut self.cores[id];
-        core.held = false;
-        if core.index >= self.count {
+        core.holders -= 1;
+        if core.holders > 0 || core.index >= self.count {
             return false;
         }
         core.resident = resident.filter(|_| self.pins);
@@ -128,7 +150,7 @@ impl Cores {
 
     /// Notes that `sandbox`, which last ran on `lane`, is frozen or stopped.
     pub(crate) fn vacate(&mut self, sandbox: SandboxId, lane: Option<Lane>) {
-        if let Some(Lane::Core(id)) = lane
+        if let Some(id) = lane.and_then(Lane::core)
             && self.cores[id]
                 .resident
                 .take_if(|it| *it == sandbox)
@@ -141,7 +163,7 @@ impl Cores {
 
     pub(crate) fn placement(&self, lane: Option<Lane>) -> Placement {
         match lane {
-            Some(Lane::Core(id)) if self.cores[id].index < self.count => {
+            Some(Lane::Core(id) | Lane::Lent(id)) if self.cores[id].index < self.count => {
                 Placement::Core(self.cores[id].index)
             }
             Some(Lane::Seat(index)) if index < self.count => Placement::Core(index),

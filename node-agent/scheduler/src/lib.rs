@@ -21,7 +21,7 @@ mod window;
 
 use std::time::Duration;
 
-pub use action::{Action, Placement, Refusal};
+pub use action::{Action, ChainLimit, Placement, Refusal};
 pub use config::{Config, FunctionSpec, Request};
 pub use estimates::Estimates;
 pub use scheduler::Scheduler;

@@ -36,6 +36,13 @@ impl<K: Key> List<K> {
         std::iter::successors(self.front, |&key| links.0[slot(key)].next)
     }
 
+    pub(crate) fn iter_back<'a>(
+        &self,
+        links: &'a Links<K>,
+    ) -> impl Iterator<Item = K> + use<'a, K> {
+        std::iter::successors(self.back, |&key| links.0[slot(key)].previous)
+    }
+
     pub(crate) fn push_front(&mut self, links: &mut Links<K>, key: K) {
         self.insert(links, None, key, self.front);
     }

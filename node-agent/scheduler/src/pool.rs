@@ -5,6 +5,7 @@ mod memory;
 mod stock;
 mod victims;
 
+use std::collections::BTreeMap;
 use std::ops::Index;
 
 use slotmap::{SecondaryMap, SlotMap};
@@ -39,6 +40,7 @@ pub(crate) struct Sandbox {
     pub(crate) idle_since: Nanos,
     pub(crate) memory: u64,
     pub(crate) started: Nanos,
+    name: u64,
     /// How many calls it has taken.
     uses: u32,
 }
@@ -52,6 +54,8 @@ pub(crate) struct Pool {
     thawed: List<SandboxId>,
     links: Links<SandboxId>,
     sums: Sums,
+    /// How many sandboxes each function's revisions have, from their plan until they are gone.
+    by_name: BTreeMap<u64, usize>,
     eviction: Eviction,
 }
 
@@ -76,9 +80,14 @@ impl Pool {
         self.stocks.remove(function);
     }
 
-    pub(crate) fn set_min_warm(&mut self, function: FunctionId, min_warm: usize) {
+    /// `change` may touch only the limits: `min_warm`, `max_sandboxes` and `idle_timeout`.
+    pub(crate) fn respecify(
+        &mut self,
+        function: FunctionId,
+        change: impl FnOnce(&mut FunctionSpec),
+    ) {
         let stock = &mut self.stocks[function];
-        self.sums.restock(stock, |it| it.spec.min_warm = min_warm);
+        self.sums.restock(stock, |it| change(&mut it.spec));
         self.eviction.touch(function);
     }
 
@@ -104,6 +113,9 @@ impl Pool {
 
     /// Adds a planned sandbox with no lane.
     pub(crate) fn plan(&mut self, function: FunctionId) -> SandboxId {
+        let name = self.stocks[function].spec.name;
+        *self.by_name.entry(name).or_default() += 1;
+        self.stocks[function].existing += 1;
         let id = self.sandboxes.insert(Sandbox {
             function,
             tenant: self.stocks[function].tenant,
@@ -112,6 +124,7 @@ impl Pool {
             idle_since: 0,
             memory: self.stocks[function].spec.memory,
             started: 0,
+            name,
             uses: 0,
         });
         self.count_live(id, 1);
@@ -126,7 +139,20 @@ impl Pool {
         if let Some(sandbox) = self.sandboxes.remove(id) {
             let memory = u128::from(sandbox.memory);
             self.sums.update(sandbox.tenant, |it| it.used -= memory);
+            if let Some(stock) = self.stocks.get_mut(sandbox.function) {
+                stock.existing -= 1;
+            }
+            if let Some(count @ 2..) = self.by_name.remove(&sandbox.name) {
+                self.by_name.insert(sandbox.name, count - 1);
+            }
         }
+    }
+
+    /// Whether `max_sandboxes` forbids one more. A stopping one may still hold connections, and a
+    /// new revision needs one to prove itself.
+    pub(crate) fn is_at_max(&self, function: FunctionId) -> bool {
+        let Stock { spec, existing, .. } = &self.stocks[function];
+        (spec.max_sandboxes).is_some_and(|most| *existing > 0 && self.by_name[&spec.name] >= most)
     }
 
     /// Moves a sandbox on. None leaves `Stopping` or returns to `Planned`.
@@ -226,7 +252,7 @@ impl Pool {
 
 impl Sandbox {
     fn holds_lane(&self) -> bool {
-        self.lane.is_some() && !self.state.is_idle()
+        !matches!(self.lane, None | Some(Lane::Lent(_))) && !self.state.is_idle()
     }
 }
 

@@ -2,13 +2,15 @@
 
 mod call;
 mod holdings;
+mod kinship;
 mod ranking;
 
+use std::collections::BTreeMap;
 use std::ops::Index;
 
 use slotmap::{SecondaryMap, SlotMap};
 
-pub(crate) use self::call::{Call, Stage};
+pub(crate) use self::call::{Call, Kin, Stage};
 use self::holdings::Holdings;
 pub(crate) use self::holdings::{Candidate, Room};
 use self::ranking::Ranking;
@@ -37,6 +39,8 @@ pub(crate) struct Queue {
     queued_bytes: u128,
     lines: SecondaryMap<FunctionId, [List<CallId>; 3]>,
     line_links: Links<CallId>,
+    /// The queued calls that others wait for, by their parent's serial number and their own.
+    children: BTreeMap<(u64, u64), CallId>,
 }
 
 impl Queue {
@@ -81,6 +85,7 @@ impl Queue {
             class: 0,
             is_overdue: false,
             waived: 0,
+            kin: Kin::default(),
             outlook,
             rank: (self.strategy.priority(&outlook), self.arrivals),
         });
@@ -96,7 +101,10 @@ impl Queue {
         if self.calls[id].stage.is_queued() {
             self.dequeue(id);
         }
-        self.calls.remove(id);
+        let parent = self.calls.remove(id).and_then(|call| call.parent());
+        if let Some(parent) = parent.and_then(|it| self.calls.get_mut(it)) {
+            parent.kin.children -= 1;
+        }
     }
 
     /// Moves a call to another stage, and perhaps to another revision.
@@ -168,6 +176,20 @@ impl Queue {
         self.ranked.recall(tenant);
     }
 
+    /// Lets all other functions' calls pass the one whose turn it is, until `release`.
+    pub(crate) fn hold(&mut self, id: CallId) {
+        let call = &self.calls[id];
+        (self.ranked).hold(
+            self.holdings.tenant(call.function),
+            call.function,
+            call.rank,
+        );
+    }
+
+    pub(crate) fn release(&mut self, function: FunctionId) {
+        self.ranked.release(function);
+    }
+
     /// The call that has been queued the longest.
     pub(crate) fn oldest(&self) -> Option<CallId> {
         self.overdue.front().or(self.timely.front())
@@ -205,8 +227,14 @@ impl Queue {
         self.lines[function][stage.line()?].front()
     }
 
-    pub(crate) fn last(&self, function: FunctionId, stage: Stage) -> Option<CallId> {
-        self.lines[function][stage.line()?].back()
+    pub(crate) fn newest_first(
+        &self,
+        function: FunctionId,
+        stage: Stage,
+    ) -> impl Iterator<Item = CallId> {
+        let line = stage.line().map(|line| &self.lines[function][line]);
+        line.into_iter()
+            .flat_map(|it| it.iter_back(&self.line_links))
     }
 
     pub(crate) fn count(&self, function: FunctionId, stage: Stage) -> usize {
@@ -217,6 +245,9 @@ impl Queue {
     fn enqueue(&mut self, id: CallId) {
         self.timely.push_back(&mut self.queued_links, id);
         self.queued_bytes += u128::from(self.calls[id].bytes);
+        if let Some(key) = kinship::key(&self.calls[id]) {
+            self.children.insert(key, id);
+        }
     }
 
     fn dequeue(&mut self, id: CallId) {
@@ -227,6 +258,9 @@ impl Queue {
             self.timely.remove(&mut self.queued_links, id);
         }
         self.queued_bytes -= u128::from(call.bytes);
+        if let Some(key) = kinship::key(call) {
+            self.children.remove(&key);
+        }
     }
 
     fn join_line(&mut self, id: CallId) {
@@ -257,7 +291,11 @@ impl Queue {
         if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
             self.backlog.leave(id, call);
         } else if call.stage == Stage::Ranked {
-            (self.ranked).remove(self.holdings.tenant(call.function), call.rank);
+            (self.ranked).remove(
+                self.holdings.tenant(call.function),
+                call.function,
+                call.rank,
+            );
         }
     }
 }

@@ -3,11 +3,14 @@
 
 mod adaptive;
 mod calls;
+mod chains;
 mod dispatch;
 mod estimates;
 mod functions;
+mod limits;
 mod sandboxes;
 mod setbacks;
+mod sharing;
 mod shedding;
 mod spill;
 mod tenants;
@@ -19,8 +22,11 @@ use std::time::Duration;
 use slotmap::SlotMap;
 
 use self::adaptive::Adaptive;
+use self::chains::Chains;
 use self::functions::Function;
+use self::limits::Limits;
 use self::setbacks::Setbacks;
+use self::sharing::Sharing;
 use self::warming::Warming;
 use crate::adaptive::turns::TenantId;
 use crate::cores::Cores;
@@ -43,6 +49,9 @@ pub struct Scheduler {
     overdrawn: BTreeSet<TenantId>,
     warming: Warming,
     setbacks: Setbacks,
+    limits: Limits,
+    sharing: Sharing,
+    chains: Chains,
     adaptive: Adaptive,
     actions: VecDeque<Action>,
 }
@@ -101,6 +110,8 @@ impl Scheduler {
         }
         self.wake_warming();
         self.end_back_offs(self.now);
+        self.end_trials();
+        self.stop_idle();
         self.review_jobs();
         self.settle();
     }
@@ -116,7 +127,8 @@ impl Scheduler {
         let expiry = self.next_expiry().map_or(Nanos::MAX, |(due, _)| due);
         let freeze = self.next_freeze().map_or(Nanos::MAX, |(due, _)| due);
         let retry = self.warming.next_wake().min(self.setbacks.next_wake());
-        let mut due = expiry.min(freeze).min(retry);
+        let lapse = self.limits.next_wake().min(self.chains.next_wake());
+        let mut due = expiry.min(freeze).min(retry).min(lapse);
         if self.is_adaptive() {
             due = due.min(self.next_adaptive_wake());
         }
@@ -135,15 +147,20 @@ impl Scheduler {
         self.plan_prewarms();
         self.evict_excess();
         self.launch_planned();
+        self.unblock();
         let short_of_memory = if self.is_adaptive() {
-            self.dispatch_adaptively()
+            self.dispatch_with_children()
         } else {
+            self.serve_children(|_, _| true);
             self.dispatch()
         };
         if !short_of_memory {
             self.plan_min_warm();
         }
         self.launch_planned();
+        if self.free_cold_children() {
+            self.settle();
+        }
     }
 
     fn next_expiry(&self) -> Option<(Nanos, CallId)> {

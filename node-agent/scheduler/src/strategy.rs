@@ -66,6 +66,11 @@ impl Strategy {
         self != Self::Shared
     }
 
+    /// Whether a sandbox may serve several calls at once.
+    pub(crate) fn shares_sandboxes(self) -> bool {
+        matches!(self, Self::Shared | Self::Adaptive)
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Fifo => "FIFO",

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use corelane_sandbox::State as SandboxState;
-use corelane_scheduler::{Action, CallId, FunctionId, Placement, Refusal, SandboxId};
+use corelane_scheduler::{Action, CallId, ChainLimit, FunctionId, Placement, Refusal, SandboxId};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -101,6 +101,11 @@ impl State {
                     placement,
                     cold_start,
                 } => self.run(call, sandbox, placement, cold_start),
+                Action::Join {
+                    call,
+                    sandbox,
+                    cold_start,
+                } => self.give_turn(call, sandbox, cold_start),
                 Action::Freeze { sandbox } | Action::Pause { sandbox } => {
                     self.sandboxes[sandbox].is_idle = matches!(action, Action::Freeze { .. });
                     self.place(sandbox, None);
@@ -166,20 +171,17 @@ impl State {
         let slot = &mut self.sandboxes[id];
         (slot.placement, slot.latest_call) = (Some(placement), Some(call));
         slot.apply_placement(&self.cpus, &mut self.switches);
-        self.give_turn(call, id, placement, cold);
+        self.give_turn(call, id, cold);
     }
 
-    fn give_turn(
-        &mut self,
-        call: CallId,
-        id: SandboxId,
-        placement: Placement,
-        cold: Option<Duration>,
-    ) {
+    fn give_turn(&mut self, call: CallId, id: SandboxId, cold: Option<Duration>) {
         let slot = &self.sandboxes[id];
-        let (Some(instance), Some(waiter)) = (slot.instance.clone(), self.waiters.remove(&call))
-        else {
-            unreachable!("the scheduler runs only waiting calls, and only in ready sandboxes");
+        let (Some(instance), Some(placement), Some(waiter)) = (
+            slot.instance.clone(),
+            slot.placement,
+            self.waiters.remove(&call),
+        ) else {
+            unreachable!("the scheduler runs only waiting calls, and only in thawed sandboxes");
         };
         let paused_before = instance.meter.lock().resume(self.now);
         let latest = self.revisions.get(slot.function);
@@ -270,6 +272,8 @@ impl State {
             (Refusal::QueueBytes, _) => CallError::QueueFull("queue.maxBytes"),
             (Refusal::QueueShare, _) => CallError::QueueFull("limits.namespaceQueuePercent"),
             (Refusal::WaitedTooLong, _) => CallError::QueueTimeout,
+            (Refusal::ChainTooLarge(limit), _) => CallError::ChainTooLarge(field_of(limit)),
+            (Refusal::ChainBlocked(limit), _) => CallError::ChainBlocked(field_of(limit)),
             _ if self.current_phase() == Phase::Stopped => CallError::Draining,
             (Refusal::Removed, _) | (_, None) => {
                 CallError::UnknownFunction(waiter.function.to_string())
@@ -286,5 +290,13 @@ impl State {
         };
         self.tally.refused += u64::from(error.retry_delay().is_some());
         let _ = waiter.turn.send(Err(error));
+    }
+}
+
+fn field_of(limit: ChainLimit) -> &'static str {
+    match limit {
+        ChainLimit::MemoryPool => "the node's memoryPool",
+        ChainLimit::TenantMemory => "the policy's limits.namespaceMemory",
+        ChainLimit::MaxSandboxes => "the function's maxSandboxes",
     }
 }

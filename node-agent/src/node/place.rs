@@ -106,7 +106,12 @@ impl State {
         if entry == Entry::FromPeer {
             spill.handle_moved_in(function.serving);
         }
-        let call = scheduler.handle_late_arrival(self.now, age, function.serving, request);
+        let call = match parent {
+            Some(parent) => {
+                scheduler.handle_child_arrival(self.now, parent, function.serving, request)
+            }
+            None => scheduler.handle_late_arrival(self.now, age, function.serving, request),
+        };
         if matches!(entry, Entry::Fresh | Entry::Kept) && parent.is_none() {
             spill.track(scheduler, call, key, request);
         }

@@ -84,6 +84,12 @@ impl State {
         let revision = Arc::new(new);
         if let Some(id) = same {
             self.scheduler.set_pausable(self.now, id, revision.pausable);
+            (self.scheduler).set_limits(
+                self.now,
+                id,
+                revision.max_sandboxes,
+                revision.idle_timeout,
+            );
             self.revisions[id].revision = revision;
             return id;
         }
@@ -92,6 +98,11 @@ impl State {
             min_warm: 0,
             tenant: fingerprint(&revision.namespace),
             pausable: revision.pausable,
+            name: fingerprint(key),
+            max_sandboxes: revision.max_sandboxes,
+            idle_timeout: revision.idle_timeout,
+            concurrency: revision.concurrency,
+            may_call: true,
         };
         let id = self.scheduler.add_function(self.now, spec);
         let deployed = Deployed {

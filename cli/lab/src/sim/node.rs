@@ -215,7 +215,8 @@ impl<'a> Node<'a> {
                     placement,
                     cold_start,
                 } => self.run(call, sandbox, placement, cold_start.is_some()),
-                Action::Freeze { .. } => {}
+                // No simulated function has a concurrency.
+                Action::Freeze { .. } | Action::Join { .. } => {}
                 Action::Pause { sandbox } => self.cpu.pause(sandbox),
                 Action::Resume { sandbox, placement } => {
                     self.cpu

@@ -68,6 +68,8 @@ fn reason(refusal: Refusal) -> &'static str {
         Refusal::QueueFull | Refusal::QueueBytes | Refusal::QueueShare => "QueueFull",
         Refusal::WaitedTooLong => "WaitedTooLong",
         Refusal::TooLarge => "ExceedsMemoryPool",
+        Refusal::ChainTooLarge(_) => "ChainTooLarge",
+        Refusal::ChainBlocked(_) => "ChainBlocked",
         Refusal::Removed | Refusal::PrepareFailed(_) | Refusal::StartFailed(_) => "StartFailed",
     }
 }

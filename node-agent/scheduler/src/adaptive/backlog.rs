@@ -5,7 +5,7 @@
 
 use slotmap::SecondaryMap;
 
-use super::profile::{Estimate, Profile};
+use super::profile::{Class, Estimate, Profile};
 use super::share::Share;
 use crate::list::Links;
 use crate::queue::{Call, Stage};
@@ -89,6 +89,10 @@ impl Backlog {
         heads
             .filter_map(|class| Some((class.line.front()?, profile.estimate(class))))
             .min_by_key(|(_, estimate)| estimate.cost(&room))
+    }
+
+    pub(crate) fn newest_first(&self, class: &Class) -> impl Iterator<Item = CallId> {
+        class.line.iter_back(&self.class_links)
     }
 
     /// Notes that the function's claim to a core may have changed.

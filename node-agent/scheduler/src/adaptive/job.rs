@@ -1,12 +1,15 @@
-//! A call that has begun, or a sandbox that is starting for one.
+//! A call that has begun, all the calls in a shared sandbox, or a sandbox that is starting for one.
 
 use super::profile::{Estimate, Kind};
 use super::share::{Reading, Share};
 use super::turns::{Account, Claim};
-use crate::{FunctionId, MILLISECOND, Nanos};
+use crate::{CallId, FunctionId, MILLISECOND, Nanos, SECOND};
 
 /// A call that is unfrozen for less than this may not have had the CPU at all.
 pub(crate) const SHORTEST_MOMENT: Nanos = 5 * MILLISECOND;
+
+/// A start that takes longer than this is slow.
+const QUICK_START: Nanos = SECOND;
 
 /// Trends are in fixed point, as every decision asks each core what is left.
 const TREND_BITS: u32 = 20;
@@ -29,6 +32,8 @@ pub(crate) struct Job {
     pub(crate) account: Account,
     /// A start has none.
     pub(crate) kind: Option<Kind>,
+    /// The call that it began with.
+    pub(crate) call: Option<CallId>,
     pub(crate) serial: u64,
     pub(crate) role: Role,
     pub(crate) core: usize,
@@ -36,6 +41,10 @@ pub(crate) struct Job {
     pub(crate) borrowed: Option<Share>,
     /// Whether it counts there as a guest that could not be paused.
     pub(crate) is_lodger: bool,
+    /// Whether it counts there as a slow start, which keeps no call off the core.
+    pub(crate) is_backdrop: bool,
+    /// Its own share, while it is a guest only because it has lent its seat to a child.
+    pub(crate) loan: Option<Share>,
     pub(crate) claim: Option<Claim>,
     /// When to look at it again.
     pub(crate) due: Nanos,
@@ -46,6 +55,7 @@ pub(crate) struct Job {
     pub(crate) waited: Nanos,
     /// How much of that does not make it overdue.
     pub(crate) waived: Nanos,
+    pub(crate) paused: Nanos,
     /// Paused, since it last ran for long enough to be heard from.
     pub(crate) silent: Nanos,
     /// Unfrozen.
@@ -81,10 +91,14 @@ pub(crate) struct Meter {
     cpu: Nanos,
     ran: Nanos,
     rivals: f32,
-    most_rivals: f32,
+    pub(crate) most_rivals: f32,
 }
 
 impl Job {
+    pub(crate) fn is_slow_start(&self, now: Nanos) -> bool {
+        self.kind.is_none() && self.expected.max(self.ran + (now - self.since)) > QUICK_START
+    }
+
     pub(crate) fn left_at(&self, now: Nanos) -> Nanos {
         let elapsed = now.min(self.due).saturating_sub(self.since);
         let change = (i128::from(elapsed as i64) * i128::from(self.trend)) >> TREND_BITS;
@@ -128,6 +142,7 @@ impl Job {
             self.silent + waited
         };
         self.waited += waited;
+        self.paused += waited;
         self.ran += ran;
         self.age += aged;
         elapsed

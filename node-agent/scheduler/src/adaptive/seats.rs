@@ -28,6 +28,8 @@ pub(crate) struct Core {
     pub(crate) resident: Option<SandboxId>,
     /// How many of its guests may not be paused.
     pub(crate) lodgers: u32,
+    /// How many slow starts run beside the seat.
+    pub(crate) backdrop: u32,
     guests: u32,
     lent: u64,
     /// How many unfrozen jobs each tenant has here, if any.
@@ -83,6 +85,11 @@ impl Seats {
     pub(crate) fn room(&self, pausable: bool, reach: &Reach) -> Share {
         let lender = self.lender(pausable, reach);
         lender.map_or(-1.0, |index| self.cores[index].room())
+    }
+
+    /// Whether every core has let in more unpausable guests than it would, as they have children.
+    pub(crate) fn is_overrun_by_lodgers(&self) -> bool {
+        self.cores.iter().all(|core| core.lodgers > MOST_LODGERS)
     }
 
     pub(crate) fn has_free(&self) -> bool {
@@ -145,12 +152,13 @@ impl Core {
         let guests = self.guests - u32::from(borrowed.is_some());
         let lent = (self.lent() - borrowed.unwrap_or(0.0)).max(0.0);
         let owner = borrowed.is_some() && self.owner.is_some();
-        (guests as f32).min(lent / RIVAL) + f32::from(owner)
+        (guests as f32).min(lent / RIVAL) + f32::from(owner) + self.backdrop as f32
     }
 
     fn bother(&self, sandbox: Option<SandboxId>) -> u64 {
         let must_freeze = self.resident.is_some() && self.resident != sandbox;
-        let load = u64::from(self.owner.is_some()) << 32 | (self.lent / (WHOLE / 16));
+        let load = self.lent + u64::from(self.backdrop) * WHOLE;
+        let load = u64::from(self.owner.is_some()) << 32 | (load / (WHOLE / 16));
         load << 1 | u64::from(must_freeze)
     }
 

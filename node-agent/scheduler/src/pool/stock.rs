@@ -10,6 +10,8 @@ pub(crate) struct Stock {
     pub(crate) tenant: TenantId,
     /// How many there are, planned and busy ones included.
     pub(crate) live: usize,
+    /// The same, with those that are stopping.
+    pub(super) existing: usize,
     /// Planned or starting, on a lane. The function's cold calls never outnumber these.
     pub(crate) cold_starts: List<SandboxId>,
     /// Planned or starting, with no lane.
@@ -29,6 +31,7 @@ impl Stock {
             spec,
             tenant,
             live: 0,
+            existing: 0,
             cold_starts: List::default(),
             warm_ups: List::default(),
             cold_start: None,
@@ -61,12 +64,12 @@ impl Stock {
         self.busy.front().into_iter().chain(self.busy.back())
     }
 
-    pub(super) fn coldest(&self) -> Option<SandboxId> {
+    pub(crate) fn coldest(&self) -> Option<SandboxId> {
         self.frozen.front().or(self.thawed.front())
     }
 
     /// How many idle sandboxes could go without leaving fewer than `min_warm`.
-    pub(super) fn spare(&self) -> usize {
+    pub(crate) fn spare(&self) -> usize {
         let idle = if self.is_reserved { 0 } else { self.idle() };
         idle.min(self.live.saturating_sub(self.spec.min_warm))
     }
@@ -87,7 +90,7 @@ impl Stock {
         self.memory_of(self.live.min(self.spec.min_warm))
     }
 
-    pub(super) fn memory_of(&self, sandboxes: usize) -> u128 {
+    pub(crate) fn memory_of(&self, sandboxes: usize) -> u128 {
         sandboxes as u128 * u128::from(self.spec.memory)
     }
 

@@ -2,7 +2,7 @@
 
 use crate::adaptive::profile::Kind;
 use crate::strategy::Outlook;
-use crate::{FunctionId, Nanos, SandboxId};
+use crate::{CallId, FunctionId, Nanos, SandboxId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -46,11 +46,29 @@ pub(crate) struct Call {
     pub(crate) is_overdue: bool,
     /// How much of its wait does not make it overdue once it has begun.
     pub(crate) waived: Nanos,
+    pub(crate) kin: Kin,
     pub(super) outlook: Outlook,
     pub(super) rank: Rank,
 }
 
+/// A call's place in a chain of calls.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Kin {
+    /// The call that waits for it, which may have ended, and that one's serial number.
+    pub(super) parent: Option<(CallId, u64)>,
+    /// How many calls it waits for.
+    pub(crate) children: usize,
+    /// The one of them that may use its core.
+    pub(crate) favourite: Option<CallId>,
+    /// Whether it may begin without leaving room for calls of its own.
+    pub(crate) is_excused: bool,
+}
+
 impl Call {
+    pub(crate) fn parent(&self) -> Option<CallId> {
+        self.kin.parent.map(|(parent, _)| parent)
+    }
+
     pub(crate) fn arrival(&self) -> Nanos {
         self.outlook.arrival
     }

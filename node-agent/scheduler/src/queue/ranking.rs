@@ -1,18 +1,20 @@
 //! The order of the queue under every strategy but `Adaptive`.
 //!
 //! A call whose tenant is at a limit steps aside, and the tenant's later calls line up behind it.
-//! The first of them comes back whenever the tenant may have gained room.
+//! The first of them comes back whenever the tenant may have gained room. A function at a
+//! limit of its own has its calls held in the same way.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::call::Rank;
-use crate::CallId;
 use crate::adaptive::turns::TenantId;
+use crate::{CallId, FunctionId};
 
 #[derive(Debug, Default)]
 pub(super) struct Ranking {
     order: BTreeMap<Rank, CallId>,
     aside: BTreeMap<(TenantId, Rank), CallId>,
+    held: BTreeMap<(FunctionId, Rank), CallId>,
     recalled: BTreeSet<TenantId>,
 }
 
@@ -21,11 +23,29 @@ impl Ranking {
         self.order.insert(rank, call);
     }
 
-    pub(super) fn remove(&mut self, tenant: TenantId, rank: Rank) {
+    pub(super) fn remove(&mut self, tenant: TenantId, function: FunctionId, rank: Rank) {
         if self.order.remove(&rank).is_none() {
             self.aside.remove(&(tenant, rank));
+            self.held.remove(&(function, rank));
         }
         self.recall(tenant);
+        self.release(function);
+    }
+
+    pub(super) fn hold(&mut self, tenant: TenantId, function: FunctionId, rank: Rank) {
+        let call = self.order.remove(&rank);
+        self.held.extend(call.map(|call| ((function, rank), call)));
+        self.recall(tenant);
+    }
+
+    /// Brings back the first of the function's held calls. Its leaving brings back the next.
+    pub(super) fn release(&mut self, function: FunctionId) {
+        if let Some((&(owner, rank), &call)) = self.held.range((function, (0, 0))..).next()
+            && owner == function
+        {
+            self.held.remove(&(function, rank));
+            self.order.insert(rank, call);
+        }
     }
 
     pub(super) fn first(&mut self) -> Option<CallId> {

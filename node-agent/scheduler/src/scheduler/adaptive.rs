@@ -4,6 +4,7 @@
 //! seat of a much longer call. Calls that have begun are jobs, which are reviewed as they run.
 
 mod admission;
+mod children;
 mod claims;
 mod dispatch;
 mod growth;
@@ -11,6 +12,7 @@ mod jobs;
 mod memory;
 mod places;
 mod reviews;
+mod sharing;
 mod switching;
 
 use std::collections::BTreeSet;

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use super::Scheduler;
 use crate::adaptive::job::Role;
+use crate::adaptive::share::Reading;
 use crate::queue::Stage;
-use crate::{Action, CallId, FunctionId, Refusal, Request, SandboxId, nanos};
+use crate::{Action, CallId, FunctionId, Nanos, Refusal, Request, SandboxId, nanos};
 
 impl Scheduler {
-    /// The call gets one `Run` or one `Refuse`, unless it is cancelled first.
+    /// The call gets one `Run`, `Join` or `Refuse`, unless it is cancelled first.
     pub fn handle_arrival(
         &mut self,
         now: Duration,
@@ -28,17 +29,33 @@ impl Scheduler {
         request: Request,
     ) -> CallId {
         self.advance(now);
+        self.admit(nanos(waited), None, function, request)
+    }
+
+    pub(super) fn admit(
+        &mut self,
+        waited: Nanos,
+        parent: Option<CallId>,
+        function: FunctionId,
+        request: Request,
+    ) -> CallId {
         if !self.is_active(function) {
             return self.turn_away(Refusal::Removed);
         }
         if let Some(refusal) = self.refusal_for(function) {
             return self.turn_away(refusal);
         }
+        if let Some(refusal) = parent.and_then(|it| self.learn_chain(it, function)) {
+            return self.turn_away(refusal);
+        }
+        self.watch_if_caller(function);
         let history = &mut self.functions[function].history;
         let mut outlook = history.record_arrival(self.now, &mut self.window);
-        outlook.away = nanos(waited).min(self.now);
+        outlook.away = waited.min(self.now);
         outlook.arrival -= outlook.away;
-        if let Some(sandbox) = self.shortcut(function) {
+        if parent.is_none()
+            && let Some(sandbox) = self.shortcut(function)
+        {
             let call = (self.queue).insert(function, Stage::Running(sandbox), &request, outlook);
             if self.is_adaptive() {
                 (self.adaptive.turns).note_turn(self.functions[function].tenant);
@@ -51,6 +68,9 @@ impl Scheduler {
         let call = self
             .queue
             .insert(function, Stage::Ranked, &request, outlook);
+        if let Some(parent) = parent {
+            self.queue.adopt(parent, call);
+        }
         if self.pool.stock(function).live == 0 {
             // The image can download while the call waits for a core.
             self.prepare(function);
@@ -73,7 +93,8 @@ impl Scheduler {
     }
 
     /// A call that failed counts in the history too, since it held the core. Its sandbox is
-    /// stopped unless it is `reusable`. `cpu` is the CPU time of the whole call, if it was measured.
+    /// stopped unless it is `reusable`, once any other calls in it have ended. `cpu` is what the
+    /// sandbox used during the whole call, if that was measured.
     pub fn handle_finish(
         &mut self,
         now: Duration,
@@ -87,16 +108,17 @@ impl Scheduler {
         };
         let call = &self.queue[id];
         let (function, kind, elapsed) = (call.function, call.kind, self.now - call.since);
-        let job = self.end_job(sandbox);
-        let time = job.as_ref().map_or(elapsed, |job| job.ran);
+        let ran = self.time_on_core(id, sandbox);
+        let time = ran.map_or(elapsed, |(time, _)| time);
         let history = &mut self.functions[function].history;
         history.record_finish(time, self.config.history_size);
-        if let Some(job) = &job {
-            let reading = job.whole_reading(cpu.map_or(time, nanos));
-            self.queue.backlog.profile(function).learn(kind, reading);
+        if let Some((time, rivals)) = ran {
+            let cpu = cpu.map_or(time, nanos);
+            (self.queue.backlog.profile(function)).learn(kind, Reading { cpu, time, rivals });
         }
+        self.functions[function].habits.note_finish();
         self.queue.holdings.touch(function);
-        self.close(id, sandbox, job.map(|job| job.role), reusable);
+        self.close(id, sandbox, reusable);
     }
 
     /// Stands for `handle_finish` if the call never reached its function, so that nothing is
@@ -104,24 +126,31 @@ impl Scheduler {
     pub fn handle_unrun(&mut self, now: Duration, call: CallId, reusable: bool) {
         self.advance(now);
         if let Some(sandbox) = self.sandbox_of(call) {
-            let job = self.end_job(sandbox);
-            self.close(call, sandbox, job.map(|job| job.role), reusable);
+            self.close(call, sandbox, reusable);
         }
     }
 
-    fn sandbox_of(&self, call: CallId) -> Option<SandboxId> {
+    pub(super) fn sandbox_of(&self, call: CallId) -> Option<SandboxId> {
         match self.queue.get(call)?.stage {
             Stage::Running(sandbox) => Some(sandbox),
             _ => None,
         }
     }
 
-    fn close(&mut self, call: CallId, sandbox: SandboxId, role: Option<Role>, reusable: bool) {
+    fn close(&mut self, call: CallId, sandbox: SandboxId, reusable: bool) {
+        let lender = self.lender_to(call);
         self.queue.remove(call);
-        if reusable && self.is_active(self.pool[sandbox].function) {
-            self.rest(sandbox, role == Some(Role::Paused));
-        } else {
-            self.stop(sandbox);
+        let reusable = self.leave_sandbox(call, sandbox, reusable);
+        let job = reusable.and_then(|_| self.end_job(sandbox));
+        if let Some(lender) = lender {
+            self.end_loan(lender);
+        }
+        match reusable {
+            None => {}
+            Some(true) if self.is_active(self.pool[sandbox].function) => {
+                self.rest(sandbox, job.is_some_and(|it| it.role == Role::Paused));
+            }
+            Some(_) => self.stop(sandbox),
         }
         self.settle();
     }

@@ -12,11 +12,18 @@ impl Scheduler {
     /// Serves the queue strictly in order, and says whether its head is left waiting for memory.
     /// Nothing passes such a call, or small functions could starve a large one.
     pub(super) fn dispatch(&mut self) -> bool {
+        self.fill_shared();
+        if self.chains.is_short_of_memory {
+            return true;
+        }
         while let Some(call) = self.queue.next() {
             let function = self.queue[call].function;
             let stock = self.pool.stock(function);
             let idle = stock.warmest();
-            if idle.is_none() && self.is_diverted(function) {
+            if self.is_blocked(function) {
+                self.block(function);
+                self.queue.hold(call);
+            } else if idle.is_none() && self.is_diverted(function) {
                 self.divert(call);
             } else if !self.cores.has_room() {
                 break;
@@ -36,6 +43,7 @@ impl Scheduler {
             } else {
                 return true;
             }
+            self.fill_shared();
         }
         false
     }
@@ -64,11 +72,15 @@ impl Scheduler {
     pub(super) fn offer(&mut self, sandbox: SandboxId, is_new: bool) {
         let function = self.pool[sandbox].function;
         let has_room = self.cores.has_room() && self.may_take_lane(function);
-        let parked = || self.queue.first(function, Stage::Parked);
+        let parked =
+            || (self.queue.first(function, Stage::Parked)).filter(|_| !self.is_blocked(function));
+        let has_lane = |call| has_room || self.lane_to_borrow(call).is_some();
         match self.queue.first(function, Stage::Cold) {
             Some(call) if self.is_adaptive() => self.run_now(call, sandbox, is_new),
             cold => match cold.or_else(parked) {
-                Some(call) if has_room && !self.is_adaptive() => self.run(call, sandbox, is_new),
+                Some(call) if has_lane(call) && !self.is_adaptive() => {
+                    self.run(call, sandbox, is_new)
+                }
                 _ => self.unpark(function),
             },
         }
@@ -94,7 +106,8 @@ impl Scheduler {
 
     /// The sandbox for a new call that has no rival and need not wait, which saves queueing it.
     pub(super) fn shortcut(&self, function: FunctionId) -> Option<SandboxId> {
-        if self.queue.queued_calls() > 0 {
+        if self.queue.queued_calls() > 0 || self.sharing.has(function) || self.is_blocked(function)
+        {
             return None;
         }
         let has_room = if self.is_adaptive() {
@@ -106,11 +119,12 @@ impl Scheduler {
     }
 
     pub(super) fn run(&mut self, call: CallId, sandbox: SandboxId, is_cold: bool) {
-        let lane = Some(self.take_lane(sandbox));
+        let lane = Some(self.take_lane(call, sandbox));
         let (function, waited) = (self.queue[call].function, self.now - self.queue[call].since);
         self.pool.shift(self.now, sandbox, State::Busy, lane);
         self.queue
             .shift(self.now, call, function, Stage::Running(sandbox));
+        self.note_first_call(call, sandbox, is_cold);
         self.actions.push_back(Action::Run {
             call,
             sandbox,
@@ -120,17 +134,27 @@ impl Scheduler {
     }
 
     /// Gives a sandbox that is on its way a lane, and lets the call wait for it.
-    fn claim(&mut self, call: CallId, sandbox: SandboxId) {
+    pub(super) fn claim(&mut self, call: CallId, sandbox: SandboxId) {
         if self.is_in_doubt(self.pool[sandbox].function) {
             return self.divert(call);
         }
-        let lane = Some(self.take_lane(sandbox));
+        let lane = Some(self.take_lane(call, sandbox));
         let (function, state) = (self.pool[sandbox].function, self.pool[sandbox].state);
         self.pool.shift(self.now, sandbox, state, lane);
         self.queue.shift(self.now, call, function, Stage::Cold);
     }
 
-    fn take_lane(&mut self, sandbox: SandboxId) -> Lane {
+    /// The call has just turned its sandbox busy.
+    pub(super) fn note_first_call(&mut self, call: CallId, sandbox: SandboxId, is_cold: bool) {
+        self.time_trial(self.pool[sandbox].function);
+        self.open_sandbox(call, sandbox, is_cold);
+    }
+
+    fn take_lane(&mut self, call: CallId, sandbox: SandboxId) -> Lane {
+        if let Some(lane) = self.lane_to_borrow(call) {
+            self.vacate(sandbox);
+            return self.cores.borrow(lane);
+        }
         let (lane, resident) = self.cores.acquire(sandbox, self.pool[sandbox].lane);
         if let Some(other) = resident.filter(|&it| it != sandbox) {
             self.freeze(other);

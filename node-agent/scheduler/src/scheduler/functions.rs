@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use super::Scheduler;
 use super::adaptive::Demand;
+use super::chains::Habits;
 use super::setbacks::FailedStart;
 use super::warming::Wishes;
 use crate::adaptive::turns::{Claim, TenantId};
 use crate::history::History;
 use crate::pool::State;
 use crate::queue::Stage;
-use crate::{Action, FunctionId, FunctionSpec, Refusal};
+use crate::{Action, FunctionId, FunctionSpec, Nanos, Refusal};
 
 const NOT_RUNNING: [Stage; 3] = [Stage::Cold, Stage::Parked, Stage::Ranked];
 
@@ -25,6 +26,9 @@ pub(super) struct Function {
     pub(super) claim: Option<Claim>,
     pub(super) overdue_claim: Option<Claim>,
     pub(super) demand: Demand,
+    pub(super) habits: Habits,
+    /// When to look for sandboxes that have been idle for too long.
+    pub(super) idle_check: Option<Nanos>,
     /// Its record stays until its last sandbox stops.
     removed: bool,
 }
@@ -50,6 +54,8 @@ impl Scheduler {
             claim: None,
             overdue_claim: None,
             demand: Demand::default(),
+            habits: Habits::new(spec.may_call),
+            idle_check: None,
             removed: false,
         });
         self.queue.add_function(function, tenant);
@@ -69,6 +75,8 @@ impl Scheduler {
             && let Some([from, to]) = self.functions.get_disjoint_mut([old, new])
         {
             std::mem::swap(&mut from.history, &mut to.history);
+            to.habits.inherit(&from.habits);
+            self.watch_if_caller(new);
             self.queue.inherit(old, new);
             self.queue.holdings.touch(new);
             for stage in NOT_RUNNING {
@@ -88,7 +96,7 @@ impl Scheduler {
             return;
         }
         self.refuse_all(function, &NOT_RUNNING, Refusal::Removed);
-        self.pool.set_min_warm(function, 0);
+        self.pool.respecify(function, |it| it.min_warm = 0);
         for sandbox in self.pool.unused(function) {
             match self.pool[sandbox].state {
                 State::Planned => self.discard(sandbox),
@@ -144,6 +152,7 @@ impl Scheduler {
     pub(super) fn review(&mut self, function: FunctionId) {
         if self.is_active(function) {
             self.review_wishes(function);
+            self.watch_idle(function);
             self.unpark(function);
             self.queue.backlog.touch(function);
         } else if self.pool.stock(function).live == 0 {

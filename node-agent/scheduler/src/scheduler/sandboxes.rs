@@ -47,6 +47,7 @@ impl Scheduler {
             self.adaptive.turns.release(self.pool[sandbox].tenant);
             self.pool.remove(sandbox);
             self.end_stall(sandbox);
+            self.review_capped();
             self.settle();
         }
     }
@@ -110,6 +111,11 @@ impl Scheduler {
 
     /// Makes a starting or busy sandbox idle, unless a cold call takes it at once.
     pub(super) fn rest(&mut self, sandbox: SandboxId, is_paused: bool) {
+        let function = self.pool[sandbox].function;
+        if self.is_over_max(function) {
+            self.stop(sandbox);
+            return self.requeue_stranded(function);
+        }
         let (lane, is_new) = (
             self.pool[sandbox].lane,
             self.pool[sandbox].state == State::Starting,
@@ -120,7 +126,7 @@ impl Scheduler {
             None => !self.config.strategy.pins(),
         };
         self.pool.shift(self.now, sandbox, State::Thawed, lane);
-        self.queue.backlog.touch(self.pool[sandbox].function);
+        self.queue.backlog.touch(function);
         self.relieve(self.pool[sandbox].tenant);
         self.offer(sandbox, is_new);
         if !may_stay_thawed && self.pool[sandbox].state == State::Thawed {
@@ -133,6 +139,7 @@ impl Scheduler {
         self.vacate(sandbox);
         self.pool.shift(self.now, sandbox, State::Frozen, lane);
         self.actions.push_back(Action::Freeze { sandbox });
+        self.watch_idle(self.pool[sandbox].function);
     }
 
     pub(super) fn stop(&mut self, sandbox: SandboxId) {
@@ -145,6 +152,7 @@ impl Scheduler {
     pub(super) fn discard(&mut self, sandbox: SandboxId) {
         self.retire(sandbox);
         self.pool.remove(sandbox);
+        self.review_capped();
     }
 
     fn retire(&mut self, id: SandboxId) {

@@ -20,6 +20,9 @@ impl Scheduler {
         let Some(call) = self.queue.get(id).filter(|it| it.stage.is_queued()) else {
             return;
         };
+        if self.is_vital(id) {
+            return;
+        }
         let tenant = self.functions[call.function].tenant;
         let taken = Room::ALL.map(|room| room.taken_by(call));
         let scopes = [Some(tenant), None];
@@ -81,11 +84,18 @@ impl Scheduler {
     }
 
     fn costliest(&mut self, limit: Limit) -> Option<CallId> {
-        while let Some(function) = self.queue.holdings.pop_changed() {
-            let candidates = self.candidates(function);
-            self.queue.holdings.offer(function, candidates);
+        loop {
+            while let Some(function) = self.queue.holdings.pop_changed() {
+                let candidates = self.candidates(function);
+                self.queue.holdings.offer(function, candidates);
+            }
+            let call = self.queue.holdings.costliest(limit.tenant, limit.room)?;
+            if !self.is_vital(call) {
+                return Some(call);
+            }
+            // It has become so since it was offered.
+            self.queue.holdings.touch(self.queue[call].function);
         }
-        self.queue.holdings.costliest(limit.tenant, limit.room)
     }
 
     /// A call costs the room that it takes, times how long it would run. Of like calls the newest
@@ -107,19 +117,22 @@ impl Scheduler {
         })
     }
 
-    /// The last in each of the function's lines, and what it is expected to take.
+    /// The last that may be shed in each of the function's lines, and what it is expected to take.
     fn newest_calls(&mut self, function: FunctionId) -> Vec<(CallId, Nanos)> {
-        let parked = self.queue.last(function, Stage::Parked);
+        let last =
+            |stage| (self.queue.newest_first(function, stage)).find(|&it| !self.is_vital(it));
+        let parked = last(Stage::Parked);
         if !self.is_adaptive() {
             let time = self.functions[function].history.expected().unwrap_or(0);
-            let calls = parked.into_iter();
-            let calls = calls.chain(self.queue.last(function, Stage::Ranked));
+            let calls = parked.into_iter().chain(last(Stage::Ranked));
             return calls.map(|call| (call, time)).collect();
         }
         let parked = parked.map(|call| (call, self.estimate(call).time));
         let profile = self.queue.backlog.known(function);
-        let classes = profile.classes.iter();
-        let ranked = classes.filter_map(|it| Some((it.line.back()?, profile.estimate(it).time)));
+        let ranked = profile.classes.iter().filter_map(|class| {
+            let call = (self.queue.backlog.newest_first(class)).find(|&it| !self.is_vital(it))?;
+            Some((call, profile.estimate(class).time))
+        });
         ranked.chain(parked).collect()
     }
 

@@ -29,7 +29,9 @@ impl Scheduler {
     /// Whether a call is plainly best served here. That holds even if it is cold, as it can still
     /// move while its sandbox starts.
     pub(crate) fn has_core_for(&self, function: FunctionId) -> bool {
-        self.spare_cores() > 0 && self.is_active(function) && self.refusal_for(function).is_none()
+        self.is_active(function)
+            && self.refusal_for(function).is_none()
+            && (self.can_join(function) || self.spare_cores() > 0 && !self.is_blocked(function))
     }
 
     /// Starts one more sandbox in free memory, unless one is idle or on its way.
@@ -113,13 +115,16 @@ impl Scheduler {
 
     /// It needs a core, and either a sandbox that frees up or one that is started.
     fn wait(&self, forecast: &Forecast, function: FunctionId, need: Need, behind: u64) -> Nanos {
+        if self.can_join(function) {
+            return 0;
+        }
         let ahead = self
             .like_calls_ahead(forecast, function, need)
             .saturating_sub(behind);
         let core =
             (forecast.wait(need, behind)).max(self.within_share(forecast, function, need, ahead));
         let reuse = self.reuse(forecast, function, need, ahead);
-        if self.may_not_start(function) {
+        if self.may_not_start(function) || self.pool.is_at_max(function) && reuse < Nanos::MAX {
             return core.max(reuse);
         }
         let mut start = need.start;

@@ -82,7 +82,7 @@ impl Scheduler {
     pub fn set_min_warm(&mut self, now: Duration, function: FunctionId, min_warm: usize) {
         self.advance(now);
         if self.is_active(function) {
-            self.pool.set_min_warm(function, min_warm);
+            self.pool.respecify(function, |it| it.min_warm = min_warm);
             self.warming.recall(self.functions[function].tenant);
             self.review(function);
             self.settle();
@@ -165,6 +165,7 @@ impl Scheduler {
             if let Some(record) = self.functions.get(function) {
                 self.pool.reserve(function, record.wishes.prewarm.is_some());
                 self.relieve(record.tenant);
+                self.watch_idle(function);
             }
         }
         self.warming.under_way.retain(|it| it.0 > self.now);
@@ -188,7 +189,9 @@ impl Scheduler {
             if !self.is_active(function) {
                 continue;
             }
-            if self.is_too_large(function) {
+            let is_full =
+                self.pool.is_at_max(function) && self.pool.stock(function).starting() == 0;
+            if self.is_too_large(function) || is_full {
                 self.end_prewarm(function);
             }
             if let Some(mut wish) = self.functions[function].wishes.prewarm
@@ -243,7 +246,7 @@ impl Scheduler {
             }
     }
 
-    fn end_prewarm(&mut self, function: FunctionId) {
+    pub(super) fn end_prewarm(&mut self, function: FunctionId) {
         let wish = self.functions[function].wishes.prewarm.take();
         if wish.is_some() && self.pool.stock(function).is_reserved {
             self.warming.ended.push(function);
@@ -258,7 +261,7 @@ impl Scheduler {
     fn is_fit_to_warm(&mut self, function: FunctionId) -> bool {
         let stock = self.pool.stock(function);
         let is_on_trial = stock.ready() == 0 && stock.starting() > 0;
-        !is_on_trial && self.prepare(function)
+        !is_on_trial && !self.waits_at_max(function) && self.prepare(function)
     }
 
     fn warm_up(&mut self, function: FunctionId) {

@@ -326,6 +326,7 @@ impl Node {
                 assert_eq!(placement == Placement::Shared, shares);
                 self.occupy(sandbox, function, State::Running(call), placement);
             }
+            Action::Join { .. } => panic!("its functions take one call at a time"),
             Action::Freeze { sandbox } => assert_eq!(self.set(sandbox, State::Frozen), State::Idle),
             Action::Pause { sandbox } => {
                 let Sandbox {

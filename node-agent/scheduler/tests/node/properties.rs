@@ -64,6 +64,7 @@ fn specs() -> impl Strategy<Value = FunctionSpec> {
         min_warm,
         tenant,
         pausable,
+        ..FunctionSpec::default()
     })
 }
 

@@ -75,7 +75,7 @@ fn min_warm_stops_at_the_limit_and_goes_on_once_there_is_room() {
             memory: 1,
             min_warm,
             tenant,
-            pausable: true,
+            ..FunctionSpec::default()
         });
         node.settle();
         function

@@ -59,9 +59,9 @@ impl World {
     pub(crate) fn add(&mut self, tenant: u64, pausable: bool) -> FunctionId {
         self.node.add_spec(FunctionSpec {
             memory: 1,
-            min_warm: 0,
             tenant,
             pausable,
+            ..FunctionSpec::default()
         })
     }
 

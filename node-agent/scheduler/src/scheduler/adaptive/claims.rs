@@ -130,6 +130,10 @@ impl Scheduler {
         estimate: Estimate,
     ) -> Option<Bid> {
         let function = self.queue[call].function;
+        if self.is_blocked(function) {
+            self.block(function);
+            return None;
+        }
         let cost = estimate.cost(|| self.room_for(function, None));
         let (step, cost) = if let Some(sandbox) = self.pool.stock(function).warmest() {
             (Step::Run(call, sandbox), cost)

@@ -12,8 +12,9 @@ const PAUSE_COST: Nanos = MILLISECOND;
 
 impl Scheduler {
     /// Serves claims in order, and says whether a call is left waiting for memory.
-    pub(in crate::scheduler) fn dispatch_adaptively(&mut self) -> bool {
+    pub(super) fn dispatch_adaptively(&mut self) -> bool {
         loop {
+            self.fill_shared();
             self.feed_hungry();
             let Some(bid) = self.first_bid() else {
                 break;
@@ -86,7 +87,9 @@ impl Scheduler {
                 };
                 let job = &self.adaptive.jobs[owner];
                 let left = job.rank(job.left_at(self.now));
-                if self.gives_way(job, left, bid) && (!core.is_doubled() || self.may_pause(job)) {
+                let can_leave =
+                    !core.is_doubled() || self.may_pause(job) || self.holds_up(job, bid);
+                if can_leave && self.gives_way(job, left, bid) {
                     worst = worst.max(Some((
                         self.adaptive.turns.standing(job.account, left),
                         owner,
@@ -103,11 +106,16 @@ impl Scheduler {
         }
     }
 
+    /// Whether the job is a slow start, and the bid that of a call that could run at once.
+    fn holds_up(&self, job: &Job, bid: &Bid) -> bool {
+        job.is_slow_start(self.now) && !matches!(bid.step, Step::Start(_))
+    }
+
     #[inline]
     fn gives_way(&self, job: &Job, left: Nanos, bid: &Bid) -> bool {
         // The margin keeps errors in estimates from making like calls pause each other.
         let is_much_longer = left.saturating_sub(bid.claim.cost) > bid.claim.cost / 4 + PAUSE_COST;
-        if job.kind.is_none() && job.function == bid.function {
+        if job.kind.is_none() && job.function == bid.function && !self.holds_up(job, bid) {
             false
         } else if job.account == bid.claim.account {
             is_much_longer && !job.account.is_overdue && self.may_pause_own(&bid.claim)

@@ -32,6 +32,7 @@ impl Scheduler {
         (self.queue).shift(self.now, call, function, Stage::Running(sandbox));
         self.add_call(call, sandbox, estimate);
         self.occupy(sandbox, place);
+        self.note_first_call(call, sandbox, is_cold);
         self.actions.push_back(Action::Run {
             call,
             sandbox,
@@ -40,13 +41,14 @@ impl Scheduler {
         });
     }
 
-    pub(super) fn add_call(&mut self, call: CallId, sandbox: SandboxId, estimate: Estimate) {
-        let call = &self.queue[call];
+    pub(super) fn add_call(&mut self, id: CallId, sandbox: SandboxId, estimate: Estimate) {
+        let call = &self.queue[id];
         let (function, kind, waited) = (call.function, call.kind, call.since - call.arrival());
         let job = Job {
             function,
             account: self.account_for(function, waited.saturating_sub(call.waived)),
             kind: Some(kind),
+            call: Some(id),
             serial: call.serial(),
             since: self.now,
             waited,
@@ -136,10 +138,11 @@ impl Scheduler {
             self.freeze(resident);
         }
         let job = &self.adaptive.jobs[sandbox];
+        let is_backdrop = role == Role::Standing && job.is_slow_start(self.now);
         let borrowed = match role {
             Role::Owner | Role::Paused => None,
             Role::Guest => Some(job.share),
-            Role::Standing if self.may_pause(job) => Some(0.0),
+            Role::Standing if is_backdrop || self.may_pause(job) => Some(0.0),
             Role::Standing => Some(1.0),
         };
         let is_lodger = role == Role::Guest && !self.functions[job.function].pausable;
@@ -150,9 +153,10 @@ impl Scheduler {
         let job = &mut self.adaptive.jobs[sandbox];
         (job.role, job.core, job.borrowed) = (role, index, borrowed);
         job.account = account.unwrap_or(job.account);
-        job.is_lodger = is_lodger;
+        (job.is_lodger, job.is_backdrop) = (is_lodger, is_backdrop);
         let core = &mut self.adaptive.seats.cores[index];
         core.lodgers += u32::from(is_lodger);
+        core.backdrop += u32::from(is_backdrop);
         if role != Role::Paused {
             core.enter(job.account.tenant);
         }
@@ -179,6 +183,10 @@ impl Scheduler {
         let job = &mut self.adaptive.jobs[sandbox];
         let core = &mut self.adaptive.seats.cores[job.core];
         core.lodgers -= u32::from(std::mem::take(&mut job.is_lodger));
+        core.backdrop -= u32::from(std::mem::take(&mut job.is_backdrop));
+        if let Some(share) = job.loan.take() {
+            job.share = share;
+        }
         if job.role != Role::Paused {
             core.leave(job.account.tenant);
         }

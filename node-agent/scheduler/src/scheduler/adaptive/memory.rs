@@ -3,6 +3,7 @@
 use super::claims::{Bid, Step};
 use crate::queue::{Call, Stage};
 use crate::scheduler::Scheduler;
+use crate::scheduler::chains::Entry;
 use crate::scheduler::functions::Image;
 use crate::{FunctionId, Nanos, SECOND, SandboxId};
 
@@ -21,6 +22,8 @@ impl Scheduler {
             && self.functions[function].image == Image::Present
             && !self.is_diverted(function)
             && self.can_fit_tenant(function)
+            && !self.pool.is_at_max(function)
+            && self.leaves_headroom(id, Entry::Alone)
         {
             self.grow(id, self.any_place(function, None, 1.0));
         }

@@ -15,7 +15,7 @@ const MOMENTS: Nanos = 50 * MILLISECOND;
 /// It leaves room for a late timer within the second that is promised.
 const LONGEST_PAUSE: Nanos = 900 * MILLISECOND;
 /// Guests may be hundreds, so they are measured less often.
-const GUEST_REVIEW: Nanos = 100 * MILLISECOND;
+pub(super) const GUEST_REVIEW: Nanos = 100 * MILLISECOND;
 /// An owner gives up its seat midway only below this share, as one short reading can be far off.
 const IDLE: Share = 0.125;
 /// CPU time too little to tell anything from.
@@ -29,7 +29,7 @@ fn longest_review(age: Nanos) -> Nanos {
 }
 
 impl Scheduler {
-    /// `cpu` is what the sandbox has used since its call began.
+    /// `cpu` is what the sandbox has used since it turned busy.
     pub fn handle_cpu(&mut self, now: Duration, sandbox: SandboxId, cpu: Duration) {
         self.advance(now);
         if (self.adaptive.jobs.get(sandbox)).is_some_and(|job| job.role != Role::Paused)
@@ -102,12 +102,15 @@ impl Scheduler {
         }
         // Any longer, and nobody else wanted the core.
         let elapsed = job.advance(self.now).min(longest_review(job.age));
+        let job = &self.adaptive.jobs[sandbox];
         let held = match job.role {
             Role::Owner => elapsed,
+            Role::Guest if job.loan.is_some() && !self.is_paid_for(job) => elapsed / 2,
             Role::Guest => part(elapsed, job.share),
             Role::Standing => elapsed / 2,
             Role::Paused => return,
         };
+        let job = &mut self.adaptive.jobs[sandbox];
         let core = &self.adaptive.seats.cores[job.core];
         job.meter.note_rivals(core.rivals(job.borrowed));
         self.adaptive.turns.charge(job.account, held);
@@ -142,6 +145,7 @@ impl Scheduler {
                     MOMENTS * self.config.cores as Nanos / self.adaptive.unseated.len() as Nanos;
                 each.clamp(SHORTEST_MOMENT, MOMENT)
             }
+            Role::Guest if job.loan.is_some() => GUEST_REVIEW,
             Role::Guest | Role::Standing => (job.age / 4).clamp(GUEST_REVIEW, longest),
             Role::Owner if known.is_none() => job.age.clamp(MOMENT, longest),
             Role::Owner => now.max(job.age).clamp(MOMENT, longest),
@@ -167,6 +171,7 @@ impl Scheduler {
     /// Corrects a job's share by a reading, and says whether that changed anything.
     fn weigh(&mut self, sandbox: SandboxId, cpu: Nanos) -> bool {
         self.accrue(sandbox);
+        let is_shared = self.calls_in(sandbox) > 1;
         let job = &mut self.adaptive.jobs[sandbox];
         let Some(kind) = job.kind.filter(|_| job.unmeasured() >= MOMENT) else {
             return false;
@@ -175,7 +180,10 @@ impl Scheduler {
         let class = self.queue.backlog.profile(job.function).class(kind);
         let is_new = class.durations.len() == 0;
         let is_suspect = cpu > job.allowance.saturating_add(NOISE);
+        let was_lending = job.loan.take().is_some();
         let share = match job.role {
+            // What was expected of one call says nothing of these.
+            _ if is_shared || was_lending => reading.most(),
             // A crowded core hides how much more it wants, so the guess runs ahead of the reading.
             Role::Guest if is_suspect && reading.least() > job.share => 2.0 * reading.least(),
             Role::Guest if is_new => job.share.min(so_far),
@@ -193,9 +201,11 @@ impl Scheduler {
         let host = &self.adaptive.seats.cores[core];
         let room = host.room() + job.borrowed.unwrap_or(0.0);
         let is_admitted = role == Role::Guest || host.admits(self.functions[function].pausable);
-        if share < LIGHT && share <= room && is_admitted {
+        // A waiting parent that could not leave the seat would keep its own child from it.
+        let is_waiting = share < IDLE && self.has_children(sandbox);
+        if (share < LIGHT && share <= room && is_admitted) || is_waiting {
             self.assign(sandbox, (Role::Guest, core));
-        } else if role == Role::Guest && share > old {
+        } else if role == Role::Guest && (share > old || was_lending) {
             self.assign(sandbox, (Role::Standing, core));
         } else {
             return false;

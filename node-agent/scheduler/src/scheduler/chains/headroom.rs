@@ -1,0 +1,267 @@
+//! Keeps parents from taking the room that their children need.
+//!
+//! A call that may make calls begins only if all such calls, with it, leave room for the largest
+//! chain that has been seen below it. The latest of them to begin can then always finish, as every
+//! other call gives its room back by itself.
+
+use crate::queue::Stage;
+use crate::scheduler::Scheduler;
+use crate::{CallId, ChainLimit, FunctionId, Nanos, Refusal, SECOND};
+
+/// A new function whose first call has made no call in this time is taken to make none.
+const TRIAL: Nanos = 2 * SECOND;
+/// A chain is remembered for up to twice this, so that one runaway recursion is not for ever.
+const MEMORY: Nanos = 600 * SECOND;
+
+/// What is known of the calls that a function's calls make.
+#[derive(Debug, Default)]
+pub(in crate::scheduler) struct Habits {
+    pub(in crate::scheduler) has_called: bool,
+    trial: Trial,
+    /// The most of each `ChainLimit` that a chain below it took, lately and before that.
+    needs: [[u128; 3]; 2],
+    lately_since: Nanos,
+}
+
+/// Until it is over, the function's calls may need anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Trial {
+    Due,
+    Running,
+    #[default]
+    Over,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::scheduler) enum Entry {
+    /// It takes a sandbox.
+    Alone,
+    /// It takes a place in one that is busy already.
+    Joins,
+}
+
+impl Habits {
+    pub(in crate::scheduler) fn new(may_call: bool) -> Self {
+        Self {
+            trial: if may_call { Trial::Due } else { Trial::Over },
+            ..Self::default()
+        }
+    }
+
+    /// New code may call more, so it still has its own trial.
+    pub(in crate::scheduler) fn inherit(&mut self, old: &Self) {
+        *self = Self {
+            trial: self.trial,
+            ..*old
+        };
+    }
+
+    pub(in crate::scheduler) fn note_finish(&mut self) {
+        self.trial = Trial::Over;
+    }
+
+    fn may_call(&self) -> bool {
+        self.has_called || self.trial != Trial::Over
+    }
+
+    fn need(&self, limit: ChainLimit) -> u128 {
+        self.needs[0][limit as usize].max(self.needs[1][limit as usize])
+    }
+
+    fn learn(&mut self, now: Nanos, needs: [u128; 3]) {
+        if now - self.lately_since > MEMORY {
+            (self.needs, self.lately_since) = ([[0; 3], self.needs[0]], now);
+        }
+        for (known, need) in self.needs[0].iter_mut().zip(needs) {
+            *known = need.max(*known);
+        }
+        self.has_called = true;
+    }
+}
+
+impl Scheduler {
+    /// Notes that `parent` calls `function`, unless that chain could never run.
+    pub(in crate::scheduler) fn learn_chain(
+        &mut self,
+        parent: CallId,
+        function: FunctionId,
+    ) -> Option<Refusal> {
+        if let Some(limit) = self.limit_on_lone_chain(parent, function) {
+            return Some(Refusal::ChainTooLarge(limit));
+        }
+        let above = self
+            .queue
+            .chain(Some(parent))
+            .map(|(_, call)| call.function);
+        let chain: Vec<_> = [function].into_iter().chain(above).collect();
+        for (height, &caller) in chain.iter().enumerate().skip(1) {
+            let needs = ChainLimit::ALL.map(|limit| {
+                let below = chain[..height].iter();
+                below.map(|&it| self.weight(limit, it, caller)).sum()
+            });
+            self.functions[caller].habits.learn(self.now, needs);
+            self.chains.callers.insert(caller);
+        }
+        None
+    }
+
+    pub(in crate::scheduler) fn watch_if_caller(&mut self, function: FunctionId) {
+        if self.functions[function].habits.may_call() {
+            self.chains.callers.insert(function);
+        }
+    }
+
+    pub(in crate::scheduler) fn forget_quiet_callers(&mut self) {
+        let (functions, pool, queue) = (&self.functions, &self.pool, &self.queue);
+        self.chains.callers.retain(|&function| {
+            let stages = [Stage::Ranked, Stage::Parked, Stage::Cold];
+            functions
+                .get(function)
+                .is_some_and(|it| it.habits.may_call())
+                && (pool.stock(function).busy() > 0
+                    || stages.iter().any(|&it| queue.count(function, it) > 0))
+        });
+    }
+
+    pub(in crate::scheduler) fn time_trial(&mut self, function: FunctionId) {
+        let habits = &mut self.functions[function].habits;
+        if habits.trial == Trial::Due {
+            habits.trial = Trial::Running;
+            (self.chains.trials).push_back((self.now.saturating_add(TRIAL), function));
+        }
+    }
+
+    /// One that has made a call goes on until a call ends, when its whole chain has been seen.
+    pub(in crate::scheduler) fn end_trials(&mut self) {
+        while let Some((_, function)) = self.chains.trials.pop_front_if(|it| it.0 <= self.now) {
+            if let Some(record) = self.functions.get_mut(function)
+                && !record.habits.has_called
+            {
+                record.habits.trial = Trial::Over;
+            }
+        }
+    }
+
+    /// Whether any call to the function may take a sandbox, whatever its place in a chain.
+    pub(in crate::scheduler) fn has_headroom_for(&self, function: FunctionId) -> bool {
+        let record = &self.functions[function];
+        // Parents that cannot be paused might all turn to computing, so they must stay few.
+        let is_crowding = || {
+            self.is_adaptive()
+                && self.adaptive.seats.is_overrun_by_lodgers()
+                && self.pool.stock(function).busy() > 0
+        };
+        !record.habits.may_call()
+            || (self.has_headroom(function, None, Entry::Alone)
+                && (record.pausable || !record.habits.has_called || !is_crowding()))
+    }
+
+    pub(in crate::scheduler) fn leaves_headroom(&self, id: CallId, entry: Entry) -> bool {
+        let call = &self.queue[id];
+        let habits = &self.functions[call.function].habits;
+        // Unless it calls itself, its chain needs no more than those of the calls that it joins.
+        let is_covered = entry == Entry::Joins && habits.need(ChainLimit::MaxSandboxes) == 0;
+        !habits.may_call()
+            || call.kin.is_excused
+            || is_covered
+            || self.has_headroom(call.function, call.parent(), entry)
+    }
+
+    /// Whether the tenant's sandboxes that no parent holds are too few to make room for one more.
+    pub(in crate::scheduler) fn callers_fill_tenant(&self, function: FunctionId) -> bool {
+        let stock = self.pool.stock(function);
+        let held = self.held_by_callers(ChainLimit::TenantMemory, function);
+        held + stock.memory_of(1) > self.pool.holding(stock.tenant).committed
+    }
+
+    fn has_headroom(&self, function: FunctionId, parent: Option<CallId>, entry: Entry) -> bool {
+        ChainLimit::ALL.into_iter().all(|limit| {
+            let need = self.need_below(limit, function, parent);
+            let takes = entry == Entry::Alone || limit == ChainLimit::MaxSandboxes;
+            let own = u128::from(takes) * self.weight(limit, function, function);
+            need == 0
+                || self.held_by_callers(limit, function) + own + need
+                    <= self.capacity(limit, function)
+        })
+    }
+
+    /// What a call must leave of a limit: no more than is left of what each call above it needs.
+    pub(super) fn need_below(
+        &self,
+        limit: ChainLimit,
+        function: FunctionId,
+        parent: Option<CallId>,
+    ) -> u128 {
+        let mut need = self.own_need(limit, function);
+        let mut between = self.weight(limit, function, function);
+        for (_, above) in self.queue.chain(parent) {
+            let weight = self.weight(limit, above.function, function);
+            if weight > 0 {
+                need = need.min(self.own_need(limit, above.function).saturating_sub(between));
+            }
+            between += weight;
+        }
+        need
+    }
+
+    /// On trial, a function gets its first sandbox freely, and more while half of each limit is left.
+    fn own_need(&self, limit: ChainLimit, function: FunctionId) -> u128 {
+        let (habits, capacity) = (
+            &self.functions[function].habits,
+            self.capacity(limit, function),
+        );
+        let is_wary = habits.trial != Trial::Over
+            && self.sandboxes_taken(function) > 0
+            && (limit != ChainLimit::MaxSandboxes || self.slots(function) == 1);
+        let need = habits
+            .need(limit)
+            .max(if is_wary { capacity.div_ceil(2) } else { 0 });
+        need.min(capacity.saturating_sub(self.weight(limit, function, function)))
+    }
+
+    fn held_by_callers(&self, limit: ChainLimit, function: FunctionId) -> u128 {
+        if limit == ChainLimit::MaxSandboxes {
+            return (self.sandboxes_taken(function) + self.sharing.extra_calls(function)) as u128;
+        }
+        let is_caller = |it: &&FunctionId| {
+            self.functions
+                .get(**it)
+                .is_some_and(|it| it.habits.may_call())
+        };
+        let callers = self.chains.callers.iter().filter(is_caller);
+        let held =
+            callers.map(|&it| self.sandboxes_taken(it) as u128 * self.weight(limit, it, function));
+        held.sum()
+    }
+
+    fn sandboxes_taken(&self, function: FunctionId) -> usize {
+        self.pool.stock(function).busy() + self.queue.count(function, Stage::Cold)
+    }
+
+    /// In bytes, or for `MaxSandboxes` in calls.
+    pub(super) fn capacity(&self, limit: ChainLimit, function: FunctionId) -> u128 {
+        match limit {
+            ChainLimit::MemoryPool => self.config.memory_pool.into(),
+            ChainLimit::TenantMemory => self.config.tenant_memory.into(),
+            ChainLimit::MaxSandboxes => {
+                let most = self.pool.stock(function).spec.max_sandboxes;
+                most.unwrap_or(usize::MAX).max(1) as u128 * self.slots(function) as u128
+            }
+        }
+    }
+
+    /// What a call to `taker` takes of the limit as it binds `function`.
+    pub(super) fn weight(
+        &self,
+        limit: ChainLimit,
+        taker: FunctionId,
+        function: FunctionId,
+    ) -> u128 {
+        let [taker, own] = [taker, function].map(|it| self.pool.stock(it));
+        match limit {
+            ChainLimit::MemoryPool => taker.memory_of(1),
+            ChainLimit::TenantMemory => taker.memory_of((taker.tenant == own.tenant).into()),
+            ChainLimit::MaxSandboxes => (taker.spec.name == own.spec.name).into(),
+        }
+    }
+}

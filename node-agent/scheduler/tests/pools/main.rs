@@ -1,0 +1,9 @@
+//! Functions that call each other, share sandboxes, limit them and start slowly.
+
+mod chains;
+mod limits;
+mod model;
+mod properties;
+mod sharing;
+mod starts;
+mod world;
