@@ -77,7 +77,7 @@ class Site:
         )
         node.server_name = "127.0.0.1"
 
-        def configure(**spec: object) -> None:
+        def configure(**spec: Any) -> None:
             pool, egress = f"{POOL_GIB_FOR_A_CORE * len(cpus)}Gi", {"allow": [{"address": HOST}]}
             rules = policy(strategy=self.strategy, memoryPool=pool, egress=egress, **spec)
             node.apply(rules, *(image.resource(member, self.layout, 0) for member in MIX))
