@@ -47,6 +47,8 @@ def test_calls_go_on_without_the_operator(release, tenant):
 
 def test_calls_go_on_without_the_api_server(cluster, tenant):
     tenant.deploy("app")
+    # Only a caller that the node knows gets in without the API server.
+    assert tenant.call("app").status == 200
     cluster.plane.api_server.stop()
     try:
         assert_serves_warm_and_cold(tenant)

@@ -44,6 +44,8 @@ def test_agents_serve_without_the_operator_and_the_api_server_and_catch_up(clust
     cluster.operator.stop()
     cluster.kubectl("delete", "fn/deleted", "fn/replaced")
     cluster.kubectl.apply(function("replaced", cluster.image, env={"PROBE_CRASH": "broken"}))
+    # Only a caller that the node knows gets in without the API server.
+    assert agent.call("kept").status == 200
     cluster.plane.api_server.stop()
     assert version(agent, "kept") == "1"
     assert agent.call("kept", "/crash").status == 502
