@@ -1,0 +1,40 @@
+"""Chains of functions that cross nodes."""
+
+import pytest
+
+from harness.chains import chain
+from harness.daemons import free_port
+from harness.node import Node
+from harness.resources import function, policy
+
+TRACE = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+
+
+@pytest.fixture(scope="module")
+def near(tmp_path_factory):
+    """It has only `here`, and its peer only `there`. Each has one core, which a parent holds."""
+
+    def node(name):
+        resources = [policy(strategy="FIFO"), function(name, memory="32Mi", timeout="24h")]
+        return Node(tmp_path_factory.mktemp(name), *resources, flags=["--drain-delay=0s"])
+
+    near, far = node("here"), node("there")
+    far.address = f"127.0.0.1:{free_port()}"
+    near.flags.append(f"--peer={far.address}")
+    with near:
+        far.flags.append(f"--peer={near.address}")
+        with far:
+            near.wait("its peer", lambda: near.call("there").status == 200)
+            far.wait("its peer", lambda: far.call("here").status == 200)
+            yield near
+
+
+def test_a_chain_that_comes_back_gets_a_core_and_keeps_its_trace(near):
+    reply = near.call("here", chain("there", "here"), headers={"traceparent": TRACE})
+    assert dict(reply.json["headers"])["traceparent"] == TRACE
+
+
+def test_depth_is_counted_across_nodes(near):
+    assert near.call("here", chain(*["there", "here"] * 8)).status == 200
+    reply = near.call("here", chain("there", "here", endless=1))
+    assert (reply.status, reply.headers["Child-Error"]) == (508, "TooDeep")
