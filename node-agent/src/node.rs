@@ -3,6 +3,7 @@
 //! Whichever task has an event takes the lock, tells the scheduler and hands out
 //! the resulting actions. Nothing under the lock waits for the kernel.
 
+mod borrowing;
 mod demand;
 mod dispatch;
 mod instance;
@@ -195,6 +196,7 @@ impl Node {
                 () = self.0.timer_moved.notified() => {}
                 _ = rollouts.tick() => self.update(|state| {
                     state.advance_rollouts();
+                    state.lend_idle_cores();
                     state.routing.directory.hang_up_idle();
                 }),
                 Ok(()) = resources.cores.changed() => {
@@ -219,6 +221,7 @@ impl Node {
         while state.spill_over(self) {
             state.dispatch(self);
         }
+        state.reclaim_cores();
         let timers = [
             state.scheduler.poll_timeout(),
             state.routing.spill.poll_timeout(),

@@ -61,7 +61,7 @@ pub(super) struct Turn {
 pub(super) struct Slot {
     function: FunctionId,
     /// `None` while it is frozen or throttled.
-    placement: Option<Placement>,
+    pub(super) placement: Option<Placement>,
     /// Whether it lost its placement between calls, and not during one.
     is_idle: bool,
     /// `None` until it listens.

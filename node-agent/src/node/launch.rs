@@ -124,6 +124,8 @@ impl Launch {
     }
 
     async fn serve(&self, sandbox: &Arc<Sandbox>, family: &Arc<Family>, deadline: Instant) {
+        self.node
+            .update(|state| state.watch_start(self.id, sandbox));
         let opened = tokio::select! {
             biased;
             endpoint = Endpoint::open(sandbox, &self.revision, &self.image) => endpoint,

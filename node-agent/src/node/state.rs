@@ -14,6 +14,7 @@ use tokio::sync::watch;
 
 use super::switches::Switches;
 use super::{
+    borrowing::Borrower,
     dispatch::{Slot, Waiter},
     legacy::Inheritance,
     rollout::{Deployed, Function},
@@ -57,6 +58,7 @@ pub(super) struct State {
     pub(super) functions: HashMap<Arc<str>, Function>,
     pub(super) revisions: SecondaryMap<FunctionId, Deployed>,
     pub(super) sandboxes: SecondaryMap<SandboxId, Slot>,
+    pub(super) borrowers: Vec<Borrower>,
     pub(super) waiters: HashMap<CallId, Waiter>,
     /// Functions with a revision that has yet to take over.
     pub(super) rolling_out: HashSet<Arc<str>>,
@@ -89,6 +91,7 @@ impl State {
             functions: HashMap::new(),
             revisions: SecondaryMap::new(),
             sandboxes: SecondaryMap::new(),
+            borrowers: Vec::new(),
             waiters: HashMap::new(),
             rolling_out: HashSet::new(),
             changed: HashSet::new(),

@@ -8,8 +8,8 @@ use crate::{CallId, FunctionId, MILLISECOND, Nanos, SECOND};
 /// A call that is unfrozen for less than this may not have had the CPU at all.
 pub(crate) const SHORTEST_MOMENT: Nanos = 5 * MILLISECOND;
 
-/// A start that takes longer than this is slow.
-const QUICK_START: Nanos = SECOND;
+/// A start that takes longer is slow. A quick one on a crowded core stays below this.
+const QUICK_START: Nanos = 3 * SECOND;
 
 /// Trends are in fixed point, as every decision asks each core what is left.
 const TREND_BITS: u32 = 20;

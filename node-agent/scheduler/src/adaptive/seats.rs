@@ -109,6 +109,10 @@ impl Core {
         LENDABLE - self.lent()
     }
 
+    pub(crate) fn is_idle(&self) -> bool {
+        self.owner.is_none() && self.guests == 0
+    }
+
     pub(crate) fn admits(&self, pausable: bool) -> bool {
         pausable || self.lodgers < MOST_LODGERS
     }

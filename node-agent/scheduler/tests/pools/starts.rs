@@ -29,8 +29,8 @@ fn short_calls_pass_several_slow_starts_on_one_core() {
             let calls = slow.map(|it| world.send(it, &[Wait(60_000)]));
             while calls.iter().any(|&it| world.model.sandbox_of(it).is_none()) {
                 let time = world.time(short, &[Spin(10)]);
-                // No start shows that it is slow within its first second.
-                assert!(time <= 80 || world.now < 1200, "{time} ms at {}", world.now);
+                // No start shows that it is slow within its first three seconds.
+                assert!(time <= 80 || world.now < 3400, "{time} ms at {}", world.now);
                 world.run(200);
             }
             calls.into_iter().for_each(|it| world.abort(it));

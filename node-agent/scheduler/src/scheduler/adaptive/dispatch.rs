@@ -87,8 +87,9 @@ impl Scheduler {
                 };
                 let job = &self.adaptive.jobs[owner];
                 let left = job.rank(job.left_at(self.now));
-                let can_leave =
-                    !core.is_doubled() || self.may_pause(job) || self.holds_up(job, bid);
+                let is_crowded =
+                    core.is_doubled() || (core.backdrop > 0 && matches!(bid.step, Step::Start(_)));
+                let can_leave = !is_crowded || self.may_pause(job) || self.holds_up(job, bid);
                 if can_leave && self.gives_way(job, left, bid) {
                     worst = worst.max(Some((
                         self.adaptive.turns.standing(job.account, left),

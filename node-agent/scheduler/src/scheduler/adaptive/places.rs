@@ -1,7 +1,7 @@
 //! Where a job can go at nobody's expense.
 
 use crate::adaptive::job::Role;
-use crate::adaptive::seats::Reach;
+use crate::adaptive::seats::{Core, Reach};
 use crate::adaptive::share::{LIGHT, Share};
 use crate::scheduler::Scheduler;
 use crate::{FunctionId, SandboxId};
@@ -9,6 +9,14 @@ use crate::{FunctionId, SandboxId};
 pub(super) type Place = (Role, usize);
 
 impl Scheduler {
+    /// Whether a start may spread to this core until the next event. A limit on tenants' cores
+    /// rules that out, and so does any other strategy.
+    pub fn is_core_idle(&self, index: usize) -> bool {
+        self.is_adaptive()
+            && self.config.tenant_cores().is_none()
+            && (self.adaptive.seats.cores.get(index)).is_some_and(Core::is_idle)
+    }
+
     /// The cores that are open to the function, or to the job in this sandbox of it.
     pub(in crate::scheduler) fn reach(
         &self,

@@ -1,0 +1,45 @@
+"""A JVM's cold start on one core, and with a second that it may borrow."""
+
+import argparse
+import statistics
+
+from benchmarks import results
+from harness import footprint, services
+from harness.node import Node
+from harness.resources import function
+
+DIRECTORY = results.DIRECTORY / "slow_start"
+# Run from source, it loads and compiles thousands of classes, as a framework does.
+PROGRAMS = {
+    "A plain server": ["-cp", "/app", "Greeter"],
+    "The same from source": ["/app/Greeter.java"],
+}
+
+
+def cold_start(arguments: list[str], cores: int, starts: int) -> str:
+    image = services.java_image("jdk.compiler")
+    spec = {"args": arguments, "idleTimeout": "1ms", "readinessPath": "/ready", "memory": "512Mi"}
+    times = []
+    with Node(DIRECTORY, function("java", image, None, **spec), cores=cores) as node:
+        for _ in range(starts):
+            times.append(node.call("java").timings["cold"] / 1000)
+            node.wait("it to go", lambda: not footprint.sandboxes(node))
+    return f"{statistics.median(times):.2f} s"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="slow_start", description=__doc__)
+    parser.add_argument("--starts", type=int, default=9)
+    starts = parser.parse_args().starts
+    rows = [
+        [name, *(cold_start(arguments, cores, starts) for cores in (1, 2))]
+        for name, arguments in PROGRAMS.items()
+    ]
+    table = results.table(["Median cold start", "One core", "With an idle one"], rows)
+    report = f"{results.machine()}\n\n{table}\n"
+    (DIRECTORY / "results.md").write_text(report)
+    print(report)
+
+
+if __name__ == "__main__":
+    main()
