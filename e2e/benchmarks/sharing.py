@@ -25,7 +25,9 @@ def burst(node: Node) -> float:
 
 def proportional_mib(pid: int) -> float:
     """Its memory, with each shared page split among the processes that map it."""
-    found = re.search(r"^Pss:\s+(\d+) kB", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)
+    found = re.search(
+        r"^Pss:\s+(\d+) kB", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.MULTILINE
+    )
     return int(found[1]) / 1024 if found else 0
 
 

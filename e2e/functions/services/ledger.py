@@ -13,6 +13,12 @@ pool = AsyncConnectionPool(
 )
 
 
+def compute(seconds: float) -> None:
+    until = time.thread_time() + seconds
+    while time.thread_time() < until:
+        pass
+
+
 async def ready() -> None:
     await pool.open(wait=True, timeout=120)
 
@@ -21,10 +27,9 @@ async def add(entry: str, spin: str = "0") -> int:
     """Computes for `spin` seconds inside the transaction. Gives the server's process id."""
     async with pool.connection(timeout=120) as connection:
         await connection.execute("INSERT INTO ledger SELECT %s FROM pg_sleep(0.02)", [entry])
-        print(f"inserted {entry}")
-        until = time.thread_time() + float(spin)
-        while time.thread_time() < until:
-            pass
+        compute(float(spin) * 0.1)
+        print(f"computing {entry}")
+        compute(float(spin) * 0.9)
         return int(connection.info.backend_pid)
 
 

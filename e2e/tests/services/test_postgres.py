@@ -57,21 +57,14 @@ def shop(tmp_path_factory):
             database.stop()
 
 
-def test_a_burst_opens_no_more_connections_than_max_sandboxes_implies(shop):
-    before = shop.database.connections_ever("shop")
-    assert len(shop.sessions()) == SANDBOXES * POOL
-    calls = [shop.add(f"burst-{number}") for number in range(100)]
-    assert len({call.result().json["instance"] for call in calls}) <= SANDBOXES
-    assert shop.query("SELECT count(*) FROM ledger WHERE entry LIKE 'burst-%'") == ["100"]
-    assert shop.database.connections_ever("shop") == before
-
-
 def test_a_transaction_survives_being_paused(shop):
+    """It comes first: on a busy machine, calls look as if they wait once they are measured."""
+
     def paused():
         entry = uuid.uuid4().hex
-        call = shop.add(entry, spin=1.5)
-        shop.node.wait("the insert", lambda: f"inserted {entry}" in shop.node.logs)
-        for _ in range(20):
+        call = shop.add(entry, spin=2)
+        shop.node.wait("it to compute", lambda: f"computing {entry}" in shop.node.logs)
+        for _ in range(10):
             assert shop.node.call("short", "/spin?ms=5").status == 200
         reply = call.result()
         assert reply.json["result"] in sessions
@@ -80,6 +73,15 @@ def test_a_transaction_survives_being_paused(shop):
 
     sessions = shop.sessions()
     shop.node.wait("a pause", paused)
+
+
+def test_a_burst_opens_no_more_connections_than_max_sandboxes_implies(shop):
+    before = shop.database.connections_ever("shop")
+    assert len(shop.sessions()) == SANDBOXES * POOL
+    calls = [shop.add(f"burst-{number}") for number in range(100)]
+    assert len({call.result().json["instance"] for call in calls}) <= SANDBOXES
+    assert shop.query("SELECT count(*) FROM ledger WHERE entry LIKE 'burst-%'") == ["100"]
+    assert shop.database.connections_ever("shop") == before
 
 
 def test_connections_outlast_an_idle_freeze(shop):
