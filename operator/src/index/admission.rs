@@ -88,6 +88,7 @@ impl Index {
 pub(super) fn terms(policy: &NodePolicy) -> NodePolicy {
     let mut terms = NodePolicy {
         namespaces: policy.namespaces.clone(),
+        allow_throttled: policy.allow_throttled.clone(),
         registries: policy.registries.clone(),
         function_memory: policy.function_memory,
         namespace_memory: policy.namespace_memory,

@@ -59,6 +59,22 @@ fn an_edit_past_a_limit_leaves_the_last_revision_serving_until_that_is_past_it_t
 }
 
 #[test]
+fn a_throttled_function_runs_just_while_the_policy_allows_it() {
+    let mut world = World::with_agents(&["a"]);
+    world.apply("f", json!({"whenIdle": "Throttled"}));
+    assert_eq!(world.ready("f"), "NotAllowed");
+
+    let allowing = json!({"allowThrottled": {"namespaces": ["ns"]}});
+    world.set_policy("default", Some(allowing));
+    assert_eq!(world.ready("f"), "Started");
+    assert!(world.stable("a", "f").is_some());
+
+    world.set_policy("default", Some(json!({})));
+    assert_eq!(world.ready("f"), "NotAllowed");
+    assert!(world.stable("a", "f").is_none());
+}
+
+#[test]
 fn the_agents_node_port_is_closed_under_any_policy() {
     let mut world = World::with_agents(&["a"]);
     world.handle(Event::NodePorts([30700].into()));
