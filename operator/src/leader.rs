@@ -135,9 +135,7 @@ impl Leader {
             Task::Pin(key, revision, policies) => {
                 let registries = self.registries.clone();
                 self.spawn(async move {
-                    let digest = registries
-                        .digest(&revision.image, revision.auth.as_ref(), &policies)
-                        .await;
+                    let digest = registries.digest(&revision, &policies).await;
                     Some(Event::Pinned(key, revision.id.clone(), digest))
                 });
             }

@@ -9,22 +9,21 @@ mod hosts;
 mod lookup;
 pub(crate) mod proof;
 mod transport;
+mod turns;
 
-use std::{collections::HashMap, fs, path::PathBuf, sync::Arc, time::Duration};
+use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use corelane_crds::{
-    NodePolicy, RegistryAuth,
+    NodePolicy, Revision,
     registry::{self, DOCKER_HUB, Listing},
 };
 use oci_spec::distribution::Reference;
-use parking_lot::Mutex;
 use reqwest::Certificate;
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::time::timeout;
 
-use self::{hosts::Hosts, lookup::Lookup, transport::Transport};
+use self::{hosts::Hosts, lookup::Lookup, transport::Transport, turns::Turns};
 
-const PARALLEL_LOOKUPS: usize = 8;
 /// For one request, and for all of a lookup's.
 const TIMEOUT: Duration = Duration::from_secs(20);
 const LOOKUP_TIMEOUT: Duration = Duration::from_mins(2);
@@ -45,8 +44,7 @@ pub(crate) struct RegistryArgs {
 pub(crate) struct Registries {
     args: RegistryArgs,
     transport: Transport,
-    /// By registry, so that one that hangs holds up no other.
-    turns: Mutex<HashMap<String, Arc<Semaphore>>>,
+    turns: Turns,
 }
 
 impl Registries {
@@ -65,17 +63,17 @@ impl Registries {
         Ok(Self {
             transport: Transport::new(authorities)?,
             args,
-            turns: Mutex::default(),
+            turns: Turns::default(),
         })
     }
 
     /// `None` if the image is to be used as it is written. An error is for the Function's status.
     pub(crate) async fn digest(
         &self,
-        image: &str,
-        auth: Option<&RegistryAuth>,
+        revision: &Revision,
         policies: &[Arc<NodePolicy>],
     ) -> Result<Option<String>, String> {
+        let (image, auth) = (&revision.image, revision.auth.as_ref());
         let failed = |error: anyhow::Error| format!("cannot look up {image}: {error:#}");
         let reference = parse(image).map_err(failed)?;
         let listed = |hosts: &[String]| hosts.iter().any(|host| host == reference.registry());
@@ -93,18 +91,12 @@ impl Registries {
         };
         let args = &self.args;
         let hosts = Hosts { args, policies };
-        let _turn = self.turns_of(reference.registry()).acquire_owned().await;
+        let turn = self.turns.take(&revision.namespace, reference.registry());
+        let _turn = turn.await;
         let lookup = Lookup::new(&self.transport, hosts, scheme, &reference, auth);
         let digest = timeout(LOOKUP_TIMEOUT, Box::pin(lookup.digest(!is_trusted))).await;
         let digest = digest.context("the registry is too slow").flatten();
         Ok(Some(digest.map_err(failed)?).filter(|_| reference.digest().is_none()))
-    }
-
-    fn turns_of(&self, registry: &str) -> Arc<Semaphore> {
-        let mut turns = self.turns.lock();
-        turns.retain(|_, in_use| Arc::strong_count(in_use) > 1);
-        let new = || Arc::new(Semaphore::new(PARALLEL_LOOKUPS));
-        turns.entry(registry.into()).or_insert_with(new).clone()
     }
 }
 
