@@ -107,9 +107,11 @@ impl Revision {
     }
 }
 
+/// Revisions with one id are taken to have one image and size, so their author must be unable to
+/// find two. That takes 128 bits.
 pub(crate) fn short_hash(text: &str) -> String {
     let digest = Sha256::digest(text);
-    digest[..6]
+    digest[..16]
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect()

@@ -107,7 +107,7 @@ fn the_id_follows_what_a_sandbox_depends_on() {
     let id = |spec| resolve(spec).unwrap().id;
     assert_eq!(
         id(json!({})),
-        "f528618a0650",
+        "08abd924e4ea35e4c2a33e2dfe5d0950",
         "an upgrade would roll out every function"
     );
     assert_eq!(id(json!({})), id(json!({"timeout": "1s", "minWarm": 3})));
