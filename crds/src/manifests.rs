@@ -66,7 +66,8 @@ pub fn load(paths: &[PathBuf]) -> Result<Manifests, Error> {
         }));
     }
     let public = (found.functions.values().zip(&functions))
-        .filter_map(|(declared, revision)| declared.is_public().then(|| revision.key()))
+        .filter(|(declared, _)| declared.is_public())
+        .map(|(_, revision)| revision.key())
         .collect();
     Ok(Manifests {
         policy,
@@ -119,7 +120,7 @@ impl<'a> Found<'a> {
                 }
                 self.functions.insert(title.clone(), *function);
             }
-            Resource::Policy(name, spec) => drop(self.policies.insert(name, spec)),
+            Resource::Policy(name, spec) => drop(self.policies.insert(name, *spec)),
             Resource::Source(reference, source) => drop(self.sources.insert(reference, source)),
         }
         match self.files.insert(title.clone(), file) {

@@ -23,7 +23,7 @@ pub(super) struct Document {
 
 pub(super) enum Resource {
     Function(Box<Declared>),
-    Policy(String, FunctionPolicySpec),
+    Policy(String, Box<FunctionPolicySpec>),
     Source(SourceRef, Source),
     List(Vec<Value>),
     Other,
@@ -77,7 +77,7 @@ fn parse_resource(mut fields: Map<String, Value>, title: &mut String) -> Result<
     let source = |kind, data| Resource::Source(SourceRef::new(kind, &namespace, &name), data);
     Ok(match kind.as_str() {
         "Function" => Resource::Function(Declared::parse(&metadata, &spec()?)?.into()),
-        "FunctionPolicy" => Resource::Policy(name, FunctionPolicySpec::parse(&spec()?)?),
+        "FunctionPolicy" => Resource::Policy(name, FunctionPolicySpec::parse(&spec()?)?.into()),
         "Secret" => source(SourceKind::Secret, data::secret(&body)?),
         _ => source(SourceKind::ConfigMap, data::config_map(&body)?),
     })

@@ -72,7 +72,7 @@ impl Server {
         let _ = SockRef::from(&listener).set_send_buffer_size(SOCKET_BUFFER_BYTES);
         let permits = |count| Arc::new(Semaphore::new(count));
         let kept = permits(KEPT_CONNECTIONS);
-        let extra = permits(MAX_CONNECTIONS + caller.concurrency as usize - KEPT_CONNECTIONS);
+        let extra = permits(MAX_CONNECTIONS + caller.concurrency - KEPT_CONNECTIONS);
         let door = Arc::new(Door {
             // Shares go by address, and a sandbox has none of its own.
             share: self.doors.of(Ipv6Addr::from(rand::random::<u128>()).into()),
