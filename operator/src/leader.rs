@@ -120,7 +120,7 @@ impl Leader {
             Task::Send(node, config) => {
                 if let Some(outlet) = self.sessions.get_mut(&node).and_then(|it| it.1.take()) {
                     // If it has just gone, its next stream starts from the beginning.
-                    let _ = outlet.send(config);
+                    let _ = outlet.send(*config);
                 }
             }
             Task::HangUp(node) => {

@@ -151,7 +151,7 @@ impl Index {
         loop {
             let node = self.behind.pop_first()?;
             if let Some(config) = self.take_config(&node) {
-                return Some(Task::Send(node, config));
+                return Some(Task::Send(node, config.into()));
             }
         }
     }

@@ -51,7 +51,7 @@ pub(crate) enum Event {
 }
 
 pub(crate) enum Task {
-    Send(Key, Config),
+    Send(Key, Box<Config>),
     HangUp(Key),
     /// Answered by [`Event::Fetched`].
     Fetch(SourceRef),

@@ -174,7 +174,7 @@ impl World {
     fn carry_out(&mut self, task: Task) -> Vec<Event> {
         match task {
             Task::Send(node, config) => {
-                let report = self.agent(&node).take(config);
+                let report = self.agent(&node).take(*config);
                 vec![
                     Event::AgentReported(node.clone(), report),
                     Event::AgentHasRoom(node),
