@@ -36,6 +36,7 @@ pub(crate) struct Transit(Arc<Totals>);
 #[derive(Default)]
 struct Totals {
     used: AtomicU64,
+    kept: AtomicU64,
     limit: AtomicU64,
 }
 
@@ -52,16 +53,25 @@ impl Transit {
         }
     }
 
-    pub(crate) fn charge_for(&self, bytes: u64) -> Charge {
-        let mut charge = self.charge();
-        charge.add(bytes as usize);
-        charge
+    pub(crate) fn keep(&self, bytes: u64) -> Kept {
+        self.0.kept.fetch_add(bytes, Ordering::Relaxed);
+        Kept(self.clone(), bytes)
     }
 
-    /// The share of the limit that is in use.
-    fn fill(&self) -> f64 {
+    /// The share of the limit that is in use, with so many bytes `besides`.
+    fn fill(&self, besides: u64) -> f64 {
         let limit = self.0.limit.load(Ordering::Relaxed).max(MIN_LIMIT);
-        self.0.used.load(Ordering::Relaxed) as f64 / limit as f64
+        (self.0.used.load(Ordering::Relaxed) + besides) as f64 / limit as f64
+    }
+}
+
+/// The payload of a call that is on offer or with a peer. A drain may turn a whole queue into
+/// these, so they hold back uploads, which can be sent again, and not replies, which cannot.
+pub(crate) struct Kept(Transit, u64);
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        self.0.0.kept.fetch_sub(self.1, Ordering::Relaxed);
     }
 }
 
@@ -88,12 +98,17 @@ impl Charge {
             .fetch_sub(bytes as u64, Ordering::Relaxed);
     }
 
+    /// For an upload.
     pub(crate) fn is_excessive(&self) -> bool {
-        self.passes(1.0)
+        self.passes(1.0, self.transit.0.kept.load(Ordering::Relaxed))
     }
 
-    fn passes(&self, fill: f64) -> bool {
-        self.bytes > SMALL_BYTES && self.transit.fill() > fill
+    pub(crate) fn is_excessive_for_a_reply(&self) -> bool {
+        self.passes(1.0, 0)
+    }
+
+    fn passes(&self, fill: f64, besides: u64) -> bool {
+        self.bytes > SMALL_BYTES && self.transit.fill(besides) > fill
     }
 }
 
@@ -149,11 +164,11 @@ impl Outbox {
     }
 
     pub(crate) fn has_room(&self) -> bool {
-        self.charge.bytes <= MAX_PAYLOAD_BYTES && !self.charge.passes(STREAMS_FILL)
+        self.charge.bytes <= MAX_PAYLOAD_BYTES && !self.charge.passes(STREAMS_FILL, 0)
     }
 
     pub(crate) fn is_excessive(&self) -> bool {
-        self.charge.is_excessive()
+        self.charge.is_excessive_for_a_reply()
     }
 
     /// Hands over a block, if there is one, or waits for the caller to go. It is safe to cancel.

@@ -149,6 +149,24 @@ def test_a_caller_that_does_not_read_holds_up_its_function_and_not_the_link(near
     assert reply.read() == b""
 
 
+def test_payloads_that_are_with_a_peer_hold_back_uploads_and_not_replies(serve, far):
+    # Payloads in transit then get 128Mi.
+    small = policy(queue={"maxBytes": "64Mi"})
+    flags = ["--peer", far.address, "--drain-delay", "0s"]
+    entry = serve(small, python("own", "@.wire", timeout="10m"), flags=flags)
+    calls, body = [running(entry, "away", on=far)], bytes(31 * MIB)
+    try:
+        for waiting in range(1, 5):
+            calls.append(entry.send("away", body=body))
+            wait_for_queue(far, waiting)
+        assert len(entry.invoke("own", "/flood?mib=6").payload) == 6 * MIB
+        assert entry.call("own", body=bytes(6 * MIB)).error == "QueueFull"
+    finally:
+        for call in reversed(calls):
+            call.cancel()
+    wait_for_queue(far, 0)
+
+
 def test_another_user_of_the_machine_cannot_pass_for_a_peer(far):
     def status(user):
         command = [tools.program("curl"), "-sS", "--noproxy", "*", "--http2-prior-knowledge", "-D-"]

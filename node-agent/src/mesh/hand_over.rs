@@ -35,7 +35,7 @@ impl Node {
         let mesh = self.mesh();
         count(&mesh.handed);
         // Kept in case the call comes back, and no longer counted by the queue.
-        let _charge = self.transit().charge_for(call.payload().len() as u64);
+        let _kept = self.transit().keep(call.payload().len() as u64);
         let _abroad = self.note_abroad(call.lineage.parent);
         let parcel = Parcel::new(call, waited);
         let mut limits = Limits::new(self, call);
@@ -112,7 +112,7 @@ impl Node {
             let part = incoming.next().await?;
             let (data, end) = incoming.open(part);
             charge.add(data.len());
-            if charge.is_excessive() || whole.len() + data.len() > MAX_PAYLOAD_BYTES {
+            if charge.is_excessive_for_a_reply() || whole.len() + data.len() > MAX_PAYLOAD_BYTES {
                 return Err(CallError::ReplyDropped);
             }
             whole.extend_from_slice(&data);

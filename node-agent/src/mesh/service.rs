@@ -106,7 +106,8 @@ impl Service {
         if payload.len() != length {
             return Err(broken());
         }
-        drop(charge);
+        // The stream has buffers, and counts against the peer's share of requests on their way in.
+        drop((charge, parts));
         let waited = Duration::from_micros(call.waited) + since.elapsed();
         let call = wire::decode_call(call, Bytes::from(payload), since)?;
         count(&self.0.mesh().taken);

@@ -78,7 +78,7 @@ impl Node {
                 Verdict::Move(peer) => Some(peer),
                 Verdict::Keep => {
                     entry = Entry::Kept;
-                    let _charge = self.transit().charge_for(request.payload_bytes);
+                    let _kept = self.transit().keep(request.payload_bytes);
                     let search = Box::pin(self.last_resort(&call.function));
                     until(deadline, search).await.ok_or(late(false))?
                 }
@@ -90,7 +90,9 @@ impl Node {
                     Err(error) if may_go_back(&error) => error,
                     outcome => return outcome,
                 };
-                self.avoid(&peer);
+                if is_about_the_node(&refusal) {
+                    self.avoid(&peer);
+                }
                 (entry, refusals) = (Entry::Returned, refusals + 1);
                 let may_try_another = refusals < MAX_ATTEMPTS && is_about_the_node(&refusal);
                 if !may_try_another && !self.can_run(&call.function) {
@@ -114,7 +116,7 @@ fn may_go_back(error: &CallError) -> bool {
     !error.may_have_started() && !is_hopeless && error.reason() != "QueueTimeout"
 }
 
-/// A function that cannot start would fail on the next peer too.
+/// A function that cannot start would fail on the next peer too, and says nothing of the others.
 fn is_about_the_node(refusal: &CallError) -> bool {
     let reasons = [
         "QueueFull",

@@ -350,7 +350,7 @@ async fn gather(
             return Err(Fault::Aborted(CallError::BadReply(cause)));
         }
         charge.add(chunk.len());
-        if delivery == Delivery::Whole && charge.is_excessive() {
+        if delivery == Delivery::Whole && charge.is_excessive_for_a_reply() {
             return Err(Fault::Aborted(CallError::ReplyDropped));
         }
         payload.extend_from_slice(&chunk);

@@ -10,7 +10,7 @@ use super::{
     dispatch::{Verdict, VerdictSender, Waiter},
     state::{Phase, State},
 };
-use crate::{call::until, error::CallError, transit::Charge};
+use crate::{call::until, error::CallError, transit::Kept};
 
 /// The scheduler counts `queue.maxWait` from when it gets a call. For an older one, we do.
 const NOTABLE_AGE: Duration = Duration::from_secs(1);
@@ -41,7 +41,7 @@ pub(super) struct Place<'a> {
     verdict: oneshot::Receiver<Result<Verdict, CallError>>,
     expiry: Option<Instant>,
     /// For a payload that the queue does not count.
-    _charge: Option<Charge>,
+    _kept: Option<Kept>,
 }
 
 impl<'a> Place<'a> {
@@ -65,7 +65,7 @@ impl<'a> Place<'a> {
             seat,
             verdict,
             expiry: (age > NOTABLE_AGE).then(|| Instant::now() + max_wait.saturating_sub(age)),
-            _charge: is_held.then(|| node.transit().charge_for(request.payload_bytes)),
+            _kept: is_held.then(|| node.transit().keep(request.payload_bytes)),
         })
     }
 
