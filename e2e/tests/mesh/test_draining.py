@@ -27,7 +27,9 @@ def test_a_draining_node_is_unready_and_hands_on_what_it_can(serve):
         flags = ["--node-name", "near", "--peer", link.address, "--drain-delay", "1h"]
         near = serve(FIFO, BOTH, function("own", timeout="10m"), flags=flags)
         busy, waiting, kept_alive = running(near, "own"), queued(near, "a"), near.connect()
-        kept_alive.connect()
+        # Only a connection that has made a request may stay silent for long.
+        kept_alive.request("GET", "/healthz")
+        kept_alive.getresponse().read()
         near.process.terminate()
         near.wait("it to turn unready", lambda: near.get("/readyz").status == 503)
         link.mend()

@@ -123,6 +123,21 @@ def test_a_lost_peer_fails_only_the_call_that_it_held(near, far, link, fault):
     assert (f"] {marker}" in near.logs, f"later-{marker}" in far.logs) == (False, False)
 
 
+def test_a_peer_that_is_lost_as_it_drains_fails_its_last_call(serve):
+    far = serve(FIFO, BOTH, flags=[*named("far"), "--drain-timeout", "1h"])
+    with Relay(far.address) as link:
+        near = serve(FIFO, flags=named("near", link.address))
+        held = running(near, "a", on=far)
+        far.process.terminate()
+        near.wait(
+            "its goodbye",
+            lambda: near.call("missing").status == 404 and "avoiding the peer" in near.stderr,
+        )
+        link.cut()
+        lost = held.result()
+    assert (lost.status, lost.error, lost.not_started) == (502, "PeerLost", False)
+
+
 @pytest.mark.parametrize("not_started", [True, False])
 def test_only_a_call_that_has_not_started_comes_back_and_with_its_age(serve, message, not_started):
     """The peer is a stand-in for a newer release: it takes one call, and then gives up on it."""

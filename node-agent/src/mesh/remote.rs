@@ -28,7 +28,7 @@ use tonic::{Status, body::Body};
 use crate::access::Access;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
-/// While a peer holds a call, it is pinged after this much silence, and must answer in time.
+/// A peer is pinged after this much silence, and must answer in time.
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// How much of a reply may wait here for a slow caller. The rest waits on the peer.
@@ -141,6 +141,8 @@ async fn connect(access: Access, address: String) -> Result<Link, Status> {
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT)
+            // hyper takes a connection that is closing, with one call left on it, for idle.
+            .keep_alive_while_idle(true)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             // Many callers may give up at once, and that must not cost the others their calls.
