@@ -52,8 +52,8 @@ agent:
   logLevel: info
   nodeSelector:
     kubernetes.io/os: linux
-  # Taint nodes with this key to keep them for functions. Agents also tolerate the taints that
-  # autoscalers put on a node that is about to go.
+  # Taint nodes with this key to keep them for functions. Do not tolerate Karpenter's taints,
+  # or it ends a node without waiting for the agent's calls.
   tolerations:
     - key: corelane.dev/dedicated
       operator: Exists

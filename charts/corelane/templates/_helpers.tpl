@@ -62,14 +62,7 @@ spec:
   imagePullSecrets:
     {{- toYaml . | nindent 4 }}
   {{- end }}
-  {{- $tolerations := $values.tolerations | default list }}
-  {{- if eq (last .) "agent" }}
-  {{- /* An agent moves calls off a node that is about to go, so it outlives the other pods. */}}
-  {{- range list "ToBeDeletedByClusterAutoscaler" "karpenter.sh/disrupted" }}
-  {{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
-  {{- end }}
-  {{- end }}
-  {{- set (pick $values "nodeSelector" "affinity") "tolerations" $tolerations | toYaml | nindent 2 }}
+  {{- pick $values "nodeSelector" "affinity" "tolerations" | toYaml | nindent 2 }}
 {{- end }}
 
 {{/* These two take the root context alone. */}}

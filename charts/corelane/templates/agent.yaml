@@ -73,7 +73,7 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
-            - name: RUST_LOG
+            - name: CORELANE_LOG
               value: {{ quote $agent.logLevel }}
           ports:
             - {name: calls, containerPort: 7070}

@@ -67,10 +67,13 @@ def test_an_agent_may_drain_for_longer_than_any_call_runs():
     assert agent["livenessProbe"]["terminationGracePeriodSeconds"] == 60
 
 
-def test_ones_own_tolerations_leave_those_of_the_autoscalers():
-    spec = pod("DaemonSet", '--set-json=agent.tolerations=[{"key": "own"}]')
-    keys = [toleration["key"] for toleration in spec["tolerations"]]
-    assert keys == ["own", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"]
+def test_an_agent_tolerates_no_taint_that_would_keep_karpenter_from_draining_it():
+    assert [it["key"] for it in pod("DaemonSet")["tolerations"]] == ["corelane.dev/dedicated"]
+
+
+def test_the_log_level_is_in_the_variable_that_the_agent_reads():
+    (agent,) = pod("DaemonSet", "--set=agent.logLevel=debug")["containers"]
+    assert {"name": "CORELANE_LOG", "value": "debug"} in agent["env"]
 
 
 def test_another_socket_is_mounted_by_its_folder():
