@@ -38,6 +38,13 @@ const FUNCTION_TAG: u8 = 0x0a;
 const MAX_ENVELOPE_BYTES: usize = 256 << 10;
 const MAX_HEADERS: usize = 1000;
 
+/// An `InvokeRequest` whose other fields are skipped.
+#[derive(Message)]
+struct JustPayload {
+    #[prost(bytes = "bytes", tag = "2")]
+    payload: Bytes,
+}
+
 impl Server {
     pub(super) async fn grpc_call(
         &self,
@@ -147,8 +154,16 @@ pub(super) fn parse_call(body: Bytes, peer: &Peer) -> Result<(String, FunctionRe
         Some(([1, ..], _)) => return Err(CallError::malformed("send the message uncompressed")),
         _ => return Err(CallError::malformed("send exactly one gRPC message")),
     };
-    let request = InvokeRequest::decode(message)
-        .map_err(|error| CallError::Malformed(format!("not an InvokeRequest: {error}")))?;
+    let unreadable = |error| CallError::Malformed(format!("not an InvokeRequest: {error}"));
+    // First, since two bytes on the wire make a header of 48 in memory.
+    if message.len() > MAX_ENVELOPE_BYTES {
+        let JustPayload { payload } = JustPayload::decode(message.clone()).map_err(unreadable)?;
+        if message.len() - payload.len() > MAX_ENVELOPE_BYTES {
+            let cause = "a message may hold at most 256Ki besides its payload";
+            return Err(CallError::malformed(cause));
+        }
+    }
+    let request = InvokeRequest::decode(message).map_err(unreadable)?;
     let method = match request.method.as_str() {
         "" => Method::POST,
         method => (method.parse()).map_err(|_| CallError::malformed("not an HTTP method"))?,

@@ -93,6 +93,20 @@ fn text_cannot_break_out_of_a_header_or_the_request_line() {
     }
 }
 
+#[test]
+fn only_the_payload_may_make_a_message_large() {
+    let payload = Bytes::from(vec![0; 1 << 20]);
+    let with_headers = |count| InvokeRequest {
+        payload: payload.clone(),
+        ..request(&vec![("x", ""); count])
+    };
+    assert!(parse_call(frame(&with_headers(1000))).is_ok());
+    let long_header = request(&[("x", &"y".repeat(256 << 10))]);
+    for request in [with_headers(100_000), long_header] {
+        assert!(refusal(&request).contains("256Ki besides its payload"));
+    }
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 

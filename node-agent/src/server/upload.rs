@@ -17,6 +17,7 @@ use crate::{
 
 /// Many clients read no answer until they have sent everything, so we let a refused one finish.
 const LINGER: Duration = Duration::from_secs(10);
+const GROWTH: usize = 8;
 
 /// A request's body, of which nothing is read until its caller has been let in.
 pub(crate) struct Upload {
@@ -66,7 +67,7 @@ impl Upload {
         if announced > limit.saturating_sub(self.payload.len()) as u64 {
             return Err(CallError::PayloadTooLarge);
         }
-        self.payload.reserve_exact(announced as usize);
+        let expected = self.payload.len() + announced as usize;
         let mut charge = transit.charge();
         charge.add(self.payload.len());
         while let Some(data) = self.next_data().await? {
@@ -76,6 +77,12 @@ impl Upload {
             charge.add(data.len());
             if charge.is_excessive() {
                 return Err(CallError::QueueFull("queue.maxBytes"));
+            }
+            // Room follows what has come, since anybody can announce 32Mi on every stream.
+            let needed = self.payload.len() + data.len();
+            if (self.payload.capacity() + 1..=expected).contains(&needed) {
+                let room = expected.min(needed * GROWTH);
+                self.payload.reserve_exact(room - self.payload.len());
             }
             self.payload.extend_from_slice(&data);
         }
