@@ -1,6 +1,9 @@
 //! Which headers pass between a caller and a function.
 
-use std::net::IpAddr;
+use std::{
+    net::IpAddr,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use corelane_proto::header::PREFIX;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
@@ -11,6 +14,8 @@ use crate::access::Channel;
 pub(crate) struct Peer {
     pub(crate) address: IpAddr,
     pub(crate) channel: Channel,
+    /// Whether a call or another agent has been let in on this connection.
+    pub(crate) is_known: Arc<AtomicBool>,
     scheme: &'static str,
     forwarded: HeaderValue,
     forwarded_for: HeaderValue,
@@ -19,16 +24,18 @@ pub(crate) struct Peer {
 impl Peer {
     /// One that has proved nothing.
     pub(crate) fn new(address: IpAddr) -> Self {
-        Self::over(Channel::cleartext((address, 0).into(), (address, 0).into()))
+        let channel = Channel::cleartext((address, 0).into(), (address, 0).into());
+        Self::over(channel, Arc::default())
     }
 
-    pub(crate) fn over(channel: Channel) -> Self {
+    pub(crate) fn over(channel: Channel, is_known: Arc<AtomicBool>) -> Self {
         let address = channel.remote.ip().to_canonical();
         let scheme = if channel.is_tls { "https" } else { "http" };
         let value = |text: String| text.try_into().expect("an address suits a header");
         Self {
             address,
             channel,
+            is_known,
             scheme,
             forwarded: value(match address {
                 IpAddr::V4(_) => format!("for={address};proto={scheme}"),

@@ -16,14 +16,15 @@ mod pages;
 mod peers;
 mod port;
 mod services;
+mod strangers;
 #[cfg(test)]
 mod tests;
 mod upload;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use ::http::{
-    HeaderMap, HeaderValue, Request, Response, Version,
+    HeaderMap, HeaderValue, Request, Response, StatusCode, Version,
     header::{CONTENT_LENGTH, CONTENT_TYPE},
     request::Parts,
 };
@@ -37,7 +38,8 @@ pub use self::limits::Limits;
 pub(crate) use self::upload::Upload;
 use self::{
     activity::Activity,
-    limits::{Resource, Shares, head_bytes},
+    connection::MAX_HEAD_BYTES,
+    limits::{Resource, STREAM_OVERHEAD, Shares, head_bytes},
     services::Services,
 };
 use crate::{
@@ -101,6 +103,11 @@ impl Server {
         let hold = activity.share.hold(Resource::Inbound, bytes);
         let is_over = hold.is_excessive() || activity.is_hoarding();
         let request = request.map(|body| Upload::new(body, hold));
+        // hyper lets a longer one through if a single read brings its end.
+        if bytes > STREAM_OVERHEAD + MAX_HEAD_BYTES as usize {
+            let status = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
+            return pages::text(status, "the request's headers are over 64Ki");
+        }
         match is_over {
             true => over_share(&request),
             false => self.route(request, peer).await,
@@ -138,7 +145,7 @@ impl Server {
             Err(CallError::Refused(_)) if *self.phase.borrow() == Phase::Unconfigured => {
                 Err(CallError::NotReady)
             }
-            admitted => admitted,
+            admitted => admitted.inspect(|_| peer.is_known.store(true, Relaxed)),
         }
     }
 

@@ -1,6 +1,7 @@
 """What one caller can hold of the port."""
 
 import http.client
+import selectors
 import socket
 import struct
 from contextlib import ExitStack, closing, suppress
@@ -11,10 +12,11 @@ from harness.client import PATIENCE
 from harness.node import Node
 from harness.resources import function
 
-HEADERS, SETTINGS = 1, 4
+HEADERS, SETTINGS, UNKNOWN = 1, 4, 0xEE
 END_STREAM_AND_HEADERS, ACK = 5, 1
 REPLY_BYTES = 60_000
 SHARE = 48 << 20
+FRAME_BYTES = 250 << 10
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +89,7 @@ def test_headers_are_limited_in_size_and_number(node):
             return 431
 
     assert answer({"X": "x" * 60_000}) == 200
-    assert answer({"X": "x" * 200_000}) == 431
+    assert answer({"X": "x" * 70_000}) == answer({"X": "x" * 200_000}) == 431
     assert answer({f"X-{number}": "x" for number in range(101)}) == 431
 
 
@@ -111,6 +113,32 @@ def test_unread_http2_replies_are_counted(node):
         # Neither other addresses nor its own other connections pay for it.
         assert len(node.call("a", f"/bytes?count={REPLY_BYTES}").body) == REPLY_BYTES
         with dial(node, "127.0.0.3") as sibling:
+            assert status(sibling) == 200
+
+
+def test_unfinished_messages_of_strangers_are_counted(serve):
+    node = serve(function("a"), flags=["--header-timeout=24h", "--idle-timeout=24h"])
+    count = 2 * SHARE // FRAME_BYTES
+    with ExitStack() as held, selectors.DefaultSelector() as still_open:
+        for _ in range(count):
+            stranger = held.enter_context(closing(Unread(node, "127.0.0.2")))
+            still_open.register(stranger.socket, selectors.EVENT_READ)
+            head = FRAME_BYTES.to_bytes(3) + struct.pack("!BBI", UNKNOWN, 0, 0)
+            with suppress(ConnectionError):
+                stranger.socket.sendall(head + bytes(FRAME_BYTES - 1))
+
+        def fits():
+            for ready, _ in still_open.select(0):
+                with suppress(ConnectionError):
+                    if ready.fileobj.recv(1 << 16):
+                        continue
+                still_open.unregister(ready.fileobj)
+            return len(still_open.get_map()) * FRAME_BYTES < 1.1 * SHARE
+
+        node.wait("those past the share to be closed", fits)
+        assert len(still_open.get_map()) * FRAME_BYTES > 0.5 * SHARE
+        assert node.call("a", "/echo", body=bytes(1 << 20)).body == bytes(1 << 20)
+        with dial(node, "127.0.0.2") as sibling:
             assert status(sibling) == 200
 
 

@@ -11,7 +11,11 @@ use corelane_access::{
     tls::{AGENT_NAME, Holder},
 };
 use rustls::server::Acceptor;
-use tokio::{net::TcpStream, sync::OnceCell};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    sync::OnceCell,
+};
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::{Access, socket_owner};
@@ -72,10 +76,15 @@ impl Channel {
 
 impl Access {
     /// Probes come without TLS, so the first byte decides.
-    pub(crate) async fn open(&self, stream: TcpStream) -> io::Result<(Stream, Channel)> {
+    pub(crate) async fn open<S: AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static>(
+        &self,
+        stream: TcpStream,
+        below_tls: impl FnOnce(TcpStream) -> S,
+    ) -> io::Result<(Stream, Channel)> {
         let mut channel = Channel::cleartext(stream.local_addr()?, stream.peer_addr()?);
         let mut first = [0];
         stream.peek(&mut first).await?;
+        let stream = below_tls(stream);
         if first != [TLS_HANDSHAKE] {
             return Ok((Box::new(stream), channel));
         }

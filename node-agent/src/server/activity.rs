@@ -19,7 +19,10 @@ use http_body::{Frame, SizeHint};
 use tokio::time::{Instant, sleep};
 use tonic::{Status, body::Body};
 
-use super::limits::{Hold, Limits, Resource, Share, head_bytes};
+use super::{
+    limits::{Hold, Limits, Resource, Share, head_bytes},
+    strangers,
+};
 use crate::transit::STALL_TIMEOUT;
 
 /// More than one stream's buffers, so that a gateway's stalled connections do not cost it the others.
@@ -27,6 +30,10 @@ const UNREAD_ALLOWANCE: usize = 256 << 10;
 
 pub(super) struct Activity {
     pub(super) share: Arc<Share>,
+    /// Shared with the connection's `Peer`.
+    pub(super) is_known: Arc<AtomicBool>,
+    /// Bytes from a stranger since its last request began.
+    received: AtomicUsize,
     opened: Instant,
     has_asked: AtomicBool,
     /// Milliseconds from `opened` to the last sign of life.
@@ -40,6 +47,8 @@ impl Activity {
     pub(super) fn new(share: Arc<Share>) -> Arc<Self> {
         Arc::new(Self {
             share,
+            is_known: Arc::default(),
+            received: AtomicUsize::new(0),
             opened: Instant::now(),
             has_asked: AtomicBool::new(false),
             last_sign: AtomicU64::new(0),
@@ -48,14 +57,32 @@ impl Activity {
         })
     }
 
-    pub(super) fn work(self: &Arc<Self>) -> Work {
+    pub(super) fn is_known(&self) -> bool {
+        self.is_known.load(Relaxed)
+    }
+
+    /// Gives the total since the last request began.
+    pub(super) fn note_received(&self, bytes: usize) -> usize {
+        self.received.fetch_add(bytes, Relaxed) + bytes
+    }
+
+    pub(super) fn begin_request(self: &Arc<Self>) -> Work {
         self.has_asked.store(true, Relaxed);
+        self.received.store(0, Relaxed);
+        self.work()
+    }
+
+    fn work(self: &Arc<Self>) -> Work {
         self.working.fetch_add(1, Relaxed);
         Work(self.clone())
     }
 
     pub(super) fn is_hoarding(&self) -> bool {
-        self.unread.load(Relaxed) > UNREAD_ALLOWANCE && self.share.is_exceeded(Resource::Unread)
+        let allowance = match self.is_known() {
+            true => UNREAD_ALLOWANCE,
+            false => strangers::ALLOWANCE,
+        };
+        self.unread.load(Relaxed) > allowance && self.share.is_exceeded(Resource::Unread)
     }
 
     /// Waits until the caller has been silent, or has read nothing, for longer than it may.

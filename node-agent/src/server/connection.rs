@@ -22,10 +22,11 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Server, activity::Activity};
+use super::{Server, activity::Activity, strangers::Metered};
 use crate::{headers::Peer, inline::Inline, node::Phase};
 
 pub(super) const MAX_HEAD_BYTES: u32 = 64 << 10;
+pub(super) const MAX_FRAME_BYTES: u32 = 256 << 10;
 /// Above the default queue: calls must wait in ours, where they are ordered, not in a client's.
 const MAX_STREAMS: u32 = 16_384;
 /// Many callers may give up at once, and that must not cost the others their connection.
@@ -45,14 +46,15 @@ pub(super) fn protocols() -> Builder<TokioExecutor> {
         .max_concurrent_streams(MAX_STREAMS)
         .max_pending_accept_reset_streams(MAX_PENDING_RESETS)
         .max_send_buf_size(STREAM_BUFFER_BYTES)
-        .max_frame_size(256 << 10);
+        .max_frame_size(MAX_FRAME_BYTES);
     builder
 }
 
 impl Server {
     pub(super) async fn converse(self: Arc<Self>, stream: TcpStream, activity: Arc<Activity>) {
         let _ = stream.set_nodelay(true);
-        let opening = timeout(self.limits.header_timeout, self.access.open(stream));
+        let meter = |stream| Metered::new(stream, activity.clone());
+        let opening = timeout(self.limits.header_timeout, self.access.open(stream, meter));
         let opened = tokio::select! {
             opened = Box::pin(opening) => opened.unwrap_or_else(|late| Err(late.into())),
             () = async { self.closing().await; sleep(LAST_WORDS).await } => return,
@@ -61,13 +63,14 @@ impl Server {
             Ok(opened) => opened,
             Err(error) => return tracing::debug!("a handshake failed: {error}"),
         };
-        let (expires, peer) = (channel.expires(), Arc::new(Peer::over(channel)));
+        let expires = channel.expires();
+        let peer = Arc::new(Peer::over(channel, activity.is_known.clone()));
         let is_http2 = AtomicBool::new(false);
         let service = service_fn(|request: Request<_>| {
             let is_http1 = request.version() < Version::HTTP_2;
             is_http2.store(!is_http1, Relaxed);
             let (server, peer, activity) = (self.clone(), peer.clone(), activity.clone());
-            let work = activity.work();
+            let work = activity.begin_request();
             async move {
                 let mut response = server.respond(request, &peer, &activity).await;
                 if is_http1 && *server.phase.borrow() >= Phase::Draining {

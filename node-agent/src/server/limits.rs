@@ -20,10 +20,11 @@ use parking_lot::Mutex;
 
 const INBOUND_BYTES: usize = 64 << 20;
 const UNREAD_BYTES: usize = 64 << 20;
+const STRANGER_BYTES: usize = 64 << 20;
 /// An address may hold this many times what is still free, so three quarters if it is alone.
 const HELD_TO_FREE: usize = 3;
 /// About what a stream's task and state take, and each of its headers beside the text.
-const STREAM_OVERHEAD: usize = 1024;
+pub(super) const STREAM_OVERHEAD: usize = 1024;
 const HEADER_OVERHEAD: usize = 32;
 
 #[derive(Clone, Copy, clap::Args)]
@@ -61,6 +62,8 @@ pub(super) enum Resource {
     Inbound,
     /// Bytes of replies that wait for their callers.
     Unread,
+    /// Bytes in the buffers of connections on which nobody has been let in.
+    Strangers,
 }
 
 pub(super) fn head_bytes(headers: &HeaderMap) -> usize {
@@ -70,15 +73,15 @@ pub(super) fn head_bytes(headers: &HeaderMap) -> usize {
 }
 
 pub(super) struct Shares {
-    totals: [usize; 3],
-    used: [AtomicUsize; 3],
+    totals: [usize; 4],
+    used: [AtomicUsize; 4],
     addresses: Mutex<HashMap<IpAddr, Weak<Share>>>,
 }
 
 impl Shares {
     pub(super) fn new(connections: usize) -> Arc<Self> {
         Arc::new(Self {
-            totals: [connections, INBOUND_BYTES, UNREAD_BYTES],
+            totals: [connections, INBOUND_BYTES, UNREAD_BYTES, STRANGER_BYTES],
             used: Default::default(),
             addresses: Mutex::default(),
         })
@@ -103,7 +106,7 @@ impl Shares {
 pub(super) struct Share {
     shares: Arc<Shares>,
     address: IpAddr,
-    held: [AtomicUsize; 3],
+    held: [AtomicUsize; 4],
 }
 
 impl Share {

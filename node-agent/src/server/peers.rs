@@ -1,5 +1,7 @@
 //! Lets other agents, and nobody else, reach the service between agents.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use corelane_access::Refusal;
 use corelane_proto::mesh::mesh_server::MeshServer;
 use http::{Request, Response};
@@ -18,6 +20,7 @@ impl Server {
             let refusal = Refusal::Forbidden("only another agent may make this call".to_owned());
             return grpc::status(&refusal.into()).into_http();
         }
+        peer.is_known.store(true, Relaxed);
         head.extensions.insert(Caller(peer.address));
         let service = MeshServer::new(Service(self.node.clone()));
         let request = Request::from_parts(head, upload.into_body());
