@@ -1,6 +1,7 @@
 //! Tells balancers how busy the node is, in gRPC's ORCA format.
 //!
-//! One task takes the samples, so a call only copies a finished header.
+//! One task takes the samples, so a call only copies a finished header, and no stream takes the
+//! node's lock.
 
 use std::time::Duration;
 
@@ -50,21 +51,6 @@ impl LoadReports {
         let report = self.latest.borrow().1.clone();
         headers.insert(const { HeaderName::from_static(HEADER) }, report);
     }
-
-    fn full_report(&self) -> OrcaLoadReport {
-        let demand = self.node.demand();
-        let metrics = [
-            (
-                "queued_core_seconds".to_owned(),
-                demand.queued_work.as_secs_f64(),
-            ),
-            ("unmet_memory_bytes".to_owned(), demand.unmet_memory as f64),
-        ];
-        OrcaLoadReport {
-            named_metrics: metrics.into(),
-            ..self.latest.borrow().0.clone()
-        }
-    }
 }
 
 async fn take_samples(node: Node, reports: watch::Sender<(OrcaLoadReport, HeaderValue)>) {
@@ -85,7 +71,13 @@ async fn take_samples(node: Node, reports: watch::Sender<(OrcaLoadReport, Header
         blend(&mut report.cpu_utilization, busy);
         blend(&mut report.rps_fractional, rate(tally.began - last.began));
         blend(&mut report.eps, rate(tally.refused - last.refused));
-        reports.send_replace(with_header(report.clone()));
+        let (mut full, header) = with_header(report.clone());
+        let metrics = [
+            ("queued_core_seconds", demand.queued_work.as_secs_f64()),
+            ("unmet_memory_bytes", demand.unmet_memory as f64),
+        ];
+        full.named_metrics = metrics.map(|(name, it)| (name.to_owned(), it)).into();
+        reports.send_replace((full, header));
         (last, last_time) = (tally, last_time + elapsed);
     }
 }
@@ -108,10 +100,10 @@ impl OpenRcaService for LoadReports {
         let nanos = Duration::from_nanos(asked.nanos.try_into().unwrap_or(0));
         let mut ticks = time::interval((seconds + nanos).clamp(SAMPLE_INTERVAL, LONGEST_INTERVAL));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (reports, mut phase) = (self.clone(), self.node.phase());
+        let (latest, mut phase) = (self.latest.clone(), self.node.phase());
         // An open stream would hold up the end of a drain.
         let closing = async move { Phase::reached(&mut phase, Phase::Closing).await };
-        let stream = IntervalStream::new(ticks).map(move |_| Ok(reports.full_report()));
+        let stream = IntervalStream::new(ticks).map(move |_| Ok(latest.borrow().0.clone()));
         Ok(Response::new(stream.take_until(closing).boxed()))
     }
 }
