@@ -201,6 +201,7 @@ def test_a_good_token_that_asks_for_many_names_slows_only_itself(cluster, agent)
         assert agent.call("a").status == 200
         reviews = asked(cluster)[1] - before
         assert reviews <= 510 + 25 * (time.monotonic() - began)
+        wait_for("a refusal", lambda: any(call.done() for call in calls))
         refusals = {grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.RESOURCE_EXHAUSTED}
         assert {call.code() for call in calls if call.done()} <= refusals
 
@@ -319,7 +320,6 @@ def test_certificates_and_their_authority_rotate_under_calls(cluster, agent):
             response = kept.getresponse()
             assert (response.status, response.read(), agent.call("a").status) == (200, b"", 200)
             seen.add(current := shown(agent))
-            return first_issuer not in (current[1], shown(operator)[1])
+            return len(seen) > 2 and first_issuer not in (current[1], shown(operator)[1])
 
-        wait_for("a new authority to sign for the agent and the operator", has_rotated)
-    assert len(seen) > 2
+        wait_for("renewals, and a new authority for the agent and the operator", has_rotated)

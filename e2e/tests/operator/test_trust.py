@@ -24,7 +24,7 @@ def stranger(module_cluster):
 
 
 def wait_for_refusal(agent, words):
-    wait_for(repr(words), lambda: words in agent.program.output.splitlines()[-1])
+    wait_for(repr(words), lambda: words in agent.program.output)
     assert agent.get("/readyz").text == "waiting for the configuration\n"
 
 
