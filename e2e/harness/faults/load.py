@@ -40,6 +40,8 @@ class Ending:
 @dataclass(frozen=True)
 class Call:
     mark: str
+    # When its connection was opened.
+    connected: float
     began: float
     ended: float
     ending: Ending
@@ -81,16 +83,18 @@ class Load:
     def _call(self, caller: int) -> None:
         choices = random.Random(f"{self._seed}/{caller}")
         connect = self._over_grpc if caller % 2 else self._over_http
-        send, number = None, 0
+        send, connected, number = None, 0.0, 0
         while not self._done.is_set():
             began = time.monotonic()
-            if not (send := send or connect()):
+            if not send:
+                send, connected = connect(), began
+            if not send:
                 self._done.wait(0.1)
                 continue
             ((name, path, _),) = choices.choices(MIX, [weight for _, _, weight in MIX])
             mark = f"{caller}-{(number := number + 1)}"
             ending = send(qualified(name), f"{path}&mark={mark}&witness={witness.ADDRESS}")
-            self.calls.append(Call(mark, began, time.monotonic(), ending))
+            self.calls.append(Call(mark, connected, began, time.monotonic(), ending))
             if ending.outcome in (BROKEN, HUNG):
                 send = None
             if ending.outcome != ANSWERED:

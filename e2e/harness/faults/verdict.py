@@ -22,9 +22,11 @@ def violations(calls: Sequence[Call], runs: Counter[str], absences: list[Span]) 
             yield f"the witness missed it: {call}"
         if ending.not_started and ran:
             yield f"ran although it was said not to have started: {call}"
-        if ending.outcome == BROKEN and not any(_overlaps(call, span) for span in absences):
+        if ending.outcome == BROKEN and not any(_explains(span, call) for span in absences):
             yield f"got no answer from a living agent: {call}"
 
 
-def _overlaps(call: Call, span: Span) -> bool:
-    return call.began <= span[1] and span[0] <= call.ended
+def _explains(absence: Span, call: Call) -> bool:
+    """A caller that slept through a quick restart finds its old connection broken afterwards."""
+    killed, back = absence
+    return killed <= call.ended and (call.began <= back or call.connected <= killed)

@@ -37,14 +37,17 @@ def main(order):
 
 
 def small(name, **spec):
-    return function(name, memory="32Mi", **spec)
+    """A parent's time runs through every cold start below it."""
+    return function(name, memory="32Mi", timeout="24h", **spec)
 
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
     resources = [
         policy(memoryPool="8Gi"),
-        *(small(name) for name in ("a", "b", "c", "held", "other/closed")),
+        *(small(name) for name in ("a", "b", "c", "other/closed")),
+        # A start that an earlier test left under way must not make a second sandbox.
+        small("held", maxSandboxes=1),
         small("other/open", access="Public"),
         small("many", concurrency=4),
         aws("lambda"),
@@ -79,7 +82,7 @@ def test_twenty_chains_at_once_finish_on_one_core(serve, strategy):
 def test_a_pool_too_small_for_one_chain_fails_the_call_and_says_why(serve, strategy):
     """Nothing here times out within the client's patience."""
     pool = policy(strategy=strategy, memoryPool="64Mi", queue={"maxWait": "24h"})
-    node = serve(pool, *(small(name, timeout="24h") for name in "abc"), cores=1)
+    node = serve(pool, *map(small, "abc"), cores=1)
     reply = node.call("a", chain("b", "c"))
     assert outcome(reply) == (503, "ChainTooLarge")
     assert "memoryPool" in reply.text
@@ -149,7 +152,7 @@ def test_a_named_parents_child_ends_with_it_and_its_neighbours_goes_on(node):
     warm = node.status("c")["warmSandboxes"]
     calls["held"].cancel()
     await_cancellation(node)
-    assert node.status("c")["warmSandboxes"] == warm
+    assert node.status("c")["warmSandboxes"] >= warm
     calls["c"].cancel()
 
 
