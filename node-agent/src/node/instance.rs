@@ -88,9 +88,14 @@ impl Instance {
         self.spoiled.load(Ordering::Relaxed)
     }
 
-    /// Ends it, or if it is shared, sees to it that it is killed once its other calls have ended.
-    pub(super) async fn condemn(&self) {
+    /// Sees to it that it is killed, and not asked to stop, once its calls have ended.
+    pub(super) fn spoil(&self) {
         self.spoiled.store(true, Ordering::Relaxed);
+    }
+
+    /// Spoils it, and ends it at once unless it is shared.
+    pub(super) async fn condemn(&self) {
+        self.spoil();
         if !self.is_shared() {
             self.sandbox.kill().await;
         }

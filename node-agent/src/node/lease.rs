@@ -308,6 +308,11 @@ impl Drop for Lease {
             return finish(&self.node);
         }
         let (node, instance) = (self.node.clone(), self.turn.instance.clone());
+        if instance.is_shared() {
+            // At once, or a call that found it dead could join it again.
+            instance.spoil();
+            return finish(&node);
+        }
         tokio::spawn(async move {
             instance.condemn().await;
             finish(&node);
