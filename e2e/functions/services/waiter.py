@@ -1,4 +1,4 @@
-"""An asynchronous function whose calls wait: for a time, for each other, or to be let go."""
+"""An asynchronous function whose calls wait: for a time, or to be let go."""
 
 import asyncio
 import os
@@ -8,18 +8,11 @@ from collections import defaultdict
 from functions.services.server import NotYet, serve
 
 gates: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
-meetings: dict[int, asyncio.Barrier] = {}
-refusals_left = int(os.environ.get("UNREADY_PROBES", 0))
+refusals_left = int(os.environ.get("UNREADY_PROBES", "0"))
 
 
 async def wait(seconds: str = "0") -> None:
     await asyncio.sleep(float(seconds))
-
-
-async def meet(count: str, seconds: str = "0") -> None:
-    """Begins to wait only once this many calls are in the sandbox at the same time."""
-    await meetings.setdefault(int(count), asyncio.Barrier(int(count))).wait()
-    await wait(seconds)
 
 
 async def hold(gate: str) -> None:
@@ -52,4 +45,4 @@ async def unready_probes() -> int:
     return refusals_left
 
 
-serve(wait, meet, hold, release, spin, freeze, ready, unready_probes)
+serve(wait, hold, release, spin, freeze, ready, unready_probes)

@@ -2,7 +2,6 @@
 
 import re
 import uuid
-from collections import Counter
 from itertools import pairwise
 
 import pytest
@@ -29,12 +28,16 @@ def instance(node):
 
 @pytest.mark.parametrize("strategy", ["Adaptive", "Shared"])
 def test_two_sandboxes_hold_two_hundred_waits(serve, strategy):
-    node = serve(policy(strategy=strategy), waiter("a", concurrency=100, timeout="5m"))
-    calls = [node.send("a", "/meet?count=100&seconds=1") for _ in range(200)]
-    served = Counter(call.result().json["instance"] for call in calls)
-    # On a slow enough machine, the first hundred leave before a second sandbox is up.
-    assert sorted(served.values()) in ([100, 100], [200])
-    assert len(footprint.sandboxes(node)) <= 2
+    shared = waiter("a", concurrency=100, maxSandboxes=2, timeout="5m")
+    node = serve(policy(strategy=strategy), shared)
+    calls = [node.send("a", "/wait?seconds=1") for _ in range(200)]
+    assert [call.result().status for call in calls] == [200] * 200
+
+    calls = [node.send("a", "/hold?gate=g&log=holding") for _ in range(200)]
+    node.wait("all to run at once", lambda: node.logs.count("stdout] holding") == 200)
+    assert len(footprint.sandboxes(node)) == 2
+    for call in calls:
+        call.cancel()
 
 
 def test_a_full_sandbox_gets_no_more_and_a_second_starts(serve):
@@ -111,7 +114,7 @@ def test_log_lines_name_no_call(serve):
     neighbour = running(node, "a")
     assert node.call("a", "/log?message=whose").status == 200
     node.wait("the line", lambda: "whose" in node.logs)
-    assert set(re.findall(r"^\[default/a \w+ (\S+) stdout\]", node.logs, re.M)) == {"-"}
+    assert set(re.findall(r"^\[default/a \w+ (\S+) stdout\]", node.logs, re.MULTILINE)) == {"-"}
     neighbour.cancel()
 
 
