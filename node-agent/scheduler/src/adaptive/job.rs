@@ -58,6 +58,8 @@ pub(crate) struct Job {
     pub(crate) paused: Nanos,
     /// Paused, since it last ran for long enough to be heard from.
     pub(crate) silent: Nanos,
+    /// Unfrozen, since it was last paused.
+    pub(crate) awake: Nanos,
     /// Unfrozen.
     pub(crate) ran: Nanos,
     /// How far it would have got with a core to itself.
@@ -136,7 +138,8 @@ impl Job {
             Role::Standing => (0, elapsed, elapsed / 2),
             Role::Paused => (elapsed, 0, 0),
         };
-        self.silent = if ran >= SHORTEST_MOMENT {
+        self.awake = if waited > 0 { 0 } else { self.awake + ran };
+        self.silent = if self.awake >= SHORTEST_MOMENT {
             0
         } else {
             self.silent + waited

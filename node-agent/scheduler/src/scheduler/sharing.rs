@@ -153,8 +153,8 @@ impl Scheduler {
         let mut after = Bound::Unbounded;
         while let Some((&function, _)) = self.sharing.0.range((after, Bound::Unbounded)).next() {
             after = Bound::Excluded(function);
-            while let Some(call) = (self.queue.first(function, Stage::Cold))
-                .or_else(|| self.queue.first(function, Stage::Ranked))
+            let stages = [Stage::Cold, Stage::Parked, Stage::Ranked];
+            while let Some(call) = stages.iter().find_map(|&it| self.queue.first(function, it))
                 && (self.queue[call].stage == Stage::Cold
                     || self.leaves_headroom(call, Entry::Joins))
                 && self.try_to_join(call)

@@ -129,3 +129,47 @@ fn joining_gains_no_cpu() {
     let [cheat, honest] = [cheat, honest].map(|it| world.cpu[&it]);
     assert!(cheat < honest * 1.25, "{cheat} ms to {honest} ms");
 }
+
+#[test]
+fn a_call_that_waits_for_a_stalled_start_takes_a_place_that_frees_up() {
+    let (mut world, a) = node(Strategy::Shared, 1, 2);
+    world.time(a, &[Wait(10)]);
+    world.start_times.insert(a, 60_000);
+    let [_, _, third] = [60_000, 100, 10].map(|it| world.send(a, &[Wait(it)]));
+    let mut sandboxes = world.model.sandboxes.iter();
+    let (&start, _) = sandboxes.find(|it| it.1.state == State::Starting).unwrap();
+    world.tell(|it, now| it.handle_stalled(now, start));
+    world.run(200);
+    assert!(world.finished.contains_key(&third));
+}
+
+#[test]
+fn a_stream_of_calls_does_not_keep_a_sandbox_from_being_paused() {
+    let (mut world, a) = node(Strategy::Adaptive, 1, 100);
+    let short = world.add(|_| {});
+    world.time(short, &[Spin(20)]);
+    world.time(a, &[Spin(50_000)]);
+    world.tell(|it, now| it.set_limits(now, a, Some(1), None));
+    let long = world.send(a, &[Spin(50_000)]);
+    let sandbox = world.model.sandbox_of(long).unwrap();
+    world.send(short, &[Spin(50_000)]);
+    let mut paused = 0;
+    // Each millisecond, which is finer than the world's ticks, a call joins or gives up.
+    for _ in 0..3000 {
+        world.now += 1;
+        for sandbox in world.model.sandboxes.values_mut() {
+            sandbox.cpu += f64::from(sandbox.state == State::Running);
+        }
+        let call = world.send(a, &[Spin(50_000)]);
+        let is_running = world.model.sandbox_of(call).is_some();
+        if is_running {
+            world.model.get(sandbox).calls.remove(&call);
+            world.tell(|it, now| it.handle_unrun(now, call, true));
+        } else {
+            world.abort(call);
+        }
+        world.tell(|it, now| it.handle_timeout(now));
+        paused += u32::from(!is_running);
+    }
+    assert!(paused > 2800, "paused for {paused} ms");
+}
