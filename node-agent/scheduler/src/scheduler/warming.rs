@@ -180,10 +180,12 @@ impl Scheduler {
     }
 
     /// A prewarm may commit more than the pool, so that it gets memory even under constant load.
+    /// Nor does it wait for a pool that has shrunk, as parents' children may need what it reserves.
     pub(super) fn plan_prewarms(&mut self) {
         while let Some(&function) = self.warming.prewarms.first()
             && self.may_warm_up()
-            && self.pool.memory().committed <= self.config.memory_pool.into()
+            && (self.pool.memory().committed <= self.config.memory_pool.into()
+                || self.pool.planned().next().is_none())
         {
             self.warming.prewarms.pop_first();
             if !self.is_active(function) {

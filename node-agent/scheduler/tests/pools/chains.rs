@@ -222,3 +222,28 @@ fn computing_beside_open_children_gains_no_cpu() {
         );
     }
 }
+
+#[test]
+fn a_deep_chain_is_forgotten_although_no_other_follows() {
+    for (minutes, running) in [(10, 1), (20, 4)] {
+        let mut world = World::new(config(Strategy::Fifo, 4, 4));
+        let a = world.add(|_| {});
+        world.time(a, &chain(&[a, a, a], Wait(10)));
+        world.now = minutes * 60_000;
+        (0..4).for_each(|_| _ = world.send(a, &[Wait(10)]));
+        assert_eq!(4 - world.model.waiting.len(), running, "{minutes} min");
+    }
+}
+
+#[test]
+fn a_rollout_in_a_pool_that_has_shrunk_does_not_block_a_child() {
+    let mut world = World::new(config(Strategy::Shared, 1, 10));
+    let [a, new] = [(); 2].map(|()| world.add(|it| it.memory = 2));
+    let b = world.add(|_| {});
+    let parent = world.send(a, &[Wait(1000), Send(b, vec![Wait(10)]), Collect]);
+    world.tell(|it, now| it.prewarm(now, new, 2));
+    world.configure(config(Strategy::Shared, 1, 3));
+    world.drain();
+    assert!(world.finished.contains_key(&parent));
+    assert_eq!(world.refusals, []);
+}

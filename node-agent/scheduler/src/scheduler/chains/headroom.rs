@@ -18,9 +18,10 @@ const MEMORY: Nanos = 600 * SECOND;
 pub(in crate::scheduler) struct Habits {
     pub(in crate::scheduler) has_called: bool,
     trial: Trial,
-    /// The most of each `ChainLimit` that a chain below it took, lately and before that.
+    /// The most of each `ChainLimit` that a chain below it took, in `period` and the one before.
     needs: [[u128; 3]; 2],
-    lately_since: Nanos,
+    /// Which stretch of `MEMORY` saw its latest chain.
+    period: Nanos,
 }
 
 /// Until it is over, the function's calls may need anything.
@@ -64,14 +65,21 @@ impl Habits {
         self.has_called || self.trial != Trial::Over
     }
 
-    fn need(&self, limit: ChainLimit) -> u128 {
-        self.needs[0][limit as usize].max(self.needs[1][limit as usize])
+    fn remembered(&self, now: Nanos) -> [[u128; 3]; 2] {
+        match now / MEMORY - self.period {
+            0 => self.needs,
+            1 => [[0; 3], self.needs[0]],
+            _ => Default::default(),
+        }
+    }
+
+    fn need(&self, now: Nanos, limit: ChainLimit) -> u128 {
+        let [lately, before] = self.remembered(now);
+        lately[limit as usize].max(before[limit as usize])
     }
 
     fn learn(&mut self, now: Nanos, needs: [u128; 3]) {
-        if now - self.lately_since > MEMORY {
-            (self.needs, self.lately_since) = ([[0; 3], self.needs[0]], now);
-        }
+        (self.needs, self.period) = (self.remembered(now), now / MEMORY);
         for (known, need) in self.needs[0].iter_mut().zip(needs) {
             *known = need.max(*known);
         }
@@ -160,7 +168,8 @@ impl Scheduler {
         let call = &self.queue[id];
         let habits = &self.functions[call.function].habits;
         // Unless it calls itself, its chain needs no more than those of the calls that it joins.
-        let is_covered = entry == Entry::Joins && habits.need(ChainLimit::MaxSandboxes) == 0;
+        let is_covered =
+            entry == Entry::Joins && habits.need(self.now, ChainLimit::MaxSandboxes) == 0;
         !habits.may_call()
             || call.kin.is_excused
             || is_covered
@@ -214,7 +223,7 @@ impl Scheduler {
             && self.sandboxes_taken(function) > 0
             && (limit != ChainLimit::MaxSandboxes || self.slots(function) == 1);
         let need = habits
-            .need(limit)
+            .need(self.now, limit)
             .max(if is_wary { capacity.div_ceil(2) } else { 0 });
         need.min(capacity.saturating_sub(self.weight(limit, function, function)))
     }
