@@ -168,6 +168,7 @@ async fn run_on(
     if let Some(peers) = &settings.peers {
         node.join_standalone(peers, address).await;
     }
+    let walls = tokio::spawn(node.clone().mend_walls());
     let clock = tokio::spawn(node.clone().keep_time(settings.resources));
     let server = match Server::new(
         node.clone(),
@@ -203,6 +204,7 @@ async fn run_on(
         () = configuring.then(|_| std::future::pending()) => {}
     }
     saving.abort();
+    walls.abort();
     succession.save(&node).await;
     node.stop().await;
     if !serving.is_finished() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 tonic::include_proto!("corelane.control.v1");
 
 /// The name in the operator's certificate, whatever address it is reached at.
-pub const SERVER_NAME: &str = "operator.corelane.internal";
+pub const SERVER_NAME: &str = "operator.corelane.invalid";
 
 /// The most that either side reads as one message.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;

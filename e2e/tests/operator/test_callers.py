@@ -208,7 +208,7 @@ def test_a_good_token_that_asks_for_many_names_slows_only_itself(cluster, agent)
 
 def test_a_gateways_certificate_is_an_rbac_user(cluster, agent, gateways):
     def holder(signer, name):
-        pair = certificates.issue(signer, name, "DNS:agent.corelane.internal")
+        pair = certificates.issue(signer, name, "DNS:agent.corelane.invalid")
         return agent.using(token=None, identity=(pair.crt, pair.key))
 
     grant(cluster.kubectl.within("shop"), "edge", "invoke", user="corelane:gateway:edge")
@@ -218,7 +218,7 @@ def test_a_gateways_certificate_is_an_rbac_user(cluster, agent, gateways):
     assert edge.call("a").status == holder(gateways, "admin").call("shop/cart").status == 403
 
     foreign = holder(certificates.authority(cluster.directory / "foreign", "gateways"), "edge")
-    for impostor in foreign, edge.using(server_name="agent.corelane.internal"):
+    for impostor in foreign, edge.using(server_name="agent.corelane.invalid"):
         with pytest.raises((ssl.SSLError, ConnectionError)):
             impostor.call("open")
 
@@ -298,7 +298,7 @@ def test_known_callers_outlast_the_api_server_and_a_new_signing_key_is_learnt(cl
 
 
 def test_certificates_and_their_authority_rotate_under_calls(cluster, agent):
-    operator = Client(f"127.0.0.1:{cluster.port}", agent.ca, None, "operator.corelane.internal")
+    operator = Client(f"127.0.0.1:{cluster.port}", agent.ca, None, "operator.corelane.invalid")
 
     def shown(client):
         with closing(client.connect()) as connection:

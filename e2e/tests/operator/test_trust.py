@@ -43,7 +43,7 @@ def test_another_token_gets_nothing(cluster, stranger, token, words):
 
 def first_config(cluster, node, token):
     """Every byte that the operator sends for this node, up to the end of its first config."""
-    operator = Client(f"127.0.0.1:{cluster.port}", cluster.ca, None, "operator.corelane.internal")
+    operator = Client(f"127.0.0.1:{cluster.port}", cluster.ca, None, "operator.corelane.invalid")
     metadata = [("authorization", f"Bearer {token}"), ("corelane-node", node)]
     reports, received = queue.SimpleQueue(), b""
     reports.put(b"\x0a\x02{}")

@@ -23,7 +23,7 @@ use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 use crate::files::Certificates;
 
 /// The name that agents know each other by. Asking for it makes a connection a peer's.
-pub const AGENT_NAME: &str = "agent.corelane.internal";
+pub const AGENT_NAME: &str = "agent.corelane.invalid";
 pub const HTTP2: &[u8] = b"h2";
 pub const HTTP1: &[u8] = b"http/1.1";
 

@@ -117,6 +117,10 @@ impl Egress {
         self.change(|wanted| wanted.peers = peers).await
     }
 
+    pub(crate) async fn retry(&self) -> Result<()> {
+        self.change(|_| ()).await
+    }
+
     async fn change(&self, change: impl FnOnce(&mut Destinations) + Send + 'static) -> Result<()> {
         let (mut rules, links) = (self.rules.clone().lock_owned().await, self.links.clone());
         blocking(move || {

@@ -173,6 +173,14 @@ impl Runtime {
         }
     }
 
+    /// Applies the latest of those two, if that failed.
+    pub async fn retry_egress(&self) -> Result<()> {
+        match &self.0.egress {
+            Some(egress) => egress.retry().await,
+            None => Ok(()),
+        }
+    }
+
     /// Kills the sandboxes that remain, and undoes all that we did to the host.
     pub async fn shutdown(&self) {
         let shared = &self.0;

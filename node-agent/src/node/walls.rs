@@ -4,20 +4,18 @@ use std::{net::SocketAddr, time::Duration};
 
 use corelane_crds::{ContainerRuntime, NodePolicy, Revision};
 use corelane_scheduler::{FunctionId, Placement};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{Node, state::State};
 use crate::error::StartError;
 
 /// A runtime may be installed after the policy that names it.
-const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
+const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 
 /// What of the policy the node could not put in force.
 #[derive(Default)]
 pub(super) struct Problems {
     pub(super) runtime: Option<String>,
     pub(super) egress: Option<String>,
-    recheck: Option<AbortOnDropHandle<()>>,
 }
 
 impl Node {
@@ -49,8 +47,6 @@ impl Node {
         };
         if let Some(problem) = &problems.runtime {
             tracing::error!("no function will start: {problem}");
-            let recheck = tokio::spawn(self.clone().recheck(runtime.clone()));
-            problems.recheck = Some(AbortOnDropHandle::new(recheck));
         }
         problems
     }
@@ -61,19 +57,28 @@ impl Node {
         Some(format!("the runtime {runtime} is refused: {error}"))
     }
 
-    async fn recheck(self, runtime: ContainerRuntime) {
+    /// Tries again, for ever, whatever could not be put in force.
+    pub(crate) async fn mend_walls(self) {
         loop {
-            tokio::time::sleep(RECHECK_INTERVAL).await;
-            if self.check(&runtime).await.is_none() {
-                break;
+            tokio::time::sleep(RETRY_INTERVAL).await;
+            let egress = self.0.runtime.retry_egress().await;
+            let egress = egress.err().map(|error| error.to_string());
+            let refused = self.update(|state| {
+                state.has_news |= state.problems.egress != egress;
+                state.problems.egress = egress;
+                (state.policy.runtime.clone()).filter(|_| state.problems.runtime.is_some())
+            });
+            if let Some(runtime) = refused
+                && self.check(&runtime).await.is_none()
+            {
+                self.update(|state| {
+                    if state.policy.runtime == Some(runtime) {
+                        state.problems.runtime = None;
+                        state.review_admission();
+                    }
+                });
             }
         }
-        self.update(|state| {
-            if state.policy.runtime == Some(runtime) {
-                state.problems.runtime = None;
-                state.review_admission();
-            }
-        });
     }
 }
 
