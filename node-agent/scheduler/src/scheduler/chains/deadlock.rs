@@ -37,7 +37,7 @@ impl Scheduler {
             self.queue.get(it).is_some_and(|call| {
                 call.stage.is_queued()
                     && (self.functions[call.function].habits.has_called
-                        || self.pool.stock(call.function).live == 0)
+                        || !self.is_sure_of_a_sandbox(call.function))
             })
         });
         if children.is_empty() {
@@ -161,6 +161,11 @@ impl Scheduler {
         };
         let is_stuck = self.overdrawn_plans().any(has_child);
         is_stuck && self.drop_overdrawn_plans()
+    }
+
+    fn is_sure_of_a_sandbox(&self, function: FunctionId) -> bool {
+        let own = |&it: &SandboxId| self.pool[it].function == function;
+        self.pool.stock(function).live > self.overdrawn_plans().filter(own).count()
     }
 
     /// The planned sandboxes that may have to wait for busy ones to stop.
