@@ -1,0 +1,118 @@
+//! Takes a reply's body from the function: whole, or as a stream.
+
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use corelane_crds::format_bytes;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{CANCEL_GRACE, Lease};
+use crate::{
+    call::{Delivery, MAX_PAYLOAD_BYTES, until},
+    error::CallError,
+    protocol::{Fault, ReplyBody},
+    transit::{Outbox, SMALL_BYTES, Transit},
+};
+
+/// Many servers write a reply's head and body apart. One that is whole within this time is
+/// passed on whole, with its full timings.
+const GATHER_TIME: Duration = Duration::from_millis(5);
+/// How long a slow caller may keep a core from waiting calls, where the strategy cannot lend it.
+const MAX_HOLD: Duration = Duration::from_secs(2);
+
+impl Lease {
+    /// Passes on the rest of a reply. The core is free once the outbox has it all.
+    pub(super) async fn relay(
+        self,
+        mut body: ReplyBody,
+        mut outbox: Outbox,
+        deadline: Option<Instant>,
+    ) {
+        let pumping = self.within_timeout(self.pump(&mut body, &mut outbox));
+        let late = Fault::Aborted(CallError::DeadlineExceeded { started: true });
+        let end = match until(deadline, pumping).await.unwrap_or(Err(late)) {
+            Ok(()) => Ok(self.succeed()),
+            Err(Fault::Aborted(error @ CallError::CallerGone)) if ends_soon(&mut body).await => {
+                self.succeed();
+                Err(error)
+            }
+            Err(fault) => {
+                // Its closing is all that tells a shared sandbox to stop writing.
+                drop(body);
+                Err(self.fail(fault).await)
+            }
+        };
+        outbox.close(end).await;
+    }
+
+    async fn pump(&self, body: &mut ReplyBody, outbox: &mut Outbox) -> Result<(), Fault> {
+        let mut held = Duration::ZERO;
+        while !body.is_whole() {
+            if held >= MAX_HOLD {
+                return Err(Fault::Aborted(CallError::CallerTooSlow));
+            }
+            if outbox.has_room() {
+                tokio::select! {
+                    biased;
+                    sent = outbox.send_block() => sent.map_err(Fault::Aborted)?,
+                    chunk = body.next() => match chunk? {
+                        Some(chunk) => outbox.push(&chunk),
+                        None => return Ok(()),
+                    },
+                }
+                continue;
+            }
+            let since = Instant::now();
+            if let Ok(sent) = timeout(MAX_HOLD / 10, outbox.send_block()).await {
+                sent.map_err(Fault::Aborted)?;
+            }
+            if self.node.0.state.lock().idle_cores_delay_calls() {
+                held += since.elapsed();
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn ends_soon(body: &mut ReplyBody) -> bool {
+    let discard = async {
+        while body.next().await?.is_some() {}
+        Ok::<_, Fault>(())
+    };
+    matches!(timeout(CANCEL_GRACE, discard).await, Ok(Ok(())))
+}
+
+/// Reads the start of a body, and says whether that is all of it.
+pub(super) async fn gather(
+    body: &mut ReplyBody,
+    delivery: Delivery,
+    transit: &Transit,
+) -> Result<(Bytes, bool), Fault> {
+    let mut charge = transit.charge();
+    let enough = Instant::now() + GATHER_TIME;
+    let mut payload = BytesMut::new();
+    while !body.is_whole() {
+        let next = match delivery {
+            Delivery::Whole => body.next().await,
+            Delivery::Streamed if payload.len() > SMALL_BYTES => break,
+            Delivery::Streamed => match timeout_at(enough, body.next()).await {
+                Ok(next) => next,
+                Err(_) => break,
+            },
+        };
+        let Some(chunk) = next? else {
+            return Ok((payload.freeze(), true));
+        };
+        if payload.len() + chunk.len() > MAX_PAYLOAD_BYTES {
+            let limit = format_bytes(MAX_PAYLOAD_BYTES as u64);
+            let cause = format!("its body is over the limit of {limit}; a streamed one has none");
+            return Err(Fault::Aborted(CallError::BadReply(cause)));
+        }
+        charge.add(chunk.len());
+        if delivery == Delivery::Whole && charge.is_excessive_for_a_reply() {
+            return Err(Fault::Aborted(CallError::ReplyDropped));
+        }
+        payload.extend_from_slice(&chunk);
+    }
+    Ok((payload.freeze(), body.is_whole()))
+}
