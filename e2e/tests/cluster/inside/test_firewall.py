@@ -1,5 +1,6 @@
 """What egress closes, over IPv4 and IPv6."""
 
+import select
 import socket
 
 import pytest
@@ -91,7 +92,9 @@ def test_no_policy_opens_the_node_agents_sandboxes_or_link_local_addresses(world
     assert refused(node, "169.254.64.1")
     interfaces = node.call("a", "/read?path=/proc/net/if_inet6").json["content"].splitlines()
     index = next(int(it.split()[1], 16) for it in interfaces if it.endswith("eth0"))
-    assert "Connection refused" in fetch(node, f"fe80::1%25{index}")
+    # On some kernels this gets no refusal, and just no answer.
+    outcome = fetch(node, f"fe80::1%25{index}")
+    assert "Connection refused" in outcome or outcome == "connection timed out"
 
 
 def test_one_tenants_refusals_use_up_no_notice_of_anothers(world):
@@ -101,4 +104,4 @@ def test_one_tenants_refusals_use_up_no_notice_of_anothers(world):
     node.wait("the flood", lambda: node.logs.count("was refused") > 150)
     for port in range(1000, 1020):
         assert refused(node, IPV4.private, port, "quiet/a")
-    assert not flood.done()
+    assert not select.select([flood.connection.sock], [], [], 0)[0], "the flood has ended"
