@@ -13,11 +13,11 @@ from harness.operated import Agent
 
 def of_sandboxes(agent: Agent, host: Node) -> dict[str, list[str]]:
     """Empty once every sandbox has gone."""
-    names = footprint.processes(host).values()
+    named = footprint.processes(host).items()
     mounts = Path(f"/proc/{footprint.containerd(host)}/mounts").read_text()
     links = subprocess.check_output([tools.program("ip"), "-oneline", "link"], text=True)
     held = footprint.records(host) | {
-        "processes": [name for name in names if name not in ("sh", "containerd")],
+        "processes": [f"{name} {pid}" for pid, name in named if name not in ("sh", "containerd")],
         "mounts": re.findall(r"\S+/rootfs\b", mounts),
         "cgroups": [str(it) for top in footprint.cgroups(agent) for it in top.glob("*/")],
         "interfaces": re.findall(r"clfn\d+", links),

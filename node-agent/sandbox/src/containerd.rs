@@ -3,6 +3,7 @@
 pub(crate) mod containers;
 pub(crate) mod lease;
 pub(crate) mod private;
+mod shims;
 
 use std::{
     collections::HashMap,

@@ -11,7 +11,7 @@ use prost::Message;
 use prost_types::Any;
 use tonic::{Code, transport::Channel};
 
-use super::{Containerd, request, unless};
+use super::{Containerd, request, shims, unless};
 use crate::{Error, Result, error::Context};
 
 const NAME_LABEL: &str = "corelane.dev/name";
@@ -110,14 +110,18 @@ impl Containerd {
 
     /// Removes whichever of a task, its container and its snapshot exist.
     pub(crate) async fn remove_container(&self, id: &str) -> Result<()> {
-        self.remove_task(id).await?;
+        if !self.remove_task(id).await? {
+            let id = id.to_owned();
+            let _ = tokio::task::spawn_blocking(move || shims::kill_orphan(&id)).await;
+        }
         let delete = request(api::DeleteContainerRequest { id: id.to_owned() });
         let deleted = self.containers().delete(delete).await;
         unless(Code::NotFound, deleted).context("delete the container")?;
         self.remove_snapshot(id).await
     }
 
-    async fn remove_task(&self, id: &str) -> Result<()> {
+    /// Says whether containerd knew of one.
+    async fn remove_task(&self, id: &str) -> Result<bool> {
         let mut tasks = self.client().tasks();
         let get = request(api::GetRequest {
             container_id: id.to_owned(),
@@ -139,7 +143,7 @@ impl Containerd {
             container_id: id.to_owned(),
         });
         unless(Code::NotFound, tasks.delete(delete).await)
-            .map(drop)
+            .map(|deleted| deleted.is_some())
             .context("delete the task")
     }
 
