@@ -1,6 +1,7 @@
 """Agents find each other through EndpointSlices, and follow cordons, taints and pools."""
 
-import grpc
+import subprocess
+
 import pytest
 
 from harness import tools
@@ -17,7 +18,7 @@ POOLS = {"a": "web", "b": "web", "c": "batch"}
 @pytest.fixture(scope="module")
 def module_cluster(tmp_path_factory):
     """An EndpointSlice may not hold a loopback address."""
-    for name in PROGRAMS:
+    for name in *PROGRAMS, "grpcurl":
         tools.program(name)
     with private_network(), operated(tmp_path_factory.mktemp("cluster")) as cluster:
         yield cluster
@@ -118,8 +119,12 @@ def test_a_call_reaches_the_only_pool_that_serves_it(cluster, agents):
 
 
 def test_not_even_an_admin_can_pass_for_a_peer(cluster, agents):
-    token = caller_token(cluster.kubectl, "boss", "cluster-admin")
-    with agents["c"].channel() as channel, pytest.raises(grpc.RpcError) as refusal:
-        locate = channel.unary_unary("/corelane.mesh.v1.Mesh/Locate")
-        locate(b"", metadata=[("corelane-authorization", f"Bearer {token}")])
-    assert refusal.value.code() == grpc.StatusCode.PERMISSION_DENIED
+    """By grpcurl, since grpcio's threads stay in the network namespace where they began."""
+    agent, token = agents["c"], caller_token(cluster.kubectl, "boss", "cluster-admin")
+    command = [tools.program("grpcurl"), "-cacert", agent.ca, "-authority", agent.server_name]
+    command += ["-import-path", tools.ROOT / "proto", "-proto", "corelane/mesh/v1/mesh.proto"]
+    command += ["-H", f"corelane-authorization: Bearer {token}"]
+    command += [agent.address, "corelane.mesh.v1.Mesh/Locate"]
+    # No environment, so no proxy.
+    done = subprocess.run(command, env={}, capture_output=True, text=True, check=False)
+    assert "Code: PermissionDenied" in done.stderr
