@@ -61,7 +61,8 @@ def test_a_failing_plugin_is_named_and_only_the_log_has_its_words(serve, private
     node = serve(lending(private), function("a", f"{private}/team/a:1"), flags=provider.flags)
     refused = node.call("a")
     assert "the credential provider ours failed" in refused.text
-    assert "about the node" in node.stderr and "about the node" not in refused.text
+    assert "about the node" not in refused.text
+    node.wait("its words in the log", lambda: "about the node" in node.stderr)
     provider.give(CREDENTIALS)
     node.wait("the next attempt", lambda: node.call("a").status == 200)
 
