@@ -65,9 +65,20 @@ impl Transit {
     }
 }
 
-/// The payload of a call that is on offer or with a peer. A drain may turn a whole queue into
-/// these, so they hold back uploads, which can be sent again, and not replies, which cannot.
+/// The payload of a call that is arriving, on offer or with a peer. These hold back uploads,
+/// which can be sent again, and never replies, which cannot.
 pub(crate) struct Kept(Transit, u64);
+
+impl Kept {
+    pub(crate) fn add(&mut self, bytes: usize) {
+        self.1 += bytes as u64;
+        self.0.0.kept.fetch_add(bytes as u64, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_excessive(&self) -> bool {
+        self.1 > SMALL_BYTES as u64 && self.0.fill(self.0.0.kept.load(Ordering::Relaxed)) > 1.0
+    }
+}
 
 impl Drop for Kept {
     fn drop(&mut self) {
@@ -75,7 +86,7 @@ impl Drop for Kept {
     }
 }
 
-/// One call's part of the total.
+/// One reply's part of the total.
 pub(crate) struct Charge {
     transit: Transit,
     bytes: usize,
@@ -98,17 +109,12 @@ impl Charge {
             .fetch_sub(bytes as u64, Ordering::Relaxed);
     }
 
-    /// For an upload.
     pub(crate) fn is_excessive(&self) -> bool {
-        self.passes(1.0, self.transit.0.kept.load(Ordering::Relaxed))
+        self.passes(1.0)
     }
 
-    pub(crate) fn is_excessive_for_a_reply(&self) -> bool {
-        self.passes(1.0, 0)
-    }
-
-    fn passes(&self, fill: f64, besides: u64) -> bool {
-        self.bytes > SMALL_BYTES && self.transit.fill(besides) > fill
+    fn passes(&self, fill: f64) -> bool {
+        self.bytes > SMALL_BYTES && self.transit.fill(0) > fill
     }
 }
 
@@ -164,11 +170,11 @@ impl Outbox {
     }
 
     pub(crate) fn has_room(&self) -> bool {
-        self.charge.bytes <= MAX_PAYLOAD_BYTES && !self.charge.passes(STREAMS_FILL, 0)
+        self.charge.bytes <= MAX_PAYLOAD_BYTES && !self.charge.passes(STREAMS_FILL)
     }
 
     pub(crate) fn is_excessive(&self) -> bool {
-        self.charge.is_excessive_for_a_reply()
+        self.charge.is_excessive()
     }
 
     /// Hands over a block, if there is one, or waits for the caller to go. It is safe to cancel.
@@ -201,5 +207,23 @@ impl Outbox {
             .caller
             .send_timeout(Piece::End(end), self.patience)
             .await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn uploads_that_fill_the_budget_cost_no_reply() {
+        let transit = Transit::default();
+        let mut upload = transit.keep(MIN_LIMIT);
+        assert!(!upload.is_excessive());
+        upload.add(1);
+        assert!(upload.is_excessive());
+
+        let mut reply = transit.charge();
+        reply.add(MAX_PAYLOAD_BYTES);
+        assert!(!reply.is_excessive());
     }
 }

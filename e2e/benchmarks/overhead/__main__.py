@@ -46,7 +46,7 @@ def main() -> None:
         else:
             tables.append(REPORTS[name]())
     title = f"{results.machine()}. {options.rounds} rounds."
-    text = "\n\n".join([title, tabulate(rows), *tables]) + "\n"
+    text = "\n\n".join([title, *([tabulate(rows)] if rows else []), *tables]) + "\n"
     (DIRECTORY / "report.md").write_text(text)
     print(text)
 

@@ -112,7 +112,7 @@ impl Node {
             let part = incoming.next().await?;
             let (data, end) = incoming.open(part);
             charge.add(data.len());
-            if charge.is_excessive_for_a_reply() || whole.len() + data.len() > MAX_PAYLOAD_BYTES {
+            if charge.is_excessive() || whole.len() + data.len() > MAX_PAYLOAD_BYTES {
                 return Err(CallError::ReplyDropped);
             }
             whole.extend_from_slice(&data);

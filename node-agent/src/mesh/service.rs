@@ -93,7 +93,7 @@ impl Service {
             return Err(CallError::PayloadTooLarge);
         }
         let length = call.payload_bytes as usize;
-        let (mut payload, mut charge) = (Vec::with_capacity(length), self.0.transit().charge());
+        let (mut payload, mut charge) = (Vec::with_capacity(length), self.0.transit().keep(0));
         let mut data = Some(first.data);
         while let Some(bytes) = data.filter(|_| payload.len() <= length) {
             charge.add(bytes.len());

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tonic::body::Body;
 
 use super::limits::Hold;
@@ -17,6 +17,8 @@ use crate::{
 
 /// Many clients read no answer until they have sent everything, so we let a refused one finish.
 const LINGER: Duration = Duration::from_secs(10);
+/// So that one that trickles does not hold its memory for ever.
+const MAX_TIME: Duration = Duration::from_mins(5);
 const GROWTH: usize = 8;
 
 /// A request's body, of which nothing is read until its caller has been let in.
@@ -68,9 +70,14 @@ impl Upload {
             return Err(CallError::PayloadTooLarge);
         }
         let expected = self.payload.len() + announced as usize;
-        let mut charge = transit.charge();
+        let mut charge = transit.keep(0);
         charge.add(self.payload.len());
+        let began = Instant::now();
         while let Some(data) = self.next_data().await? {
+            if began.elapsed() > self.patience.max(MAX_TIME) {
+                let cause = format!("the request's body took over {MAX_TIME:?}");
+                return Err(CallError::Malformed(cause));
+            }
             if self.payload.len() + data.len() > limit {
                 return Err(CallError::PayloadTooLarge);
             }

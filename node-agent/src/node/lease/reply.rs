@@ -109,7 +109,7 @@ pub(super) async fn gather(
             return Err(Fault::Aborted(CallError::BadReply(cause)));
         }
         charge.add(chunk.len());
-        if delivery == Delivery::Whole && charge.is_excessive_for_a_reply() {
+        if delivery == Delivery::Whole && charge.is_excessive() {
             return Err(Fault::Aborted(CallError::ReplyDropped));
         }
         payload.extend_from_slice(&chunk);
