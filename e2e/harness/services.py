@@ -35,7 +35,7 @@ def java_image(*modules: str) -> Path:
     wanted = ",".join(["jdk.httpserver", *modules])
 
     def build(directory: Path) -> None:
-        link = [jdk / "jlink", "--add-modules", wanted, "--output", directory / "jre"]
+        link = [str(jdk / "jlink"), "--add-modules", wanted, f"--output={directory / 'jre'}"]
         subprocess.run(link, check=True)
         subprocess.run([jdk / "javac", "-d", directory / "app", source], check=True)
 
