@@ -126,7 +126,7 @@ def test_another_namespaces_private_image_is_out_of_reach(cluster, tenant, neigh
 @pytest.mark.parametrize("attack", ["fork_bomb", "full_tmp", "memory_hog", "log_flood"])
 def test_a_neighbours_calls_stay_correct(tenant, neighbour, attack):
     def fork_bomb():
-        assert "temporarily unavailable" in attempt(tenant, "/bomb")
+        assert "EAGAIN" in attempt(tenant, "/bomb")
 
     def full_tmp():
         errors = [attempt(tenant, f"/write?path=/tmp/{n}&bytes={8 * MIB}") for n in range(17)]
