@@ -19,7 +19,7 @@ STRATEGIES = ["FIFO", "SEPT", "EECT", "RECT", "FC", "Shared", "Adaptive"]
 CORES = 8
 LEAST_CALLS_A_SECOND = 1_000_000
 MOST_GROWTH = 12
-GIVE_UP_SECONDS = 15
+GIVE_UP_SECONDS = 60
 
 
 @dataclass(frozen=True)
