@@ -7,6 +7,7 @@
 
 mod action;
 mod adaptive;
+mod changed;
 mod config;
 mod cores;
 mod estimates;

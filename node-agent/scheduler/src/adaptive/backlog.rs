@@ -7,6 +7,7 @@ use slotmap::SecondaryMap;
 
 use super::profile::{Class, Estimate, Profile};
 use super::share::Share;
+use crate::changed::Changed;
 use crate::list::Links;
 use crate::queue::{Call, Stage};
 use crate::{CallId, FunctionId};
@@ -15,7 +16,7 @@ use crate::{CallId, FunctionId};
 pub(crate) struct Backlog {
     functions: SecondaryMap<FunctionId, Entry>,
     class_links: Links<CallId>,
-    changed: Vec<FunctionId>,
+    changed: Changed,
 }
 
 #[derive(Debug, Default)]
@@ -23,17 +24,17 @@ struct Entry {
     profile: Profile,
     /// How many of the calls in its lines are overdue.
     overdue: usize,
-    changed: bool,
 }
 
 impl Backlog {
     pub(crate) fn add_function(&mut self, function: FunctionId) {
         self.functions.insert(function, Entry::default());
+        self.changed.add_function(function);
     }
 
     pub(crate) fn remove_function(&mut self, function: FunctionId) {
         self.functions.remove(function);
-        self.changed.retain(|&it| it != function);
+        self.changed.remove_function(function);
     }
 
     pub(crate) fn profile(&mut self, function: FunctionId) -> &mut Profile {
@@ -97,14 +98,10 @@ impl Backlog {
 
     /// Notes that the function's claim to a core may have changed.
     pub(crate) fn touch(&mut self, function: FunctionId) {
-        if !std::mem::replace(&mut self.functions[function].changed, true) {
-            self.changed.push(function);
-        }
+        self.changed.push(function);
     }
 
     pub(crate) fn pop_changed(&mut self) -> Option<FunctionId> {
-        let function = self.changed.pop()?;
-        self.functions[function].changed = false;
-        Some(function)
+        self.changed.pop()
     }
 }

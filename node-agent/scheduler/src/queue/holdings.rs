@@ -9,6 +9,7 @@ use slotmap::SecondaryMap;
 
 use super::Call;
 use crate::adaptive::turns::TenantId;
+use crate::changed::Changed;
 use crate::{CallId, FunctionId};
 
 /// What a queue can run out of.
@@ -36,7 +37,7 @@ pub(crate) struct Holdings {
     functions: SecondaryMap<FunctionId, Offer>,
     /// The tenants by how much they hold, each with its first candidate.
     order: [BTreeSet<(u128, Candidate)>; 2],
-    changed: Vec<FunctionId>,
+    changed: Changed,
 }
 
 /// One tenant's part of one `Room`.
@@ -51,7 +52,6 @@ struct Holding {
 struct Offer {
     tenant: TenantId,
     candidates: [Option<Candidate>; 2],
-    changed: bool,
 }
 
 impl Room {
@@ -72,6 +72,7 @@ impl Holdings {
             ..Offer::default()
         };
         self.functions.insert(function, offer);
+        self.changed.add_function(function);
         if !self.tenants.contains_key(tenant) {
             self.tenants.insert(tenant, Default::default());
         }
@@ -81,7 +82,7 @@ impl Holdings {
     pub(super) fn remove_function(&mut self, function: FunctionId) {
         self.offer(function, [None; 2]);
         self.functions.remove(function);
-        self.changed.retain(|&it| it != function);
+        self.changed.remove_function(function);
     }
 
     pub(super) fn tenant(&self, function: FunctionId) -> TenantId {
@@ -102,16 +103,12 @@ impl Holdings {
 
     /// Notes that the function's candidates may have changed.
     pub(crate) fn touch(&mut self, function: FunctionId) {
-        if !std::mem::replace(&mut self.functions[function].changed, true) {
-            self.changed.push(function);
-        }
+        self.changed.push(function);
     }
 
     /// Answer with `offer`.
     pub(crate) fn pop_changed(&mut self) -> Option<FunctionId> {
-        let function = self.changed.pop()?;
-        self.functions[function].changed = false;
-        Some(function)
+        self.changed.pop()
     }
 
     /// Takes the function's candidate for each `Room`.
