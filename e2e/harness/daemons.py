@@ -58,7 +58,11 @@ class Daemon:
             if process.poll() is not None:
                 tail = self.log.read_text(errors="replace")[-2000:]
                 raise RuntimeError(f"{self.command[0]} exited:\n{tail}")
-            return self._ready()
+            try:
+                return self._ready()
+            except ConnectionError:
+                # Nobody listens yet, or a killed predecessor's child has only now let go of the port.
+                return False
 
         try:
             wait_for(f"{self.command[0]} to start (see {self.log})", ready)
