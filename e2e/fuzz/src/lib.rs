@@ -25,3 +25,16 @@ pub fn fields<const N: usize>(input: &str) -> [&str; N] {
     let mut fields = input.splitn(N, '\0');
     std::array::from_fn(|_| fields.next().unwrap_or_default())
 }
+
+/// The `proptest_config` of every property test, which makes each run try the same cases.
+/// As a macro, it keeps proptest and its features out of the programs' builds.
+#[macro_export]
+macro_rules! seeded {
+    () => {
+        ::proptest::test_runner::Config {
+            rng_seed: ::proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        }
+    };
+}
