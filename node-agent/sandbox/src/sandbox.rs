@@ -1,56 +1,27 @@
-use std::{
-    collections::HashMap,
-    io,
-    net::Ipv4Addr,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+mod live;
+
+use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
 
 use nix::sys::signal::Signal;
-use parking_lot::Mutex;
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::SetOnce,
     time::timeout,
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+pub(crate) use self::live::Live;
 use crate::{
     Cgroup, CpuSet, Log, Result,
-    cgroup::{
-        control::Control,
-        oom::{OomWatch, ParentKills},
-    },
-    containerd::Containerd,
     error::{Context, blocking},
-    logs::Logs,
-    netns::SocketSupply,
-    process::{self, Process},
     rest,
     rootfs::Rootfs,
 };
 
-/// A function may open many connections to us at once.
-const BACKLOG: u32 = 256;
 /// After longer, it is worth learning whether it still lives before a request is risked on it.
 const BRIEF_FREEZE: Duration = Duration::from_millis(50);
 /// The shortest silence for which a supervisor gives up on a worker.
 const LONG_FREEZE: Duration = Duration::from_secs(1);
-/// CPU time after it listens. Past these, what keeps it busy is taken for background work.
-const TIME_TO_FORK: Duration = Duration::from_millis(50);
-const TIME_TO_LOAD: Duration = Duration::from_secs(10);
-/// Between SIGTERM and SIGKILL: enough for a JVM's shutdown hooks on a busy core.
-const STOP_GRACE: Duration = Duration::from_secs(5);
-/// The same where nothing shows that the signal will be heard.
-const SHORT_STOP_GRACE: Duration = Duration::from_millis(500);
 const KILLED: u32 = 128 + Signal::SIGKILL as u32;
-/// What containerd reports when it does not know either.
-const UNKNOWN_CODE: u32 = 255;
-/// How long the news of an exit waits for its code and last log lines.
-const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
@@ -78,22 +49,6 @@ pub struct Sandbox {
     pub(crate) live: Arc<Live>,
     pub(crate) removed: CancellationToken,
     pub(crate) unwanted: DropGuard,
-}
-
-/// The kernel's handles on a sandbox.
-pub(crate) struct Live {
-    pub(crate) process: Process,
-    pub(crate) cgroup: Cgroup,
-    pub(crate) control: Arc<Control>,
-    pub(crate) oom: OomWatch,
-    pub(crate) parent_kills: ParentKills,
-    pub(crate) sockets: SocketSupply,
-    /// The number of `process`, for as long as that lives.
-    pub(crate) pid: u32,
-    pub(crate) listeners: Mutex<HashMap<u16, TcpListener>>,
-    pub(crate) logs: Arc<Logs>,
-    pub(crate) killed: AtomicBool,
-    pub(crate) exit: SetOnce<Exit>,
 }
 
 impl Sandbox {
@@ -148,25 +103,7 @@ impl Sandbox {
 
     /// Waits for workers to load the function, or fail to, under a server that listens first.
     pub async fn finish_starting(&self) {
-        let began = self.cpu_time().unwrap_or_default();
-        let mut allowance = TIME_TO_FORK;
-        loop {
-            let cgroup = self.live.cgroup.clone();
-            let look = tokio::task::spawn_blocking(move || {
-                let all = cgroup.processes().unwrap_or_default();
-                (all.len(), all.into_iter().any(process::is_runnable))
-            });
-            let Ok((processes, true)) = look.await else {
-                return;
-            };
-            if processes > 1 {
-                allowance = TIME_TO_LOAD;
-            }
-            if !self.cpu_time().is_ok_and(|used| used < began + allowance) {
-                return;
-            }
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
+        rest::wait_for_workers(&self.live.cgroup, &self.live.control).await;
     }
 
     /// Waits a moment for it to finish whatever it is doing.
@@ -226,86 +163,5 @@ impl Sandbox {
     pub async fn remove(&self) {
         self.unwanted.token().cancel();
         self.removed.cancelled().await;
-    }
-}
-
-impl Live {
-    pub(crate) async fn listen(&self, port: u16) -> io::Result<()> {
-        let socket = self.sockets.take().await?;
-        socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
-        self.listeners.lock().insert(port, socket.listen(BACKLOG)?);
-        Ok(())
-    }
-
-    /// Waits for it to end, or ends it when `stop` fires, and publishes how.
-    pub(crate) async fn supervise(
-        &self,
-        containerd: &Containerd,
-        id: &str,
-        stop: impl Future<Output = ()>,
-        logs_drained: impl Future,
-    ) {
-        let seen_oom = tokio::select! {
-            () = self.process.exited() => false,
-            () = stop => false,
-            // Losing a child leaves a server half alive, so the whole sandbox goes.
-            () = self.oom.killed() => true,
-        };
-        let counted_oom = self.oom.has_killed();
-        let killed_by_us = self.killed.load(Ordering::Relaxed);
-        self.kill().await;
-        self.logs.detach();
-        let (code, _) = tokio::join!(
-            timeout(
-                REPORT_TIMEOUT,
-                containerd.despite_restarts(|| containerd.wait_task(id))
-            ),
-            timeout(REPORT_TIMEOUT, logs_drained),
-        );
-        let code = code.ok().and_then(Result::ok).unwrap_or(UNKNOWN_CODE);
-        // systemd removes an empty cgroup at once, counters and all. Then a
-        // SIGKILL that we did not send and the parent's count are all the evidence.
-        let looks_like_oom = |_| code == KILLED && !killed_by_us && !self.parent_kills.are_none();
-        let out_of_memory = seen_oom || counted_oom.unwrap_or_else(looks_like_oom);
-        let _ = self.exit.set(Exit {
-            code,
-            out_of_memory,
-        });
-    }
-
-    pub(crate) async fn kill(&self) {
-        self.killed.store(true, Ordering::Relaxed);
-        self.signal(Signal::SIGKILL).await;
-        self.process.exited().await;
-    }
-
-    /// The kernel drops a signal that a namespace's first process does not handle,
-    /// and a grace would then only delay whoever needs the memory.
-    async fn stop_grace(&self) -> Option<Duration> {
-        let (cgroup, first) = (self.cgroup.clone(), self.process.id());
-        let ask = move || match cgroup.processes().as_deref() {
-            _ if process::handles(first, Signal::SIGTERM) => Some(STOP_GRACE),
-            Ok([_]) => None,
-            _ if process::awaits_signals(first) => Some(STOP_GRACE),
-            _ => Some(SHORT_STOP_GRACE),
-        };
-        let answer = tokio::task::spawn_blocking(ask).await;
-        answer.unwrap_or(Some(SHORT_STOP_GRACE))
-    }
-
-    /// Signals before thawing, so that a killed function runs no further.
-    async fn signal(&self, signal: Signal) {
-        self.process.signal(signal);
-        self.control.want_ending();
-        // It fails only if the cgroup is gone.
-        let _ = self.settle().await;
-    }
-
-    pub(crate) async fn settle(&self) -> Result<()> {
-        if self.control.is_settled() {
-            return Ok(());
-        }
-        let control = self.control.clone();
-        blocking(move || control.settle().context("pin or freeze the sandbox")).await
     }
 }
