@@ -1,5 +1,7 @@
 use std::{fmt::Display, time::Duration};
 
+use crate::metrics::Action;
+
 /// A second after the first failure, and twice as long after each further one.
 pub(crate) fn delay(failures: u32, longest: Duration) -> Duration {
     longest.min(Duration::from_secs(1 << failures.clamp(1, 16)) / 2)
@@ -16,6 +18,7 @@ pub(crate) async fn retry<T, E: Display, F: Future<Output = Result<T, E>>>(
             Ok(value) => return value,
             Err(error) => tracing::warn!("cannot {action} yet: {error:#}"),
         }
+        Action::Other.failed();
         failures += 1;
         tokio::time::sleep(delay(failures, Duration::from_secs(15))).await;
     }

@@ -21,7 +21,11 @@ use rustls::ServerConfig;
 use tokio::time;
 
 pub(crate) use self::authorities::Authorities;
-use crate::{backoff::retry, cluster::Cluster};
+use crate::{
+    backoff::retry,
+    cluster::Cluster,
+    metrics::{self, Action},
+};
 
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(10);
 const LONGEST_LIFETIME: Duration = Duration::from_hours(100 * 365 * 24);
@@ -92,7 +96,10 @@ impl Certificates {
             let latest = time::timeout(interval, self.cluster.authorities(self.args.ca_lifetime));
             match latest.await.unwrap_or_else(|late| Err(late.into())) {
                 Ok(latest) => *self.authorities.lock() = latest,
-                Err(error) => tracing::warn!("cannot refresh the authority: {error:#}"),
+                Err(error) => {
+                    Action::Other.failed();
+                    tracing::warn!("cannot refresh the authority: {error:#}");
+                }
             }
             let renewed = serving(&self.authorities.lock(), lifetime)?;
             *self.serving.lock() = renewed;
@@ -150,6 +157,7 @@ fn serving(authorities: &Authorities, lifetime: Duration) -> anyhow::Result<Arc<
     let mut params = CertificateParams::new([SERVER_NAME.to_owned()])?;
     (params.distinguished_name).push(DnType::CommonName, SERVER_NAME);
     params.extended_key_usages = vec![Usage::ServerAuth];
+    metrics::note_authority(authorities.expires());
     let key = KeyPair::generate()?;
     let issued = authorities.issue(params, &key, SystemTime::now(), lifetime)?;
     let identity = tls::identity(vec![issued.into()], key.into())?;

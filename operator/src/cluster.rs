@@ -5,6 +5,7 @@ mod lease;
 mod members;
 mod minting;
 mod revisions;
+mod scrape_token;
 mod status;
 mod tokens;
 mod watches;
@@ -40,6 +41,9 @@ pub(crate) struct Names {
     /// The only ServiceAccount that gets configuration
     #[arg(long, default_value = "corelane-agent")]
     agent_service_account: String,
+    /// Keep a token of the ServiceAccount NAME-metrics in the Secret of that name, for Prometheus
+    #[arg(long)]
+    scrape_token: bool,
     #[command(flatten)]
     minting: minting::MintingArgs,
 }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod agents;
+mod census;
 mod function;
 mod function_status;
 mod functions;
@@ -33,6 +34,7 @@ use self::{
     writes::Writes,
 };
 pub(crate) use self::{
+    census::Census,
     function::Pinned,
     identity::Minted,
     messages::{Config, Endpoints, Event, Machine, Report, Target, Task, Write},

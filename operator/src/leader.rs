@@ -14,11 +14,13 @@ use crate::{
     backoff::retry,
     cluster::Cluster,
     index::{Config, Event, Index, Key, Report, Task},
+    metrics::{self, Action},
     registry::Registries,
 };
 
 const PARALLEL_REQUESTS: usize = 8;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const CENSUS_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) type Handle = mpsc::Sender<(Session, FromAgent)>;
 
@@ -64,6 +66,7 @@ pub(crate) async fn lead(
         tasks: JoinSet::new(),
         sessions: HashMap::new(),
     };
+    let mut census = time::interval(CENSUS_INTERVAL);
     loop {
         let timer = leader.index.poll_timeout();
         let due = leader.origin + timer.unwrap_or_default();
@@ -77,6 +80,9 @@ pub(crate) async fn lead(
             // Until then, an agent would take a partial list for the whole.
             Some((session, message)) = agents.recv(), if leader.index.is_listed() => {
                 leader.hear(session, message);
+            }
+            _ = census.tick(), if leader.index.is_listed() => {
+                metrics::note_census(leader.index.census());
             }
             () = time::sleep_until(due), if timer.is_some() => leader.handle(Event::Timeout),
         }
@@ -147,6 +153,7 @@ impl Leader {
             Task::Write(write) => self.spawn(async move {
                 let written = limited(&requests, cluster.write(&write)).await;
                 if let Err(error) = &written {
+                    Action::Status.failed();
                     tracing::warn!("cannot write the status of {}: {error}", write.target);
                 }
                 Some(Event::Written(write, written.is_ok()))

@@ -8,6 +8,7 @@ mod certificates;
 mod cluster;
 mod index;
 mod leader;
+mod metrics;
 mod probes;
 mod registry;
 mod server;
@@ -44,7 +45,7 @@ pub struct Args {
     /// Where agents connect, with TLS
     #[arg(long, default_value_t = corelane_access::everywhere(7443))]
     listen: SocketAddr,
-    /// Where /healthz and /readyz are served
+    /// Where /healthz, /readyz and /metrics are served
     #[arg(long, default_value_t = corelane_access::everywhere(7080))]
     probe_listen: SocketAddr,
     #[command(flatten)]
@@ -98,14 +99,17 @@ async fn take_turns(
     loop {
         let since = lease.acquire().await;
         tracing::info!("leading");
+        metrics::note_leading(true);
         let (handle, agents) = mpsc::channel(256);
         leader.send_replace(Some(handle));
         let term = leader::lead(cluster.clone(), registries.clone(), agents);
         tokio::select! {
             ended = AbortOnDropHandle::new(tokio::spawn(term)) => ended?,
+            never = cluster.keep_scrape_token() => match never {},
             () = lease.hold(since) => tracing::warn!("lost the lease; standing by"),
         }
         leader.send_replace(None);
+        metrics::note_leading(false);
     }
 }
 

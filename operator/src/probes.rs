@@ -1,4 +1,4 @@
-//! `/healthz` and `/readyz`. A standby is ready too, or a rolling update could not finish.
+//! `/healthz`, `/readyz` and `/metrics`. A standby is ready too, or a rolling update could not finish.
 
 use std::{
     convert::Infallible,
@@ -9,10 +9,12 @@ use std::{
     time::Duration,
 };
 
-use http::{Request, Response, StatusCode};
+use http::{Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpListener, time};
+
+use crate::metrics;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -27,6 +29,11 @@ pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>) -> Infa
             let (status, text) = match request.uri().path() {
                 "/readyz" if !ready => (StatusCode::SERVICE_UNAVAILABLE, "no certificate yet\n"),
                 "/readyz" | "/healthz" => (StatusCode::OK, "ok\n"),
+                "/metrics" => {
+                    let page =
+                        Response::builder().header(CONTENT_TYPE, corelane_metrics::CONTENT_TYPE);
+                    return page.body(metrics::page());
+                }
                 _ => (StatusCode::NOT_FOUND, "not found\n"),
             };
             Response::builder().status(status).body(text.to_owned())

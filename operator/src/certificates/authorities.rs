@@ -50,6 +50,11 @@ impl Authorities {
         Ok(true)
     }
 
+    /// When the newest does.
+    pub(super) fn expires(&self) -> Option<SystemTime> {
+        self.0.last().map(|newest| newest.expires)
+    }
+
     /// What callers and agents trust.
     pub(crate) fn bundle(&self) -> String {
         self.0.iter().map(|it| it.certificate.as_str()).collect()

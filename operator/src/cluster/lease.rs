@@ -14,6 +14,7 @@ use kube::{
 use tokio::time::{self, Instant};
 
 use super::Cluster;
+use crate::metrics::Action;
 
 /// How long a lease must have stood still before another replica takes it.
 const EXPIRY_SECONDS: u16 = 15;
@@ -92,7 +93,10 @@ impl Lease {
     async fn attempt(&self, sighting: &mut Sighting) -> Option<bool> {
         let claim =
             async { anyhow::Ok(time::timeout(REQUEST_TIMEOUT, self.claim(sighting)).await??) };
-        let warn = |error: &anyhow::Error| tracing::warn!("cannot claim the lease: {error}");
+        let warn = |error: &anyhow::Error| {
+            Action::Lease.failed();
+            tracing::warn!("cannot claim the lease: {error}");
+        };
         claim.await.inspect_err(warn).ok()
     }
 

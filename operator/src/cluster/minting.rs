@@ -1,4 +1,4 @@
-//! Asks the API server for functions' tokens.
+//! Asks the API server for ServiceAccounts' tokens.
 
 use std::time::Duration;
 
@@ -23,12 +23,21 @@ pub(super) struct MintingArgs {
 impl Cluster {
     /// `function` is `namespace/name`. An error is for its status.
     pub(crate) async fn mint(&self, function: &str, wish: &TokenRequest) -> anyhow::Result<Minted> {
-        let (args, account) = (&self.names.minting, &wish.service_account);
+        let listed = &self.names.minting.token_namespaces;
         let (namespace, _) = function.split_once('/').unwrap_or_default();
         ensure!(
-            args.token_namespaces.iter().any(|it| it == namespace),
+            listed.iter().any(|it| it == namespace),
             "the chart's identity.namespaces does not list {namespace}"
         );
+        self.request_token(namespace, wish).await
+    }
+
+    pub(super) async fn request_token(
+        &self,
+        namespace: &str,
+        wish: &TokenRequest,
+    ) -> anyhow::Result<Minted> {
+        let (args, account) = (&self.names.minting, &wish.service_account);
         let request = authentication::TokenRequest {
             spec: authentication::TokenRequestSpec {
                 audiences: vec![wish.audience.clone()],

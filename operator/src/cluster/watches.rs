@@ -24,6 +24,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Cluster, members};
 use crate::index::{Endpoints, Event, Key};
+use crate::metrics::Action;
 
 enum Change {
     Of(Box<Event>),
@@ -135,7 +136,10 @@ where
                     present.remove(&key);
                     changes.push(change(key, None));
                 }
-                Err(error) => tracing::warn!("cannot watch {url}: {error}"),
+                Err(error) => {
+                    Action::Watch.failed();
+                    tracing::warn!("cannot watch {url}: {error}");
+                }
             }
             stream::iter(changes)
         });

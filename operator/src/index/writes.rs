@@ -54,6 +54,10 @@ impl Writes {
         self.entries.insert(target, entry);
     }
 
+    pub(super) fn written(&self) -> impl Iterator<Item = &Status> {
+        self.entries.values().map(|entry| &entry.written)
+    }
+
     /// Returns whether a write to it is under way.
     pub(super) fn remove(&mut self, target: &Target) -> bool {
         self.entries
