@@ -132,7 +132,7 @@ pub(crate) struct Reply {
     pub(crate) rest: Option<Pieces>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Timings {
     pub(crate) queue: Duration,
     pub(crate) cold_start: Option<Duration>,
@@ -196,7 +196,7 @@ pub(crate) async fn until<T>(
 }
 
 /// Names a call to its caller, to the function and in the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CallId(u128);
 
 impl CallId {

@@ -6,8 +6,10 @@
 mod borrowing;
 mod demand;
 mod dispatch;
+mod in_flight;
 mod instance;
 mod invoke;
+mod journey;
 mod launch;
 mod lease;
 mod legacy;
@@ -25,10 +27,11 @@ mod walls;
 
 use std::{
     sync::{Arc, OnceLock, Weak},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use corelane_crds::{FunctionReport, NodePolicy, NodeReport, Rollout};
+use corelane_proto::CallRecord;
 use corelane_sandbox::Runtime;
 use parking_lot::Mutex;
 use tokio::{
@@ -36,8 +39,16 @@ use tokio::{
     time::{self, Instant},
 };
 
-pub(crate) use self::state::Phase;
-use self::{pulls::Pulls, recent::RecentCalls, state::State, tally::Abroad};
+pub(crate) use self::{
+    journey::{Journey, Story},
+    state::Phase,
+};
+use self::{
+    pulls::Pulls,
+    recent::{RecentCalls, Shelf},
+    state::State,
+    tally::Abroad,
+};
 use crate::{Resources, function_log::FunctionLog, mesh::Mesh, server::Server, transit::Transit};
 
 /// How often stalled rollouts get another look.
@@ -154,8 +165,19 @@ impl Node {
         &self.0.mesh
     }
 
-    pub(crate) fn recent_calls(&self) -> Vec<corelane_proto::CallRecord> {
-        self.0.recent.export()
+    /// The calls that ran here, of the functions that are `wanted`.
+    pub(crate) async fn recent_calls(&self, wanted: impl Fn(&str) -> bool) -> Vec<CallRecord> {
+        let (mut calls, epoch) = (Vec::new(), self.epoch());
+        let reading = self.0.recent.read(Shelf::Runs, |record| {
+            calls.extend(wanted(&record.function).then(|| record.export(epoch)));
+        });
+        reading.await;
+        calls
+    }
+
+    /// The time of day at the scheduler's time zero.
+    fn epoch(&self) -> SystemTime {
+        SystemTime::now() - self.0.origin.elapsed()
     }
 
     /// Turns unready, and hands to peers every call that they take. One that no gateway can

@@ -17,7 +17,7 @@ use crate::{
     call::{Call, Delivery, MAX_PAYLOAD_BYTES, Reply, Timings, until},
     error::CallError,
     family::Lineage,
-    node::Phase,
+    node::{Journey, Phase},
     transit::{Piece, STALL_TIMEOUT},
 };
 
@@ -31,6 +31,7 @@ impl Node {
         peer: &Remote,
         call: &Call,
         waited: Duration,
+        journey: &Journey,
     ) -> Result<Reply, CallError> {
         let mesh = self.mesh();
         count(&mesh.handed);
@@ -55,7 +56,7 @@ impl Node {
                 parts: parts.into_inner(),
                 node: None,
             };
-            self.receive(incoming, call).await
+            self.receive(incoming, call, journey).await
         };
         let outcome = limits.apply(sending).await.map_err(|error| match error {
             CallError::PeerLost(cause) if parcel.recall() => CallError::NoPeer(cause),
@@ -75,7 +76,12 @@ impl Node {
         self.avoid(peer);
     }
 
-    async fn receive(&self, mut incoming: Incoming, call: &Call) -> Result<Reply, CallError> {
+    async fn receive(
+        &self,
+        mut incoming: Incoming,
+        call: &Call,
+        journey: &Journey,
+    ) -> Result<Reply, CallError> {
         let mut first = incoming.next().await?;
         let head = first.head.take();
         let (data, mut end) = incoming.open(first);
@@ -93,11 +99,14 @@ impl Node {
         let Some(end) = end else {
             let limits = Limits::new(self, call);
             let (caller, rest) = mpsc::channel(2);
-            tokio::spawn(self.clone().pass_on(incoming, caller, limits, call.lineage));
+            journey.note(|story| story.timings = reply.timings);
+            let (node, journey) = (self.clone(), journey.clone());
+            tokio::spawn(node.pass_on(incoming, caller, limits, call.lineage, journey));
             reply.rest = Some(rest);
             return Ok(reply);
         };
         reply.timings = end?;
+        journey.note(|story| story.timings = reply.timings);
         incoming.finish();
         Ok(reply)
     }
@@ -130,13 +139,14 @@ impl Node {
         caller: mpsc::Sender<Piece>,
         mut limits: Limits,
         lineage: Lineage,
+        journey: Journey,
     ) {
         let (peer, _abroad) = (incoming.peer.clone(), self.note_abroad(lineage.parent));
         let patience = lineage.patience();
         let end = loop {
             let part = tokio::select! {
                 part = limits.apply(incoming.next()) => part,
-                () = caller.closed() => return,
+                () = caller.closed() => return journey.fail(&CallError::CallerGone),
             };
             let (data, end) = match part {
                 Ok(part) => incoming.open(part),
@@ -144,7 +154,10 @@ impl Node {
             };
             let sending = caller.send_timeout(Piece::Data(data.clone()), patience);
             if !data.is_empty() && sending.await.is_err() {
-                return;
+                return journey.fail(match caller.is_closed() {
+                    true => &CallError::CallerGone,
+                    false => &CallError::CallerTooSlow,
+                });
             }
             if let Some(end) = end {
                 incoming.finish();
@@ -154,6 +167,11 @@ impl Node {
         if matches!(end, Err(CallError::PeerLost(_))) {
             self.note_lost(&peer);
         }
+        match &end {
+            Ok(timings) => journey.note(|story| story.timings = *timings),
+            Err(error) => journey.fail(error),
+        }
+        drop(journey);
         let _ = caller.send_timeout(Piece::End(end), patience).await;
     }
 }

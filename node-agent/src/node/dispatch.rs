@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Node,
+    in_flight::{Badge, Begun, Clock},
     instance::Instance,
     launch::{self, Launch},
     state::{Cpus, Phase, State},
@@ -21,6 +22,7 @@ use crate::{
 
 /// A call that waits for its turn.
 pub(super) struct Waiter {
+    pub(super) badge: Badge,
     pub(super) function: Arc<str>,
     pub(super) arrival: Duration,
     /// How long it had waited by then, here or on another node.
@@ -47,19 +49,14 @@ pub(super) struct Turn {
     /// How many cores it shares with other calls, if it has none to itself.
     pub(super) shared_cores: Option<usize>,
     pub(super) timeout: Duration,
-    pub(super) queue: Duration,
-    pub(super) cold_start: Option<Duration>,
-    /// On the scheduler's clock.
-    pub(super) began: Duration,
-    /// How long the sandbox had been frozen by then.
-    pub(super) paused_before: Duration,
+    pub(super) clock: Clock,
     /// Whether it finds other calls in the sandbox.
     pub(super) joins: bool,
 }
 
 /// A sandbox, from the decision to start it until it is gone.
 pub(super) struct Slot {
-    function: FunctionId,
+    pub(super) function: FunctionId,
     /// `None` while it is frozen or throttled.
     pub(super) placement: Option<Placement>,
     /// Whether it lost its placement between calls, and not during one.
@@ -183,24 +180,42 @@ impl State {
         ) else {
             unreachable!("the scheduler runs only waiting calls, and only in thawed sandboxes");
         };
-        let paused_before = instance.meter.lock().resume(self.now);
+        let joins = slot.latest_call != Some(call);
+        let mut meter = instance.meter.lock();
+        let clock = Clock {
+            queue: (self.now - waiter.arrival + waiter.age)
+                .saturating_sub(cold.unwrap_or_default()),
+            cold_start: cold,
+            began: self.now,
+            paused_before: meter.resume(self.now),
+        };
+        if !joins {
+            meter.forget_pauses();
+        }
+        drop(meter);
         let latest = self.revisions.get(slot.function);
         let turn = Turn {
             call,
             core: self.cpus.core(placement),
             shared_cores: (placement == Placement::Shared).then(|| self.cpus.count()),
             timeout: latest.map_or(&instance.revision, |it| &it.revision).timeout,
-            queue: (self.now - waiter.arrival + waiter.age)
-                .saturating_sub(cold.unwrap_or_default()),
-            cold_start: cold,
-            began: self.now,
-            paused_before,
-            joins: slot.latest_call != Some(call),
+            clock,
+            joins,
             instance,
         };
         // A caller withdraws under this lock before it drops its end.
         let _ = waiter.turn.send(Ok(Verdict::Run(turn)));
         self.tally.began += 1;
+        if let Some(deployed) = self.revisions.get_mut(slot.function) {
+            deployed.calls += 1;
+        }
+        let begun = Begun {
+            badge: waiter.badge,
+            function: waiter.function,
+            sandbox: id,
+            clock,
+        };
+        self.begun.insert(call, begun);
     }
 
     /// Freezes, thaws or moves a sandbox. While it is frozen, the clock of its call stands still.

@@ -12,8 +12,9 @@ use http_body::Body;
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Node,
+    Journey, Node, Story,
     dispatch::Verdict,
+    journey::Move,
     lease::{CANCEL_GRACE, Lease, Outcome},
     place::{Entry, Place},
 };
@@ -28,7 +29,7 @@ const MAX_ATTEMPTS: usize = 3;
 
 impl Node {
     pub(crate) async fn invoke(&self, call: Call) -> Result<Reply, CallError> {
-        self.see_through(call, Entry::Fresh, Duration::ZERO).await
+        self.follow(call, None).await
     }
 
     pub(crate) async fn invoke_for_peer(
@@ -39,34 +40,44 @@ impl Node {
         if call.lineage.depth > 0 {
             call.lineage.parent = self.foster_parent();
         }
-        self.see_through(call, Entry::FromPeer, waited).await
+        self.follow(call, Some(waited)).await
     }
 
-    async fn see_through(
-        &self,
-        mut call: Call,
-        mut entry: Entry,
-        waited: Duration,
-    ) -> Result<Reply, CallError> {
+    /// `from_peer` is how long it has waited on the peer that handed it over.
+    async fn follow(&self, call: Call, from_peer: Option<Duration>) -> Result<Reply, CallError> {
+        let now = Instant::now();
+        let arrival = from_peer.and_then(|waited| now.checked_sub(waited));
+        let mut story = Story::new(call.id, arrival.unwrap_or(now));
+        story.from_peer = from_peer;
+        story.path = call.request.uri().path_and_query().cloned();
+        story.payload_bytes = call.request.body().size_hint().lower();
+        let journey = Journey::begin(self, story);
+        let outcome = self.see_through(call, &journey).await;
+        match &outcome {
+            Ok(reply) => journey.note(|story| story.status = Some(reply.head.status)),
+            Err(error) => journey.fail(error),
+        }
+        outcome
+    }
+
+    async fn see_through(&self, mut call: Call, journey: &Journey) -> Result<Reply, CallError> {
         let (deadline, request) = (call.deadline, describe(&call.request));
         let late = |started| CallError::DeadlineExceeded { started };
-        let (since, mut age) = (Instant::now(), waited);
+        let (arrival, from_peer) = journey.note(|story| (story.arrival, story.from_peer));
+        let mut entry = from_peer.map_or(Entry::Fresh, |_| Entry::FromPeer);
+        let mut age = from_peer.unwrap_or_default();
         let (mut dead_sandboxes, mut refusals) = (0, 0);
         while dead_sandboxes < MAX_ATTEMPTS {
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                journey.note(|story| self.0.state.lock().name(story, &call.function));
                 return Err(late(false));
             }
-            let place = Place::take(
-                self,
-                &call.function,
-                call.lineage.parent,
-                request,
-                entry,
-                age,
-            )?;
+            let (key, parent) = (&call.function, call.lineage.parent);
+            let place =
+                journey.note(|story| Place::take(self, story, key, parent, request, entry, age))?;
             let peer = match until(deadline, place.wait()).await.ok_or(late(false))?? {
                 Verdict::Run(turn) => {
-                    let lease = Lease::new(self.clone(), turn, &call);
+                    let lease = Lease::new(self.clone(), turn, &call, journey.clone());
                     let running = Running(Some(Box::pin(lease.run(call))));
                     match until(deadline, running.wait()).await.ok_or(late(true))? {
                         Outcome::Ended(result) => return result,
@@ -84,8 +95,14 @@ impl Node {
                 }
             };
             if let Some(peer) = peer {
+                let after = arrival.elapsed();
+                let moved = Move {
+                    peer: peer.address().to_owned(),
+                    after,
+                };
+                journey.note(|story| story.moved = Some(moved));
                 // Boxed, so that a call that stays does not carry its size.
-                let moving = Box::pin(self.hand_over(&peer, &call, waited + since.elapsed()));
+                let moving = Box::pin(self.hand_over(&peer, &call, after, journey));
                 let refusal = match moving.await {
                     Err(error) if may_go_back(&error) => error,
                     outcome => return outcome,
@@ -98,8 +115,9 @@ impl Node {
                 if !may_try_another && !self.can_run(&call.function) {
                     return Err(refusal);
                 }
+                journey.note(|story| story.moved = None);
             }
-            age = waited + since.elapsed();
+            age = arrival.elapsed();
         }
         let cause = "it keeps ending before a call reaches it".to_owned();
         Err(StartError::Failed(cause).into())

@@ -2,17 +2,12 @@
 
 mod reply;
 
-use std::{
-    pin::pin,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{pin::pin, time::Duration};
 
-use http_body::Body;
 use tokio::time::timeout;
 
 use self::reply::gather;
-use super::{Node, dispatch::Turn, instance::Instance, recent::Record, state::Phase};
+use super::{Journey, Node, dispatch::Turn, instance::Instance, journey::Run, state::Phase};
 use crate::{
     call::{Call, Reply, Timings},
     error::CallError,
@@ -34,19 +29,19 @@ pub(super) enum Outcome {
 pub(super) struct Lease {
     node: Node,
     turn: Turn,
-    route: Arc<str>,
+    journey: Journey,
     membership: Membership,
-    payload_bytes: u64,
     reusable: bool,
     /// The request never reached the function, so its time says nothing.
     is_unrun: bool,
+    is_recorded: bool,
     cpu: Option<Duration>,
     /// A shared sandbox's CPU counter when the call began.
     counter: Option<Duration>,
 }
 
 impl Lease {
-    pub(super) fn new(node: Node, turn: Turn, call: &Call) -> Self {
+    pub(super) fn new(node: Node, turn: Turn, call: &Call, journey: Journey) -> Self {
         let instance = &turn.instance;
         let works_between_calls = instance.is_shared() || instance.is_throttled_when_idle();
         let counter = works_between_calls
@@ -60,10 +55,10 @@ impl Lease {
             membership: instance.family.join(call, turn.call),
             node,
             turn,
-            route: Record::route(call.request.uri().path()),
-            payload_bytes: call.request.body().size_hint().lower(),
+            journey,
             reusable: false,
             is_unrun: false,
+            is_recorded: false,
             cpu: None,
         }
     }
@@ -149,13 +144,7 @@ impl Lease {
     fn timings(&self) -> Timings {
         let now = self.node.0.origin.elapsed();
         let paused = self.turn.instance.meter.lock().paused(now);
-        let paused = paused.saturating_sub(self.turn.paused_before);
-        Timings {
-            queue: self.turn.queue,
-            cold_start: self.turn.cold_start,
-            run: (now - self.turn.began).saturating_sub(paused),
-            paused,
-        }
+        self.turn.clock.timings(now, paused)
     }
 
     fn succeed(mut self) -> Timings {
@@ -220,31 +209,36 @@ impl Lease {
         self.measure(timings.run);
         let instance = &self.turn.instance;
         let sharers = u32::try_from(instance.audience.receiver_count()).unwrap_or(u32::MAX);
-        self.node.0.recent.push(Record {
-            function: instance.key.clone(),
-            arrival: SystemTime::now() - timings.total(),
-            timings,
+        let began = self.turn.clock.began;
+        let end = began + timings.run + timings.paused;
+        let was_paused = !timings.paused.is_zero();
+        let run = Run {
             cpu: self.cpu.map(|cpu| cpu / sharers.max(1)),
-            route: self.route.clone(),
-            payload_bytes: self.payload_bytes,
-            memory: instance.revision.memory,
+            core: self.turn.core,
             shared_cores: self.turn.shared_cores,
+            memory: instance.revision.memory,
+            pauses: (was_paused.then(|| instance.meter.lock().pauses(began, end))).flatten(),
+        };
+        self.journey.note(|story| {
+            (story.timings, story.run) = (timings, Some(run));
+            story.end = self.node.0.origin + end;
         });
+        self.is_recorded = true;
         timings
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if !self.reusable && self.cpu.is_none() {
-            // Otherwise a cancelled call would count as one that computed throughout.
-            self.measure(self.timings().run);
+        if !self.is_recorded && !self.is_unrun {
+            // It was cancelled.
+            self.record();
         }
         let (call, cpu, reusable) = (self.turn.call, self.cpu, self.reusable);
         let (instance, is_unrun) = (self.turn.instance.clone(), self.is_unrun);
         let finish = move |node: &Node| {
             node.update(|state| {
-                state.tally.ended += 1;
+                state.end_turn(call);
                 let reusable = reusable && !instance.is_outdated(&state.policy);
                 if is_unrun {
                     state.scheduler.handle_unrun(state.now, call, reusable);

@@ -12,6 +12,8 @@ const SAMPLE_INTERVAL: Duration = Duration::from_millis(1);
 pub(super) struct Meter {
     paused: Duration,
     paused_since: Option<Duration>,
+    /// From the first pause since it turned busy to the end of the last that has ended.
+    pauses: Option<(Duration, Duration)>,
     /// The cgroup's CPU counter at the end of a recent call.
     counter: Duration,
     /// How long calls have run since then, the current one aside.
@@ -37,8 +39,23 @@ impl Meter {
 
     /// Gives the time that it has been paused so far.
     pub(super) fn resume(&mut self, now: Duration) -> Duration {
+        self.pauses = self.pauses(Duration::ZERO, now);
         (self.paused, self.paused_since) = (self.paused(now), None);
         self.paused
+    }
+
+    /// From its first pause after `since` to the end of its last, or more if it serves several.
+    pub(super) fn pauses(&self, since: Duration, now: Duration) -> Option<(Duration, Duration)> {
+        let first = self.pauses.map(|it| it.0).or(self.paused_since)?;
+        let last = self
+            .paused_since
+            .map(|_| now)
+            .or(self.pauses.map(|it| it.1))?;
+        (last > since).then_some((first.max(since), last))
+    }
+
+    pub(super) fn forget_pauses(&mut self) {
+        self.pauses = None;
     }
 
     /// In all its life.

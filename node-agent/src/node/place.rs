@@ -6,8 +6,9 @@ use corelane_scheduler::{CallId, Request, spill::Ticket};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
-    Node,
+    Node, Story,
     dispatch::{Verdict, VerdictSender, Waiter},
+    in_flight::Badge,
     state::{Phase, State},
 };
 use crate::{call::until, error::CallError, transit::Kept};
@@ -47,6 +48,7 @@ pub(super) struct Place<'a> {
 impl<'a> Place<'a> {
     pub(super) fn take(
         node: &'a Node,
+        story: &mut Story,
         key: &str,
         parent: Option<CallId>,
         request: Request,
@@ -55,7 +57,8 @@ impl<'a> Place<'a> {
     ) -> Result<Self, CallError> {
         let (sender, verdict) = oneshot::channel();
         let (seat, max_wait) = node.update(|state| {
-            let seat = state.seat(key, parent, request, entry, age, sender);
+            state.name(story, key);
+            let seat = state.seat(story, parent, request, entry, age, sender);
             (seat, state.policy.max_wait)
         });
         let seat = seat?;
@@ -78,13 +81,14 @@ impl<'a> Place<'a> {
 impl State {
     fn seat(
         &mut self,
-        key: &str,
+        story: &mut Story,
         parent: Option<CallId>,
         request: Request,
         entry: Entry,
         age: Duration,
         turn: VerdictSender,
     ) -> Result<Seat, CallError> {
+        let key = &*story.function;
         match self.current_phase() {
             Phase::Stopped => return Err(CallError::Draining),
             _ if !self.is_configured => return Err(CallError::NotReady),
@@ -112,10 +116,18 @@ impl State {
             }
             None => scheduler.handle_late_arrival(self.now, age, function.serving, request),
         };
+        let prospect = scheduler.prospect(call, function.serving, &request);
+        story.prospect = Some(prospect);
         if matches!(entry, Entry::Fresh | Entry::Kept) && parent.is_none() {
             spill.track(scheduler, call, key, request);
         }
         let waiter = Waiter {
+            badge: Badge {
+                id: story.id,
+                arrival: story.arrival,
+                from_peer: story.from_peer,
+                prospect,
+            },
             function: key.clone(),
             arrival: self.now,
             age,
@@ -142,7 +154,7 @@ impl Drop for Place<'_> {
                 } else if let Ok(Ok(Verdict::Run(_))) = self.verdict.try_recv() {
                     // Its turn came just as it left.
                     state.scheduler.handle_unrun(state.now, call, true);
-                    state.tally.ended += 1;
+                    state.end_turn(call);
                 }
             }
         });

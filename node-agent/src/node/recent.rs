@@ -1,67 +1,113 @@
-//! The last calls that ran, for `corelane record`.
+//! The last calls that ended, for `corelane record` and `corelane explain`.
+
+mod record;
+#[cfg(test)]
+mod tests;
 
 use std::{
-    collections::VecDeque,
+    collections::{HashSet, VecDeque},
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
-use corelane_proto::CallRecord;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use crate::call::{Timings, micros};
+pub(super) use self::record::Record;
+use super::Story;
 
-const KEPT_CALLS: usize = 50_000;
+const KEPT_RUNS: usize = 50_000;
+/// Kept apart, so that a flood of refusals pushes out no call that ran.
+const KEPT_OTHERS: usize = 10_000;
 const KEPT_ROUTE_BYTES: usize = 128;
-
-#[derive(Clone)]
-pub(super) struct Record {
-    pub(super) function: Arc<str>,
-    pub(super) arrival: SystemTime,
-    pub(super) timings: Timings,
-    pub(super) cpu: Option<Duration>,
-    pub(super) route: Arc<str>,
-    pub(super) payload_bytes: u64,
-    pub(super) memory: u64,
-    pub(super) shared_cores: Option<usize>,
-}
-
-impl Record {
-    pub(super) fn route(path: &str) -> Arc<str> {
-        path[..path.floor_char_boundary(KEPT_ROUTE_BYTES)].into()
-    }
-}
+const SHARED_ROUTES: usize = 1024;
+/// How many records a reader sees before it lets calls have the lock.
+const STRIDE: usize = 512;
 
 #[derive(Default)]
-pub(super) struct RecentCalls(Mutex<VecDeque<Record>>);
+pub(super) struct RecentCalls(Mutex<Shelves>);
 
-impl RecentCalls {
-    pub(super) fn push(&self, record: Record) {
-        let mut records = self.0.lock();
-        if records.len() == KEPT_CALLS {
-            records.pop_front();
+#[derive(Default)]
+struct Shelves {
+    /// By `Shelf`.
+    rings: [Ring; 2],
+    routes: Routes,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Shelf {
+    /// Calls that ran on this node.
+    Runs,
+    Others,
+}
+
+/// In the order that they ended.
+#[derive(Default)]
+struct Ring {
+    records: VecDeque<Record>,
+    forgotten: usize,
+    /// When the last of those ended.
+    horizon: Duration,
+}
+
+/// Most calls repeat a route, and share one copy of it.
+#[derive(Default)]
+struct Routes(HashSet<Arc<str>>);
+
+impl Routes {
+    fn share(&mut self, path: &str) -> Arc<str> {
+        let route = &path[..path.floor_char_boundary(KEPT_ROUTE_BYTES)];
+        if let Some(known) = self.0.get(route) {
+            return known.clone();
         }
-        records.push_back(record);
-    }
-
-    pub(super) fn export(&self) -> Vec<CallRecord> {
-        let records = self.0.lock().clone();
-        records.into_iter().map(CallRecord::from).collect()
+        if self.0.len() == SHARED_ROUTES {
+            self.0.clear();
+        }
+        let route: Arc<str> = route.into();
+        self.0.insert(route.clone());
+        route
     }
 }
 
-impl From<Record> for CallRecord {
-    fn from(record: Record) -> Self {
-        let arrival = record.arrival.duration_since(SystemTime::UNIX_EPOCH);
-        Self {
-            function: record.function.to_string(),
-            arrival_unix_micros: micros(arrival.unwrap_or_default()),
-            timings: Some(record.timings.into()),
-            cpu_micros: record.cpu.map(micros),
-            route: record.route.to_string(),
-            payload_bytes: record.payload_bytes,
-            memory_bytes: record.memory,
-            shared_cores: record.shared_cores.unwrap_or_default() as u32,
+impl RecentCalls {
+    pub(super) fn push(&self, story: &Story, origin: Instant) {
+        let mut record = Record::new(story, origin);
+        let (shelf, most) = match story.run {
+            Some(_) => (Shelf::Runs, KEPT_RUNS),
+            None => (Shelf::Others, KEPT_OTHERS),
+        };
+        let mut shelves = self.0.lock();
+        if let Some(path) = &story.path {
+            record.route = shelves.routes.share(path.path());
+        }
+        let ring = &mut shelves.rings[shelf as usize];
+        if ring.records.len() == most
+            && let Some(oldest) = ring.records.pop_front()
+        {
+            (ring.forgotten, ring.horizon) = (ring.forgotten + 1, oldest.end());
+        }
+        ring.records.push_back(record);
+    }
+
+    /// Every call that ended after this is on the shelf. It is on the scheduler's clock.
+    pub(super) fn horizon(&self, shelf: Shelf) -> Duration {
+        self.0.lock().rings[shelf as usize].horizon
+    }
+
+    /// Shows the records that are there now, oldest first, but for any that are forgotten meanwhile.
+    pub(super) async fn read(&self, shelf: Shelf, mut see: impl FnMut(&Record)) {
+        let serials = {
+            let ring = &self.0.lock().rings[shelf as usize];
+            ring.forgotten..ring.forgotten + ring.records.len()
+        };
+        for first in serials.clone().step_by(STRIDE) {
+            {
+                let ring = &self.0.lock().rings[shelf as usize];
+                let [from, to] = [first, serials.end.min(first + STRIDE)]
+                    .map(|serial| serial.saturating_sub(ring.forgotten));
+                ring.records.range(from..to).for_each(&mut see);
+            }
+            tokio::task::yield_now().await;
         }
     }
 }

@@ -28,6 +28,8 @@ pub(super) struct Deployed {
     pub(super) image: Option<Image>,
     /// Whether a sandbox of it has ever become ready here.
     pub(super) started: bool,
+    /// How many calls it has begun.
+    pub(super) calls: u64,
     /// Why its last start failed.
     pub(super) failure: Option<StartFailure>,
     /// Why the node may not run it at all.
@@ -111,6 +113,7 @@ impl State {
             revision,
             image: None,
             started: false,
+            calls: 0,
             failure: None,
             needs_proof: false,
             retired: CancellationToken::new().drop_guard(),

@@ -16,6 +16,7 @@ use super::switches::Switches;
 use super::{
     borrowing::Borrower,
     dispatch::{Slot, Waiter},
+    in_flight::Begun,
     legacy::Inheritance,
     rollout::{Deployed, Function},
     spill::Routing,
@@ -60,6 +61,7 @@ pub(super) struct State {
     pub(super) sandboxes: SecondaryMap<SandboxId, Slot>,
     pub(super) borrowers: Vec<Borrower>,
     pub(super) waiters: HashMap<CallId, Waiter>,
+    pub(super) begun: SecondaryMap<CallId, Begun>,
     /// Functions with a revision that has yet to take over.
     pub(super) rolling_out: HashSet<Arc<str>>,
     /// Functions whose reports nobody has collected.
@@ -93,6 +95,7 @@ impl State {
             sandboxes: SecondaryMap::new(),
             borrowers: Vec::new(),
             waiters: HashMap::new(),
+            begun: SecondaryMap::new(),
             rolling_out: HashSet::new(),
             changed: HashSet::new(),
             has_news: false,

@@ -1,10 +1,10 @@
 //! The `Admin` service. Each method starts with `authorise`, naming the right that it needs.
 
-use std::{sync::Arc, vec};
+use std::sync::Arc;
 
 use corelane_access::Right;
 use corelane_proto::{CallRecord, RecentCallsRequest, admin_server::Admin};
-use futures::stream::{self, Iter};
+use futures::stream::{self, BoxStream, StreamExt};
 use tonic::{Request, Response, Status};
 
 use super::{Peer, grpc::status};
@@ -36,13 +36,18 @@ impl<'a> Scope<'a> {
 #[derive(Clone)]
 pub(super) struct Sender(pub(super) http::request::Parts, pub(super) Arc<Peer>);
 
+#[derive(Clone)]
 pub(super) struct Service {
     pub(super) node: Node,
     pub(super) access: Access,
 }
 
 impl Service {
-    async fn authorise<T>(&self, request: &Request<T>, right: Right<'_>) -> Result<(), Status> {
+    pub(super) async fn authorise<T>(
+        &self,
+        request: &Request<T>,
+        right: Right<'_>,
+    ) -> Result<(), Status> {
         let sender = request.extensions().get::<Sender>();
         let Sender(head, peer) = sender.ok_or_else(|| Status::internal("the sender is unknown"))?;
         let checked = self.access.check(head, peer, right).await;
@@ -52,7 +57,7 @@ impl Service {
 
 #[tonic::async_trait]
 impl Admin for Service {
-    type RecentCallsStream = Iter<vec::IntoIter<Result<CallRecord, Status>>>;
+    type RecentCallsStream = BoxStream<'static, Result<CallRecord, Status>>;
 
     async fn recent_calls(
         &self,
@@ -60,10 +65,7 @@ impl Admin for Service {
     ) -> Result<Response<Self::RecentCallsStream>, Status> {
         let scope = Scope::new(&request.get_ref().namespace).map_err(|error| status(&error))?;
         self.authorise(&request, Right::traces(scope.0)).await?;
-        let records = self.node.recent_calls().into_iter();
-        let records = records.filter(|record| scope.holds(&record.function));
-        Ok(Response::new(stream::iter(
-            records.map(Ok).collect::<Vec<_>>(),
-        )))
+        let records = self.node.recent_calls(|it| scope.holds(it)).await;
+        Ok(Response::new(stream::iter(records).map(Ok).boxed()))
     }
 }

@@ -3,6 +3,8 @@
 //! SDKs retry a 429 or a 5xx by themselves. So, as on AWS, a call that may have run answers 200,
 //! and a header tells of its failure.
 
+use std::mem::take;
+
 use corelane_proto::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use percent_encoding::percent_decode_str;
@@ -33,29 +35,42 @@ impl Server {
         response
     }
 
-    async fn run_aws_call(
+    /// `function` gets the name as soon as that is known.
+    async fn read_aws_call(
         &self,
         id: CallId,
         request: Request<Upload>,
         peer: &Peer,
-    ) -> Result<Response<Body>, CallError> {
+        function: &mut String,
+    ) -> Result<Call, CallError> {
         let (mut head, upload) = request.into_parts();
         let deadline = deadline(&head.headers);
         let kind = head.headers.get("x-amz-invocation-type");
         if head.method != Method::POST || kind.is_some_and(|kind| kind != "RequestResponse") {
             return Err(only_invoke());
         }
-        let function = function_name(head.uri.path(), head.uri.query())?;
+        *function = function_name(head.uri.path(), head.uri.query())?;
         if let Some(token) = head.headers.remove(SESSION_TOKEN) {
             head.headers.entry(AUTHORIZATION).or_insert(token);
         }
-        self.admit(&head, peer, &function).await?;
+        self.admit(&head, peer, function).await?;
         let payload = upload
             .receive(MAX_PAYLOAD_BYTES, self.node.transit())
             .await?;
         let request = function_request(Method::POST, "/", passed_on(&head.headers), payload, peer)?;
-        let call = Call::new(id, function, request, deadline?, Delivery::Whole)?;
+        let deadline = deadline?;
+        Call::new(id, take(function), request, deadline, Delivery::Whole)
+    }
 
+    async fn run_aws_call(
+        &self,
+        id: CallId,
+        request: Request<Upload>,
+        peer: &Peer,
+    ) -> Result<Response<Body>, CallError> {
+        let mut function = String::new();
+        let call = self.read_aws_call(id, request, peer, &mut function).await;
+        let call = call.inspect_err(|error| self.node.turn_away(id, &function, error))?;
         let mut reply = self.node.invoke(call).await?;
         let status = std::mem::replace(&mut reply.head.status, StatusCode::OK);
         let headers = &mut reply.head.headers;

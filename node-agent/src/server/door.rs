@@ -154,7 +154,13 @@ impl Door {
         }
         let id = CallId::new();
         let outcome = async {
-            let parents = self.family.parents_of(request.headers())?;
+            let parents = self
+                .family
+                .parents_of(request.headers())
+                .inspect_err(|error| {
+                    let (function, _) = split_target(request.uri().path());
+                    self.server.node.turn_away(id, function, error);
+                })?;
             let response = tokio::select! {
                 biased;
                 () = parents.ended() => return Err(CallError::ParentEnded),
@@ -175,11 +181,13 @@ impl Door {
     ) -> Result<Response<Body>, CallError> {
         let (server, target) = (&self.server, request.uri().path_and_query().cloned());
         let (function, path) = split_target(target.as_ref().map_or("", |it| it.as_str()));
-        server.access.admit_child(&self.caller, function).await?;
-        let to = (function, &*path);
-        let mut call = server
-            .read_call(id, request, to, Pass::Other, &self.peer)
-            .await?;
+        let reading = async {
+            server.access.admit_child(&self.caller, function).await?;
+            let to = (function, &*path);
+            (server.read_call(id, request, to, Pass::Other, &self.peer)).await
+        };
+        let turn_away = |error: &_| server.node.turn_away(id, function, error);
+        let mut call = reading.await.inspect_err(turn_away)?;
         parents.bequeath(&mut call);
         server.answer(call).await
     }

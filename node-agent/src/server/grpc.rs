@@ -61,20 +61,22 @@ impl Server {
         })
     }
 
-    async fn run_grpc_call(
+    /// `announced` gets the function's name if the message starts with it.
+    async fn read_grpc_call(
         &self,
         id: CallId,
         request: Request<Upload>,
         peer: &Peer,
         delivery: Delivery,
-    ) -> Result<Response<Body>, CallError> {
+        announced: &mut Option<String>,
+    ) -> Result<Call, CallError> {
         let (head, mut upload) = request.into_parts();
         let timeout = head.headers.get("grpc-timeout");
         let timeout = timeout.map(|value| parse_timeout(value.as_bytes()));
         let deadline = (timeout.transpose()?).and_then(|it| Instant::now().checked_add(it));
         let (limit, transit) = (MAX_PAYLOAD_BYTES + MAX_ENVELOPE_BYTES, self.node.transit());
-        let announced = upload.peek(leading_function).await?.flatten();
-        match &announced {
+        *announced = upload.peek(leading_function).await?.flatten();
+        match announced {
             Some(function) => _ = self.admit(&head, peer, function).await?,
             None => self.access.check(&head, peer, None).await?,
         }
@@ -84,8 +86,20 @@ impl Server {
             self.admit(&head, peer, &function).await?;
         }
         self.access.withhold(request.headers_mut(), Pass::Other);
-        let call = Call::new(id, function, request, deadline, delivery)?;
+        Call::new(id, function, request, deadline, delivery)
+    }
 
+    async fn run_grpc_call(
+        &self,
+        id: CallId,
+        request: Request<Upload>,
+        peer: &Peer,
+        delivery: Delivery,
+    ) -> Result<Response<Body>, CallError> {
+        let mut named = None;
+        let call = self.read_grpc_call(id, request, peer, delivery, &mut named);
+        let call = (call.await)
+            .inspect_err(|error| self.node.turn_away(id, &named.unwrap_or_default(), error))?;
         let mut reply = self.node.invoke(call).await?;
         let (timings, rest) = (reply.timings, reply.rest.take());
         let first = frame(&self.message(reply, id));
@@ -98,13 +112,15 @@ impl Server {
                 reports,
             ));
         }
-        Ok(match download::spool(first, timings, transit)? {
-            (whole, None) => respond(
-                stream::iter([Piece::Data(whole), Piece::End(Ok(timings))]),
-                reports,
-            ),
-            (first, Some(rest)) => respond(download::pieces(first, rest), reports),
-        })
+        Ok(
+            match download::spool(first, timings, self.node.transit())? {
+                (whole, None) => respond(
+                    stream::iter([Piece::Data(whole), Piece::End(Ok(timings))]),
+                    reports,
+                ),
+                (first, Some(rest)) => respond(download::pieces(first, rest), reports),
+            },
+        )
     }
 
     fn message(&self, reply: Reply, id: CallId) -> InvokeResponse {

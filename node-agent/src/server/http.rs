@@ -32,12 +32,13 @@ impl Server {
         peer: &Peer,
     ) -> Response<Body> {
         let (id, (head, upload)) = (CallId::new(), request.into_parts());
-        let outcome = async {
+        let reading = async {
             let pass = self.admit(&head, peer, target.0).await?;
             let request = Request::from_parts(head, upload);
-            let call = self.read_call(id, request, target, pass, peer).await?;
-            self.answer(call).await
+            self.read_call(id, request, target, pass, peer).await
         };
+        let call = (reading.await).inspect_err(|error| self.node.turn_away(id, target.0, error));
+        let outcome = async { self.answer(call?).await };
         let mut response = outcome.await.unwrap_or_else(|error| failure(&error));
         self.sign(response.headers_mut(), id);
         response

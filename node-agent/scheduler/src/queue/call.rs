@@ -73,6 +73,10 @@ impl Call {
         self.outlook.arrival
     }
 
+    pub(crate) fn priority(&self) -> u64 {
+        self.rank.0
+    }
+
     pub(crate) fn serial(&self) -> u64 {
         self.rank.1
     }

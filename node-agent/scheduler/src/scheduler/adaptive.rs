@@ -35,7 +35,7 @@ pub(super) struct Adaptive {
     /// When jobs other than owners are due for review.
     timers: BTreeSet<(Nanos, SandboxId)>,
     /// A call whose turn has come, and which waits for memory for its function's first sandbox.
-    hungry: Option<(CallId, FunctionId)>,
+    pub(super) hungry: Option<(CallId, FunctionId)>,
     /// The functions that make no claim until that call is fed.
     held_back: BTreeSet<FunctionId>,
     /// How long the latest start took, which stands in for functions that have had none.

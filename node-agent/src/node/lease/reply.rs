@@ -28,6 +28,7 @@ impl Lease {
         mut outbox: Outbox,
         deadline: Option<Instant>,
     ) {
+        let journey = self.journey.clone();
         let pumping = self.within_timeout(self.pump(&mut body, &mut outbox));
         let late = Fault::Aborted(CallError::DeadlineExceeded { started: true });
         let end = match until(deadline, pumping).await.unwrap_or(Err(late)) {
@@ -42,6 +43,10 @@ impl Lease {
                 Err(self.fail(fault).await)
             }
         };
+        if let Err(error) = &end {
+            journey.fail(error);
+        }
+        drop(journey);
         outbox.close(end).await;
     }
 

@@ -1,0 +1,158 @@
+//! Read-only answers for people: why a call waits, and how a function stands.
+
+use std::time::Duration;
+
+use super::Scheduler;
+use super::functions::Image;
+use crate::adaptive::profile::Kind;
+use crate::queue::Stage;
+use crate::{CallId, FunctionId, Nanos, Request, Strategy};
+
+/// How things stand for a call that has just arrived.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Prospect {
+    pub strategy: Strategy,
+    /// Its running time. `None` until a call of its function has finished.
+    pub expected: Option<Duration>,
+    /// The lowest goes first. Under `Adaptive` it is the expected time, or else the guess.
+    pub priority: Duration,
+    /// What keeps it from a core, and what from a sandbox.
+    pub obstacles: [Option<Obstacle>; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Cores,
+    TenantCores,
+    /// Another call waits for memory, and may not be passed.
+    BehindMemory,
+    Image,
+    /// Its turn has come, and its sandbox is starting.
+    Start,
+    /// Starts are rationed, since one has failed or stalled.
+    BackOff,
+    MaxSandboxes,
+    /// It would leave no room for the calls that it makes.
+    Headroom,
+    TenantMemory,
+    Memory,
+    /// Waiting for a sandbox that is busy or starting costs less than another start.
+    BusySandboxes,
+}
+
+/// One function's calls and sandboxes, and what is known of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overview {
+    pub waiting: usize,
+    pub longest_wait: Duration,
+    pub sandboxes: usize,
+    pub starting: usize,
+    /// The least and the most. They differ only under `Adaptive`, which tells calls apart.
+    pub expected: Option<(Duration, Duration)>,
+    pub cold_start: Option<Duration>,
+}
+
+impl Scheduler {
+    /// Ask straight after the call's arrival, even if that refused it.
+    pub fn prospect(&self, call: CallId, function: FunctionId, request: &Request) -> Prospect {
+        let mut prospect = Prospect {
+            strategy: self.config.strategy,
+            ..Prospect::default()
+        };
+        if !self.is_active(function) {
+            return prospect;
+        }
+        let call = self.queue.get(call);
+        let (expected, priority) = if self.is_adaptive() {
+            let profile = self.queue.backlog.known(function);
+            let time = profile.foresee(Kind::of(request)).time;
+            (profile.is_learned().then_some(time), time)
+        } else {
+            let priority = call.map_or(0, |it| it.priority());
+            (self.functions[function].history.expected(), priority)
+        };
+        prospect.expected = expected.map(Duration::from_nanos);
+        prospect.priority = Duration::from_nanos(priority);
+        prospect.obstacles = match call.map(|it| it.stage) {
+            Some(Stage::Running(_)) => [None, None],
+            Some(Stage::Cold) => [None, Some(Obstacle::Start)],
+            _ => self.obstacles(function),
+        };
+        prospect
+    }
+
+    /// `None` once the function has been removed.
+    pub fn overview(&self, function: FunctionId) -> Option<Overview> {
+        if !self.is_active(function) {
+            return None;
+        }
+        let stages = [Stage::Ranked, Stage::Parked, Stage::Cold];
+        let heads = (stages.iter()).filter_map(|&stage| self.queue.first(function, stage));
+        let oldest = heads.map(|call| self.queue[call].arrival()).min();
+        let stock = self.pool.stock(function);
+        Some(Overview {
+            waiting: stages
+                .iter()
+                .map(|&it| self.queue.count(function, it))
+                .sum(),
+            longest_wait: Duration::from_nanos(self.now - oldest.unwrap_or(self.now)),
+            sandboxes: stock.live,
+            starting: stock.starting(),
+            expected: (self.expected_range(function))
+                .map(|(least, most)| (Duration::from_nanos(least), Duration::from_nanos(most))),
+            cold_start: stock.cold_start.map(Duration::from_nanos),
+        })
+    }
+
+    fn expected_range(&self, function: FunctionId) -> Option<(Nanos, Nanos)> {
+        if !self.is_adaptive() {
+            return (self.functions[function].history.expected()).map(|mean| (mean, mean));
+        }
+        let classes = self.queue.backlog.known(function).classes.iter();
+        let means = classes.filter_map(|class| class.durations.mean());
+        means.clone().min().zip(means.max())
+    }
+
+    fn obstacles(&self, function: FunctionId) -> [Option<Obstacle>; 2] {
+        let found = [
+            self.core_obstacle(function),
+            self.sandbox_obstacle(function),
+        ];
+        let is_behind_memory = match self.is_adaptive() {
+            true => self.adaptive.hungry.is_some(),
+            false => self.queue.queued_calls() > 1,
+        };
+        match found {
+            [None, None] if is_behind_memory => [Some(Obstacle::BehindMemory), None],
+            found => found,
+        }
+    }
+
+    fn core_obstacle(&self, function: FunctionId) -> Option<Obstacle> {
+        let (has_room, may_take) = match self.is_adaptive() {
+            true => (
+                self.adaptive.has_spare_seat(),
+                !self.reach(function, None).is_confined(),
+            ),
+            false => (self.cores.has_room(), self.may_take_lane(function)),
+        };
+        let own_limit = (!may_take).then_some(Obstacle::TenantCores);
+        own_limit.or((!has_room).then_some(Obstacle::Cores))
+    }
+
+    fn sandbox_obstacle(&self, function: FunctionId) -> Option<Obstacle> {
+        let stock = self.pool.stock(function);
+        let prefers_waiting = self.is_adaptive() && stock.live > 0;
+        Some(match self.functions[function].image {
+            Image::Preparing => Obstacle::Image,
+            _ if !self.has_headroom_for(function) => Obstacle::Headroom,
+            _ if stock.idle() > 0 => return None,
+            _ if self.may_not_start(function) => Obstacle::BackOff,
+            _ if self.pool.is_at_max(function) => Obstacle::MaxSandboxes,
+            _ if !self.can_fit_tenant(function) => Obstacle::TenantMemory,
+            _ if !self.fits(function, self.pool.memory().idle) => Obstacle::Memory,
+            _ if prefers_waiting || self.starts_suffice(function) => Obstacle::BusySandboxes,
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! The calls that wait or run, told as if they ended now.
+
+use std::{sync::Arc, time::Duration};
+
+use corelane_scheduler::{Placement, Prospect, SandboxId};
+use tokio::time::Instant;
+
+use super::{Story, dispatch::Waiter, journey::Run, recent::Record, state::State};
+use crate::call::{CallId, Timings};
+
+/// Who a call is, and how things stood when it came to the queue.
+pub(super) struct Badge {
+    pub(super) id: CallId,
+    pub(super) arrival: Instant,
+    pub(super) from_peer: Option<Duration>,
+    pub(super) prospect: Prospect,
+}
+
+/// A call that has a sandbox.
+pub(super) struct Begun {
+    pub(super) badge: Badge,
+    pub(super) function: Arc<str>,
+    pub(super) sandbox: SandboxId,
+    pub(super) clock: Clock,
+}
+
+/// Times a call from the moment that it has a sandbox.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    pub(super) queue: Duration,
+    pub(super) cold_start: Option<Duration>,
+    /// On the scheduler's clock.
+    pub(super) began: Duration,
+    /// How long the sandbox had been frozen by then.
+    pub(super) paused_before: Duration,
+}
+
+impl Clock {
+    /// `paused` is how long the sandbox has been frozen by `now`.
+    pub(super) fn timings(&self, now: Duration, paused: Duration) -> Timings {
+        let paused = paused.saturating_sub(self.paused_before);
+        Timings {
+            queue: self.queue,
+            cold_start: self.cold_start,
+            run: now.saturating_sub(self.began + paused),
+            paused,
+        }
+    }
+}
+
+impl Badge {
+    fn story(&self, function: &Arc<str>, now: Instant) -> Story {
+        let mut story = Story::new(self.id, self.arrival);
+        (story.function, story.end) = (function.clone(), now);
+        (story.from_peer, story.prospect) = (self.from_peer, Some(self.prospect));
+        story
+    }
+}
+
+impl State {
+    pub(super) fn waiting_record(&self, id: CallId, origin: Instant) -> Option<Record> {
+        let Waiter {
+            badge, function, ..
+        } = self.waiters.values().find(|it| it.badge.id == id)?;
+        let mut story = badge.story(function, Instant::now());
+        story.timings.queue = story.end - story.arrival;
+        Some(Record::new(&story, origin))
+    }
+
+    /// Each with whether it is paused.
+    pub(super) fn begun_records(&self, origin: Instant) -> Vec<(Record, bool)> {
+        let now = origin.elapsed();
+        let record = |call: &Begun| {
+            let slot = self.sandboxes.get(call.sandbox)?;
+            let meter = slot.instance.as_ref()?.meter.lock();
+            let mut story = call.badge.story(&call.function, origin + now);
+            story.timings = call.clock.timings(now, meter.paused(now));
+            story.run = Some(Run {
+                core: slot.placement.and_then(|it| self.cpus.core(it)),
+                shared_cores: (slot.placement == Some(Placement::Shared))
+                    .then(|| self.cpus.count()),
+                pauses: meter.pauses(call.clock.began, now),
+                ..Run::default()
+            });
+            Some((Record::new(&story, origin), slot.placement.is_none()))
+        };
+        self.begun.values().filter_map(record).collect()
+    }
+
+    /// For a call that gives its sandbox back.
+    pub(super) fn end_turn(&mut self, call: corelane_scheduler::CallId) {
+        self.tally.ended += 1;
+        self.begun.remove(call);
+    }
+
+    pub(super) fn name(&self, story: &mut Story, function: &str) {
+        let served = self.functions.get_key_value(function);
+        story.name(function, served.map(|(key, _)| key));
+    }
+}

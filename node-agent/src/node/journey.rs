@@ -1,0 +1,143 @@
+//! The one point at which every call ends, whichever way it does.
+
+use std::{sync::Arc, time::Duration};
+
+use corelane_scheduler::Prospect;
+use http::{StatusCode, uri::PathAndQuery};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Node;
+use crate::{
+    call::{CallId, MAX_FUNCTION_BYTES, Timings},
+    error::CallError,
+};
+
+/// What became of a call on this node.
+pub(crate) struct Story {
+    pub(crate) id: CallId,
+    /// Any caller's text, unless `is_served`.
+    pub(crate) function: Arc<str>,
+    /// Whether this node has the function.
+    pub(crate) is_served: bool,
+    pub(crate) path: Option<PathAndQuery>,
+    pub(crate) payload_bytes: u64,
+    /// At the first node that it came to.
+    pub(crate) arrival: Instant,
+    pub(crate) end: Instant,
+    /// How long it had waited on the peer that handed it over, which has a story of it too.
+    pub(crate) from_peer: Option<Duration>,
+    /// `None` if it never came to the queue.
+    pub(crate) prospect: Option<Prospect>,
+    /// A peer's, if it moved. For a call that never started, all is `queue`.
+    pub(crate) timings: Timings,
+    /// If it ran here.
+    pub(crate) run: Option<Run>,
+    pub(crate) moved: Option<Move>,
+    /// The function's, if it began to answer.
+    pub(crate) status: Option<StatusCode>,
+    /// `None` if the answer was whole.
+    pub(crate) error: Option<CallError>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Run {
+    pub(crate) cpu: Option<Duration>,
+    pub(crate) core: Option<u32>,
+    pub(crate) shared_cores: Option<usize>,
+    pub(crate) memory: u64,
+    /// From its first pause to the end of its last, on the scheduler's clock.
+    pub(crate) pauses: Option<(Duration, Duration)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Move {
+    pub(crate) peer: String,
+    /// Since its arrival.
+    pub(crate) after: Duration,
+}
+
+/// Held by each task that works for a call. The call ends when the last lets go, which none may
+/// do under the node's lock.
+#[derive(Clone)]
+pub(crate) struct Journey(Arc<Shared>);
+
+struct Shared {
+    node: Node,
+    story: Mutex<Story>,
+}
+
+impl Story {
+    pub(super) fn new(id: CallId, arrival: Instant) -> Self {
+        Self {
+            id,
+            function: Arc::default(),
+            is_served: false,
+            path: None,
+            payload_bytes: 0,
+            arrival,
+            end: arrival,
+            from_peer: None,
+            prospect: None,
+            timings: Timings::default(),
+            run: None,
+            moved: None,
+            status: None,
+            error: None,
+        }
+    }
+
+    /// `served` is the node's own copy of the name.
+    pub(super) fn name(&mut self, function: &str, served: Option<&Arc<str>>) {
+        let given = || function[..function.floor_char_boundary(MAX_FUNCTION_BYTES)].into();
+        self.is_served = served.is_some();
+        self.function = served.cloned().unwrap_or_else(given);
+    }
+
+    fn close(&mut self) {
+        if self.status.is_none() && self.error.is_none() {
+            self.error = Some(CallError::CallerGone);
+        }
+        // A call that ran has just read the clock.
+        if self.run.is_none() {
+            self.end = Instant::now();
+        }
+        if self.run.is_none() && self.timings.total().is_zero() {
+            let left = self.moved.as_ref().map(|it| it.after);
+            self.timings.queue = left.unwrap_or(self.end - self.arrival);
+        }
+    }
+}
+
+impl Journey {
+    pub(super) fn begin(node: &Node, story: Story) -> Self {
+        let (node, story) = (node.clone(), Mutex::new(story));
+        Self(Arc::new(Shared { node, story }))
+    }
+
+    pub(crate) fn note<T>(&self, change: impl FnOnce(&mut Story) -> T) -> T {
+        change(&mut self.0.story.lock())
+    }
+
+    /// The first error stands, as it is the one that the caller gets.
+    pub(crate) fn fail(&self, error: &CallError) {
+        self.note(|story| _ = story.error.get_or_insert_with(|| error.clone()));
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let (node, story) = (&self.node, self.story.get_mut());
+        story.close();
+        node.0.recent.push(story, node.0.origin);
+    }
+}
+
+impl Node {
+    /// Ends a call that was refused before it could be invoked.
+    pub(crate) fn turn_away(&self, id: CallId, function: &str, error: &CallError) {
+        let mut story = Story::new(id, Instant::now());
+        self.0.state.lock().name(&mut story, function);
+        Journey::begin(self, story).fail(error);
+    }
+}

@@ -1,0 +1,173 @@
+//! A call's story, packed small enough to keep by the ten thousand.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use corelane_proto::CallRecord;
+use corelane_scheduler::{Obstacle, Strategy};
+use http::StatusCode;
+use tokio::time::Instant;
+
+use crate::{
+    call::{CallId, Timings, micros},
+    node::{Story, journey::Move},
+};
+
+const KEPT_MESSAGE_BYTES: usize = 256;
+
+/// Its points in time are on the scheduler's clock.
+#[derive(Clone)]
+pub(in crate::node) struct Record {
+    pub(in crate::node) id: CallId,
+    pub(in crate::node) function: Arc<str>,
+    pub(in crate::node) route: Arc<str>,
+    arrival_micros: u64,
+    end_micros: u64,
+    priority_micros: u64,
+    memory: u64,
+    queue: Span,
+    cold_start: Span,
+    run: Span,
+    paused: Span,
+    cpu: Span,
+    expected: Span,
+    payload_bytes: u32,
+    pub(in crate::node) core: Option<u16>,
+    pub(in crate::node) shared_cores: u16,
+    pub(in crate::node) status: Option<StatusCode>,
+    pub(in crate::node) strategy: Option<Strategy>,
+    pub(in crate::node) obstacles: [Option<Obstacle>; 2],
+    pub(in crate::node) ran_here: bool,
+    rare: Option<Box<Rare>>,
+}
+
+/// What most calls have none of.
+#[derive(Clone, Default)]
+pub(in crate::node) struct Rare {
+    /// Its reason and its message.
+    pub(in crate::node) error: Option<(Box<str>, Box<str>)>,
+    pub(in crate::node) moved: Option<Move>,
+    pub(in crate::node) from_peer: Option<Duration>,
+    pub(in crate::node) pauses: Option<(Duration, Duration)>,
+}
+
+/// Microseconds, exact up to 16 s and to seven digits beyond. Below zero stands for none.
+#[derive(Clone, Copy)]
+struct Span(f32);
+
+impl Span {
+    fn new(time: impl Into<Option<Duration>>) -> Self {
+        Self(time.into().map_or(-1.0, |time| micros(time) as f32))
+    }
+
+    fn get(self) -> Option<Duration> {
+        (self.0 >= 0.0).then(|| Duration::from_micros(self.0 as u64))
+    }
+}
+
+impl Record {
+    /// It lacks its route.
+    pub(in crate::node) fn new(story: &Story, origin: Instant) -> Self {
+        let (timings, run) = (story.timings, story.run);
+        let prospect = story.prospect.unwrap_or_default();
+        let shared_cores = run.and_then(|it| it.shared_cores).unwrap_or_default();
+        Self {
+            id: story.id,
+            function: story.function.clone(),
+            route: Arc::default(),
+            arrival_micros: micros(story.arrival - origin),
+            end_micros: micros(story.end - origin),
+            priority_micros: micros(prospect.priority),
+            memory: run.map_or(0, |it| it.memory),
+            queue: Span::new(timings.queue),
+            cold_start: Span::new(timings.cold_start),
+            run: Span::new(timings.run),
+            paused: Span::new(timings.paused),
+            cpu: Span::new(run.and_then(|it| it.cpu)),
+            expected: Span::new(prospect.expected),
+            payload_bytes: story.payload_bytes.try_into().unwrap_or(u32::MAX),
+            core: run.and_then(|it| it.core?.try_into().ok()),
+            shared_cores: shared_cores.try_into().unwrap_or(u16::MAX),
+            status: story.status,
+            strategy: story.prospect.map(|it| it.strategy),
+            obstacles: prospect.obstacles,
+            ran_here: run.is_some(),
+            rare: Rare::of(story),
+        }
+    }
+
+    pub(in crate::node) fn arrival(&self) -> Duration {
+        Duration::from_micros(self.arrival_micros)
+    }
+
+    pub(in crate::node) fn end(&self) -> Duration {
+        Duration::from_micros(self.end_micros)
+    }
+
+    pub(in crate::node) fn priority(&self) -> Duration {
+        Duration::from_micros(self.priority_micros)
+    }
+
+    pub(in crate::node) fn expected(&self) -> Option<Duration> {
+        self.expected.get()
+    }
+
+    pub(in crate::node) fn cpu(&self) -> Option<Duration> {
+        self.cpu.get()
+    }
+
+    pub(in crate::node) fn timings(&self) -> Timings {
+        Timings {
+            queue: self.queue.get().unwrap_or_default(),
+            cold_start: self.cold_start.get(),
+            run: self.run.get().unwrap_or_default(),
+            paused: self.paused.get().unwrap_or_default(),
+        }
+    }
+
+    pub(in crate::node) fn rare(&self) -> Rare {
+        self.rare.as_deref().cloned().unwrap_or_default()
+    }
+
+    /// `epoch` is the time of day at the clock's zero.
+    pub(in crate::node) fn arrival_unix_micros(&self, epoch: SystemTime) -> u64 {
+        let since = (epoch + self.arrival()).duration_since(SystemTime::UNIX_EPOCH);
+        micros(since.unwrap_or_default())
+    }
+
+    pub(in crate::node) fn export(&self, epoch: SystemTime) -> CallRecord {
+        CallRecord {
+            function: self.function.to_string(),
+            arrival_unix_micros: self.arrival_unix_micros(epoch),
+            timings: Some(self.timings().into()),
+            cpu_micros: self.cpu().map(micros),
+            route: self.route.to_string(),
+            payload_bytes: self.payload_bytes.into(),
+            memory_bytes: self.memory,
+            shared_cores: self.shared_cores.into(),
+        }
+    }
+}
+
+impl Rare {
+    fn of(story: &Story) -> Option<Box<Self>> {
+        let error = story.error.as_ref().map(|error| {
+            let message = error.to_string();
+            let kept = &message[..message.floor_char_boundary(KEPT_MESSAGE_BYTES)];
+            (error.reason().into(), kept.into())
+        });
+        let (moved, from_peer) = (story.moved.clone(), story.from_peer);
+        let pauses = story.run.and_then(|it| it.pauses);
+        let has_any = error.is_some() || moved.is_some() || from_peer.is_some() || pauses.is_some();
+        has_any.then(|| {
+            Box::new(Self {
+                error,
+                moved,
+                from_peer,
+                pauses,
+            })
+        })
+    }
+}

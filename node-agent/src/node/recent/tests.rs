@@ -1,0 +1,56 @@
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{KEPT_OTHERS, RecentCalls, Record, Shelf};
+use crate::{
+    call::CallId,
+    node::{Story, journey::Run},
+};
+
+fn push(recent: &RecentCalls, origin: Instant, second: usize, ran: bool) {
+    let arrival = origin + Duration::from_secs(second as u64);
+    let mut story = Story::new(CallId::new(), arrival);
+    story.run = ran.then(Run::default);
+    recent.push(&story, origin);
+}
+
+#[test]
+fn a_record_is_small() {
+    assert!(size_of::<Record>() <= 128, "{}", size_of::<Record>());
+}
+
+#[tokio::test]
+async fn refusals_push_out_only_refusals() {
+    let (recent, origin) = (RecentCalls::default(), Instant::now());
+    push(&recent, origin, 0, true);
+    (0..KEPT_OTHERS + 3).for_each(|second| push(&recent, origin, second, false));
+
+    let (mut runs, mut others) = (0, Vec::new());
+    recent.read(Shelf::Runs, |_| runs += 1).await;
+    let note = |record: &Record| others.push(record.arrival().as_secs() as usize);
+    recent.read(Shelf::Others, note).await;
+    assert_eq!(runs, 1);
+    assert!(others.into_iter().eq(3..KEPT_OTHERS + 3));
+    assert_eq!(recent.horizon(Shelf::Runs), Duration::ZERO);
+    assert_eq!(recent.horizon(Shelf::Others), Duration::from_secs(2));
+}
+
+#[tokio::test]
+async fn a_reader_that_is_overtaken_sees_no_record_twice() {
+    let (recent, origin) = (RecentCalls::default(), Instant::now());
+    (0..KEPT_OTHERS).for_each(|second| push(&recent, origin, second, false));
+
+    let mut seen = Vec::new();
+    let reading = recent.read(Shelf::Others, |it| {
+        seen.push(it.arrival().as_secs() as usize)
+    });
+    let writing = async {
+        (KEPT_OTHERS..KEPT_OTHERS + 2000).for_each(|it| push(&recent, origin, it, false));
+    };
+    futures::join!(reading, writing);
+    assert!(
+        seen.into_iter()
+            .eq((0..super::STRIDE).chain(2000..KEPT_OTHERS))
+    );
+}
