@@ -147,6 +147,39 @@ httpRoute:
   requestTimeout: 0s
   annotations: {}
 
+# See docs/monitoring.md for these two.
+monitoring:
+  # For the Prometheus operator: scrapes the agents and the operator.
+  podMonitor:
+    enabled: false
+    # What your Prometheus selects by. For kube-prometheus-stack: {release: ITS-RELEASE}.
+    labels: {}
+    interval: 15s
+    # How to verify the agents, as in a PodMonitor. It is needed only with tls.secretName.
+    tlsConfig: {}
+  # Alerts, as a PrometheusRule.
+  rules:
+    enabled: false
+    labels: {}
+    # The names of alerts to leave out.
+    disabled: []
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+tracing:
+  # A collector's port for OTLP over gRPC, such as http://otel.monitoring:4317. Without one, traces are off.
+  # $(NODE_IP) stands for the agent's node.
+  endpoint: ""
+  # The share of calls to trace, of those whose caller has not decided.
+  sampleRatio: 0.1
+  # A ConfigMap whose ca.crt verifies an https endpoint. By default the public authorities do.
+  caConfigMap: ""
+  # More OTEL_ variables, as in a Pod: OTEL_EXPORTER_OTLP_HEADERS from a Secret, for one.
+  env: []
+
 priorityClass:
   # Evicting an agent ends every sandbox on its node, so it outranks ordinary pods.
   create: true

@@ -75,6 +75,9 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
             - name: CORELANE_LOG
               value: {{ quote $agent.logLevel }}
+            {{- if .Values.tracing.endpoint }}
+            {{- include "corelane.tracing" . | nindent 12 }}
+            {{- end }}
           ports:
             - {name: calls, containerPort: 7070}
           {{- include "corelane.probes" "calls" | nindent 10 }}
@@ -110,6 +113,9 @@ spec:
             {{- if .Values.tls.gateways.ca }}
             - {name: gateways, mountPath: /etc/corelane/gateways, readOnly: true}
             {{- end }}
+            {{- if .Values.tracing.caConfigMap }}
+            - {name: collector, mountPath: /etc/corelane/collector, readOnly: true}
+            {{- end }}
         {{- if $agent.exclusiveCores }}
         # It only sleeps. The cores that the kubelet grants it are the functions'.
         - name: hold
@@ -137,6 +143,10 @@ spec:
         {{- if .Values.tls.gateways.ca }}
         - name: gateways
           configMap: {name: {{ $name }}-gateways}
+        {{- end }}
+        {{- with .Values.tracing.caConfigMap }}
+        - name: collector
+          configMap: {name: {{ quote . }}}
         {{- end }}
         - name: token
           projected:

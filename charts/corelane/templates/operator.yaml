@@ -22,6 +22,9 @@ spec:
             {{- range .Values.identity.namespaces }}
             - {{ printf "--token-namespace=%s" . | quote }}
             {{- end }}
+            {{- if .Values.monitoring.podMonitor.enabled }}
+            - --scrape-token
+            {{- end }}
             - --certificate-lifetime={{ .Values.tls.lifetime }}
             - --ca-lifetime={{ .Values.tls.caLifetime }}
             {{- with .Values.domain }}
