@@ -6,14 +6,24 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env "PATH=$(PATH
 VENV := $(CURDIR)/target/venv
 IN_E2E := cd e2e && $(AS_ROOT) env PYTHONDONTWRITEBYTECODE=1
 # Release builds, since an emulated guest and a benchmark are of no use without them.
-RELEASE := $(IN_E2E) CORELANE_BIN=target/release
+CORELANE_BIN ?= target/release
+RELEASE := $(IN_E2E) CORELANE_BIN=$(CORELANE_BIN)
+PREFIX ?= /usr/local
+AS_INSTALLER := $(shell test -w "$(PREFIX)" || echo sudo)
 # Quoted, so that a missing tool fails instead of leaving its first argument to be run.
 tool = "$$($(IN_E2E) python3 -m harness.tools $(1))"
 
-.PHONY: help demo quick test test-cluster bench fuzz image lint format release prerequisites node-tools
+.PHONY: help install example demo docs quick test test-cluster bench fuzz image lint format release prerequisites node-tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+install: release ## Copy corelane into PREFIX/bin, also as a plugin for kubectl
+	$(AS_INSTALLER) install -D $(CORELANE_BIN)/corelane "$(PREFIX)/bin/corelane"
+	$(AS_INSTALLER) ln --symbolic --force corelane "$(PREFIX)/bin/kubectl-corelane"
+
+example: node-tools ## Build the image of the example function, and install what runs it
+	$(IN_E2E) python3 -m demo.example
 
 demo: release ## Send one burst under four strategies, and compare them
 	$(RELEASE) python3 -m demo
@@ -22,11 +32,11 @@ quick: prerequisites ## Unit and property tests: no root, no containers
 	cargo test --workspace --locked
 
 test: lint quick release node-tools $(VENV)/installed ## All that CI runs, with one test on a real cluster
-	$(RELEASE) $(VENV)/bin/pytest --ignore=tests/cluster $(PYTEST)
+	$(RELEASE) $(VENV)/bin/pytest --ignore=tests/cluster --ignore=tests/slow $(PYTEST)
 	$(RELEASE) $(VENV)/bin/pytest tests/cluster -m smoke
 
-test-cluster: release node-tools $(VENV)/installed ## The slow tests, on a node in a QEMU guest
-	$(RELEASE) $(VENV)/bin/pytest tests/cluster $(PYTEST)
+test-cluster: release example $(VENV)/installed ## The slow tests, most on a node in a QEMU guest
+	$(RELEASE) $(VENV)/bin/pytest tests/slow tests/cluster $(PYTEST)
 
 bench: release node-tools $(VENV)/installed ## Run the benchmarks; BENCH=--help lists them
 	$(RELEASE) $(VENV)/bin/python -m benchmarks $(BENCH)
@@ -37,6 +47,10 @@ fuzz: prerequisites ## Fuzz every parser; FUZZ=--help lists the options
 image: release ## Build the container image as an OCI layout in target/image
 	$(RELEASE) python3 -m harness.product_image
 
+docs: release $(VENV)/installed ## Generate the CRDs and the manual's reference pages
+	UPDATE_CRDS=1 cargo test --workspace --locked --test definitions
+	$(RELEASE) $(VENV)/bin/python -m reference
+
 lint: prerequisites $(VENV)/installed ## Run every formatter's check and every linter
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
@@ -44,6 +58,7 @@ lint: prerequisites $(VENV)/installed ## Run every formatter's check and every l
 	cd e2e && $(VENV)/bin/ruff format --check && $(VENV)/bin/ruff check && $(VENV)/bin/mypy
 	$(call tool,shellcheck) .ci/run $(shell git ls-files '*.sh')
 	$(call tool,helm) lint --strict charts/corelane
+	$(call tool,actionlint) -shellcheck $(call tool,shellcheck) .github/workflows/*.yml
 
 format: $(VENV)/installed ## Format all code
 	cargo fmt --all

@@ -46,7 +46,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SOCKET")]
     containerd_socket: Option<PathBuf>,
     /// Holds images and sandboxes while the node runs; each node needs its own
-    #[arg(long, value_name = "DIR", default_value = "/var/lib/corelane")]
+    #[arg(long, value_name = "DIR", env = "CORELANE_STATE_DIR")]
+    #[arg(default_value = "/var/lib/corelane")]
     state_dir: PathBuf,
     /// Another node, to which calls may move; may repeat
     #[arg(long = "peer", value_name = "HOST:PORT", value_parser = corelane_agent::parse_peer)]

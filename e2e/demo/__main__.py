@@ -5,7 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from harness import images, tools
+from demo import example
+from harness import tools
 from harness.cli import corelane
 from harness.node import CPUS, Node
 from harness.resources import Resource, function, policy
@@ -31,7 +32,7 @@ def main() -> None:
         sys.exit("The demo starts containers, so it must run as root.")
     shutil.rmtree(RESULTS, ignore_errors=True)
     print("Building the image of a Flask application", flush=True)
-    image = images.python_function("hello", "greet")
+    image = example.build()
     crunchers = [cruncher(name, image) for name in CRUNCHERS]
     print(f"Starting a node on {CORES} cores", flush=True)
     with Node(RESULTS, *crunchers, cores=CORES, flags=["-f", MANIFEST]) as node:

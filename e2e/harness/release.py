@@ -1,18 +1,17 @@
-"""The Helm chart, installed on a test cluster."""
+"""The packaged chart and the image, installed on a test cluster from its registry."""
 
 import json
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from harness import product_image, tools
+from harness import chart, product_image, tools
 from harness.callers import admin_token, published_ca
 from harness.client import Client
 from harness.cluster import Cluster
 from harness.daemons import accepts, wait_for
 from harness.kubectl import CommandFailed
 
-CHART = tools.ROOT / "charts" / "corelane"
 NAME = "corelane"
 PORT = 7070
 NAMESPACE = "corelane-system"
@@ -33,6 +32,7 @@ class Release(Client):
         self.notes = ""
         layout = product_image.build(tools.CACHE / "images" / f"corelane-{tools.BIN.name}")
         cluster.registry.push(layout, "corelane:test")
+        self._chart = chart.publish(cluster.registry)
 
     def install(self, values: Mapping[str, object]) -> None:
         """Installs or upgrades, unless it has these values. Keys are as for `helm --set`."""
@@ -46,7 +46,7 @@ class Release(Client):
         }
         flags = [f"--set-json={key}={json.dumps(to)}" for key, to in {**site, **values}.items()]
         flags += ["--install", "--create-namespace", "--reset-values", "--wait", "--timeout=8m"]
-        self.notes = self.kubectl.helm("upgrade", NAME, CHART, *flags)
+        self.notes = self.kubectl.helm("upgrade", NAME, *self._chart, *flags)
         self.values = values
         self.ca = published_ca(self.kubectl, self.cluster.plane.directory / "corelane-ca.crt")
         self.address = f"{self.kubectl.get('service', NAME)['spec']['clusterIP']}:{PORT}"

@@ -17,6 +17,7 @@ BIN = (ROOT / os.environ.get("CORELANE_BIN", "target/debug")).resolve()
 
 DEBIAN = {
     "busybox": "busybox-static",
+    "chromium": "chromium",
     "containerd": "containerd",
     "ctr": "containerd",
     "curl": "curl",
@@ -43,6 +44,7 @@ DEBIAN = {
 # Installing these would start a server on the machine, so they are only unpacked.
 DEBIAN_SERVICES = {"docker-registry": "docker-registry", "haproxy": "haproxy"}
 CONDA_FORGE = {
+    "actionlint": "actionlint",
     "coredns": "coredns",
     "etcd": "etcd",
     "grpcurl": "grpcurl",

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from harness import tools
-from harness.release import CHART
+from harness.chart import CHART
 
 
 def template(*flags, release="corelane"):

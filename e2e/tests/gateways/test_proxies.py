@@ -10,9 +10,9 @@ import pytest
 
 from harness import certificates, tools
 from harness.calls import FOR_EVER_MS
+from harness.chart import CHART
 from harness.daemons import wait_for
 from harness.recipes import PORT
-from harness.release import CHART
 
 from . import gateway_api
 from .states import full, killed
