@@ -11,6 +11,7 @@ mod fields;
 mod function;
 #[cfg(test)]
 mod fuzz;
+mod hash;
 mod invalid;
 pub mod manifests;
 mod node_policy;
@@ -27,6 +28,7 @@ pub use self::{
     definitions::definitions,
     domain::Domain,
     function::{Function, FunctionSpec, WhenIdle},
+    hash::sha256,
     invalid::Invalid,
     node_policy::{
         CLOSED_RANGES, ContainerRuntime, EgressPolicy, NodePolicy, Opening, ProviderGrant, Reach,
@@ -39,13 +41,3 @@ pub use self::{
     token::{Token, TokenMount, TokenRequest},
     units::{UnitError, format_bytes, format_duration, parse_bytes, parse_duration},
 };
-
-/// The same cases on every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

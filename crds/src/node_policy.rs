@@ -82,7 +82,7 @@ impl NodePolicy {
     }
 
     /// Whether the idle sandboxes of `revision` are throttled, and not frozen.
-    pub fn throttles(&self, revision: &Revision) -> bool {
+    fn throttles(&self, revision: &Revision) -> bool {
         revision.when_idle == WhenIdle::Throttled
             && self.allow_throttled.contains(&revision.namespace)
     }

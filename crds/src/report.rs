@@ -38,8 +38,7 @@ impl FunctionReport {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     pub revision: String,
-    /// ImagePullFailed, StartFailed, StartupTimeout, OutOfMemory, ExceedsMemoryPool, NotAllowed
-    /// or RuntimeRefused.
+    /// One word, such as ImagePullFailed or StartupTimeout.
     pub reason: String,
     /// Ends with the last log lines. The agent masks secrets' values in it.
     pub message: String,

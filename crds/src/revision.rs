@@ -1,5 +1,6 @@
+mod masking;
+
 use std::{
-    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     fmt,
     time::Duration,
@@ -7,16 +8,8 @@ use std::{
 
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use crate::WhenIdle;
-
-use crate::TokenMount;
-
-/// Masking shorter values would garble a message, and show where they occur.
-const SHORTEST_MASKED: usize = 4;
-/// The same for what is left of a value where the text was cut.
-const SHORTEST_FRAGMENT: usize = 8;
+use crate::{TokenMount, WhenIdle, sha256};
 
 /// A Function with every reference resolved: all that a node needs to run it.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,53 +75,12 @@ impl Revision {
             ..self
         }
     }
-
-    /// Hides each line of every value that came from a Secret.
-    pub fn mask(&self, text: &str) -> String {
-        self.mask_also(text, &[])
-    }
-
-    /// Hides the values in `more` as well.
-    pub fn mask_also(&self, text: &str, more: &[String]) -> String {
-        let mounts = self.mounts.iter().filter(|mount| mount.secret);
-        let files = mounts.flat_map(|mount| mount.files.values());
-        let mut secrets: Vec<&str> = (self.secret_values.iter().chain(more).map(String::as_str))
-            .chain(files.filter_map(|file| str::from_utf8(file).ok()))
-            .chain(self.auth.iter().map(|auth| auth.password.as_str()))
-            .flat_map(|value| value.lines().map(str::trim))
-            .filter(|line| line.len() >= SHORTEST_MASKED)
-            .flat_map(|line| [Some(line), cut_at_end(text, line), cut_at_start(text, line)])
-            .flatten()
-            .filter(|secret| text.contains(secret))
-            .collect();
-        secrets.sort_by_key(|line| Reverse(line.len()));
-        let hide = |text: String, secret| text.replace(secret, "***");
-        secrets.into_iter().fold(text.into(), hide)
-    }
 }
 
 /// Revisions with one id are taken to have one image and size, so their author must be unable to
 /// find two. That takes 128 bits.
 pub(crate) fn short_hash(text: &str) -> String {
-    let digest = Sha256::digest(text);
-    digest[..16]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
-}
-
-/// The start of `secret` with which `text` ends.
-fn cut_at_end<'a>(text: &str, secret: &'a str) -> Option<&'a str> {
-    let lengths = (SHORTEST_FRAGMENT..=secret.len().min(text.len())).rev();
-    let mut starts = lengths.filter_map(|length| secret.get(..length));
-    starts.find(|start| text.ends_with(start))
-}
-
-/// The end of `secret` with which `text` starts.
-fn cut_at_start<'a>(text: &str, secret: &'a str) -> Option<&'a str> {
-    let lengths = (SHORTEST_FRAGMENT..=secret.len().min(text.len())).rev();
-    let mut ends = lengths.filter_map(|length| secret.get(secret.len() - length..));
-    ends.find(|end| text.starts_with(end))
+    sha256(text.as_bytes())[..32].to_owned()
 }
 
 impl fmt::Debug for Revision {
@@ -196,20 +148,5 @@ mod base64_files {
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Files, D::Error> {
         let files = BTreeMap::<String, ByteString>::deserialize(from)?.into_iter();
         Ok(files.map(|(name, bytes)| (name, bytes.0)).collect())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Revision;
-
-    #[test]
-    fn a_secret_is_masked_even_where_its_line_was_cut() {
-        let revision = Revision {
-            secret_values: ["0123456789abcdef".to_owned()].into(),
-            ..Revision::default()
-        };
-        assert_eq!(revision.mask("token=0123456789a"), "token=***");
-        assert_eq!(revision.mask("6789abcdef was refused"), "*** was refused");
     }
 }

@@ -5,22 +5,20 @@
 mod certificates;
 mod config;
 mod hosts;
+mod listening;
 mod lookups;
+mod reports;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     convert::Infallible,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
-use corelane_crds::FunctionReport;
+use anyhow::{Context, Result, anyhow};
 use corelane_proto::{
-    control::{
-        Config, Deployment, Digest, KEEP_ALIVE, MAX_MESSAGE_BYTES, Report, SERVER_NAME,
-        control_client::ControlClient,
-    },
+    control::{KEEP_ALIVE, MAX_MESSAGE_BYTES, SERVER_NAME, control_client::ControlClient},
     header,
 };
 use tokio::{
@@ -29,7 +27,7 @@ use tokio::{
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
-    Request, Status, Streaming,
+    Request, Status,
     transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
 };
 
@@ -39,9 +37,6 @@ const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// Short, since a dial may land on a standby, and the operator waits only so long for us.
 const LAST_RETRY: Duration = Duration::from_secs(3);
 const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
-/// Gathers the changes of a busy node into fewer reports.
-const REPORT_INTERVAL: Duration = Duration::from_millis(50);
-const TOKEN_INTERVAL: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 pub struct LinkArgs {
@@ -155,141 +150,6 @@ impl Link {
             .metadata_mut()
             .insert(header::NODE, self.node_name.parse()?);
         Ok(request)
-    }
-
-    async fn listen(
-        &self,
-        mut configs: Streaming<Config>,
-        uids: &mut HashMap<String, String>,
-        answers: mpsc::Sender<Digest>,
-    ) -> Result<Infallible> {
-        let mut unconfirmed: HashSet<_> = uids.keys().cloned().collect();
-        let mut pool = String::new();
-        while let Some(mut config) = configs.message().await? {
-            if let Some(json) = config.policy {
-                match config::policy(&json) {
-                    Ok(policy) => {
-                        self.node.set_policy(policy).await;
-                        self.policy.send_replace(Some(json));
-                    }
-                    Err(error) => tracing::error!("keeping the last policy: {error}"),
-                }
-            }
-            if let Some(membership) = config.membership {
-                pool.clone_from(&membership.pool);
-                self.node.follow_membership(membership).await;
-            }
-            lookups::start(&self.node, config.lookups, &answers);
-            for (key, deployment) in config.functions {
-                unconfirmed.remove(&key);
-                let former = uids.insert(key.clone(), deployment.uid.clone());
-                self.count_host(&key, former.is_none().into());
-                let is_new = former.is_some_and(|uid| uid != deployment.uid);
-                self.deploy(&key, deployment, is_new, &pool);
-            }
-            if config.complete {
-                config.removed.extend(unconfirmed.drain());
-            }
-            for key in config.removed {
-                if uids.remove(&key).is_some() {
-                    self.count_host(&key, -1);
-                }
-                self.access.set_public(&key, false);
-                self.node.set_elsewhere(&key, Vec::new());
-                self.node.remove(&key);
-            }
-            if config.complete {
-                self.node.mark_configured();
-            }
-        }
-        bail!("it closed the stream")
-    }
-
-    fn deploy(&self, key: &str, mut deployment: Deployment, is_new: bool, own_pool: &str) {
-        self.access.set_public(key, deployment.public);
-        if !deployment.pools.is_empty() {
-            self.node.set_elsewhere(key, deployment.pools);
-            return self.node.remove(key);
-        }
-        if is_new {
-            self.node.remove(key);
-        }
-        let tokens = serde_json::from_slice(&deployment.tokens).unwrap_or_default();
-        (self.node).set_tokens(key, tokens, deployment.tokens_coming);
-        let (rollout, is_partial) = config::rollout(&deployment.rollout);
-        self.node.deploy(key, rollout);
-        if is_partial {
-            // The cause might quote a Secret.
-            tracing::error!("{key}: this agent is too old for a revision of it");
-            // A newer agent beside it may not be.
-            deployment.pools.push(own_pool.to_owned());
-        }
-        self.node.set_elsewhere(key, deployment.pools);
-    }
-
-    async fn speak(
-        &self,
-        reports: mpsc::Sender<Report>,
-        mut told: HashMap<String, FunctionReport>,
-        mut answers: mpsc::Receiver<Digest>,
-    ) -> Result<Infallible> {
-        let mut policy = self.policy.subscribe();
-        let mut tokens = time::interval(TOKEN_INTERVAL);
-        let mut last = Report::default();
-        loop {
-            let mut digests = Vec::new();
-            let (changed, token) = tokio::select! {
-                1.. = answers.recv_many(&mut digests, 64) => (Vec::new(), None),
-                changed = self.node.changed_functions() => (changed, None),
-                _ = policy.changed() => (Vec::new(), None),
-                _ = tokens.tick() => {
-                    // Looking at them all again forgets the functions that were removed.
-                    (told.keys().cloned().collect(), read(&self.args.operator_token).await.ok())
-                }
-            };
-            let report = Report {
-                token,
-                digests,
-                ..self.report(changed, &mut told)?
-            };
-            if report != last {
-                (last.node, last.policy) = (report.node.clone(), report.policy.clone());
-                if reports.send(report).await.is_err() {
-                    // The listening half learns why.
-                    return std::future::pending().await;
-                }
-            }
-            time::sleep(REPORT_INTERVAL).await;
-        }
-    }
-
-    /// Leaves out the functions of which the operator has been `told` the same.
-    fn report(
-        &self,
-        keys: Vec<String>,
-        told: &mut HashMap<String, FunctionReport>,
-    ) -> Result<Report> {
-        let mut functions = HashMap::new();
-        for key in keys {
-            let report = self
-                .node
-                .function_report(&key)
-                .filter(FunctionReport::has_news);
-            if told.remove(&key) != report {
-                functions.insert(
-                    key.clone(),
-                    serde_json::to_vec(&report.clone().unwrap_or_default())?,
-                );
-            }
-            told.extend(report.map(|report| (key, report)));
-        }
-        Ok(Report {
-            node: serde_json::to_vec(&self.node.report())?,
-            policy: self.policy.borrow().clone(),
-            functions,
-            token: None,
-            digests: Vec::new(),
-        })
     }
 }
 

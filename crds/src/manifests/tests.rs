@@ -239,7 +239,7 @@ fn input_past_a_limit_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn a_damaged_file_loads_or_gives_one_line(

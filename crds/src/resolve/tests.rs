@@ -1,8 +1,8 @@
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use proptest::prelude::*;
 
-use super::*;
+use super::{expand::expand, resolver::MAX_INPUTS, *};
 
 fn source(data: &[(&str, &str)]) -> Source {
     let data = data.iter().map(|&(key, value)| (key.into(), value.into()));
@@ -180,7 +180,7 @@ fn credentials_may_be_encoded_or_in_the_old_form() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn escaped_text_expands_to_itself(text in "[$()Aé]{0,12}") {

@@ -21,7 +21,7 @@ fn refuses_overflow() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn what_is_formatted_reads_back(amount: u64, shift in 0..64u32) {

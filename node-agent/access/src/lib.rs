@@ -18,7 +18,7 @@ mod tokens;
 pub use self::{
     decisions::{Credential, Decisions},
     dial::{Dialer, Stream},
-    listening::everywhere,
+    listening::{accept, everywhere},
     refusal::Refusal,
     right::Right,
     tokens::Tokens,
@@ -26,13 +26,3 @@ pub use self::{
 
 /// What callers' tokens are issued for.
 pub const AUDIENCE: &str = "corelane";
-
-/// The same cases on every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

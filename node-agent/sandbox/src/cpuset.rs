@@ -22,7 +22,11 @@ impl CpuSet {
 
     /// The CPUs that this process may run on.
     pub fn allowed() -> io::Result<Self> {
-        let mask = sched::sched_getaffinity(Pid::this())?;
+        Self::allowed_to(std::process::id())
+    }
+
+    pub(crate) fn allowed_to(thread: u32) -> io::Result<Self> {
+        let mask = sched::sched_getaffinity(Pid::from_raw(thread.cast_signed()))?;
         Ok((0..MAX_CPUS)
             .filter(|&cpu| mask.is_set(cpu as usize) == Ok(true))
             .collect())
@@ -39,14 +43,6 @@ impl CpuSet {
 
     pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
         self.0.iter().copied()
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     pub fn contains(&self, cpu: u32) -> bool {

@@ -28,7 +28,7 @@ use self::{
     dns::Resolver, families::Families, firewall::Destinations, forwarding::Plan, link::Links,
 };
 use crate::{
-    Error, Result,
+    Error, Result, Runtime,
     error::{Context, blocking, warn_on_error},
     program::{IP, NFT},
 };
@@ -107,22 +107,44 @@ impl Egress {
         self.links.reserve(tenant)
     }
 
-    pub(crate) async fn set_policy(&self, policy: EgressPolicy) -> Result<()> {
-        self.change(|wanted| wanted.policy = policy).await
+    pub(crate) async fn stop(&self) {
+        let mut rules = self.rules.lock().await;
+        if rules.take().is_some() {
+            let journal = self.journal.clone();
+            warn_on_error(blocking(move || undo(&journal)).await);
+        }
+    }
+}
+
+impl Runtime {
+    /// Sets where functions may connect, running ones included.
+    pub async fn set_egress(&self, policy: EgressPolicy) -> Result<()> {
+        self.change_egress(|wanted| wanted.policy = policy).await
     }
 
-    pub(crate) async fn set_peers(&self, mut peers: Vec<net::SocketAddr>) -> Result<()> {
+    /// Sets where other agents listen, which no policy opens.
+    pub async fn close_peers(&self, mut peers: Vec<net::SocketAddr>) -> Result<()> {
         peers.sort();
         peers.dedup();
-        self.change(|wanted| wanted.peers = peers).await
+        self.change_egress(|wanted| wanted.peers = peers).await
     }
 
-    pub(crate) async fn retry(&self) -> Result<()> {
-        self.change(|_| ()).await
+    /// Applies the latest of those two, if that failed.
+    pub async fn retry_egress(&self) -> Result<()> {
+        self.change_egress(|_| ()).await
     }
 
-    async fn change(&self, change: impl FnOnce(&mut Destinations) + Send + 'static) -> Result<()> {
-        let (mut rules, links) = (self.rules.clone().lock_owned().await, self.links.clone());
+    async fn change_egress(
+        &self,
+        change: impl FnOnce(&mut Destinations) + Send + 'static,
+    ) -> Result<()> {
+        let Some(egress) = &self.0.egress else {
+            return Ok(());
+        };
+        let (mut rules, links) = (
+            egress.rules.clone().lock_owned().await,
+            egress.links.clone(),
+        );
         blocking(move || {
             let Some(Rules { wanted, in_force }) = &mut *rules else {
                 return Ok(());
@@ -135,14 +157,6 @@ impl Egress {
             Ok(())
         })
         .await
-    }
-
-    pub(crate) async fn stop(&self) {
-        let mut rules = self.rules.lock().await;
-        if rules.take().is_some() {
-            let journal = self.journal.clone();
-            warn_on_error(blocking(move || undo(&journal)).await);
-        }
     }
 }
 

@@ -8,7 +8,6 @@ mod registry;
 mod unpack;
 
 use std::{
-    collections::HashMap,
     fmt,
     path::Path,
     sync::{Arc, Weak},
@@ -16,8 +15,8 @@ use std::{
 
 use corelane_crds::RegistryAuth;
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
+use weak_table::WeakValueHashMap;
 
 use self::config::ImageConfig;
 use crate::{
@@ -115,21 +114,13 @@ async fn fetch(shared: &Shared, request: &ImageRequest, lease: &Lease) -> Result
 
 /// Lets images that share a layer unpack it once.
 #[derive(Default)]
-pub(crate) struct LayerLocks(Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>);
+pub(crate) struct LayerLocks(Mutex<WeakValueHashMap<String, Weak<tokio::sync::Mutex<()>>>>);
 
 impl LayerLocks {
     fn get(&self, chain_id: &str) -> Arc<tokio::sync::Mutex<()>> {
         let mut locks = self.0.lock();
-        locks.retain(|_, lock| lock.strong_count() > 0);
-        let entry = locks.entry(chain_id.to_owned()).or_default();
-        let lock = entry.upgrade().unwrap_or_default();
-        *entry = Arc::downgrade(&lock);
-        lock
+        locks
+            .entry(chain_id.to_owned())
+            .or_insert_with(Arc::default)
     }
-}
-
-/// In hexadecimal.
-pub(crate) fn sha256(bytes: &[u8]) -> String {
-    let digest = Sha256::digest(bytes);
-    digest.iter().map(|byte| format!("{byte:02x}")).collect()
 }

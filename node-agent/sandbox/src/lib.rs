@@ -30,6 +30,7 @@ mod seccomp;
 mod spares;
 mod spec;
 mod state_dir;
+mod sweep;
 #[cfg(test)]
 mod testing;
 mod user;

@@ -68,11 +68,23 @@ pub(crate) fn is_runnable(pid: u32) -> bool {
     any_thread(pid, |status| status.contains("\nState:\tR"))
 }
 
+pub(crate) fn threads(pid: u32) -> impl Iterator<Item = u32> {
+    numbers_in(format!("/proc/{pid}/task"))
+}
+
+/// Every process that we can see.
+pub(crate) fn all() -> impl Iterator<Item = u32> {
+    numbers_in("/proc".to_owned())
+}
+
+fn numbers_in(dir: String) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 fn any_thread(pid: u32, has_status: impl Fn(&str) -> bool) -> bool {
-    let threads = fs::read_dir(format!("/proc/{pid}/task"));
-    let mut threads = threads.into_iter().flatten().flatten();
-    threads.any(|thread| {
-        let status = fs::read(thread.path().join("status")).unwrap_or_default();
+    threads(pid).any(|thread| {
+        let status = fs::read(format!("/proc/{pid}/task/{thread}/status")).unwrap_or_default();
         has_status(&String::from_utf8_lossy(&status))
     })
 }

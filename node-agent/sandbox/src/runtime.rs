@@ -1,7 +1,5 @@
 use std::{
     fs::{self, File},
-    io::Read,
-    net::SocketAddr,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -10,36 +8,34 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::EgressPolicy;
-use futures::{StreamExt, stream};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use parking_lot::Mutex;
 use tokio::{process::Child, sync::oneshot, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Cgroup, CgroupParent, Error, Image, ImageRequest, Result, Sandbox, Spec,
+    CgroupParent, Error, Image, ImageRequest, Result, Sandbox, Spec,
     cgroup::{
         self,
         parent::{Driver, Parent},
         rewrites::Rewrites,
         undertaker,
     },
-    containerd::{Containerd, containers::CGROUP_LABEL, lease},
+    containerd::Containerd,
     egress::{self, Egress},
-    error::{Context, blocking, warn_on_error},
-    image::{LayerLocks, sha256},
+    error::{Context, warn_on_error},
+    image::LayerLocks,
     launch::{self, Order},
     netns::SocketMaker,
     oci::Host,
     spares::{self, Spares},
-    state_dir, writable_root,
+    state_dir,
+    sweep::sweep,
 };
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 /// For what a ping does not show, such as a stuck shim or the pull of an image that has gone.
 const STALL_TIMEOUT: Duration = Duration::from_secs(10);
-const PARALLEL_REMOVALS: usize = 8;
 const MAX_OPEN_FILES: u64 = 65536;
 
 #[derive(Clone, Debug)]
@@ -90,7 +86,7 @@ impl Runtime {
         let sandboxes_dir = dir.join("sandboxes");
         sweep(&containerd, &parent, &sandboxes_dir).await?;
 
-        let run = format!("{}-{}", cgroup::PREFIX, random_name()?);
+        let run = format!("{}-{:08x}", cgroup::PREFIX, rand::random::<u32>());
         let undertaker = undertaker::spawn(&parent, &run, shift).context("run /bin/sh")?;
         let rewrites = (parent.driver == Driver::Systemd).then(Rewrites::start);
         Ok(Self(Arc::new(Shared {
@@ -157,30 +153,6 @@ impl Runtime {
         sandbox.await.map_err(|_| Error::ShuttingDown)?
     }
 
-    /// Sets where functions may connect, running ones included.
-    pub async fn set_egress(&self, policy: EgressPolicy) -> Result<()> {
-        match &self.0.egress {
-            Some(egress) => egress.set_policy(policy).await,
-            None => Ok(()),
-        }
-    }
-
-    /// Sets where other agents listen, which no policy opens.
-    pub async fn close_peers(&self, peers: Vec<SocketAddr>) -> Result<()> {
-        match &self.0.egress {
-            Some(egress) => egress.set_peers(peers).await,
-            None => Ok(()),
-        }
-    }
-
-    /// Applies the latest of those two, if that failed.
-    pub async fn retry_egress(&self) -> Result<()> {
-        match &self.0.egress {
-            Some(egress) => egress.retry().await,
-            None => Ok(()),
-        }
-    }
-
     /// Kills the sandboxes that remain, and undoes all that we did to the host.
     pub async fn shutdown(&self) {
         let shared = &self.0;
@@ -221,37 +193,6 @@ async fn lock(dir: &Path, parent: &Parent) -> Result<File> {
             result => return result,
         }
     }
-}
-
-/// Removes all of the owner's sandboxes and leases, going on past failures.
-async fn sweep(containerd: &Containerd, parent: &Parent, sandboxes_dir: &Path) -> Result<()> {
-    parent.kill_sandboxes();
-    let records = async {
-        let containers = stream::iter(containerd.own_containers().await?);
-        let remove = containers.for_each_concurrent(PARALLEL_REMOVALS, |(id, labels)| async move {
-            // It may be frozen under an earlier pod.
-            let cgroup = labels.get(CGROUP_LABEL).map(Cgroup::new);
-            cgroup.filter(Cgroup::is_sandbox).inspect(Cgroup::kill);
-            warn_on_error(containerd.remove_container(&id).await);
-        });
-        remove.await;
-        lease::delete_all(containerd).await
-    };
-    let records = records.await;
-    warn_on_error(parent.remove_leftovers().await);
-    let entries = fs::read_dir(sandboxes_dir).into_iter().flatten().flatten();
-    let left = entries.map(|entry| entry.path()).collect();
-    warn_on_error(writable_root::release(&containerd.socket, left).await);
-    let dir = sandboxes_dir.to_owned();
-    records.and(blocking(move || state_dir::remove_tree(&dir)).await)
-}
-
-fn random_name() -> Result<String> {
-    let mut bytes = [0; 16];
-    File::open("/dev/urandom")
-        .and_then(|mut random| random.read_exact(&mut bytes))
-        .context("read /dev/urandom")?;
-    Ok(sha256(&bytes)[..8].to_owned())
 }
 
 /// Each sandbox holds about ten descriptors open.

@@ -5,13 +5,11 @@
 mod shell_image;
 
 use std::{
-    fs,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use corelane_crds::ContainerRuntime;
-use nix::{sched, unistd::Pid};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -20,7 +18,8 @@ use tokio::{
 use crate::{
     CpuSet, Error, ImageRequest, Result, Runtime, Sandbox, Spec, State,
     error::{Context, blocking, warn_on_error},
-    state_dir,
+    launch::follow_cpuset,
+    process, state_dir,
 };
 
 /// For each step. An emulated node may need much of it.
@@ -141,16 +140,10 @@ async fn hear_it_work(sandbox: &Sandbox, heard: &mut watch::Receiver<u64>) -> Re
 fn is_confined(sandbox: &Sandbox, core: &CpuSet) -> Result<bool> {
     let processes = sandbox.live.cgroup.processes();
     let processes = processes.context("list the sandbox's processes")?;
-    let threads = processes.iter().flat_map(|pid| {
-        let entries = fs::read_dir(format!("/proc/{pid}/task"));
-        let names = entries.into_iter().flatten().flatten();
-        names.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok())
-    });
+    let threads = processes.into_iter().flat_map(process::threads);
     let granted = threads.filter_map(|thread| {
-        crate::launch::follow_cpuset(thread).ok()?;
-        let set = sched::sched_getaffinity(Pid::from_raw(thread.cast_signed())).ok()?;
-        let cpus = (0..sched::CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true));
-        Some(cpus.map(|cpu| cpu as u32).collect::<CpuSet>())
+        follow_cpuset(thread).ok()?;
+        CpuSet::allowed_to(thread).ok()
     });
     let granted: Vec<_> = granted.collect();
     Ok(!granted.is_empty() && granted.iter().all(|cpus| cpus == core))

@@ -2,17 +2,7 @@
 
 use std::sync::Arc;
 
-use proptest::test_runner::{Config, RngSeed};
-
 use crate::{CpuSet, Spec};
-
-pub(crate) fn seeded() -> Config {
-    Config {
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
 
 pub(crate) fn spec() -> Spec {
     Spec {

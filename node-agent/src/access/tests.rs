@@ -1,10 +1,7 @@
 use std::net::SocketAddr;
 
 use http::Request;
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::prelude::*;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::{browsers, socket_owner};
@@ -49,7 +46,7 @@ fn as_listed(address: SocketAddr) -> String {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn a_row_gives_the_owner_of_its_own_end(near: SocketAddr, far: SocketAddr, uid: u32, junk in "\\PC{0,40}") {

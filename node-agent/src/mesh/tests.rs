@@ -8,11 +8,7 @@ use corelane_proto::{
 use futures::{FutureExt, StreamExt};
 use http::{HeaderValue, StatusCode};
 use http_body_util::Full;
-use proptest::{
-    collection::vec,
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::{collection::vec, prelude::*};
 use prost::Message;
 use tokio::time::Instant;
 use tonic::Code;
@@ -138,7 +134,7 @@ fn a_function_goes_only_to_its_pools_and_to_closed_nodes_last() {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn a_moved_call_is_the_same_call(

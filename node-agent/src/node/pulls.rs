@@ -1,7 +1,6 @@
 //! Fetches images, with whichever credentials a function may use.
 
 use std::{
-    collections::HashMap,
     sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
@@ -10,6 +9,7 @@ use corelane_crds::Revision;
 use corelane_sandbox::{CredentialProviders, Image, ImageRequest};
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::timeout};
+use weak_table::WeakValueHashMap;
 
 use super::Node;
 
@@ -19,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_mins(15);
 
 #[derive(Default)]
 pub(super) struct Pulls {
-    permits: Mutex<HashMap<String, Weak<Semaphore>>>,
+    permits: Mutex<WeakValueHashMap<String, Weak<Semaphore>>>,
     providers: OnceLock<Arc<CredentialProviders>>,
 }
 
@@ -44,7 +44,16 @@ impl Node {
     }
 
     pub(super) async fn fetch_image(&self, revision: &Revision) -> Result<Image, String> {
-        let permits = self.0.pulls.permits_of(&revision.namespace);
+        let (tenant, new) = (revision.namespace.clone(), || {
+            Arc::new(Semaphore::new(AT_ONCE))
+        });
+        let permits = self
+            .0
+            .pulls
+            .permits
+            .lock()
+            .entry(tenant)
+            .or_insert_with(new);
         let _permit = permits.acquire().await;
         let request = ImageRequest {
             reference: revision.image.clone(),
@@ -61,18 +70,5 @@ impl Node {
     fn providers_for(&self, revision: &Revision) -> Option<Arc<CredentialProviders>> {
         let is_lent = self.0.state.lock().policy.lends_credentials(revision);
         self.0.pulls.providers.get().filter(|_| is_lent).cloned()
-    }
-}
-
-impl Pulls {
-    fn permits_of(&self, namespace: &str) -> Arc<Semaphore> {
-        let mut namespaces = self.permits.lock();
-        if let Some(permits) = namespaces.get(namespace).and_then(Weak::upgrade) {
-            return permits;
-        }
-        namespaces.retain(|_, permits| permits.strong_count() > 0);
-        let permits = Arc::new(Semaphore::new(AT_ONCE));
-        namespaces.insert(namespace.to_owned(), Arc::downgrade(&permits));
-        permits
     }
 }

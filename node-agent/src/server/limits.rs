@@ -4,7 +4,6 @@
 mod tests;
 
 use std::{
-    collections::HashMap,
     net::IpAddr,
     sync::{
         Arc, Weak,
@@ -17,6 +16,7 @@ use corelane_crds::parse_duration;
 use http::HeaderMap;
 use nix::sys::resource::{self, getrlimit};
 use parking_lot::Mutex;
+use weak_table::WeakValueHashMap;
 
 const INBOUND_BYTES: usize = 64 << 20;
 const UNREAD_BYTES: usize = 64 << 20;
@@ -75,7 +75,7 @@ pub(super) fn head_bytes(headers: &HeaderMap) -> usize {
 pub(super) struct Shares {
     totals: [usize; 4],
     used: [AtomicUsize; 4],
-    addresses: Mutex<HashMap<IpAddr, Weak<Share>>>,
+    addresses: Mutex<WeakValueHashMap<IpAddr, Weak<Share>>>,
 }
 
 impl Shares {
@@ -88,24 +88,19 @@ impl Shares {
     }
 
     pub(super) fn of(self: &Arc<Self>, address: IpAddr) -> Arc<Share> {
-        let mut addresses = self.addresses.lock();
-        let known = addresses.entry(address).or_default();
-        known.upgrade().unwrap_or_else(|| {
-            let share = Arc::new(Share {
+        let new = || {
+            Arc::new(Share {
                 shares: self.clone(),
-                address,
                 held: Default::default(),
-            });
-            *known = Arc::downgrade(&share);
-            share
-        })
+            })
+        };
+        self.addresses.lock().entry(address).or_insert_with(new)
     }
 }
 
 /// What one address holds.
 pub(super) struct Share {
     shares: Arc<Shares>,
-    address: IpAddr,
     held: [AtomicUsize; 4],
 }
 
@@ -124,16 +119,6 @@ impl Share {
         let (shares, index) = (&self.shares, resource as usize);
         let free = shares.totals[index].saturating_sub(shares.used[index].load(Relaxed));
         self.held[index].load(Relaxed) > HELD_TO_FREE * free
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        let mut addresses = self.shares.addresses.lock();
-        // A new connection may have put its own there meanwhile.
-        if (addresses.get(&self.address)).is_some_and(|it| it.strong_count() == 0) {
-            addresses.remove(&self.address);
-        }
     }
 }
 

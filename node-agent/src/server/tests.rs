@@ -2,11 +2,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use corelane_proto::{Header, InvokeRequest};
-use proptest::{
-    collection::vec,
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::{collection::vec, prelude::*};
 
 use super::{
     aws::function_name,
@@ -108,7 +104,7 @@ fn only_the_payload_may_make_a_message_large() {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn a_target_splits_into_its_parts(

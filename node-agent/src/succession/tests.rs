@@ -1,8 +1,5 @@
 use corelane_scheduler::Estimates;
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::prelude::*;
 
 use super::{Bequest, Legacy, parse, print};
 
@@ -27,7 +24,7 @@ fn a_newer_file_gives_what_is_understood() {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn a_file_reads_back_whole_or_not_at_all(warm in 0..5000_usize, cut in 1..40_usize) {

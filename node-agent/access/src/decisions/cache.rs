@@ -114,7 +114,6 @@ impl Cache {
         let of_tenant = |entries| take_turns(entries, |caller| caller.name.clone(), of_account);
         let ranked = take_turns(entries, |it| tenant(&it.name).to_owned(), of_tenant);
         self.slots.extend(ranked.into_iter().take(KEPT));
-        self.lanes.forget_unused();
     }
 }
 

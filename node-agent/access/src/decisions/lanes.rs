@@ -4,7 +4,6 @@
 //! is a queue that sends one request at a time on to the next, so a flood waits behind itself.
 
 use std::{
-    collections::HashMap,
     sync::{
         Arc, Weak,
         atomic::{AtomicUsize, Ordering},
@@ -16,6 +15,7 @@ use tokio::{
     sync::Mutex,
     time::{Instant, sleep_until},
 };
+use weak_table::WeakValueHashMap;
 
 const TOKEN: Pace = Pace::new(25, 500, 256);
 const ACCOUNT: Pace = Pace::new(50, 1000, 1024);
@@ -58,14 +58,14 @@ impl Lane {
 
 pub(super) struct Lanes {
     node: Arc<Lane>,
-    named: HashMap<String, Weak<Lane>>,
+    named: WeakValueHashMap<String, Weak<Lane>>,
 }
 
 impl Default for Lanes {
     fn default() -> Self {
         Self {
             node: Lane::new(NODE),
-            named: HashMap::new(),
+            named: WeakValueHashMap::new(),
         }
     }
 }
@@ -77,19 +77,10 @@ impl Lanes {
         Route(vec![Lane::new(TOKEN), account, tenant, self.node.clone()])
     }
 
-    pub(super) fn forget_unused(&mut self) {
-        self.named.retain(|_, lane| lane.strong_count() > 0);
-    }
-
     fn named(&mut self, name: &str, pace: Pace) -> Arc<Lane> {
         // A route must never hold one lane twice, whatever a certificate is named.
         let name = format!("{} {name}", pace.max_waiting);
-        let known = self.named.entry(name).or_default();
-        known.upgrade().unwrap_or_else(|| {
-            let lane = Lane::new(pace);
-            *known = Arc::downgrade(&lane);
-            lane
-        })
+        self.named.entry(name).or_insert_with(|| Lane::new(pace))
     }
 }
 

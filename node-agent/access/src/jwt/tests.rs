@@ -104,7 +104,7 @@ fn a_token_for_us_is_told_from_a_functions_own() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn no_changed_token_is_accepted(place: prop::sample::Index, byte: u8) {

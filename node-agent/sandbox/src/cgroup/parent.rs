@@ -1,7 +1,9 @@
 use std::{fs, io, os::unix::ffi::OsStrExt, path::Path, time::Duration};
 
+use corelane_crds::sha256;
+
 use super::{Cgroup, CgroupParent, PREFIX, Version, subdirectories};
-use crate::{Result, error::Context, image::sha256};
+use crate::{Result, error::Context};
 
 /// The cgroup that holds every sandbox, and the driver that manages it.
 pub(crate) struct Parent {

@@ -4,7 +4,6 @@ use super::{
     parent::{Driver, Parent},
     *,
 };
-use crate::testing::seeded;
 
 #[test]
 fn finds_its_own_cgroup_in_either_version() {
@@ -39,7 +38,7 @@ fn a_sandbox_is_named_as_each_driver_will_name_it() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn a_counter_is_not_confused_with_its_neighbours(count: u64, other: u64) {

@@ -6,13 +6,11 @@ use std::fs;
 
 use nix::sys::signal::Signal;
 
-use crate::process::Process;
+use crate::process::{self, Process};
 
 /// For a container of ours that has been removed. This blocks, and looks at every process.
 pub(super) fn kill_orphan(id: &str) {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    for pid in pids.filter(|&pid| is_shim_of(pid, id)) {
+    for pid in process::all().filter(|&pid| is_shim_of(pid, id)) {
         // Asked again once it is held, since the number may have gone to another process.
         if let Ok(shim) = Process::open(pid)
             && is_shim_of(pid, id)

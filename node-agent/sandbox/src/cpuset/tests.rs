@@ -1,7 +1,6 @@
 use proptest::{collection::btree_set, prelude::*};
 
 use super::*;
-use crate::testing::seeded;
 
 fn set(text: &str) -> CpuSet {
     text.parse().unwrap()
@@ -39,7 +38,7 @@ fn fills_physical_cores_before_siblings() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn survives_being_written_and_read(cpus in btree_set(0..64_u32, 1..48)) {
@@ -50,7 +49,7 @@ proptest! {
     #[test]
     fn any_text_is_refused_or_gives_rising_cpus(text in "[0-9,\\- é]{0,12}") {
         if let Ok(cpus) = text.parse::<CpuSet>() {
-            prop_assert!(!cpus.is_empty() && cpus.0.is_sorted_by(|a, b| a < b));
+            prop_assert!(!cpus.0.is_empty() && cpus.0.is_sorted_by(|a, b| a < b));
             prop_assert!(cpus.iter().all(|cpu| cpu < MAX_CPUS));
         }
     }

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
+use corelane_crds::sha256;
 use serde::Deserialize;
 
-use super::sha256;
 use crate::{Error, Result, Spec};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

@@ -1,8 +1,9 @@
 use std::fs;
 
+use corelane_crds::sha256;
 use corelane_fuzz::{fields, text};
 
-use super::{layout, sha256};
+use super::layout;
 use crate::testing::spec;
 
 /// An index, a manifest and a configuration. In each, `#` is the digest of the next.

@@ -6,10 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use corelane_crds::sha256;
 use oci_spec::image::{Arch, Descriptor, ImageIndex, ImageManifest, Os};
 use serde::de::DeserializeOwned;
 
-use super::{config::ImageConfig, sha256};
+use super::config::ImageConfig;
 use crate::{Error, Result, error::Context};
 
 /// What registries allow a manifest.

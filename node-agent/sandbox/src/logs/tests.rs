@@ -6,7 +6,6 @@ use std::{
 use proptest::{collection::vec, prelude::*};
 
 use super::*;
-use crate::testing::seeded;
 
 fn split<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
     let (mut splitter, mut lines) = (LineSplitter::default(), Vec::new());
@@ -77,7 +76,7 @@ fn output_that_arrives_late_goes_to_the_log_of_its_time() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn any_chunks_give_the_lines_of_the_whole(text in "[aé\r\n]{0,40}", size in 1..9_usize) {

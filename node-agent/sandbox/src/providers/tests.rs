@@ -10,7 +10,6 @@ use super::{
     pattern::{closest_first, matches},
     plugin,
 };
-use crate::testing::seeded;
 
 const VERSION: &str = "credentialprovider.kubelet.k8s.io/v1";
 
@@ -119,7 +118,7 @@ fn a_provider_that_needs_a_pods_token_is_passed_over() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn a_glob_never_spans_a_dot_or_reaches_into_the_path(

@@ -2,10 +2,11 @@
 
 use std::{fs, io, path::Path, process::Command};
 
+use corelane_crds::sha256;
 use oci_spec::image::Arch;
 use serde_json::{Value, json};
 
-use crate::{Result, error::Context, image::sha256};
+use crate::{Result, error::Context};
 
 pub(super) const SHELL: &str = "/bin/sh";
 

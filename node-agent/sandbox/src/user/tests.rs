@@ -1,7 +1,6 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::testing::seeded;
 
 const PASSWD: &str = "root:x:0:0::/root:/bin/sh\n\n# accounts\napp:x:1000:1001::/app:/bin/sh\n\
     admin:x:0:0::/:/bin/sh\n";
@@ -53,7 +52,7 @@ fn an_unknown_name_is_named() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn no_image_runs_as_root_unless_allowed(

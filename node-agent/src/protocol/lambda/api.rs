@@ -1,8 +1,9 @@
 //! The routes that one sandbox's runtime calls.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
+use corelane_access::accept;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
@@ -77,15 +78,10 @@ impl Api {
     pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) {
         let mut connections = JoinSet::new();
         loop {
-            let accepted = tokio::select! {
-                accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => accepted,
+            let (stream, _) = tokio::select! {
+                accepted = accept(&listener), if connections.len() < MAX_CONNECTIONS => accepted,
                 Some(_) = connections.join_next() => continue,
             };
-            let Ok((stream, _)) = accepted else {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            let _ = stream.set_nodelay(true);
             let api = self.clone();
             let service = service_fn(move |request| api.clone().route(request));
             let mut server = http1::Builder::new();

@@ -11,6 +11,6 @@ fn each_greedy_address_leaves_a_quarter_and_is_forgotten_when_it_goes() {
     let held = [1, 2, 3].map(take_all);
     assert_eq!(held.each_ref().map(Vec::len), [768, 192, 48]);
     drop(held);
-    assert!(shares.addresses.lock().is_empty());
+    assert!(shares.addresses.lock().values().next().is_none());
     assert_eq!(take_all(1).len(), 768);
 }

@@ -1,7 +1,6 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::testing::seeded;
 
 const POD: &str = "search corelane.svc.cluster.local svc.cluster.local cluster.local\n\
     nameserver 10.96.0.10\noptions ndots:5\n";
@@ -23,7 +22,7 @@ fn a_host_keeps_its_domains_and_loses_unreachable_servers() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn what_is_written_reads_back_the_same(

@@ -1,7 +1,6 @@
 use proptest::{collection::vec, prelude::*};
 
 use super::*;
-use crate::testing::seeded;
 
 fn message(padding: &[u8], packet: &[u8]) -> Vec<u8> {
     let mut message = vec![0; HEADER_BYTES];
@@ -12,7 +11,7 @@ fn message(padding: &[u8], packet: &[u8]) -> Vec<u8> {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn names_the_interface_and_the_destination(

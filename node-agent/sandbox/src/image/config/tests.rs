@@ -2,7 +2,7 @@ use proptest::{collection::vec, option, prelude::*};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::testing::{seeded, spec, strings};
+use crate::testing::{spec, strings};
 
 fn image(config: Value) -> ImageConfig {
     serde_json::from_value(json!({"config": config, "rootfs": {"diff_ids": []}})).unwrap()
@@ -52,7 +52,7 @@ fn a_chain_id_hashes_the_one_below_with_the_layer() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn any_configuration_gives_a_usable_process(
