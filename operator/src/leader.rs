@@ -9,6 +9,7 @@ use tokio::{
     task::JoinSet,
     time::{self, Instant},
 };
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     backoff::retry,
@@ -46,6 +47,8 @@ struct Leader {
     registries: Arc<Registries>,
     requests: Arc<Semaphore>,
     tasks: JoinSet<Option<Event>>,
+    /// By function. Dropping one cancels it.
+    lookups: HashMap<Key, DropGuard>,
     /// Each node's current session, and where its next config goes.
     sessions: HashMap<Key, (u64, Option<oneshot::Sender<Config>>)>,
 }
@@ -64,6 +67,7 @@ pub(crate) async fn lead(
         registries,
         requests: Arc::new(Semaphore::new(PARALLEL_REQUESTS)),
         tasks: JoinSet::new(),
+        lookups: HashMap::new(),
         sessions: HashMap::new(),
     };
     let mut census = time::interval(CENSUS_INTERVAL);
@@ -140,11 +144,14 @@ impl Leader {
             }),
             Task::Pin(key, revision, policies) => {
                 let registries = self.registries.clone();
-                self.spawn(async move {
+                let stop = CancellationToken::new();
+                self.lookups.insert(key.clone(), stop.clone().drop_guard());
+                self.spawn(stop.run_until_cancelled_owned(async move {
                     let digest = registries.digest(&revision, &policies).await;
-                    Some(Event::Pinned(key, revision.id.clone(), digest))
-                });
+                    Event::Pinned(key, revision.id.clone(), digest)
+                }));
             }
+            Task::StopPinning(key) => drop(self.lookups.remove(&key)),
             Task::Mint(key, request) => self.spawn(async move {
                 let minted = limited(&requests, cluster.mint(&key, &request)).await;
                 let minted = minted.map_err(|error| error.to_string());

@@ -8,6 +8,7 @@ mod certificates;
 mod cluster;
 mod index;
 mod leader;
+mod lobby;
 mod metrics;
 mod probes;
 mod registry;
@@ -22,6 +23,7 @@ use std::{
 };
 
 use anyhow::Context;
+use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -58,6 +60,9 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     args.certificates.check()?;
     corelane_access::tls::install_provider();
+    // Each agent takes a descriptor, and a container may start with only 1,024.
+    let (_, most_files) = getrlimit(RLIMIT_NOFILE)?;
+    setrlimit(RLIMIT_NOFILE, most_files, most_files)?;
     let mut terminate = signal(SignalKind::terminate())?;
     let registries = Arc::new(Registries::new(args.registries)?);
     let (agents, probes) = (bind(args.listen).await?, bind(args.probe_listen).await?);

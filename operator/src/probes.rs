@@ -16,14 +16,14 @@ use tokio::{net::TcpListener, time};
 
 use crate::metrics;
 
+use crate::lobby::Lobby;
+
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>) -> Infallible {
+    let mut lobby = Lobby::new();
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+        let (stream, seat) = lobby.accept(&listener).await;
         let ready = ready.load(Ordering::Relaxed);
         let service = service_fn(move |request: Request<_>| async move {
             let (status, text) = match request.uri().path() {
@@ -41,6 +41,9 @@ pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>) -> Infa
         let connection = http1::Builder::new()
             .keep_alive(false)
             .serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(time::timeout(PATIENCE, connection));
+        tokio::spawn(async move {
+            let _ = time::timeout(PATIENCE, connection).await;
+            drop(seat);
+        });
     }
 }

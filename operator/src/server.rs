@@ -1,6 +1,6 @@
 //! Where agents connect.
 
-mod handshakes;
+mod connections;
 mod session;
 
 use std::sync::{
@@ -11,7 +11,7 @@ use std::sync::{
 use corelane_access::Refusal;
 use corelane_proto::{
     control::{
-        self, CertificateRequest, IssuedCertificate, KEEP_ALIVE, MAX_MESSAGE_BYTES,
+        self, CertificateRequest, IssuedCertificate, MAX_MESSAGE_BYTES,
         certificates_server::{self, CertificatesServer},
         control_server::{Control, ControlServer},
     },
@@ -22,9 +22,11 @@ use tokio::{
     sync::{mpsc, watch},
 };
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status, Streaming, metadata::MetadataMap, transport::Server};
+use tonic::{
+    Extensions, Request, Response, Status, Streaming, metadata::MetadataMap, service::Routes,
+};
 
-use self::session::Agent;
+use self::{connections::Welcome, session::Agent};
 use crate::{
     certificates::Certificates,
     cluster::{AgentTokens, Cluster},
@@ -55,17 +57,10 @@ pub(crate) async fn serve(
     });
     let control = ControlServer::from_arc(service.clone());
     let issuer = CertificatesServer::from_arc(service);
-    let (opened, connections) = mpsc::channel(16);
-    let serving = Server::builder()
-        .http2_keepalive_interval(Some(KEEP_ALIVE))
-        .http2_keepalive_timeout(Some(KEEP_ALIVE))
-        .max_concurrent_streams(3)
-        .add_service(control.max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(issuer.max_decoding_message_size(MAX_CERTIFICATE_REQUEST_BYTES))
-        .serve_with_incoming(ReceiverStream::new(connections));
+    let routes = Routes::new(control.max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(issuer.max_decoding_message_size(MAX_CERTIFICATE_REQUEST_BYTES));
     tokio::select! {
-        served = serving => Ok(served?),
-        never = handshakes::accept(listener, &certificates, opened) => match never {},
+        never = connections::serve(listener, &certificates, routes.prepare()) => match never {},
         Err(error) = certificates.keep_fresh() => Err(error),
     }
 }
@@ -79,7 +74,9 @@ impl Control for Service {
         request: Request<Streaming<control::Report>>,
     ) -> Result<Response<Self::SyncStream>, Status> {
         let leader = self.leader()?;
-        let (token, node) = self.authenticate(request.metadata()).await?;
+        let (token, node) = self
+            .authenticate(request.metadata(), request.extensions())
+            .await?;
         let agent = Agent {
             session: Session {
                 node: node.into(),
@@ -102,7 +99,9 @@ impl certificates_server::Certificates for Service {
         request: Request<CertificateRequest>,
     ) -> Result<Response<IssuedCertificate>, Status> {
         self.leader()?;
-        let (_, node) = self.authenticate(request.metadata()).await?;
+        let (_, node) = self
+            .authenticate(request.metadata(), request.extensions())
+            .await?;
         let issued = (self.certificates).for_agent(node, request.get_ref());
         (issued.map(Response::new)).map_err(|error| Status::invalid_argument(error.to_string()))
     }
@@ -115,7 +114,11 @@ impl Service {
     }
 
     /// Gives the agent's token and node.
-    async fn authenticate<'a>(&self, sent: &'a MetadataMap) -> Result<(&'a str, &'a str), Status> {
+    async fn authenticate<'a>(
+        &self,
+        sent: &'a MetadataMap,
+        connection: &Extensions,
+    ) -> Result<(&'a str, &'a str), Status> {
         let text = |name| sent.get(name)?.to_str().ok();
         let token = text("authorization").and_then(|it| it.strip_prefix("Bearer "));
         let (Some(token), Some(node)) = (token, text(header::NODE)) else {
@@ -124,7 +127,10 @@ impl Service {
             ));
         };
         match self.tokens.check(token, node).await {
-            Ok(()) => Ok((token, node)),
+            Ok(()) => {
+                connection.get().into_iter().for_each(Welcome::give);
+                Ok((token, node))
+            }
             Err(Refusal::Unauthenticated(cause)) => Err(Status::unauthenticated(cause)),
             Err(_) => Err(Status::unavailable(
                 "the API server cannot review the token",

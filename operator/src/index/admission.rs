@@ -61,9 +61,12 @@ impl Index {
     pub(super) fn next_pin(&mut self) -> Option<Task> {
         loop {
             let (key, revision) = self.pins.pop_front()?;
-            let permit = permit(&self.in_force, &revision);
-            if !permit.is_empty() {
-                return Some(Task::Pin(key, revision, permit));
+            if self.pinning(&key, &revision.id).is_some() {
+                let permit = permit(&self.in_force, &revision);
+                return Some(match permit.is_empty() {
+                    true => Task::StopPinning(key),
+                    false => Task::Pin(key, revision, permit),
+                });
             }
         }
     }

@@ -93,6 +93,7 @@ impl Index {
         self.release_provers(key, &function.provers);
         self.count_share(key);
         self.send_to_all(key);
+        self.stop_pinning(key);
         // A write that is under way may yet save it, so that one cleans up.
         let writing = self.writes.remove(&Target::Function(key.clone()));
         if function.stable.is_some() && !writing {
@@ -139,10 +140,14 @@ impl Index {
         self.pins.extend(task);
     }
 
+    /// The revision with this id, while the function waits for its digest.
+    pub(super) fn pinning(&self, key: &Key, id: &str) -> Option<&Arc<Revision>> {
+        let revision = self.functions.get(key)?.pinning_revision();
+        revision.filter(|it| it.id == id)
+    }
+
     pub(super) fn pin_again(&mut self, key: &Key, id: &str) {
-        if let Some(Latest::Pinning { revision, .. }) = self.functions.get(key).map(|it| &it.latest)
-            && revision.id == id
-        {
+        if let Some(revision) = self.pinning(key, id) {
             self.pins.push_back((key.clone(), revision.clone()));
         }
     }
@@ -186,7 +191,10 @@ impl Index {
             return;
         };
         let (stable, latest) = (function.stable.clone(), function.latest_revision().cloned());
-        let provers = function.provers.clone();
+        let (provers, pinning) = (
+            function.provers.clone(),
+            function.pinning_revision().cloned(),
+        );
         change(function);
         function.promote();
 
@@ -207,6 +215,9 @@ impl Index {
             .cloned()
             .collect();
 
+        if pinning.is_some_and(|it| self.pinning(key, &it.id).is_none()) {
+            self.stop_pinning(key);
+        }
         self.count_share(key);
         self.follow_tokens(key);
         if concerns_all {

@@ -55,8 +55,11 @@ pub(crate) enum Task {
     HangUp(Key),
     /// Answered by [`Event::Fetched`].
     Fetch(SourceRef),
-    /// With the policies that admit it. Answered by [`Event::Pinned`].
+    /// With the policies that admit it. It replaces the function's last one, and is answered by
+    /// [`Event::Pinned`].
     Pin(Key, Arc<Revision>, Vec<Arc<NodePolicy>>),
+    /// Ends the function's [`Task::Pin`], which would keep a turn from others.
+    StopPinning(Key),
     /// For this function. Answered by [`Event::Minted`].
     Mint(Key, TokenRequest),
     /// Answered by [`Event::Written`].

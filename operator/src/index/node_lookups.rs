@@ -5,7 +5,7 @@ use std::collections::{HashMap, hash_map::Entry};
 use corelane_crds::Revision;
 use corelane_proto::control::Digest;
 
-use super::{Index, Key, agents::Agent};
+use super::{Index, Key, Task, agents::Agent};
 use crate::registry::proof::is_digest;
 
 #[derive(Default)]
@@ -94,6 +94,12 @@ impl Index {
             false => Err(format!("{}; on {node}: {}", question.cause, answer.error)),
         };
         self.take_digest(&key, &question.revision, digest);
+    }
+
+    /// For a function that no longer needs the digest that was being looked up.
+    pub(super) fn stop_pinning(&mut self, key: &Key) {
+        self.node_lookups.unaided.remove(key);
+        self.tasks.push_back(Task::StopPinning(key.clone()));
     }
 
     /// Its stream has ended, and with it the lookups.

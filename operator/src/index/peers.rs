@@ -85,7 +85,7 @@ impl Index {
         }
         if self.roster.pools != pools {
             self.roster.pools = pools;
-            for key in self.functions.keys().cloned().collect::<Vec<_>>() {
+            for key in self.function_keys() {
                 self.refresh_pools(&key);
             }
         }

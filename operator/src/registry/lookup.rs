@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use corelane_crds::RegistryAuth;
+use corelane_crds::{RegistryAuth, sha256};
 use http::{
     Method, StatusCode,
     header::{ACCEPT, WWW_AUTHENTICATE},
@@ -11,7 +11,6 @@ use http::{
 use oci_spec::distribution::Reference;
 use reqwest::{RequestBuilder, Response};
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
 use super::{
     hosts::Hosts,
@@ -200,7 +199,5 @@ impl<'a> Lookup<'a> {
 }
 
 fn digest_of(content: &[u8]) -> String {
-    let digest = Sha256::digest(content);
-    let hex = digest.iter().map(|byte| format!("{byte:02x}"));
-    format!("sha256:{}", hex.collect::<String>())
+    format!("sha256:{}", sha256(content))
 }

@@ -1,7 +1,4 @@
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::prelude::*;
 
 use super::world::{World, is_broken, with_env, with_secret};
 use crate::index::messages::Deployment;
@@ -11,7 +8,7 @@ const NODES: [&str; 3] = ["a", "b", "c"];
 const VARIABLES: [&str; 3] = ["ONE", "TWO", "BROKEN"];
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn a_broken_revision_never_displaces_a_working_one(

@@ -145,6 +145,27 @@ fn a_registry_that_is_down_is_asked_less_and_less() {
 }
 
 #[test]
+fn a_lookup_lasts_only_while_its_answer_is_wanted() {
+    let mut world = World::with_agents(&["a"]);
+    world.apply("f", json!({}));
+    world.hanging = Some([].into());
+    let asked = |world: &World| Vec::from_iter(world.hanging.clone().unwrap().into_values());
+    let ends: [fn(&mut World); 4] = [
+        |world| world.apply("f", json!({})),
+        |world| world.apply("f", json!({"memory": "lots"})),
+        |world| world.delete("f"),
+        |world| world.set_policy("default", Some(json!({"namespaces": []}))),
+    ];
+    for end in ends {
+        world.apply("f", json!({"image": "slow"}));
+        world.apply("f", json!({"image": "slow", "minWarm": 1}));
+        assert_eq!(asked(&world), ["slow"]);
+        end(&mut world);
+        assert!(asked(&world).is_empty());
+    }
+}
+
+#[test]
 fn a_missing_secret_or_a_bad_spec_leaves_the_last_revision_serving() {
     let mut world = World::with_agents(&["a"]);
     world.set_secret(Some("KEY"));

@@ -32,6 +32,8 @@ pub(super) struct World {
     pub(super) refuses_writes: bool,
     pub(super) writes: usize,
     pub(super) lookups: usize,
+    /// The image that each function's lookup is about, if the registry never answers.
+    pub(super) hanging: Option<BTreeMap<Key, String>>,
     pub(super) refuses_tokens: bool,
     pub(super) mints: usize,
 }
@@ -186,8 +188,16 @@ impl World {
             )],
             Task::Pin(key, revision, _) => {
                 self.lookups += 1;
+                if let Some(hanging) = &mut self.hanging {
+                    hanging.insert(key, revision.image.clone());
+                    return vec![];
+                }
                 let digest = self.digest.map(|it| Some(it.into())).ok_or("down".into());
                 vec![Event::Pinned(key, revision.id.clone(), digest)]
+            }
+            Task::StopPinning(key) => {
+                self.hanging.as_mut().and_then(|it| it.remove(&key));
+                vec![]
             }
             Task::Mint(key, request) => {
                 self.mints += 1;

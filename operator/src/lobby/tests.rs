@@ -1,0 +1,13 @@
+use super::*;
+
+#[test]
+fn each_address_gets_a_few_seats_until_all_are_taken() {
+    let mut lobby = Lobby::new();
+    let mut take_all =
+        |host| -> Vec<_> { std::iter::from_fn(|| lobby.seat([192, 0, 2, host].into())).collect() };
+    let mut held: Vec<_> = (0..100).map(&mut take_all).collect();
+    assert!(held.iter().all(|seats| seats.len() <= SEATS_PER_ADDRESS));
+    assert_eq!(held.iter().flatten().count(), SEATS);
+    held[0].clear();
+    assert_eq!(take_all(99).len(), SEATS_PER_ADDRESS);
+}
