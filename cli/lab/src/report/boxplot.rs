@@ -93,7 +93,7 @@ fn draw_box(
     svg.line((p5, y), (p95, y), fill);
     svg.rect((p25, top), ((p75 - p25).max(2.0), height), fill, &tip);
     svg.line((p50, top - 1.0), (p50, top + height + 1.0), "#000");
-    svg.dot(axis.x(all.mean), y);
+    svg.dot(axis.x(all.mean), y, fill);
 }
 
 /// Runs from one power of ten to another.

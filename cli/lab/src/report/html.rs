@@ -23,6 +23,7 @@ impl Report<'_> {
 
         writeln!(out, "<h2>By function</h2>")?;
         writeln!(out, "<div class=\"plots\">{responses}{stretches}</div>")?;
+        writeln!(out, "<p>Open a run for the figures of each function:</p>")?;
         for run in &self.runs {
             writeln!(out, "<details><summary>{}</summary>", markup(run.label))?;
             self.by_function(run).write_html(out)?;
@@ -30,6 +31,11 @@ impl Report<'_> {
         }
 
         writeln!(out, "<h2>What ran on each core</h2>")?;
+        writeln!(
+            out,
+            "<p>A bar is one call, from its start to its answer. Calls that shared a core, or were \
+             paused on it, are stacked. Point at a bar for its times.</p>"
+        )?;
         for run in &self.runs {
             let part = match run.run.sequences.len() {
                 0 | 1 => String::new(),

@@ -43,9 +43,9 @@ impl Svg {
         self.body += &format!(r#"<path d="M{x1:.1} {y1:.1}L{x2:.1} {y2:.1}" stroke="{stroke}"/>"#);
     }
 
-    pub(super) fn dot(&mut self, x: f64, y: f64) {
+    pub(super) fn dot(&mut self, x: f64, y: f64, fill: &str) {
         self.body +=
-            &format!(r##"<circle cx="{x:.1}" cy="{y:.1}" r="2.5" fill="#fff" stroke="#222"/>"##);
+            &format!(r##"<circle cx="{x:.1}" cy="{y:.1}" r="3.5" fill="{fill}" stroke="#222"/>"##);
     }
 
     /// `tip` shows under the pointer.

@@ -12,8 +12,8 @@ const MAX_LANES: usize = 160;
 /// With more calls than this, the picture samples what was running at even intervals.
 const MAX_BARS: usize = 3000;
 
-/// Times taken at the client can overlap by this much when the calls themselves did not.
-const LIVE_SLACK: Micros = 5000;
+/// A call's finish is when its caller has the answer, which may be this long after it left its core.
+const SLACK: Micros = 5000;
 
 /// A node and a core. Calls that were not pinned have no core.
 type Place = (Option<u32>, Option<u32>);
@@ -23,7 +23,7 @@ type Lane<'a> = Vec<&'a Outcome>;
 impl Report<'_> {
     /// Draws a run's first sequence. All runs get the same axis, so that they can be compared.
     pub(super) fn timeline(&self, run: &Run) -> String {
-        let (places, hidden) = lanes(first_sequence(run), run.live.map_or(0, |_| LIVE_SLACK));
+        let (places, hidden) = lanes(first_sequence(run));
         let lanes = || places.values().flatten();
         let is_sampled = lanes().map(Vec::len).sum::<usize>() > MAX_BARS;
         let (begin, span) = self.period();
@@ -107,7 +107,7 @@ fn start(outcome: &Outcome) -> Micros {
 }
 
 /// Also counts the calls that there was no lane for.
-fn lanes(outcomes: &[Outcome], slack: Micros) -> (BTreeMap<Place, Vec<Lane<'_>>>, usize) {
+fn lanes(outcomes: &[Outcome]) -> (BTreeMap<Place, Vec<Lane<'_>>>, usize) {
     let mut started: Vec<_> = outcomes.iter().filter(|one| one.start.is_some()).collect();
     started.sort_by_key(|outcome| (outcome.start, outcome.finish));
     let mut places: BTreeMap<Place, Vec<Lane>> = BTreeMap::new();
@@ -117,7 +117,7 @@ fn lanes(outcomes: &[Outcome], slack: Micros) -> (BTreeMap<Place, Vec<Lane<'_>>>
         let is_free = |lane: &&mut Lane| {
             let free_from = lane
                 .last()
-                .map_or(0, |last| last.finish.saturating_sub(slack));
+                .map_or(0, |last| last.finish.saturating_sub(SLACK));
             free_from <= start(outcome)
         };
         let lanes = places.get_mut(&place);
