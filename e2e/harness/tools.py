@@ -42,7 +42,11 @@ DEBIAN = {
     "umoci": "umoci",
 }
 # Installing these would start a server on the machine, so they are only unpacked.
-DEBIAN_SERVICES = {"docker-registry": "docker-registry", "haproxy": "haproxy"}
+DEBIAN_SERVICES = {
+    "docker-registry": "docker-registry",
+    "haproxy": "haproxy",
+    "promtool": "prometheus",
+}
 CONDA_FORGE = {
     "actionlint": "actionlint",
     "coredns": "coredns",
@@ -56,9 +60,11 @@ CONDA_FORGE = {
     "kubectl": "kubernetes-client=1.34",
     "kubelet": "kubernetes-node=1.34",
     "postgres": "postgresql",
-    "prometheus": "prometheus",
+    "prometheus": "prometheus=2.34",
     "traefik": "traefik",
 }
+# Rotel is an OpenTelemetry collector. Its makers publish it there.
+PYPI = {"rotel-agent": "rotel==0.0.1a15"}
 
 
 class MissingTool(Exception):
@@ -74,7 +80,7 @@ def binary(name: str) -> Path:
 
 @functools.cache
 def program(name: str) -> str:
-    """The path of another project's program: from PATH, or else Debian or conda-forge."""
+    """The path of another project's program: from PATH, or else Debian, conda-forge or PyPI."""
     if found := _find(name):
         return found
     with locked("install"):
@@ -107,6 +113,8 @@ def _find(name: str) -> str | None:
     folders = [*os.get_exec_path(), "/usr/sbin", "/sbin"]
     if package := CONDA_FORGE.get(name) or DEBIAN_SERVICES.get(name):
         folders += [str(_prefix(package) / part) for part in ("bin", "usr/bin", "usr/sbin")]
+    if package := PYPI.get(name):
+        folders.append(str(_prefix(package) / package.partition("=")[0]))
     return shutil.which(name, path=os.pathsep.join(folders))
 
 
@@ -118,6 +126,10 @@ def _install(name: str) -> None:
     print(f"Installing {name}", file=sys.stderr)
     if package := CONDA_FORGE.get(name):
         _install_from_conda_forge(name, package)
+        return
+    if package := PYPI.get(name):
+        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--only-binary=:all:"]
+        _run([*pip, "--upgrade", f"--target={_prefix(package)}", package], dict(os.environ))
         return
     package = DEBIAN.get(name) or DEBIAN_SERVICES.get(name)
     if not package:
