@@ -113,6 +113,11 @@ impl Access {
         Ok(self.authorise(head, peer, right.into()).await?)
     }
 
+    /// Whether somebody may have a right in one namespace and lack it in another.
+    pub(crate) fn tells_namespaces_apart(&self) -> bool {
+        matches!(self.0.gate, Gate::Kubernetes(_))
+    }
+
     /// What is refused whatever the credential and the function.
     fn screen(&self, head: &Parts, peer: &Peer) -> Result<(), CallError> {
         if !peer.channel.is_tls && !self.0.takes_cleartext {

@@ -113,6 +113,10 @@ pub(crate) fn check_function(function: &str) -> Result<(), CallError> {
     }
 }
 
+pub(crate) fn namespace_of(function: &str) -> &str {
+    function.split('/').next().unwrap_or_default()
+}
+
 /// What the function answered, apart from the body.
 pub(crate) struct Head {
     pub(crate) status: StatusCode,

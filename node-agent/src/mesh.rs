@@ -39,7 +39,7 @@ const LOCATE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Mesh {
     access: Access,
-    node_name: String,
+    pub(crate) node_name: String,
     /// What other agents know this one as.
     known_as: String,
     instance: u64,

@@ -6,6 +6,7 @@
 mod borrowing;
 mod demand;
 mod dispatch;
+mod explain;
 mod in_flight;
 mod instance;
 mod invoke;
@@ -18,6 +19,7 @@ mod place;
 mod pulls;
 mod recent;
 mod rollout;
+mod snapshot;
 mod spill;
 mod state;
 mod switches;

@@ -1,5 +1,6 @@
 //! Corelane's gRPC messages and services.
 
+mod admin;
 pub mod control;
 pub mod header;
 pub mod mesh;

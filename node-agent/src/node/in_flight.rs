@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use corelane_proto::Stage;
 use corelane_scheduler::{Placement, Prospect, SandboxId};
 use tokio::time::Instant;
 
@@ -67,8 +68,7 @@ impl State {
         Some(Record::new(&story, origin))
     }
 
-    /// Each with whether it is paused.
-    pub(super) fn begun_records(&self, origin: Instant) -> Vec<(Record, bool)> {
+    pub(super) fn begun_records(&self, origin: Instant) -> Vec<(Record, Stage)> {
         let now = origin.elapsed();
         let record = |call: &Begun| {
             let slot = self.sandboxes.get(call.sandbox)?;
@@ -82,7 +82,8 @@ impl State {
                 pauses: meter.pauses(call.clock.began, now),
                 ..Run::default()
             });
-            Some((Record::new(&story, origin), slot.placement.is_none()))
+            let stage = slot.placement.map_or(Stage::Paused, |_| Stage::Running);
+            Some((Record::new(&story, origin), stage))
         };
         self.begun.values().filter_map(record).collect()
     }

@@ -1,14 +1,23 @@
 //! The `Admin` service. Each method starts with `authorise`, naming the right that it needs.
 
+mod discretion;
+
 use std::sync::Arc;
 
 use corelane_access::Right;
-use corelane_proto::{CallRecord, RecentCallsRequest, admin_server::Admin};
+use corelane_proto::{
+    CallRecord, ExplainRequest, ExplainResponse, Explanation, NodeSnapshot, RecentCallsRequest,
+    SnapshotRequest, admin_server::Admin,
+};
 use futures::stream::{self, BoxStream, StreamExt};
-use tonic::{Request, Response, Status};
+use tonic::{Code, Request, Response, Status};
 
 use super::{Peer, grpc::status};
-use crate::{Access, Node, error::CallError};
+use crate::{
+    Access, Node,
+    call::{CallId, micros, namespace_of},
+    error::CallError,
+};
 
 const MAX_NAMESPACE_BYTES: usize = 63;
 
@@ -28,7 +37,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn holds(self, function: &str) -> bool {
-        self.0.is_empty() || function.split('/').next() == Some(self.0)
+        self.0.is_empty() || namespace_of(function) == self.0
     }
 }
 
@@ -53,6 +62,45 @@ impl Service {
         let checked = self.access.check(head, peer, right).await;
         checked.map_err(|error| status(&error))
     }
+
+    /// `None` as well for a call that the asker may not see.
+    async fn explanation(
+        &self,
+        request: &Request<ExplainRequest>,
+    ) -> Result<Option<Explanation>, Status> {
+        let may_be_partial = self.access.tells_namespaces_apart();
+        let sees_all = match self.authorise(request, Right::traces("")).await {
+            Ok(()) => true,
+            Err(refusal) if may_be_partial && refusal.code() == Code::PermissionDenied => false,
+            Err(refusal) => return Err(refusal),
+        };
+        let id = CallId::parse(&request.get_ref().call_id);
+        let id =
+            id.ok_or_else(|| Status::invalid_argument("a call id is 32 hexadecimal digits"))?;
+        let Some(found) = self.node.find_call(id).await else {
+            return Ok(None);
+        };
+        let own = namespace_of(found.function()).to_owned();
+        if !sees_all && !self.may_trace(request, &own).await {
+            return Ok(None);
+        }
+        let mut call = self.node.explain(found).await;
+        let mut seen = vec![own];
+        for namespace in discretion::namespaces(&call.rivals) {
+            if !sees_all && self.may_trace(request, namespace).await {
+                seen.push(namespace.to_owned());
+            }
+        }
+        let may_see = |namespace: &str| sees_all || seen.iter().any(|it| it == namespace);
+        call.rivals = discretion::sum_up(call.rivals, may_see);
+        Ok(Some(call))
+    }
+
+    /// A check that fails counts as a refusal, since its error would tell that there is a call.
+    async fn may_trace<T>(&self, request: &Request<T>, namespace: &str) -> bool {
+        Scope::new(namespace).is_ok()
+            && (self.authorise(request, Right::traces(namespace)).await).is_ok()
+    }
 }
 
 #[tonic::async_trait]
@@ -67,5 +115,32 @@ impl Admin for Service {
         self.authorise(&request, Right::traces(scope.0)).await?;
         let records = self.node.recent_calls(|it| scope.holds(it)).await;
         Ok(Response::new(stream::iter(records).map(Ok).boxed()))
+    }
+
+    async fn explain(
+        &self,
+        request: Request<ExplainRequest>,
+    ) -> Result<Response<ExplainResponse>, Status> {
+        Ok(Response::new(ExplainResponse {
+            call: self.explanation(&request).await?,
+            node: self.node.mesh().node_name.clone(),
+            remembered_micros: micros(self.node.remembered()),
+        }))
+    }
+
+    async fn snapshot(
+        &self,
+        request: Request<SnapshotRequest>,
+    ) -> Result<Response<NodeSnapshot>, Status> {
+        let scope = Scope::new(&request.get_ref().namespace).map_err(|error| status(&error))?;
+        self.authorise(&request, Right::status(scope.0)).await?;
+        let most = match request.get_ref().max_functions {
+            0 => usize::MAX,
+            most => most as usize,
+        };
+        Ok(Response::new(NodeSnapshot {
+            node: self.node.mesh().node_name.clone(),
+            ..self.node.snapshot(|it| scope.holds(it), most).await
+        }))
     }
 }

@@ -46,7 +46,6 @@ pub struct Overview {
     pub waiting: usize,
     pub longest_wait: Duration,
     pub sandboxes: usize,
-    pub starting: usize,
     /// The least and the most. They differ only under `Adaptive`, which tells calls apart.
     pub expected: Option<(Duration, Duration)>,
     pub cold_start: Option<Duration>,
@@ -97,11 +96,15 @@ impl Scheduler {
                 .sum(),
             longest_wait: Duration::from_nanos(self.now - oldest.unwrap_or(self.now)),
             sandboxes: stock.live,
-            starting: stock.starting(),
             expected: (self.expected_range(function))
                 .map(|(least, most)| (Duration::from_nanos(least), Duration::from_nanos(most))),
             cold_start: stock.cold_start.map(Duration::from_nanos),
         })
+    }
+
+    /// The memory limits of all sandboxes that exist, added up.
+    pub fn memory_used(&self) -> u64 {
+        self.pool.memory().used.try_into().unwrap_or(u64::MAX)
     }
 
     fn expected_range(&self, function: FunctionId) -> Option<(Nanos, Nanos)> {
