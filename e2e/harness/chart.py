@@ -1,13 +1,27 @@
-"""The Helm chart, and publishing it as a release does."""
+"""The Helm chart, rendering it, and publishing it as a release does."""
 
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from harness import tools
 from harness.registry import Registry
 
 CHART = tools.ROOT / "charts" / "corelane"
+
+
+def template(*flags: str, release: str = "corelane") -> subprocess.CompletedProcess[str]:
+    command = [tools.program("helm"), "template", release, str(CHART), *flags]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def objects(*flags: str, release: str = "corelane") -> list[dict[str, Any]]:
+    done = template(*flags, release=release)
+    assert done.returncode == 0, done.stderr
+    return [document for document in yaml.safe_load_all(done.stdout) if document]
 
 
 def publish(registry: Registry) -> list[str]:

@@ -1,25 +1,12 @@
 """What the chart renders and refuses. It needs no cluster."""
 
 import re
-import subprocess
 import tomllib
 
 import pytest
-import yaml
 
 from harness import tools
-from harness.chart import CHART
-
-
-def template(*flags, release="corelane"):
-    command = [tools.program("helm"), "template", release, CHART, *flags]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
-
-
-def objects(*flags, **options):
-    done = template(*flags, **options)
-    assert done.returncode == 0, done.stderr
-    return [document for document in yaml.safe_load_all(done.stdout) if document]
+from harness.chart import CHART, objects, template
 
 
 def pod(kind, *flags):
