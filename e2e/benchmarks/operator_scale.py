@@ -12,7 +12,8 @@ from pathlib import Path
 
 from benchmarks import results
 from harness.daemons import wait_for
-from harness.operated import Agent, Operated, operated
+from harness.operated import Operated, operated
+from harness.programs import Agent
 from harness.resources import function, policy
 
 

@@ -1,13 +1,19 @@
 """Background programs that end with the tests, and waiting on conditions."""
 
+import itertools
+import random
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
 T = TypeVar("T")
+# Below the ports that the kernel hands out, so that nothing takes one before its program binds it.
+PORTS = range(20000, 30000)
+_turns = itertools.count(random.randrange(len(PORTS)))
 
 
 def wait_for(what: str, condition: Callable[[], T | None], timeout: float = 300) -> T:
@@ -23,15 +29,30 @@ def wait_for(what: str, condition: Callable[[], T | None], timeout: float = 300)
 
 
 def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return int(listener.getsockname()[1])
+    """Never the same twice in a run, so it stays free while its program restarts."""
+    for turn in itertools.islice(_turns, len(PORTS)):
+        with socket.socket() as trial, suppress(OSError):
+            trial.bind(("", port := PORTS[turn % len(PORTS)]))
+            return port
+    raise OSError(f"no port in {PORTS} is free")
 
 
 def accepts(host: str, port: int) -> bool:
     with socket.socket() as client:
         client.settimeout(1)
         return client.connect_ex((host, port)) == 0
+
+
+def wait_until_closed(address: str) -> None:
+    """A killed program's port and locks last until each child that it had just forked moves on."""
+    host, _, port = address.rpartition(":")
+    wait_for(f"{address} to close", lambda: not accepts(host, int(port)))
+
+
+def whole_lines(log: Path) -> str:
+    """A read may catch a line half written."""
+    text = log.read_text(errors="replace")
+    return text[: text.rfind("\n") + 1]
 
 
 class Daemon:
@@ -61,7 +82,7 @@ class Daemon:
             try:
                 return self._ready()
             except ConnectionError:
-                # Nobody listens yet, or a killed predecessor's child has only now let go of the port.
+                # Nobody listens yet.
                 return False
 
         try:
@@ -69,6 +90,10 @@ class Daemon:
         except BaseException:
             self.stop()
             raise
+
+    @property
+    def output(self) -> str:
+        return whole_lines(self.log)
 
     def stop(self) -> None:
         if self._process:

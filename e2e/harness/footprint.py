@@ -1,5 +1,6 @@
 """What a node holds on the machine, as the kernel and containerd see it."""
 
+import errno
 import hashlib
 import os
 import signal
@@ -8,34 +9,28 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
 
 from harness import tools
+from harness.local import LocalNode
 from harness.node import Node
 
 CGROUPS = Path("/sys/fs/cgroup")
-RUNC_INIT = b"runc\0init\0"
+RUNC_INIT = "runc\0init\0"
 
 
-class Owner(Protocol):
-    """A standalone node, or an agent outside a pod."""
-
-    state_dir: Path
-
-
-def cgroups(node: Owner) -> list[Path]:
+def cgroups(node: LocalNode) -> list[Path]:
     """The parent of its sandboxes, in each hierarchy that has it."""
     name = "corelane-" + hashlib.sha256(bytes(node.state_dir.resolve())).hexdigest()[:12]
     return [*CGROUPS.glob(name), *CGROUPS.glob(f"*/{name}")]
 
 
-def containers(node: Owner) -> list[Path]:
+def containers(node: LocalNode) -> list[Path]:
     """Each container's cgroup, in the hierarchy that freezes it."""
     parents = (path for path in cgroups(node) if path.parent in (CGROUPS, CGROUPS / "freezer"))
     return [child for parent in parents for child in parent.iterdir() if child.is_dir()]
 
 
-def sandboxes(node: Owner) -> list[Path]:
+def sandboxes(node: LocalNode) -> list[Path]:
     """The containers that run a function's program, which a spare does not."""
     return [cgroup for cgroup in containers(node) if _programs(cgroup) - {RUNC_INIT}]
 
@@ -59,13 +54,12 @@ def crash_to_nothing(node: Node, function: str) -> None:
 
 
 def is_frozen(sandbox: Path) -> bool:
-    if (sandbox / "freezer.state").exists():
-        return (sandbox / "freezer.state").read_text() == "FROZEN\n"
-    return "frozen 1" in (sandbox / "cgroup.events").read_text()
+    state = _read(sandbox / "freezer.state") or _read(sandbox / "cgroup.events")
+    return "FROZEN" in state or "frozen 1" in state
 
 
 def members(sandbox: Path) -> list[int]:
-    return [int(pid) for pid in (sandbox / "cgroup.procs").read_text().split()]
+    return [int(pid) for pid in _read(sandbox / "cgroup.procs").split()]
 
 
 def processes(node: Node) -> dict[int, str]:
@@ -127,6 +121,13 @@ def ctr(node: Node, *arguments: str) -> list[str]:
     return subprocess.check_output([*command, *arguments], text=True).splitlines()
 
 
+def remove_all(node: Node, *kinds: str) -> None:
+    """Behind the node's back. A kind is `images` or `leases`."""
+    for kind in kinds:
+        for name in ctr(node, kind, "list", "--quiet"):
+            ctr(node, kind, "rm", "--sync", name)
+
+
 def snapshotter(node: Node) -> str:
     config = tomllib.loads(socket(node).readlink().with_name("config.toml").read_text())
     return str(config["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["snapshotter"])
@@ -143,18 +144,22 @@ def records(node: Node) -> dict[str, list[str]]:
     return listed | {"snapshots": sorted(active)}
 
 
-def _programs(cgroup: Path) -> set[bytes]:
-    found = set()
-    with suppress(OSError):
-        for pid in members(cgroup):
-            with suppress(OSError):
-                found.add(Path(f"/proc/{pid}/cmdline").read_bytes().rpartition(b"/")[2])
-    return found - {b""}
+def _programs(cgroup: Path) -> set[str]:
+    commands = (_read(Path(f"/proc/{pid}/cmdline")) for pid in members(cgroup))
+    return {command.rpartition("/")[2] for command in commands if command}
 
 
 def _stat(pid: int) -> tuple[str, list[str]] | None:
     """A process's name, and the fields after it."""
-    with suppress(FileNotFoundError, ProcessLookupError):
-        head, _, fields = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")
-        return head.partition("(")[2], fields.split()
-    return None
+    head, _, fields = _read(Path(f"/proc/{pid}/stat")).rpartition(")")
+    return (head.partition("(")[2], fields.split()) if head else None
+
+
+def _read(file: Path) -> str:
+    """Empty if its process or cgroup has gone, as any may between being listed and read."""
+    try:
+        return file.read_text(errors="replace")
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ESRCH, errno.ENODEV):
+            return ""
+        raise

@@ -2,11 +2,13 @@
 
 import json
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from harness import tools
+from harness.daemons import wait_for
 
 
 class CommandFailed(Exception):
@@ -34,6 +36,17 @@ class Kubectl:
 
     def get(self, *args: str) -> Any:
         return json.loads(self("get", *args, "--output=json"))
+
+    def wait_for_definitions(self) -> None:
+        """Until every CRD is served. Discovery lags behind the condition Established."""
+        kinds = ",".join(it["metadata"]["name"] for it in self.get("crd")["items"])
+
+        def are_served() -> Any:
+            with suppress(CommandFailed):
+                return self.get(kinds)
+            return None
+
+        wait_for(f"{kinds} to be served", are_served)
 
     def _run(self, program: str, *args: object, stdin: str | None = None) -> str:
         words = [str(word) for word in args]

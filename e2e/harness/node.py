@@ -6,20 +6,20 @@ import re
 import shutil
 import signal
 import subprocess
-import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from harness import tools
-from harness.client import PATIENCE, Client
-from harness.daemons import wait_for
+from harness.client import PATIENCE
+from harness.daemons import free_port, wait_until_closed, whole_lines
+from harness.local import LocalNode, search_path
 from harness.resources import Resource, qualified
 
 CPUS = sorted(os.sched_getaffinity(0))
 
 
-class Node(Client):
+class Node(LocalNode):
     """As a context manager it starts, waits until it is ready, and cleans up.
 
     `cores` is a count, or the CPUs themselves. `flags` go to `corelane serve`.
@@ -32,7 +32,7 @@ class Node(Client):
         cores: int | Iterable[int] = 1,
         flags: Sequence[object] = (),
     ) -> None:
-        super().__init__("127.0.0.1:0")
+        super().__init__(f"127.0.0.1:{free_port()}")
         directory.mkdir(parents=True, exist_ok=True)
         self.directory = directory
         self.manifest = directory / "functions.yaml"
@@ -41,8 +41,6 @@ class Node(Client):
         if not any(flag.startswith("--drain-timeout") for flag in self.flags):
             # A test that fails may leave a call running.
             self.flags += ["--drain-timeout", "25s"]
-        # Short, as it will hold sockets.
-        self.state_dir = Path(tempfile.mkdtemp(prefix="corelane-", dir="/var/tmp"))
         self.process: subprocess.Popen[bytes] | None = None
         self.apply(*resources)
 
@@ -58,7 +56,6 @@ class Node(Client):
 
     def start(self, ready: bool = True) -> Self:
         """Returns once it listens or, with `ready`, once its warm sandboxes are up."""
-        folders = [str(Path(tools.program(name)).parent) for name in ("containerd", "runc")]
         command = [str(tools.binary("corelane")), "serve", "-f", str(self.manifest)]
         command += ["--listen", self.address, "--state-dir", str(self.state_dir)]
         command += ["--cores", ",".join(map(str, self.cpus)), *self.flags]
@@ -69,7 +66,7 @@ class Node(Client):
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                env=os.environ | {"PATH": os.pathsep.join([*os.get_exec_path(), *folders])},
+                env=os.environ | {"PATH": search_path()},
                 process_group=0,
             )
         listening = self.wait("an address", lambda: re.search(r"listening on (\S+)\n", self.logs))
@@ -78,18 +75,15 @@ class Node(Client):
             self.wait_until_ready()
         return self
 
-    def wait(self, what: str, condition: Any) -> Any:
-        """Polls until the condition gives something true. Fails at once if the node exits."""
+    def wait(self, what: str, condition: Callable[[], Any]) -> Any:
+        """Fails at once if the node exits."""
 
         def check() -> Any:
             if not self.process or self.process.poll() is not None:
                 raise RuntimeError(f"corelane serve exited:\n{self.stderr[-4000:]}")
             return condition()
 
-        return wait_for(what, check, PATIENCE)
-
-    def wait_until_ready(self) -> None:
-        self.wait("/readyz", lambda: self.get("/readyz").status == 200)
+        return super().wait(what, check)
 
     def status(self, function: str | None = None) -> Any:
         """All of /statusz, or one function's part (None if the node does not have it)."""
@@ -98,18 +92,20 @@ class Node(Client):
 
     @property
     def logs(self) -> str:
-        """What its functions have printed."""
-        return self._log("stdout").read_text(errors="replace")
+        return whole_lines(self._log("stdout"))
 
     @property
     def stderr(self) -> str:
-        return self._log("stderr").read_text(errors="replace")
+        return whole_lines(self._log("stderr"))
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
         """Gives the exit code. It may be started again, on the same address and state."""
         assert self.process, "it was never started"
         self.process.send_signal(how)
-        return self.process.wait(PATIENCE)
+        code = self.process.wait(PATIENCE)
+        if how == signal.SIGKILL:
+            wait_until_closed(self.address)
+        return code
 
     def close(self) -> None:
         if self.process and self.stop() < 0:

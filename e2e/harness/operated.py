@@ -1,9 +1,6 @@
 """The real operator and real agents on a control plane, as plain processes with no kubelet."""
 
-import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,105 +8,11 @@ from typing import Any
 
 from harness import images, tools
 from harness.callers import admin_token, published_ca
-from harness.client import PATIENCE, Client, Reply
 from harness.control_plane import ControlPlane, control_plane
-from harness.daemons import Daemon, accepts, free_port, wait_for
+from harness.daemons import free_port, wait_for
+from harness.programs import NAMESPACE, Agent, Operator
 from harness.registry import registry
 from harness.resources import qualified
-
-NAMESPACE = "corelane"
-
-
-class Program(Daemon):
-    """`stop` kills it, and `terminate` lets it clean up."""
-
-    @property
-    def pid(self) -> int:
-        assert self._process, "it is not running"
-        return self._process.pid
-
-    @property
-    def output(self) -> str:
-        return self.log.read_text(errors="replace")
-
-    def terminate(self) -> None:
-        if self._process:
-            self._process.terminate()
-            self._process.wait(PATIENCE)
-        self.stop()
-
-
-class Operator(Program):
-    """It has only the rights that the chart gives it."""
-
-    def __init__(self, cluster: "Operated", identity: str, port: int) -> None:
-        probes = Client(f"127.0.0.1:{(probe_port := free_port())}")
-        command = ["env", f"KUBECONFIG={cluster.operator_kubeconfig}"]
-        command += ["RUST_LOG=info,corelane_operator=debug", str(tools.binary("corelane-operator"))]
-        command += [f"--namespace={NAMESPACE}", f"--identity={identity}"]
-        command += [f"--listen=127.0.0.1:{port}", f"--probe-listen={probes.address}"]
-        command += [f"--insecure-registry={it.address}" for it in (cluster.public, cluster.private)]
-        super().__init__(
-            command,
-            cluster.directory / f"{identity}.log",
-            lambda: accepts("127.0.0.1", probe_port) and probes.get("/readyz").status == 200,
-        )
-
-    def sent(self, node: str) -> list[int]:
-        """How many functions each message to this node has held."""
-        return [int(n) for n in re.findall(rf'sending node="{node}" functions=(\d+)', self.output)]
-
-
-class Agent(Client):
-    """`corelane-agent run` with a containerd of its own. Calls to it are an administrator's."""
-
-    def __init__(
-        self,
-        cluster: "Operated",
-        name: str,
-        token: str,
-        operator_port: int,
-        address: str,
-        flags: Sequence[object],
-    ) -> None:
-        super().__init__(address, cluster.ca, cluster.admin_token, f"corelane.{NAMESPACE}.svc")
-        host, _, port = address.rpartition(":")
-        self.name = name
-        self.token_file = cluster.directory / f"{name}.token"
-        self.token_file.write_text(token)
-        self.authority = published_ca(cluster.system, cluster.directory / f"{name}.crt")
-        # Short, as it will hold sockets.
-        self.state_dir = Path(tempfile.mkdtemp(prefix="corelane-agent-", dir="/var/tmp"))
-        folders = [str(Path(tools.program(name)).parent) for name in ("containerd", "runc")]
-        command = ["env", f"PATH={os.pathsep.join([*os.get_exec_path(), *folders])}"]
-        command += [f"KUBECONFIG={cluster.agent_kubeconfig}"]
-        command += [str(tools.binary("corelane-agent")), "run", "--no-pod", f"--node-name={name}"]
-        command += [f"--listen={self.address}", f"--state-dir={self.state_dir}"]
-        command += [f"--operator=127.0.0.1:{operator_port}", f"--operator-ca={self.authority}"]
-        command += [f"--operator-token={self.token_file}", "--drain-timeout=25s", *map(str, flags)]
-        self.program = Program(
-            command,
-            cluster.directory / f"{name}.log",
-            lambda: accepts(host, int(port)) and self.get("/healthz").status == 200,
-        )
-
-    def get(self, path: str) -> Reply:
-        """Probes go as the kubelet's do, since the agent may have no certificate yet."""
-        if path in ("/healthz", "/readyz"):
-            return Client(self.address).get(path)
-        return super().get(path)
-
-    def wait_until_ready(self) -> None:
-        wait_for(f"{self.name} to be ready", lambda: self.get("/readyz").status == 200)
-
-    def status(self, function: str | None = None) -> Any:
-        """The node's report, or one function's (None if the node does not have it)."""
-        status = self.get("/statusz").json
-        return status["functions"].get(qualified(function)) if function else status["node"]
-
-    def close(self) -> None:
-        self.program.terminate()
-        shutil.rmtree(self.state_dir, ignore_errors=True)
 
 
 class Operated:
@@ -125,7 +28,7 @@ class Operated:
         self.image = self.public.push(images.probe(), "probe:1")
         chart = tools.ROOT / "charts" / "corelane"
         self.system.helm("install", "corelane", chart, "--create-namespace")
-        self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        self.kubectl.wait_for_definitions()
         token = self.system("create", "token", "corelane-operator", "--duration=24h").strip()
         self.operator_kubeconfig = plane.write_kubeconfig("operator", token)
         token = self.system("create", "token", "corelane-agent", "--duration=24h").strip()
@@ -170,10 +73,12 @@ class Operated:
         agent.program.start()
         return agent
 
-    def join(self, node: str, labels: dict[str, str] | None = None) -> Agent:
+    def join(
+        self, node: str, labels: dict[str, str] | None = None, flags: Sequence[object] = ()
+    ) -> Agent:
         """Adds a Node, and returns its agent once that is ready."""
         self.add_node(node, labels)
-        agent = self.start_agent(node)
+        agent = self.start_agent(node, flags=flags)
         agent.wait_until_ready()
         return agent
 

@@ -78,8 +78,8 @@ class Postgres(Daemon):
         return subprocess.check_output(command, text=True).splitlines()
 
     def connections_ever(self, user: str) -> int:
-        return self.log.read_text().count(f"connection authorized: user={user} ")
+        return self.output.count(f"connection authorized: user={user} ")
 
     def _is_ready(self) -> bool:
-        is_open = "ready to accept connections" in self.log.read_text()
+        is_open = "ready to accept connections" in self.output
         return is_open and accepts(self.address, POSTGRES_PORT)

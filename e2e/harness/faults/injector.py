@@ -11,7 +11,8 @@ from harness import footprint
 from harness.daemons import Daemon, wait_for
 from harness.faults.verdict import Span
 from harness.node import Node
-from harness.operated import Agent, Operated
+from harness.operated import Operated
+from harness.programs import Agent
 
 # Longer than the agent waits for an answer.
 HANG_SECONDS = 2
@@ -61,7 +62,7 @@ class Injector:
 
     def kill_sandbox(self) -> None:
         def killed() -> bool:
-            with suppress(OSError, IndexError):
+            with suppress(ProcessLookupError, IndexError):
                 sandbox = self._choices.choice(footprint.sandboxes(self._agent))
                 os.kill(footprint.members(sandbox)[0], signal.SIGKILL)
                 return True
@@ -71,8 +72,10 @@ class Injector:
 
     def restart_containerd(self) -> None:
         how = self._choices.choice([signal.SIGTERM, signal.SIGKILL])
-        os.kill(footprint.containerd(self._host), how)
+        os.kill(containerd := footprint.containerd(self._host), how)
         self.kill_sandbox()
+        # Else the next fault could be aimed at it as it goes.
+        wait_for("containerd to end", lambda: not footprint.is_alive(containerd))
 
     def hang_containerd(self) -> None:
         with footprint.hanging_containerd(self._host):
@@ -81,9 +84,7 @@ class Injector:
 
     def kill_agent(self) -> None:
         def any_is_frozen() -> bool:
-            with suppress(OSError):
-                return any(map(footprint.is_frozen, footprint.sandboxes(self._agent)))
-            return False
+            return any(map(footprint.is_frozen, footprint.sandboxes(self._agent)))
 
         wait_for("a frozen sandbox", any_is_frozen)
         began = time.monotonic()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import footprint, tools
 from harness.node import Node
-from harness.operated import Agent
+from harness.programs import Agent
 
 
 def of_sandboxes(agent: Agent, host: Node) -> dict[str, list[str]]:

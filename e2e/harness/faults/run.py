@@ -15,7 +15,8 @@ from harness.faults.injector import Injector
 from harness.faults.load import FUNCTIONS, Load
 from harness.faults.verdict import violations
 from harness.node import Node
-from harness.operated import Agent, Operated, operated
+from harness.operated import Operated, operated
+from harness.programs import Agent
 from harness.resources import function, policy
 
 # Its API server connections come and go.
@@ -39,10 +40,8 @@ def run(directory: Path, seed: int, calls: int, faults: int) -> Report:
         operated(directory / "cluster") as cluster,
         Node(directory / "host") as host,
     ):
-        cluster.add_node("node")
         flags = ["--egress", f"--containerd-socket={footprint.socket(host)}"]
-        agent = cluster.start_agent("node", flags=flags)
-        agent.wait_until_ready()
+        agent = cluster.join("node", flags=flags)
         _deploy(cluster)
         _withdraw(cluster, agent, host)
         idle = leftovers.descriptors(agent) + Counter({"socket:": SPARE_SOCKETS})
@@ -88,6 +87,8 @@ def _withdraw(cluster: Operated, agent: Agent, host: Node) -> dict[str, list[str
 
 
 def _settled(look: Callable[[], dict[str, list[str]]]) -> dict[str, list[str]]:
+    """Looks no more once nothing is there, since a later look may catch a file being saved."""
     with suppress(TimeoutError):
         wait_for("all to be removed", lambda: not any(look().values()), 120)
+        return {}
     return {kind: found for kind, found in look().items() if found}

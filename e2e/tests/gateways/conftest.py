@@ -7,7 +7,8 @@ from harness.callers import caller_token
 from harness.cluster import PROGRAMS
 from harness.dns import cluster_dns
 from harness.network import BRIDGE, ip, private_network
-from harness.operated import NAMESPACE, operated
+from harness.operated import operated
+from harness.programs import NAMESPACE
 from harness.recipes import Site
 from harness.resources import function, policy
 

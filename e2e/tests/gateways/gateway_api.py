@@ -35,7 +35,7 @@ def definition(kind):
 def install(kubectl, port):
     """The Gateway `public` in the namespace `gateways`, with the Secret `functions-tls`."""
     kubectl.apply(*map(definition, PLURALS))
-    kubectl("wait", "--for=condition=Established", "crd", "--all")
+    kubectl.wait_for_definitions()
     kubectl("create", "namespace", "gateways")
     secret = {"group": "", "kind": "Secret", "name": "functions-tls"}
     listener = {

@@ -22,7 +22,7 @@ REFUSED = [
 def kubectl(tmp_path_factory):
     with control_plane(tmp_path_factory.mktemp("plane"), controllers=False) as plane:
         plane.kubectl("apply", f"--filename={tools.ROOT / 'crds/manifests'}/")
-        plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        plane.kubectl.wait_for_definitions()
         yield plane.kubectl
 
 
