@@ -170,16 +170,16 @@ class Client:
 
 @functools.cache
 def message(name: str) -> Any:
-    """The class of a message in invoker.proto."""
+    """The class of a message of the package corelane.v1."""
     from google.protobuf import descriptor_pb2, message_factory
 
     root = tools.ROOT / "proto"
-    source = root / "corelane/v1/invoker.proto"
+    sources = sorted(root.glob("corelane/v1/*.proto"))
 
     def compile_into(directory: Path) -> None:
         output = f"--descriptor_set_out={directory / 'set'}"
-        subprocess.run([tools.program("protoc"), f"-I{root}", output, source], check=True)
+        subprocess.run([tools.program("protoc"), f"-I{root}", output, *sources], check=True)
 
-    compiled = images.cached("proto", source.read_bytes(), compile_into) / "set"
+    compiled = images.cached("proto", b"".join(map(Path.read_bytes, sources)), compile_into) / "set"
     files = descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file
     return message_factory.GetMessages(files)[f"corelane.v1.{name}"]

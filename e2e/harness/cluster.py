@@ -17,7 +17,7 @@ from harness.registry import Registry, registry
 PROGRAMS = [
     *("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "coredns"),
     *("kubectl", "helm", "openssl", "docker-registry", "htpasswd", "skopeo", "busybox", "protoc"),
-    "haproxy",
+    *("haproxy", "jq"),
 ]
 
 

@@ -26,6 +26,7 @@ DEBIAN = {
     "htpasswd": "apache2-utils",
     "ip": "iproute2",
     "javac": "default-jdk-headless",
+    "jq": "jq",
     "mke2fs": "e2fsprogs",
     "mmdebstrap": "mmdebstrap",
     "nft": "nftables",
