@@ -54,7 +54,7 @@ impl Call {
             request,
             deadline,
             delivery,
-            lineage: Lineage::default(),
+            lineage: Lineage::from_outside(id),
         })
     }
 

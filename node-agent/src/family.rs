@@ -5,6 +5,7 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
+use corelane_crds::Revision;
 use corelane_proto::header::CALL_ID;
 use http::{HeaderMap, HeaderName};
 use parking_lot::Mutex;
@@ -36,16 +37,29 @@ pub(crate) fn url_variable() -> (&'static str, String) {
 }
 
 /// Where a call stands in a chain. Only agents set it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone)]
 pub(crate) struct Lineage {
+    /// The call from outside that began the chain.
+    pub(crate) root: CallId,
     pub(crate) depth: u32,
     /// The running call that waits for it, if that is on this node.
     pub(crate) parent: Option<corelane_scheduler::CallId>,
+    /// The function that made it, if that was on this node.
+    pub(crate) caller: Option<Arc<Revision>>,
 }
 
 impl Lineage {
+    pub(crate) fn from_outside(id: CallId) -> Self {
+        Self {
+            root: id,
+            depth: 0,
+            parent: None,
+            caller: None,
+        }
+    }
+
     /// How long its caller may leave a reply unread.
-    pub(crate) fn patience(self) -> Duration {
+    pub(crate) fn patience(&self) -> Duration {
         match self.depth {
             0 => STALL_TIMEOUT,
             _ => PARENT_PATIENCE,
@@ -60,6 +74,7 @@ pub(crate) struct Family(Mutex<Vec<Arc<Parent>>>);
 struct Parent {
     id: CallId,
     turn: corelane_scheduler::CallId,
+    root: CallId,
     depth: u32,
     deadline: Option<Instant>,
     trace: HeaderMap,
@@ -83,6 +98,7 @@ impl Family {
         let parent = Arc::new(Parent {
             id: call.id,
             turn,
+            root: call.lineage.root,
             depth: call.lineage.depth,
             deadline: call.deadline,
             trace,
@@ -131,13 +147,15 @@ impl Family {
 
 impl Parents {
     /// In doubt the child gets the most lenient terms, so that a wrong guess loses no call.
-    pub(crate) fn bequeath(&self, child: &mut Call) {
+    pub(crate) fn bequeath(&self, child: &mut Call, caller: &Arc<Revision>) {
         let Some(eldest) = self.0.iter().min_by_key(|parent| parent.depth) else {
             return;
         };
         child.lineage = Lineage {
+            root: eldest.root,
             depth: eldest.depth + 1,
             parent: Some(eldest.turn),
+            caller: Some(caller.clone()),
         };
         let deadlines: Option<Vec<_>> = self.0.iter().map(|parent| parent.deadline).collect();
         let latest = deadlines.and_then(|all| all.into_iter().max());

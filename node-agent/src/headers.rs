@@ -1,5 +1,7 @@
 //! Which headers pass between a caller and a function.
 
+pub(crate) mod messages;
+
 use std::{
     net::IpAddr,
     sync::{Arc, atomic::AtomicBool},

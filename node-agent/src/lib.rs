@@ -19,6 +19,7 @@ mod node;
 pub mod pod;
 mod protocol;
 mod providers;
+mod resources;
 mod server;
 #[cfg(feature = "stand-ins")]
 pub mod stand_in;
@@ -27,8 +28,9 @@ mod transit;
 
 pub use access::{Access, ClusterAccessArgs, StandaloneAccessArgs};
 pub use call::MAX_PAYLOAD_BYTES;
-pub use lifetime::{Resources, Settings, init_logging, run};
+pub use lifetime::{Settings, init_logging, run};
 pub use mesh::parse_peer;
 pub use node::Node;
 pub use providers::ProviderArgs;
+pub use resources::Resources;
 pub use server::Limits;

@@ -3,6 +3,7 @@
 //! Whichever task has an event takes the lock, tells the scheduler and hands out
 //! the resulting actions. Nothing under the lock waits for the kernel.
 
+mod abroad;
 mod borrowing;
 mod demand;
 mod dispatch;
@@ -41,15 +42,15 @@ use tokio::{
     time::{self, Instant},
 };
 
-pub(crate) use self::{
-    journey::{Journey, Story},
-    state::Phase,
-};
 use self::{
+    abroad::Abroad,
     pulls::Pulls,
     recent::{RecentCalls, Shelf},
     state::State,
-    tally::Abroad,
+};
+pub(crate) use self::{
+    journey::{Journey, Story},
+    state::Phase,
 };
 use crate::{Resources, function_log::FunctionLog, mesh::Mesh, server::Server, transit::Transit};
 
@@ -135,12 +136,12 @@ impl Node {
         self.0.state.lock().report()
     }
 
-    pub fn function_report(&self, function: &str) -> Option<FunctionReport> {
+    pub(crate) fn function_report(&self, function: &str) -> Option<FunctionReport> {
         self.0.state.lock().function_report(function)
     }
 
     /// Waits for any report to change, and names the functions whose reports may have.
-    pub async fn changed_functions(&self) -> Vec<String> {
+    pub(crate) async fn changed_functions(&self) -> Vec<String> {
         self.0.reports_changed.notified().await;
         let mut state = self.0.state.lock();
         state.changed.drain().map(|key| key.to_string()).collect()

@@ -12,10 +12,14 @@ TRACE = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
 
 @pytest.fixture(scope="module")
 def near(tmp_path_factory):
-    """It has only `here`, and its peer only `there`. Each has one core, which a parent holds."""
+    """It has only `here`, and its peer only `there`, each also in the namespace `other`.
+
+    Each has one core, which a parent holds.
+    """
 
     def node(name):
         resources = [policy(strategy="FIFO"), function(name, memory="32Mi", timeout="24h")]
+        resources.append(function(f"other/{name}", memory="32Mi", access="Public"))
         return Node(tmp_path_factory.mktemp(name), *resources, flags=["--drain-delay=0s"])
 
     near, far = node("here"), node("there")
@@ -32,6 +36,10 @@ def near(tmp_path_factory):
 def test_a_chain_that_comes_back_gets_a_core_and_keeps_its_trace(near):
     reply = near.call("here", chain("there", "here"), headers={"traceparent": TRACE})
     assert dict(reply.json["headers"])["traceparent"] == TRACE
+
+
+def test_it_gets_that_core_in_another_namespace_too(near):
+    assert near.call("here", chain("other/there", "other/here")).status == 200
 
 
 def test_depth_is_counted_across_nodes(near):

@@ -41,7 +41,7 @@ fn child(family: &Family, headers: &[(&str, &str)]) -> Result<Call, CallError> {
     let mut child = call(0, None, headers);
     family
         .parents_of(child.request.headers())?
-        .bequeath(&mut child);
+        .bequeath(&mut child, &Arc::default());
     Ok(child)
 }
 
@@ -69,7 +69,7 @@ fn an_id_or_a_trace_names_the_parent() {
     let deep = call(7, None, &[("traceparent", TRACE), ("tracestate", "a=b")]);
     let _running = [serve(&family, &call(0, None, &[])), serve(&family, &deep)];
     let by_id = child(&family, &[("corelane-call-id", &deep.id.to_string())]).unwrap();
-    assert_eq!(by_id.lineage.depth, 8);
+    assert_eq!((by_id.lineage.root, by_id.lineage.depth), (deep.id, 8));
     assert_eq!(by_id.request.headers()["tracestate"], "a=b");
     let by_trace = child(&family, &[("traceparent", LATER_SPAN)]).unwrap();
     assert_eq!(by_trace.lineage.depth, 8);

@@ -1,15 +1,15 @@
 use bytes::Bytes;
 use corelane_fuzz::{bytes, text};
-use corelane_proto::mesh as pb;
+use corelane_proto::{Header, mesh as pb};
 use corelane_scheduler::spill::MOST_OFFERS;
 use prost::Message;
 use tokio::time::Instant;
 
 use super::{joining::parse_peer, wire};
 
-fn headers() -> Vec<pb::Header> {
+fn headers() -> Vec<Header> {
     let (name, value) = ("a".to_owned(), "b".into());
-    vec![pb::Header { name, value }]
+    vec![Header { name, value }]
 }
 
 #[test]

@@ -37,7 +37,7 @@ impl Node {
         count(&mesh.handed);
         // Kept in case the call comes back, and no longer counted by the queue.
         let _kept = self.transit().keep(call.payload().len() as u64);
-        let _abroad = self.note_abroad(call.lineage.parent);
+        let _abroad = self.note_abroad(&call.lineage);
         let parcel = Parcel::new(call, waited);
         let mut limits = Limits::new(self, call);
         let sending = async {
@@ -101,7 +101,7 @@ impl Node {
             let (caller, rest) = mpsc::channel(2);
             journey.note(|story| story.timings = reply.timings);
             let (node, journey) = (self.clone(), journey.clone());
-            tokio::spawn(node.pass_on(incoming, caller, limits, call.lineage, journey));
+            tokio::spawn(node.pass_on(incoming, caller, limits, call.lineage.clone(), journey));
             reply.rest = Some(rest);
             return Ok(reply);
         };
@@ -141,7 +141,7 @@ impl Node {
         lineage: Lineage,
         journey: Journey,
     ) {
-        let (peer, _abroad) = (incoming.peer.clone(), self.note_abroad(lineage.parent));
+        let (peer, _abroad) = (incoming.peer.clone(), self.note_abroad(&lineage));
         let patience = lineage.patience();
         let end = loop {
             let part = tokio::select! {

@@ -8,7 +8,7 @@ use corelane_scheduler::{
     Request,
     spill::{Load, MOST_OFFERS, Message, Offer},
 };
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, uri::PathAndQuery};
+use http::{HeaderValue, StatusCode, uri::PathAndQuery};
 use http_body_util::Full;
 use tokio::time::Instant;
 use tonic::Code;
@@ -16,6 +16,7 @@ use tonic::Code;
 use crate::{
     call::{Call, CallId, Delivery, FunctionRequest, Head, Reply, Timings, micros},
     error::{CallError, Relayed},
+    headers::messages,
 };
 
 /// `revision` names the one that serves a function here, if any does.
@@ -77,12 +78,16 @@ pub(super) fn encode_call(call: &Call, waited: Duration) -> pb::Call {
         function: call.function.clone(),
         method: call.request.method().to_string(),
         path: call.request.uri().to_string(),
-        headers: encode_headers(call.request.headers()),
+        headers: messages::encode(call.request.headers()),
         payload_bytes: call.payload().len() as u64,
         timeout: call.deadline.map(left),
         waited: micros(waited),
         whole: call.delivery == Delivery::Whole,
         depth: call.lineage.depth,
+        root: match call.lineage.depth {
+            0 => String::new(),
+            _ => call.lineage.root.to_string(),
+        },
     }
 }
 
@@ -96,7 +101,7 @@ pub(super) fn decode_call(
         let mut request = FunctionRequest::new(Full::new(payload));
         *request.method_mut() = call.method.parse().ok()?;
         *request.uri_mut() = call.path.parse::<PathAndQuery>().ok()?.into();
-        *request.headers_mut() = decode_headers(call.headers)?;
+        *request.headers_mut() = messages::decode(&call.headers).ok()?;
         Some((CallId::parse(&call.id)?, request))
     };
     let (id, request) = parts().ok_or_else(|| CallError::malformed("a peer garbled the call"))?;
@@ -107,13 +112,14 @@ pub(super) fn decode_call(
     };
     let mut decoded = Call::new(id, call.function, request, deadline, delivery)?;
     decoded.lineage.depth = call.depth;
+    decoded.lineage.root = CallId::parse(&call.root).unwrap_or(id);
     Ok(decoded)
 }
 
 pub(super) fn encode_head(reply: &Reply) -> pb::Head {
     pb::Head {
         status: reply.head.status.as_u16().into(),
-        headers: encode_headers(&reply.head.headers),
+        headers: messages::encode(&reply.head.headers),
         core: reply.core,
         timings: Some(reply.timings.into()),
     }
@@ -124,7 +130,7 @@ pub(super) fn decode_head(head: pb::Head, node: Option<HeaderValue>) -> Option<R
     Some(Reply {
         head: Head {
             status: decode_status(head.status)?,
-            headers: decode_headers(head.headers)?,
+            headers: messages::decode(&head.headers).ok()?,
         },
         node,
         core: head.core,
@@ -169,25 +175,6 @@ pub(super) fn decode_failure(failure: pb::Failure, node: Option<HeaderValue>) ->
 
 fn decode_status(status: u32) -> Option<StatusCode> {
     StatusCode::from_u16(status.try_into().ok()?).ok()
-}
-
-fn encode_headers(headers: &HeaderMap) -> Vec<pb::Header> {
-    let header = |(name, value): (&HeaderName, &HeaderValue)| pb::Header {
-        name: name.as_str().to_owned(),
-        value: Bytes::copy_from_slice(value.as_bytes()),
-    };
-    headers.iter().map(header).collect()
-}
-
-fn decode_headers(headers: Vec<pb::Header>) -> Option<HeaderMap> {
-    let mut map = HeaderMap::new();
-    for header in headers {
-        let name = HeaderName::try_from(header.name).ok()?;
-        // Copied, since a queued call must not pin its connection's buffers.
-        let value = HeaderValue::from_bytes(&header.value).ok()?;
-        map.try_append(name, value).ok()?;
-    }
-    Some(map)
 }
 
 impl From<Timings> for pb::Timings {

@@ -38,7 +38,7 @@ impl Node {
         waited: Duration,
     ) -> Result<Reply, CallError> {
         if call.lineage.depth > 0 {
-            call.lineage.parent = self.foster_parent();
+            call.lineage.parent = self.0.abroad.foster_parent(&call.lineage, &call.function);
         }
         self.follow(call, Some(waited)).await
     }

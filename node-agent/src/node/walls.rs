@@ -20,7 +20,7 @@ pub(super) struct Problems {
 
 impl Node {
     /// Closes other agents to functions, on whatever port they listen.
-    pub async fn close_to_functions(&self, peers: Vec<SocketAddr>) {
+    pub(crate) async fn close_to_functions(&self, peers: Vec<SocketAddr>) {
         if let Err(error) = self.0.runtime.close_peers(peers).await {
             tracing::error!("cannot close other agents to functions: {error}");
         }

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use corelane_access::accept;
 use corelane_crds::Revision;
 use http::{Request, Response, StatusCode};
 use http_body_util::BodyExt;
@@ -18,7 +19,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     sync::Semaphore,
     task::JoinSet,
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::body::Body;
@@ -49,7 +50,6 @@ const MAX_REFUSALS: usize = 16;
 /// What a connection that has to go gets, to hear why.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 const SOCKET_BUFFER_BYTES: usize = 128 << 10;
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 struct Door {
     server: Arc<Server>,
@@ -83,17 +83,13 @@ impl Server {
         });
         let (mut connections, mut refusals) = (JoinSet::new(), JoinSet::new());
         loop {
-            let accepted = tokio::select! {
+            let (stream, _) = tokio::select! {
                 biased;
                 Some(_) = connections.join_next() => continue,
                 Some(_) = refusals.join_next() => continue,
-                accepted = listener.accept(), if refusals.len() < MAX_REFUSALS => accepted,
+                accepted = accept(&listener), if refusals.len() < MAX_REFUSALS => accepted,
             };
-            let Ok((stream, _)) = accepted else {
-                sleep(ACCEPT_RETRY).await;
-                continue;
-            };
-            let (door, _) = (door.clone(), stream.set_nodelay(true));
+            let door = door.clone();
             if let Ok(permit) = kept.clone().try_acquire_owned() {
                 connections.spawn(async move {
                     door.converse(stream, true).await;
@@ -188,7 +184,7 @@ impl Door {
         };
         let turn_away = |error: &_| server.node.turn_away(id, function, error);
         let mut call = reading.await.inspect_err(turn_away)?;
-        parents.bequeath(&mut call);
+        parents.bequeath(&mut call, &self.caller);
         server.answer(call).await
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes};
 use corelane_proto::{Header, InvokeRequest, InvokeResponse};
 use futures::{Stream, StreamExt, stream};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, header::CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, header::CONTENT_TYPE};
 use http_body::Frame;
 use http_body_util::StreamBody;
 use prost::Message;
@@ -24,6 +24,7 @@ use crate::{
         function_request,
     },
     error::CallError,
+    headers::messages,
     load_report::LoadReports,
     transit::Piece,
 };
@@ -124,16 +125,12 @@ impl Server {
     }
 
     fn message(&self, reply: Reply, id: CallId) -> InvokeResponse {
-        let headers = reply.head.headers.iter().map(|(name, value)| Header {
-            name: name.as_str().to_owned(),
-            value: value.as_bytes().iter().copied().map(char::from).collect(),
-        });
         let peer = reply
             .node
             .as_ref()
             .map(|node| String::from_utf8_lossy(node.as_bytes()));
         InvokeResponse {
-            headers: headers.collect(),
+            headers: messages::encode(&reply.head.headers),
             payload: reply.payload,
             status: reply.head.status.as_u16().into(),
             call_id: id.to_string(),
@@ -196,20 +193,7 @@ fn parse_headers(headers: &[Header]) -> Result<HeaderMap, CallError> {
         let cause = format!("a call may have at most {MAX_HEADERS} headers");
         return Err(CallError::Malformed(cause));
     }
-    let parse = |header: &Header| {
-        let name = HeaderName::try_from(&header.name).ok()?;
-        let bytes: Result<Vec<_>, _> = header.value.chars().map(u8::try_from).collect();
-        Some((name, HeaderValue::try_from(bytes.ok()?).ok()?))
-    };
-    let invalid = |header: &Header| {
-        let name = &header.name[..header.name.floor_char_boundary(100)];
-        CallError::Malformed(format!(
-            "the header {name:?} needs an HTTP token as its name, and printable ISO 8859-1 as its value"
-        ))
-    };
-    (headers.iter())
-        .map(|header| parse(header).ok_or_else(|| invalid(header)))
-        .collect()
+    messages::decode(headers)
 }
 
 /// Up to eight digits and a unit.
