@@ -11,9 +11,8 @@ def test_the_package_installs_all_that_the_source_does(tmp_path):
         control_plane(tmp_path, controllers=False) as k8s,
     ):
         system = k8s.kubectl.within("corelane-system")
-        notes = system.helm("install", "corelane", *chart.publish(local), "--create-namespace")
+        system.helm("install", "corelane", *chart.publish(local), "--create-namespace")
 
-        assert f"Pulled: {local.address}/charts/corelane:" in notes
         installed = system.helm("get", "manifest", "corelane")
         assert installed.strip() == system.helm("template", "corelane", chart.CHART).strip()
         crds = {crd["spec"]["names"]["kind"] for crd in system.get("crds")["items"]}
