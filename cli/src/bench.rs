@@ -26,8 +26,6 @@ use warm_up::WarmUp;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    #[command(flatten)]
-    target: Target,
     /// How calls are sent
     #[arg(long, value_enum, default_value_t = Protocol::Grpc, ignore_case = true)]
     protocol: Protocol,
@@ -37,9 +35,6 @@ pub(crate) struct Args {
     /// How many cores a burst is for, over all nodes
     #[arg(long, value_name = "N")]
     cores: Option<usize>,
-    /// The namespace of functions whose names have none
-    #[arg(long, value_name = "NS", default_value = "default")]
-    namespace: String,
     /// Every call's path; {duration_ms} and {cpu_ms} in it become the call's, for a stand-in function
     #[arg(long, value_name = "PATH")]
     route: Option<String>,
@@ -63,6 +58,8 @@ pub(crate) struct Args {
     workload: WorkloadArgs,
     #[command(flatten)]
     output: OutputArgs,
+    #[command(flatten)]
+    target: Target,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
@@ -70,13 +67,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(template) = &args.route {
         requests::set_routes(&mut workload, template);
     }
-    let requests = Requests::new(&workload, &args.namespace)?;
+    let site = args.target.open().await?;
+    let requests = Requests::new(&workload, site.namespace())?;
     args.output.check()?;
     // Each waiting call may hold a connection.
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)
         .context("cannot raise the limit on open files")?;
-    let caller = Caller::connect(&args.target, args.protocol, args.timeout).await?;
+    let caller = Caller::connect(&site, args.protocol, args.timeout).await?;
 
     let warm_up = WarmUp::new(&workload, &requests, &caller, args.quiet);
     let idle = warm_up.idle_times(args.idle.as_deref(), args.idle_calls);

@@ -1,107 +1,98 @@
-//! Reaching a node.
+//! Where a command goes: to a node, or to a cluster. Only the command line decides which.
 
+mod address;
 mod connector;
+mod credentials;
+mod refusal;
+mod site;
 
-use std::{env, net::IpAddr, path::PathBuf};
-
-use anyhow::{Context, anyhow, ensure};
-use corelane_access::{Dialer, files, tls};
-use http::uri::Authority;
-
-pub(crate) use self::connector::{Channel, Connector};
+use self::{address::Address, credentials::Credentials};
+pub(crate) use self::{
+    connector::{Channel, Connector},
+    credentials::Token,
+    refusal::Refusal,
+    site::{Agent, Site, answered},
+};
+use crate::{
+    cluster::{Cluster, Kubeconfig},
+    exit::Exit,
+    name, program,
+};
 
 pub(crate) const DEFAULT_ADDR: &str = "127.0.0.1:7070";
-const TOKEN_VARIABLE: &str = "CORELANE_TOKEN";
 
 #[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Where to go (variables count only for a standalone node)")]
 pub(crate) struct Target {
-    /// The node or Service, as HOST:PORT or https://HOST[:PORT]
-    #[arg(long, env = "CORELANE_ADDR", default_value = DEFAULT_ADDR, value_parser = address)]
-    addr: Address,
-    /// Use TLS, and trust these authorities in PEM [default for https: the system's]
-    #[arg(long, env = "CORELANE_CA", value_name = "FILE")]
-    ca: Option<PathBuf>,
-    /// The name in the node's certificate, if it is not the host in --addr
-    #[arg(long, env = "CORELANE_SERVER_NAME", value_name = "NAME")]
-    server_name: Option<String>,
-    /// Holds the token to show; or put the token itself in CORELANE_TOKEN
-    #[arg(long, env = "CORELANE_TOKEN_FILE", value_name = "FILE")]
-    token_file: Option<PathBuf>,
-}
-
-#[derive(Clone, Debug)]
-struct Address {
-    authority: Authority,
-    /// What its scheme says, if it has one.
-    uses_tls: Option<bool>,
+    /// The namespace [default: the context's on a cluster, else `default`]
+    #[arg(short, long, value_name = "NS", value_parser = name::label)]
+    namespace: Option<String>,
+    /// Go to the cluster of the current context, as `kubectl corelane` always does
+    #[arg(short, long)]
+    kube: bool,
+    #[command(flatten)]
+    kubeconfig: Kubeconfig,
+    /// On a cluster, get a token for this ServiceAccount of the namespace [default: corelane-cli]
+    #[arg(long, value_name = "NAME", value_parser = name::subdomain, conflicts_with = "token_file")]
+    service_account: Option<String>,
+    /// On a cluster, talk only to this node's agent
+    #[arg(long, value_name = "NAME", value_parser = name::subdomain, conflicts_with = "addr")]
+    node: Option<String>,
+    /// A node, Service or gateway, as HOST:PORT or https://HOST[:PORT]
+    /// [env: CORELANE_ADDR] [default: a port-forward on a cluster, else 127.0.0.1:7070]
+    #[arg(long)]
+    addr: Option<Address>,
+    #[command(flatten)]
+    credentials: Credentials,
 }
 
 impl Target {
-    pub(crate) async fn channel(&self) -> anyhow::Result<Channel> {
-        let connected = self.connector(tls::HTTP2)?.channel().await;
-        connected
-            .map_err(|error| anyhow!("{}", error.root_cause()))
-            .with_context(|| {
-                format!(
-                    "cannot reach a node at {} (start one with `corelane serve`, or check --addr and --ca)",
-                    self.addr.authority
-                )
-            })
+    pub(crate) async fn open(&self) -> anyhow::Result<Site> {
+        self.open_in(self.namespace.as_deref()).await
     }
 
-    pub(crate) fn connector(&self, protocol: &[u8]) -> anyhow::Result<Connector> {
-        let token = match (&self.token_file, env::var(TOKEN_VARIABLE)) {
-            (Some(path), _) => Some(files::load(path, files::bearer)?),
-            (None, Ok(token)) if !token.is_empty() => {
-                Some(files::bearer(&token).context(TOKEN_VARIABLE)?)
+    /// Takes `NAME` or `NAMESPACE/NAME`, and gives the latter.
+    pub(crate) async fn open_function(&self, function: &str) -> anyhow::Result<(Site, String)> {
+        let (namespace, name) = name::function(function, self.namespace.as_deref())?;
+        let site = self.open_in(namespace).await?;
+        let function = format!("{}/{name}", site.namespace());
+        Ok((site, function))
+    }
+
+    pub(crate) fn is_cluster(&self) -> bool {
+        self.kube || self.kubeconfig.is_named() || program::is_plugin()
+    }
+
+    pub(crate) async fn cluster(&self) -> anyhow::Result<Cluster> {
+        self.kubeconfig.load(self.namespace.as_deref()).await
+    }
+
+    async fn open_in(&self, namespace: Option<&str>) -> anyhow::Result<Site> {
+        match self.is_cluster() {
+            true => {
+                self.open_cluster(&self.kubeconfig.load(namespace).await?)
+                    .await
             }
-            (None, _) => None,
-        };
-        let has_tls_flags = self.ca.is_some() || self.server_name.is_some();
-        // A token leaves this machine in the clear only if the address says http://.
-        let would_expose = token.is_some() && !self.addr.is_loopback();
-        let uses_tls = self.addr.uses_tls.unwrap_or(has_tls_flags || would_expose);
-        ensure!(
-            uses_tls || !has_tls_flags,
-            "--ca and --server-name need TLS, but --addr starts with http://"
-        );
-        let config = || match &self.ca {
-            Some(path) => files::load(path, |pem| {
-                tls::client(&files::certificates(pem)?, None, protocol)
-            }),
-            None => tls::client(&tls::system_authorities(), None, protocol).context("give --ca"),
-        };
-        let dialer = Dialer {
-            tls: uses_tls.then(config).transpose()?,
-            server_name: self.server_name.clone(),
-        };
-        Connector::new(dialer, &self.addr.authority, token)
+            false => self.open_node(namespace),
+        }
     }
-}
 
-impl Address {
-    fn is_loopback(&self) -> bool {
-        let host = self.authority.host().trim_matches(['[', ']']);
-        host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback())
+    fn open_node(&self, namespace: Option<&str>) -> anyhow::Result<Site> {
+        if self.node.is_some() || self.service_account.is_some() {
+            let advice = "--node and --service-account are for a cluster: add --kube";
+            return Err(Exit::Usage.because(advice));
+        }
+        let address = self.addr.clone().map_or_else(Address::of_variable, Ok)?;
+        let connector = self.credentials.for_node(address)?;
+        Ok(Site::of_node(connector, namespace))
     }
-}
 
-fn address(text: &str) -> Result<Address, &'static str> {
-    const ADVICE: &str = "write it as HOST:PORT or https://HOST[:PORT]";
-    let (uses_tls, bare) = match text.trim_end_matches('/').split_once("://") {
-        Some(("https", bare)) => (Some(true), bare),
-        Some(("http", bare)) => (Some(false), bare),
-        Some(_) => return Err(ADVICE),
-        None => (None, text.trim_end_matches('/')),
-    };
-    let mut authority: Authority = bare.parse().map_err(|_| ADVICE)?;
-    if uses_tls == Some(true) && authority.as_str() == authority.host() {
-        authority = format!("{authority}:443").parse().map_err(|_| ADVICE)?;
+    pub(crate) async fn open_cluster(&self, cluster: &Cluster) -> anyhow::Result<Site> {
+        let installation = cluster.installation().await?;
+        let account = self.service_account.as_deref();
+        let given = (self.credentials).for_cluster(&installation, self.addr.as_ref(), account);
+        let (connector, account) = given.await?;
+        let pods = (self.addr.is_none()).then(|| installation.agents(self.node.clone()));
+        Ok(Site::of_cluster(connector, cluster, account, pods))
     }
-    (authority.port().is_some())
-        .then_some(Address {
-            authority,
-            uses_tls,
-        })
-        .ok_or(ADVICE)
 }

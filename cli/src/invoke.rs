@@ -1,29 +1,34 @@
 //! `corelane invoke`: one call.
 
+mod payload;
+mod summary;
+
 use std::{
     ffi::OsString,
-    fs::File,
-    io::{self, IsTerminal, Read, Write},
-    os::unix::ffi::{OsStrExt, OsStringExt},
-    path::Path,
-    time::Duration,
+    io::{self, IsTerminal},
+    time::{Duration, Instant},
 };
 
-use anyhow::{Context, anyhow, bail, ensure};
-use corelane_agent::MAX_PAYLOAD_BYTES;
-use corelane_crds::{format_bytes, parse_duration};
-use corelane_proto::{
-    Header, InvokeRequest, InvokeResponse, header, invoker_client::InvokerClient,
-};
+use anyhow::Context;
+use corelane_crds::parse_duration;
+use corelane_proto::{Header, InvokeRequest, InvokeResponse, invoker_client::InvokerClient};
+use serde_json::json;
+use tonic::Status;
 
-use crate::client::Target;
+use self::payload::Printer;
+use crate::{
+    client::{Channel, Refusal, Site, Target},
+    exit::{self, Exit},
+    format::{Format, print_json},
+};
 
 #[derive(clap::Args)]
+#[command(after_help = exit::HELP)]
 pub(crate) struct Args {
-    /// The function, as NAMESPACE/NAME; a bare name is in `default`
+    /// The function, as NAME or NAMESPACE/NAME
     function: String,
     /// The payload: text, @FILE, or @- for stdin
-    #[arg(short, long)]
+    #[arg(short, long, allow_hyphen_values = true)]
     data: Option<OsString>,
     /// The HTTP method that the function sees
     #[arg(short = 'X', long, default_value = "POST")]
@@ -37,70 +42,80 @@ pub(crate) struct Args {
     /// Give up after this long, waiting included, such as 2s
     #[arg(long, value_parser = parse_duration)]
     timeout: Option<Duration>,
-    /// Print the status, node, core and timings to stderr
+    /// Print the call's id and where its time went to stderr, even if that is no terminal
     #[arg(short, long)]
     verbose: bool,
+    /// Do not print them, even on a terminal
+    #[arg(short, long, conflicts_with = "verbose")]
+    quiet: bool,
+    #[command(flatten)]
+    format: Format,
     #[command(flatten)]
     target: Target,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let namespace = if args.function.contains('/') {
-        ""
-    } else {
-        "default/"
-    };
+    let payload = payload::read(args.data.unwrap_or_default());
+    let payload = payload.map_err(|error| Exit::Usage.because(format!("{error:#}")))?;
+    let (site, function) = args.target.open_function(&args.function).await?;
+    let channel = site.channel().await?;
     let request = InvokeRequest {
-        function: format!("{namespace}{}", args.function),
-        payload: read_payload(args.data.unwrap_or_default())?.into(),
+        function: function.clone(),
+        payload: payload.into(),
         method: args.method,
         path: args.path,
         headers: args.headers,
     };
-    let mut client =
-        InvokerClient::new(args.target.channel().await?).max_decoding_message_size(usize::MAX);
+    let is_json = args.format.is_json();
+    let mut printer = Printer::new(is_json);
+    let sent = Instant::now();
     // Hanging up cancels the call on the node.
-    let call = tokio::time::timeout(
-        args.timeout.unwrap_or(Duration::MAX),
-        client.invoke(request),
-    );
-    let reply = call
-        .await
-        .map_err(|_| anyhow!("no reply within --timeout"))?;
-    let reply = reply.map_err(explain)?.into_inner();
-    if args.verbose {
-        eprintln!("{}", describe(&reply));
+    let limit = args.timeout.unwrap_or(Duration::MAX);
+    let reply = tokio::time::timeout(limit, call(channel, request, &mut printer)).await;
+    let total = sent.elapsed();
+    let kept = printer.finish().context("cannot write the reply")?;
+    let late = |_| Status::deadline_exceeded("no reply within --timeout");
+    let reply = match reply.map_err(late).flatten() {
+        Ok(reply) => reply,
+        Err(status) => {
+            if is_json {
+                print_json(&json!({"function": function, "error": Refusal::of(&status)}))?;
+            }
+            return Err(explain(&site, status));
+        }
+    };
+    if is_json {
+        print_json(&summary::json(&function, &reply, kept, total))?;
     }
-    print_payload(&reply.payload).context("cannot write the reply")?;
-    ensure!(
-        reply.status < 400,
-        "the function answered with status {}",
-        reply.status
-    );
-    Ok(())
+    if args.verbose || !(args.quiet || is_json) && io::stderr().is_terminal() {
+        eprintln!("{}", summary::text(&reply, total));
+    }
+    match reply.status {
+        ..400 => Ok(()),
+        status => {
+            Err(Exit::Function.because(format!("the function answered with status {status}")))
+        }
+    }
 }
 
-fn read_payload(data: OsString) -> anyhow::Result<Vec<u8>> {
-    let Some(path) = data.as_bytes().strip_prefix(b"@") else {
-        return Ok(data.into_vec());
-    };
-    let path = match path {
-        b"-" => Path::new("/dev/stdin"),
-        path => Path::new(std::ffi::OsStr::from_bytes(path)),
-    };
-    let limit = MAX_PAYLOAD_BYTES as u64;
-    let mut payload = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut payload))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    if payload.len() > MAX_PAYLOAD_BYTES {
-        bail!(
-            "{} is over the payload limit of {}",
-            path.display(),
-            format_bytes(limit)
-        );
+/// Gives the reply without its payload, which goes to `printer` as it comes.
+async fn call(
+    channel: Channel,
+    request: InvokeRequest,
+    printer: &mut Printer,
+) -> Result<InvokeResponse, Status> {
+    let mut client = InvokerClient::new(channel).max_decoding_message_size(usize::MAX);
+    let mut parts = client.invoke_stream(request).await?.into_inner();
+    let first = parts.message().await?;
+    let mut reply = first.ok_or_else(|| Status::unknown("the reply is empty"))?;
+    printer.print(&reply.payload);
+    while printer.has_reader()
+        && let Some(part) = parts.message().await?
+    {
+        printer.print(&part.payload);
+        reply.timings = part.timings.or(reply.timings);
     }
-    Ok(payload)
+    Ok(reply)
 }
 
 fn parse_header(text: &str) -> Result<Header, &'static str> {
@@ -111,41 +126,12 @@ fn parse_header(text: &str) -> Result<Header, &'static str> {
     })
 }
 
-fn explain(status: tonic::Status) -> anyhow::Error {
-    let reason = status.metadata().get(header::ERROR);
-    match reason.and_then(|reason| reason.to_str().ok()) {
-        Some(reason) => anyhow!("{} ({reason})", status.message()),
-        None => anyhow!("the call failed, and may have run: {}", status.message()),
-    }
-}
-
-fn describe(reply: &InvokeResponse) -> String {
-    let timings = reply.timings.unwrap_or_default();
-    let millis = |micros: u64| micros as f64 / 1000.0;
-    let core = reply
-        .core
-        .map_or("shared".to_owned(), |cpu| cpu.to_string());
-    format!(
-        "status {}, call {}, node {}, core {core}\nqueue {:.3} ms, cold start {:.3} ms, run {:.3} ms, paused {:.3} ms",
-        reply.status,
-        reply.call_id,
-        reply.node,
-        millis(timings.queue_micros),
-        millis(timings.cold_start_micros),
-        millis(timings.run_micros),
-        millis(timings.paused_micros),
-    )
-}
-
-fn print_payload(payload: &[u8]) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    let ends_mid_line = stdout.is_terminal() && payload.last().is_some_and(|&last| last != b'\n');
-    let ending: &[u8] = if ends_mid_line { b"\n" } else { b"" };
-    let written = stdout
-        .write_all(payload)
-        .and_then(|()| stdout.write_all(ending));
-    match written.and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written,
-    }
+fn explain(site: &Site, status: Status) -> anyhow::Error {
+    let refusal = Refusal::of(&status);
+    let context = match (refusal.reason, refusal.call_id) {
+        (None, _) => "the call failed, and may have run".to_owned(),
+        (_, Some(id)) => format!("call {id}"),
+        _ => return site.refused(status),
+    };
+    site.refused(status).context(context)
 }

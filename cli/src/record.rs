@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use corelane_lab::recording::{self, Record};
-use corelane_lab::text::printable;
 use corelane_lab::{Micros, micros, trace};
 use corelane_proto::admin_client::AdminClient;
 use corelane_proto::{CallRecord, RecentCallsRequest};
@@ -12,36 +11,45 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 
 use crate::client::Target;
+use crate::exit::Exit;
 use crate::output::write_file;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    #[command(flatten)]
-    target: Target,
-    /// Keep only this namespace's calls, which takes a right in it alone
-    #[arg(short, long, value_name = "NS")]
-    namespace: Option<String>,
+    /// Keep every namespace's calls, as a standalone node does without --namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
     /// Keep only calls that arrived at or after this time, in ISO 8601 or Unix seconds
     #[arg(long, value_name = "TIME", value_parser = instant)]
     since: Option<Micros>,
     /// Keep only the last N calls to arrive
     #[arg(long, value_name = "N")]
     last_calls: Option<usize>,
-    /// Where to write the trace
+    /// Where to write the trace, which is CSV
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
+    #[command(flatten)]
+    target: Target,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let mut admin = AdminClient::new(args.target.channel().await?);
-    let namespace = args.namespace.unwrap_or_default();
+    if args.output.as_os_str() == "json" {
+        return Err(Exit::Usage.because("a trace is CSV, and -o names its file"));
+    }
+    let site = args.target.open().await?;
+    if let [first, _, ..] = &site.agents().await?[..] {
+        let advice = format!("a trace is of one node: add --node, such as {}", first.node);
+        return Err(Exit::Usage.because(advice));
+    }
+    let mut admin = AdminClient::new(site.channel().await?);
+    let namespace = site.scope(args.all_namespaces).to_owned();
     let records = async {
         let stream = admin.recent_calls(RecentCallsRequest { namespace }).await?;
         stream.into_inner().map_ok(to_record).try_collect().await
     };
     let records: Vec<_> = records
         .await
-        .map_err(|status| anyhow!(printable(status.message())))
+        .map_err(|status| site.refused(status))
         .context("cannot read the node's recent calls")?;
     let count = records.len();
     ensure!(count > 0, "the node has run no calls yet");

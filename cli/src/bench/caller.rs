@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use corelane_access::tls::HTTP1;
 use corelane_lab::Micros;
 
 use super::grpc::Grpc;
 use super::http::Http;
 use super::requests::Request;
-use crate::client::Target;
+use crate::client::Site;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Protocol {
@@ -71,15 +70,15 @@ pub(super) struct Caller {
 
 impl Caller {
     pub(super) async fn connect(
-        target: &Target,
+        site: &Site,
         protocol: Protocol,
         timeout: Duration,
     ) -> anyhow::Result<Self> {
         // An address that cannot be reached is an error, and not a run of failed calls.
-        let channel = target.channel().await?;
+        let channel = site.channel().await?;
         let transport = match protocol {
             Protocol::Grpc => Transport::Grpc(Grpc::new(channel).into()),
-            Protocol::Http => Transport::Http(Http::new(target.connector(HTTP1)?).into()),
+            Protocol::Http => Transport::Http(Http::new(channel.http1()).into()),
         };
         let transport = Arc::new(transport);
         Ok(Self { transport, timeout })

@@ -35,6 +35,11 @@ impl Dialer {
     pub async fn dial(&self, address: &str) -> io::Result<Stream> {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
+        self.secure(stream, address).await
+    }
+
+    /// Adds any TLS to a stream that leads to `address`.
+    pub async fn secure(&self, stream: impl Duplex + 'static, address: &str) -> io::Result<Stream> {
         let Some(tls) = self.tls.clone() else {
             return Ok(Box::new(stream));
         };

@@ -1,0 +1,131 @@
+//! Agents take only ServiceAccount tokens for their own audience, so a user borrows an account.
+//! The API server decides who may.
+
+use std::{fmt, time::Duration};
+
+use anyhow::Context;
+use corelane_access::{AUDIENCE, files};
+use http::HeaderValue;
+use k8s_openapi::api::{
+    authentication::v1::{TokenRequest, TokenRequestSpec},
+    core::v1::ServiceAccount,
+};
+use kube::{Api, api::PostParams};
+
+use super::{Installation, status_of};
+use crate::{client::Token, exit::Exit};
+
+/// What a namespace's own account is called, whatever the release's name.
+const USUAL_NAME: &str = "corelane-cli";
+/// The least that Kubernetes allows.
+const LIFETIME_SECONDS: i64 = 600;
+/// Leaves room for two renewals to fail.
+const RENEWAL: Duration = Duration::from_secs(180);
+
+#[derive(Clone)]
+pub(crate) struct Account {
+    installation: Installation,
+    namespace: String,
+    name: String,
+}
+
+impl Account {
+    /// The one that is named; or else the release's, which is for administrators; or else the
+    /// namespace's.
+    pub(crate) async fn choose(
+        installation: &Installation,
+        named: Option<&str>,
+    ) -> anyhow::Result<(Self, HeaderValue)> {
+        let cluster = &installation.cluster;
+        let account = |namespace: &str, name: &str| Self {
+            installation: installation.clone(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        };
+        let own = account(&cluster.namespace, named.unwrap_or(USUAL_NAME));
+        if named.is_none() {
+            let shared = account(&installation.namespace, &installation.role());
+            match shared.request().await {
+                Ok(granted) => return Ok((shared, header(granted)?)),
+                Err(error) if matches!(status_of(&error), Some(403 | 404)) => {}
+                Err(error) => return Err(cluster.failure(error)),
+            }
+        }
+        match own.request().await {
+            Ok(granted) => Ok((own, header(granted)?)),
+            Err(error) => Err(own.explain(error)),
+        }
+    }
+
+    pub(crate) async fn renew(self, token: Token) {
+        loop {
+            tokio::time::sleep(RENEWAL).await;
+            if let Ok(Ok(renewed)) = self.request().await.map(header) {
+                *token.write() = renewed;
+            }
+        }
+    }
+
+    /// How it gets its rights in the command's namespace.
+    pub(crate) fn grant(&self) -> String {
+        let (namespace, role) = (
+            &self.installation.cluster.namespace,
+            self.installation.role(),
+        );
+        format!(
+            "An admin of the namespace can grant that:\n  \
+             kubectl create rolebinding {} --namespace {namespace} --clusterrole {role} \
+             --serviceaccount {}:{}",
+            self.name, self.namespace, self.name
+        )
+    }
+
+    async fn request(&self) -> kube::Result<TokenRequest> {
+        let request = TokenRequest {
+            spec: TokenRequestSpec {
+                audiences: vec![AUDIENCE.to_owned()],
+                expiration_seconds: Some(LIFETIME_SECONDS),
+                bound_object_ref: None,
+            },
+            ..TokenRequest::default()
+        };
+        let client = self.installation.cluster.client.clone();
+        let accounts = Api::<ServiceAccount>::namespaced(client, &self.namespace);
+        (accounts.create_token_request(&self.name, &PostParams::default(), &request)).await
+    }
+
+    fn explain(&self, error: kube::Error) -> anyhow::Error {
+        let (namespace, name) = (&self.namespace, &self.name);
+        Exit::Access.because(match status_of(&error) {
+            Some(403) => format!(
+                "you may not create serviceaccounts/token for {self}\n\
+                 The role `edit` has that right. Check --namespace, or ask its admin for the role."
+            ),
+            Some(404) => format!(
+                "there is no ServiceAccount {self} to get a token for. Make it:\n  \
+                 kubectl create serviceaccount {name} --namespace {namespace}\n\
+                 It needs rights to functions. {}",
+                self.grant()
+            ),
+            _ => return self.installation.cluster.failure(error),
+        })
+    }
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl Installation {
+    /// The ClusterRole with all that the CLI asks of agents, and the account that has it everywhere.
+    fn role(&self) -> String {
+        format!("{}-cli", self.name)
+    }
+}
+
+fn header(granted: TokenRequest) -> anyhow::Result<HeaderValue> {
+    let status = granted.status.context("the API server gave no token")?;
+    files::bearer(&status.token)
+}

@@ -1,0 +1,91 @@
+//! Finds the chart's release, and the authority that its operator publishes.
+
+use anyhow::Context;
+use corelane_access::files::{self, Certificates};
+use http::uri::Authority;
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{core::v1::ConfigMap, rbac::v1::ClusterRole},
+};
+use kube::{Api, Resource, ResourceExt};
+
+use super::{AgentPods, Cluster, pods::PORT};
+use crate::exit::Exit;
+
+/// Everybody may read it, and no tenant can forge it, as one could an object in a namespace.
+const SIGNPOST: &str = "corelane-installation";
+
+#[derive(Clone)]
+pub(crate) struct Installation {
+    pub(crate) cluster: Cluster,
+    pub(crate) release: String,
+    pub(crate) namespace: String,
+    /// What the names of its objects start with.
+    pub(crate) name: String,
+}
+
+impl Cluster {
+    pub(crate) async fn installation(&self) -> anyhow::Result<Installation> {
+        let roles = Api::<ClusterRole>::all(self.client.clone());
+        let signpost = roles.get(SIGNPOST).await.map_err(|error| {
+            // The right to read it comes with it.
+            match super::status_of(&error) {
+                Some(403 | 404) => Exit::Failed.because(format!(
+                    "Corelane is not installed at {}: there is no ClusterRole {SIGNPOST} to read\n\
+                     Check the context, or install the chart with `helm install`.",
+                    self.url
+                )),
+                _ => self.failure(error),
+            }
+        })?;
+        let note = |key: &str| {
+            let note = signpost.annotations().get(&format!("corelane.dev/{key}"));
+            (note.cloned()).with_context(|| format!("the ClusterRole {SIGNPOST} names no {key}"))
+        };
+        Ok(Installation {
+            cluster: self.clone(),
+            release: note("release")?,
+            namespace: note("namespace")?,
+            name: note("name")?,
+        })
+    }
+}
+
+impl Installation {
+    /// For objects in its namespace.
+    pub(crate) fn api<K>(&self) -> Api<K>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
+    {
+        Api::namespaced(self.cluster.client.clone(), &self.namespace)
+    }
+
+    pub(crate) fn selector(&self, component: &str) -> String {
+        let (key, release) = ("app.kubernetes.io", &self.release);
+        format!("{key}/name=corelane,{key}/instance={release},{key}/component={component}")
+    }
+
+    pub(crate) fn service(&self) -> anyhow::Result<Authority> {
+        Ok(format!("{}.{}.svc:{PORT}", self.name, self.namespace).parse()?)
+    }
+
+    /// Those of one node, or of all.
+    pub(crate) fn agents(&self, node: Option<String>) -> AgentPods {
+        let installation = self.clone().into();
+        AgentPods { installation, node }
+    }
+
+    pub(crate) async fn authorities(&self) -> anyhow::Result<Certificates> {
+        let (name, namespace) = (&self.name, &self.namespace);
+        let published = self.api::<ConfigMap>().get_opt(&format!("{name}-ca")).await;
+        let published = published.map_err(|error| self.cluster.failure(error))?;
+        let pem = published.and_then(|published| published.data?.remove("ca.crt"));
+        let pem = pem.ok_or_else(|| {
+            Exit::Retry.because(format!(
+                "the operator has not published the ConfigMap {name}-ca\n\
+                 See why: kubectl logs --namespace {namespace} deployment/{name}-operator"
+            ))
+        })?;
+        files::certificates(&pem).with_context(|| format!("cannot use the ConfigMap {name}-ca"))
+    }
+}
