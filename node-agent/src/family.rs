@@ -23,8 +23,8 @@ pub(crate) const PORT: u16 = 9070;
 /// How many calls may lie below one that came from outside.
 pub(crate) const MAX_DEPTH: u32 = 16;
 
-const TRACE_PARENT: HeaderName = HeaderName::from_static("traceparent");
-const TRACE_STATE: HeaderName = HeaderName::from_static("tracestate");
+pub(crate) const TRACE_PARENT: HeaderName = HeaderName::from_static("traceparent");
+pub(crate) const TRACE_STATE: HeaderName = HeaderName::from_static("tracestate");
 const TRACE_HEADERS: [HeaderName; 4] = [
     TRACE_PARENT,
     TRACE_STATE,

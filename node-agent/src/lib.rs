@@ -24,6 +24,7 @@ mod server;
 #[cfg(feature = "stand-ins")]
 pub mod stand_in;
 mod succession;
+mod traces;
 mod transit;
 
 pub use access::{Access, ClusterAccessArgs, StandaloneAccessArgs};

@@ -21,7 +21,7 @@ use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use crate::{
     Access, Limits, Node, Resources, mesh::Mesh, server::Server, succession::Succession,
-    transit::STALL_TIMEOUT,
+    traces::Traces, transit::STALL_TIMEOUT,
 };
 
 /// A burst may open thousands of connections at once. The kernel caps this at its own limit.
@@ -71,6 +71,19 @@ pub async fn run(
 ) -> anyhow::Result<()> {
     // Caught from the first moment, so that even an early one leads to a clean exit.
     let signals = Signals::catch()?;
+    let traces = Traces::start(&settings.node_name)?;
+    let outcome = open(settings, signals, configure).await;
+    if let Some(traces) = traces {
+        traces.flush().await;
+    }
+    outcome
+}
+
+async fn open(
+    settings: Settings,
+    signals: Signals,
+    configure: impl AsyncFnOnce(Node) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let listener =
         listen(settings.listen).with_context(|| format!("cannot listen on {}", settings.listen))?;
     if let Some(socket) = settings.containerd_socket.clone() {

@@ -78,11 +78,13 @@ pub async fn run(node: Node, access: Access, node_name: String, args: LinkArgs) 
         policy: watch::Sender::new(None),
         namespaces: watch::Sender::default(),
     };
+    link.node.metrics().note_link(false);
     let mut uids = HashMap::new();
     let (mut delay, mut last_problem) = (FIRST_RETRY, String::new());
     loop {
         let began = time::Instant::now();
         let Err(error) = link.exchange(&mut uids).await;
+        link.node.metrics().note_link(false);
         if began.elapsed() > DIAL_TIMEOUT {
             (delay, last_problem) = (FIRST_RETRY, String::new());
         }
@@ -122,6 +124,7 @@ impl Link {
         let opened = time::timeout(DIAL_TIMEOUT, opening).await;
         let (configs, channel, renewal) = opened.context("it does not answer")??;
         tracing::info!("connected to the operator");
+        self.node.metrics().note_link(true);
         let (answers, digests) = mpsc::channel(64);
         tokio::select! {
             end = self.listen(configs, uids, answers) => end,

@@ -1,25 +1,62 @@
-//! The node's Prometheus metrics. Each subject has a file here, and registers itself below.
+//! The node's Prometheus metrics. A call adds to a few atomic numbers; the rest is read when scraped.
 
+mod calls;
 mod demand;
+mod functions;
+mod outcome;
 
-use prometheus_client::{encoding::text::encode, registry::Registry};
+use std::{
+    fmt,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
-use crate::Node;
+use corelane_metrics::{Page, Total, render};
 
-pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+use self::calls::Calls;
+pub(crate) use self::functions::{Series, SeriesTable};
+use crate::{Access, Node};
 
-pub(crate) struct Metrics(Registry);
+#[derive(Default)]
+pub(crate) struct Metrics {
+    pub(crate) calls: Calls,
+    /// A standalone node has none.
+    link: OnceLock<AtomicBool>,
+}
 
 impl Metrics {
-    pub(crate) fn new(node: &Node) -> Self {
-        let mut registry = Registry::with_prefix("corelane");
-        registry.register_collector(Box::new(demand::Gauges(node.clone())));
-        Self(registry)
+    pub(crate) fn note_link(&self, is_up: bool) {
+        (self.link.get_or_init(AtomicBool::default)).store(is_up, Relaxed);
     }
+}
 
-    pub(crate) fn page(&self) -> String {
-        let mut page = String::new();
-        encode(&mut page, &self.0).expect("a String takes any text");
-        page
-    }
+pub(crate) fn page(node: Node, access: Access) -> String {
+    render(move |page| {
+        let metrics = node.metrics();
+        demand::write(page, &node.demand())?;
+        metrics.calls.write(page, node.named_series())?;
+        write_moves(page, &node)?;
+        page.expiries(access.expiries())?;
+        metrics.link.get().map_or(Ok(()), |link| {
+            let help = "1 while the agent has a stream from the operator.";
+            page.single("operator_connected", help, f64::from(link.load(Relaxed)))
+        })
+    })
+}
+
+fn write_moves(page: &mut Page, node: &Node) -> fmt::Result {
+    let counts = node.mesh().counts();
+    let events = [
+        ("handed", counts.handed),
+        ("taken", counts.taken),
+        ("returned", counts.returned),
+        ("lost", counts.lost),
+    ];
+    page.family(
+        "moved_calls",
+        "Calls handed to peers or taken from them, and handed ones that came back or were lost.",
+        events.map(|(event, count)| ([("event", event)], Total(count as f64))),
+    )
 }

@@ -49,10 +49,14 @@ use self::{
     state::State,
 };
 pub(crate) use self::{
+    demand::Demand,
     journey::{Journey, Story},
     state::Phase,
 };
-use crate::{Resources, function_log::FunctionLog, mesh::Mesh, server::Server, transit::Transit};
+use crate::{
+    Resources, function_log::FunctionLog, mesh::Mesh, metrics::Metrics, server::Server,
+    transit::Transit,
+};
 
 /// How often stalled rollouts get another look.
 const ROLLOUT_INTERVAL: Duration = Duration::from_secs(1);
@@ -67,6 +71,7 @@ struct Shared {
     recent: RecentCalls,
     transit: Transit,
     mesh: Mesh,
+    metrics: Metrics,
     abroad: Abroad,
     pulls: Pulls,
     tokens: tokens::Tokens,
@@ -87,6 +92,7 @@ impl Node {
             recent: RecentCalls::default(),
             transit: Transit::default(),
             mesh,
+            metrics: Metrics::default(),
             abroad: Abroad::default(),
             pulls: Pulls::default(),
             tokens: Default::default(),

@@ -49,7 +49,6 @@ use crate::{
     error::CallError,
     headers::Peer,
     load_report::LoadReports,
-    metrics::Metrics,
     node::Phase,
 };
 
@@ -64,7 +63,6 @@ pub(crate) struct Server {
     /// What sandboxes hold through their doors.
     doors: Arc<Shares>,
     services: Services,
-    metrics: Metrics,
     reports: LoadReports,
 }
 
@@ -81,7 +79,6 @@ impl Server {
                 .map_err(|_| anyhow::anyhow!("the node name {node_name:?} is not plain text"))?,
             services: Services::start(&node, &access, &reports)?,
             reports,
-            metrics: Metrics::new(&node),
             protocols: connection::protocols(),
             doors: Shares::new(door::SHARED_CONNECTIONS),
             phase: node.phase(),

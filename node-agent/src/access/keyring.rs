@@ -3,14 +3,14 @@
 use std::{
     path::PathBuf,
     sync::{Arc, Weak},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, ensure};
 use corelane_access::{
     Dialer,
     files::{self, Certificates},
-    tls::{self, AGENT_NAME, Clients, HTTP2, Identity},
+    tls::{self, AGENT_NAME, Clients, HTTP2, Holder, Identity},
 };
 use http::HeaderValue;
 use parking_lot::{Mutex, RwLock};
@@ -185,6 +185,17 @@ impl Sources {
 }
 
 impl Access {
+    /// When each of the node's certificates ends.
+    pub(crate) fn expiries(&self) -> Vec<(&'static str, SystemTime)> {
+        let sources = self.0.keyring.sources.lock();
+        let issued = sources.issued.as_ref().map(|(identity, _)| identity);
+        let expiry = |(name, identity): (_, Option<&Identity>)| {
+            Some((name, Holder::of(identity?.cert.first()?)?.expires))
+        };
+        let both = [("issued", issued), ("own", sources.own.identity.as_ref())];
+        both.into_iter().filter_map(expiry).collect()
+    }
+
     /// Takes what the operator has issued.
     pub(crate) fn set_identity(
         &self,

@@ -1,55 +1,71 @@
-//! The scaling signal. It is read when scraped, so it costs calls nothing.
+//! The queue, the cores and the pool, which are also the scaling signal.
 
 use std::fmt;
 
-use prometheus_client::{
-    collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric},
-    metrics::{MetricType, gauge::ConstGauge},
-};
+use corelane_metrics::{Page, Total};
 
-use crate::Node;
+use crate::node::Demand;
 
-pub(super) struct Gauges(pub(super) Node);
-
-impl Collector for Gauges {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let demand = self.0.demand();
-        let mut gauge = |name: &str, help: &str, value: f64| {
-            let metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            ConstGauge::new(value).encode(metric)
-        };
-        gauge(
+pub(super) fn write(page: &mut Page, demand: &Demand) -> fmt::Result {
+    let gauges = [
+        (
             "queued_work_core_seconds",
             "Core time that waiting and paused calls are expected to need.",
             demand.queued_work.as_secs_f64(),
-        )?;
-        gauge(
+        ),
+        (
             "unmet_memory_bytes",
             "Memory that the pool lacks for sandboxes that waiting calls could use now.",
             demand.unmet_memory as f64,
-        )?;
-        gauge(
+        ),
+        (
             "waiting_calls",
             "Calls that have yet to start.",
             demand.waiting_calls as f64,
-        )?;
-        gauge(
+        ),
+        (
+            "running_calls",
+            "Calls that have started and not ended, paused or not.",
+            (demand.tally.began - demand.tally.ended) as f64,
+        ),
+        (
             "busy_cores",
             "Cores that calls use.",
             demand.busy_cores as f64,
-        )?;
-        gauge("cores", "Cores that run functions.", demand.cores as f64)?;
-        gauge(
+        ),
+        ("cores", "Cores that run functions.", demand.cores as f64),
+        (
             "memory_pool_bytes",
             "Memory that sandboxes may have in all.",
             demand.memory_pool as f64,
-        )
+        ),
+        (
+            "memory_pool_used_bytes",
+            "The sum of the memory limits of the sandboxes.",
+            demand.used_memory as f64,
+        ),
+    ];
+    for (name, help, value) in gauges {
+        page.single(name, help, value)?;
     }
-}
-
-impl fmt::Debug for Gauges {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Gauges").finish_non_exhaustive()
-    }
+    let states = [
+        ("starting", demand.sandboxes.starting),
+        ("idle", demand.sandboxes.idle),
+        ("running", demand.sandboxes.running),
+        ("paused", demand.sandboxes.paused),
+    ];
+    page.family(
+        "sandboxes",
+        "Sandboxes, by what they are doing.",
+        states.map(|(state, count)| ([("state", state)], count as f64)),
+    )?;
+    let starts = [
+        ("ready", demand.tally.starts),
+        ("failed", demand.tally.failed_starts),
+    ];
+    page.family(
+        "sandbox_starts",
+        "Starts of sandboxes. A failed pull counts as a failed start.",
+        starts.map(|(outcome, count)| ([("outcome", outcome)], Total(count as f64))),
+    )
 }

@@ -94,8 +94,14 @@ impl State {
         self.begun.remove(call);
     }
 
-    pub(super) fn name(&self, story: &mut Story, function: &str) {
+    pub(super) fn name(&mut self, story: &mut Story, function: &str) {
         let served = self.functions.get_key_value(function);
         story.name(function, served.map(|(key, _)| key));
+        story.series = served.and_then(|(key, function)| {
+            function
+                .series
+                .get_or_init(|| self.series.admit(key))
+                .clone()
+        });
     }
 }

@@ -22,6 +22,7 @@ use crate::{
     call::{Call, FunctionRequest, Reply, until},
     error::{CallError, StartError},
     inline::Inline,
+    traces::{self, CallSpan},
 };
 
 /// How many sandboxes a call may find dead, or peers unable to start it, before we give up.
@@ -44,13 +45,18 @@ impl Node {
     }
 
     /// `from_peer` is how long it has waited on the peer that handed it over.
-    async fn follow(&self, call: Call, from_peer: Option<Duration>) -> Result<Reply, CallError> {
+    async fn follow(
+        &self,
+        mut call: Call,
+        from_peer: Option<Duration>,
+    ) -> Result<Reply, CallError> {
         let now = Instant::now();
         let arrival = from_peer.and_then(|waited| now.checked_sub(waited));
         let mut story = Story::new(call.id, arrival.unwrap_or(now));
         story.from_peer = from_peer;
         story.path = call.request.uri().path_and_query().cloned();
         story.payload_bytes = call.request.body().size_hint().lower();
+        story.span = CallSpan::begin(call.request.headers_mut());
         let journey = Journey::begin(self, story);
         let outcome = self.see_through(call, &journey).await;
         match &outcome {
@@ -77,6 +83,10 @@ impl Node {
                 journey.note(|story| Place::take(self, story, key, parent, request, entry, age))?;
             let peer = match until(deadline, place.wait()).await.ok_or(late(false))?? {
                 Verdict::Run(turn) => {
+                    if traces::are_on() {
+                        let (cold, headers) = (turn.clock.cold_start, call.request.headers_mut());
+                        journey.note(|story| story.span.as_mut().map(|it| it.run(cold, headers)));
+                    }
                     let lease = Lease::new(self.clone(), turn, &call, journey.clone());
                     let running = Running(Some(Box::pin(lease.run(call))));
                     match until(deadline, running.wait()).await.ok_or(late(true))? {

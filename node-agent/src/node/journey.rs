@@ -11,6 +11,8 @@ use super::Node;
 use crate::{
     call::{CallId, MAX_FUNCTION_BYTES, Timings},
     error::CallError,
+    metrics::Series,
+    traces::CallSpan,
 };
 
 /// What became of a call on this node.
@@ -38,6 +40,9 @@ pub(crate) struct Story {
     pub(crate) status: Option<StatusCode>,
     /// `None` if the answer was whole.
     pub(crate) error: Option<CallError>,
+    /// Its function's metrics, if that has its own.
+    pub(crate) series: Option<Arc<Series>>,
+    pub(crate) span: Option<Box<CallSpan>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -84,6 +89,8 @@ impl Story {
             moved: None,
             status: None,
             error: None,
+            series: None,
+            span: None,
         }
     }
 
@@ -129,6 +136,10 @@ impl Drop for Shared {
     fn drop(&mut self) {
         let (node, story) = (&self.node, self.story.get_mut());
         story.close();
+        node.0.metrics.calls.observe(story);
+        if let Some(span) = story.span.take() {
+            span.end(story);
+        }
         node.0.recent.push(story, node.0.origin);
     }
 }

@@ -1,6 +1,6 @@
 //! Which revision of a function takes its calls.
 
-use std::{sync::Arc, time::Duration};
+use std::{cell::OnceCell, sync::Arc, time::Duration};
 
 use corelane_crds::{Failure, FunctionReport, Revision, Rollout};
 use corelane_sandbox::Image;
@@ -8,7 +8,10 @@ use corelane_scheduler::{FunctionId, FunctionSpec};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{invoke::fingerprint, state::State};
-use crate::error::{StartError, StartFailure};
+use crate::{
+    error::{StartError, StartFailure},
+    metrics::Series,
+};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(300);
@@ -19,6 +22,8 @@ pub(super) struct Function {
     successors: Vec<FunctionId>,
     /// Whether anybody vouches for a revision. If not, one broken revision may replace another.
     has_stable: bool,
+    /// Set at its first call.
+    pub(super) series: OnceCell<Option<Arc<Series>>>,
 }
 
 /// A revision that the scheduler knows.
@@ -76,6 +81,7 @@ impl State {
             serving,
             successors,
             has_stable,
+            series: old.map(|it| it.series).unwrap_or_default(),
         };
         self.functions.insert(key.clone(), function);
         self.note_change(serving);
@@ -149,12 +155,14 @@ impl State {
     }
 
     pub(super) fn note_started(&mut self, id: FunctionId) {
+        self.tally.starts += 1;
         if let Some(deployed) = self.revisions.get_mut(id) {
             (deployed.started, deployed.failure) = (true, None);
         }
     }
 
     pub(super) fn note_failure(&mut self, id: FunctionId, failure: StartFailure) {
+        self.tally.failed_starts += 1;
         if let Some(deployed) = self.revisions.get_mut(id) {
             tracing::warn!("{}: {}", deployed.key, failure.error);
             deployed.failure = Some(failure);

@@ -23,7 +23,7 @@ use super::{
     tally::Tally,
     walls::Problems,
 };
-use crate::{Resources, pod::Cores};
+use crate::{Resources, metrics::SeriesTable, pod::Cores};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
@@ -73,6 +73,7 @@ pub(super) struct State {
     pub(super) routing: Routing,
     pub(super) inheritance: Inheritance,
     pub(super) tally: Tally,
+    pub(super) series: SeriesTable,
     pub(super) is_configured: bool,
     pub(super) has_been_ready: bool,
     /// When the node turns ready, however much is still warming.
@@ -105,6 +106,7 @@ impl State {
             routing: Routing::new(),
             inheritance: Inheritance::default(),
             tally: Tally::default(),
+            series: SeriesTable::default(),
             is_configured: false,
             has_been_ready: false,
             ready_by: Duration::MAX,

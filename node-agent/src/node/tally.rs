@@ -1,4 +1,4 @@
-//! Counts the calls that pass through, for load reports and for draining.
+//! Counts the calls that pass through, for load reports, metrics and draining.
 
 use std::time::Duration;
 
@@ -13,9 +13,12 @@ pub(crate) struct Tally {
     /// Calls that got a sandbox.
     pub(crate) began: u64,
     /// Those of them that have given it back.
-    pub(super) ended: u64,
+    pub(crate) ended: u64,
     /// Calls that the queue had no room or time for.
     pub(crate) refused: u64,
+    /// Sandboxes that became ready.
+    pub(crate) starts: u64,
+    pub(crate) failed_starts: u64,
 }
 
 impl Node {

@@ -17,6 +17,7 @@ use super::{Fault, deadline_unix_millis, variable};
 use crate::{
     call::{Call, Head},
     error::StartFailure,
+    traces::xray_header,
 };
 
 pub(super) const PORT: u16 = 9001;
@@ -133,8 +134,11 @@ impl Runtime {
     fn invocation(&self, call: &Call, id: String, timeout: Duration) -> Response<Full<Bytes>> {
         let sent = |name| call.request.headers().get(name).map(HeaderValue::as_bytes);
         let context = sent("x-amz-client-context").and_then(|it| BASE64_STANDARD.decode(it).ok());
-        let fresh_trace = || format!("Root=1-{}-{};Sampled=0", &id[..8], &id[8..]).into_bytes();
-        let trace = sent("x-amzn-trace-id").map_or_else(fresh_trace, <[u8]>::to_vec);
+        let fresh_trace = || format!("Root=1-{}-{};Sampled=0", &id[..8], &id[8..]);
+        let trace = match sent("x-amzn-trace-id") {
+            Some(own) => own.to_vec(),
+            None => (xray_header(call.request.headers()).unwrap_or_else(fresh_trace)).into(),
+        };
         let deadline = deadline_unix_millis(timeout).to_string();
         let headers = [
             // Runtimes parse the event only under exactly this type.

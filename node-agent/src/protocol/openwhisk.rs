@@ -75,6 +75,7 @@ pub(super) async fn run(
     let payload = call.payload();
     let value = parameters(&payload).map_err(Fault::Unfit)?;
     let namespace = call.function.split('/').next();
+    let sent = |name| (call.request.headers().get(name)).and_then(|it| it.to_str().ok());
     let context = json!({
         "namespace": namespace,
         "action_name": format!("/{}", call.function),
@@ -82,6 +83,8 @@ pub(super) async fn run(
         "activation_id": call.id.to_string(),
         "transaction_id": call.id.to_string(),
         "deadline": deadline_unix_millis(timeout).to_string(),
+        // Always there, or a runtime would keep the last call's in its variables.
+        "traceparent": sent(family::TRACE_PARENT).unwrap_or_default(),
     });
     // Spliced in as it came, so that no number is rounded and no key is reordered.
     let body = format!(r#"{{"value":{value},{}"#, &context.to_string()[1..]);

@@ -28,7 +28,8 @@ impl Server {
             },
             "/metrics" => {
                 self.access.check(head, peer, Right::METRICS).await?;
-                page(StatusCode::OK, metrics::CONTENT_TYPE, self.metrics.page())
+                let body = metrics::page(self.node.clone(), self.access.clone());
+                page(StatusCode::OK, corelane_metrics::CONTENT_TYPE, body)
             }
             "/statusz" => {
                 let mut query = head.uri.query().unwrap_or_default().split('&');
