@@ -29,8 +29,9 @@ use self::{
 };
 use crate::{
     Error, Result, Runtime,
-    error::{Context, blocking, warn_on_error},
+    error::{Context, warn_on_error},
     program::{IP, NFT},
+    threads::blocking,
 };
 
 /// Lists the settings that we changed. While it exists, there is something to undo.

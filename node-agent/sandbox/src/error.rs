@@ -71,26 +71,6 @@ impl<T> Context<T> for Result<T, tonic::Status> {
     }
 }
 
-/// Runs work that may block in the kernel, away from the async workers.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(io::Error::other)
-        .context("finish a blocking task")?
-}
-
-/// For work that changes its thread's namespaces. This blocks.
-pub(crate) fn on_own_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let thread = std::thread::Builder::new().spawn(work);
-    let outcome = thread.context("start a thread")?.join();
-    let panicked = |_| io::Error::other("it panicked");
-    outcome.map_err(panicked).context("finish a thread")?
-}
-
 /// For clean-up that has nobody to return its failure to.
 pub(crate) fn warn_on_error<T>(result: Result<T>) {
     if let Err(error) = result {

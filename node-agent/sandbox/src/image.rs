@@ -20,8 +20,8 @@ use weak_table::WeakValueHashMap;
 
 use self::config::ImageConfig;
 use crate::{
-    CredentialProviders, Error, Result, containerd::lease::Lease, error::blocking, runtime::Shared,
-    user::User,
+    CredentialProviders, Error, Result, containerd::lease::Lease, runtime::Shared,
+    threads::blocking, user::User,
 };
 
 #[derive(Clone, Debug)]

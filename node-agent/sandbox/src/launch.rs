@@ -13,13 +13,14 @@ use crate::{
         oom::{OomWatch, ParentKills},
     },
     container::Container,
-    error::{Context, blocking},
+    error::Context,
     logs::Logs,
     netns::Netns,
     process::Process,
     rootfs::Rootfs,
     runtime::Shared,
     sandbox::Live,
+    threads::blocking,
     user::User,
 };
 
@@ -156,7 +157,6 @@ fn take_hold(container: &mut Container, created: Created, netns: &Netns) -> io::
         oom: OomWatch::open(cgroup)?,
         parent_kills: ParentKills::from_now(cgroup),
         sockets: shared.sockets.supply(netns.clone()),
-        pid,
         listeners: Default::default(),
         logs: created.logs,
         killed: false.into(),

@@ -33,6 +33,7 @@ mod state_dir;
 mod sweep;
 #[cfg(test)]
 mod testing;
+mod threads;
 mod user;
 mod writable_root;
 

@@ -13,8 +13,9 @@ use tokio::{net::TcpSocket, sync::oneshot};
 
 use crate::{
     Result,
-    error::{Context, blocking, on_own_thread},
+    error::Context,
     program::IP,
+    threads::{blocking, on_own_thread},
 };
 
 #[derive(Clone)]

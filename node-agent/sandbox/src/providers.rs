@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::Instant};
 
 use self::{cache::Cache, config::Provider, plugin::Auth};
-use crate::{Error, Result, error::blocking};
+use crate::{Error, Result, threads::blocking};
 
 /// Where the kubelet's configuration and plugins are.
 #[derive(Clone, Debug)]

@@ -17,9 +17,10 @@ use tokio::{
 
 use crate::{
     CpuSet, Error, ImageRequest, Result, Runtime, Sandbox, Spec, State,
-    error::{Context, blocking, warn_on_error},
+    error::{Context, warn_on_error},
     launch::follow_cpuset,
     process, state_dir,
+    threads::blocking,
 };
 
 /// For each step. An emulated node may need much of it.

@@ -10,12 +10,7 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub(crate) use self::live::Live;
-use crate::{
-    Cgroup, CpuSet, Log, Result,
-    error::{Context, blocking},
-    rest,
-    rootfs::Rootfs,
-};
+use crate::{Cgroup, CpuSet, Log, Result, error::Context, rest, rootfs::Rootfs, threads::blocking};
 
 /// After longer, it is worth learning whether it still lives before a request is risked on it.
 const BRIEF_FREEZE: Duration = Duration::from_millis(50);
@@ -67,7 +62,7 @@ impl Sandbox {
     pub async fn replace_file(&self, mount: String, name: String, content: Vec<u8>) -> Result<()> {
         let live = self.live.clone();
         blocking(move || {
-            let rootfs = Rootfs::of_process(live.pid)?;
+            let rootfs = Rootfs::of_process(live.process.id())?;
             // Only now is it sure that the number had not gone to another process.
             live.process.check().context("open the sandbox's files")?;
             rootfs.replace(&mount, &name, &content)

@@ -8,8 +8,10 @@ use crate::{
     Cgroup, Result,
     cgroup::parent::Parent,
     containerd::{Containerd, containers::CGROUP_LABEL, lease},
-    error::{blocking, warn_on_error},
-    state_dir, writable_root,
+    error::warn_on_error,
+    state_dir,
+    threads::blocking,
+    writable_root,
 };
 
 const PARALLEL_REMOVALS: usize = 8;

@@ -19,7 +19,8 @@ use tokio::net::UnixStream;
 
 use crate::{
     Result,
-    error::{Context, blocking, on_own_thread},
+    error::Context,
+    threads::{blocking, on_own_thread},
 };
 
 /// In a sandbox's directory.

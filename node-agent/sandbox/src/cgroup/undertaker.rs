@@ -16,10 +16,7 @@ use super::{
     Version,
     parent::{Driver, Parent},
 };
-use crate::{
-    Result,
-    error::{Context, blocking},
-};
+use crate::{Result, error::Context, threads::blocking};
 
 /// Gives a lock for the next undertaker to hold, once the last one has finished.
 pub(crate) async fn wait_for_earlier(state_dir: &Path) -> Result<File> {

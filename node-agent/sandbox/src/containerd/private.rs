@@ -27,9 +27,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Error, Result,
-    error::{Context, blocking, warn_on_error},
+    error::{Context, warn_on_error},
     process::Process,
     program, state_dir,
+    threads::blocking,
 };
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);

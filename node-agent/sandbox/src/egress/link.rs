@@ -13,10 +13,11 @@ use parking_lot::Mutex;
 use super::{families::Families, forwarding};
 use crate::{
     Error, Result,
-    error::{Context, blocking, on_own_thread},
+    error::Context,
     logs::Logs,
     netns::Netns,
     program::IP,
+    threads::{blocking, on_own_thread},
 };
 
 /// In 169.254.64.0/19: link-local, so that it hides no network of the cluster's, and clear

@@ -23,10 +23,11 @@ use crate::{
         oom::{OomWatch, ParentKills},
     },
     containerd::Containerd,
-    error::{Context, blocking},
+    error::Context,
     logs::Logs,
     netns::SocketSupply,
     process::{self, Process},
+    threads::blocking,
 };
 
 /// A function may open many connections to us at once.
@@ -48,8 +49,6 @@ pub(crate) struct Live {
     pub(crate) oom: OomWatch,
     pub(crate) parent_kills: ParentKills,
     pub(crate) sockets: SocketSupply,
-    /// The number of `process`, for as long as that lives.
-    pub(crate) pid: u32,
     pub(crate) listeners: Mutex<HashMap<u16, TcpListener>>,
     pub(crate) logs: Arc<Logs>,
     pub(crate) killed: AtomicBool,
