@@ -1,6 +1,8 @@
 """Only real agents get configuration, and only from the real operator."""
 
 import queue
+import socket
+from contextlib import ExitStack
 
 import grpc
 import pytest
@@ -12,6 +14,7 @@ from harness.daemons import wait_for
 from harness.resources import function, policy
 
 COMPLETE = 4
+SEATS_PER_ADDRESS = 16
 
 
 @pytest.fixture(scope="module")
@@ -41,13 +44,16 @@ def test_another_token_gets_nothing(cluster, stranger, token, words):
     wait_for_refusal(stranger, words)
 
 
+def operator(cluster):
+    return Client(f"127.0.0.1:{cluster.port}", cluster.ca, None, "operator.corelane.invalid")
+
+
 def first_config(cluster, node, token):
     """Every byte that the operator sends for this node, up to the end of its first config."""
-    operator = Client(f"127.0.0.1:{cluster.port}", cluster.ca, None, "operator.corelane.invalid")
     metadata = [("authorization", f"Bearer {token}"), ("corelane-node", node)]
     reports, received = queue.SimpleQueue(), b""
     reports.put(b"\x0a\x02{}")
-    with operator.channel() as channel:
+    with operator(cluster).channel() as channel:
         sync = channel.stream_stream("/corelane.control.v1.Control/Sync")
         try:
             for config in sync(iter(reports.get, None), metadata=metadata, timeout=PATIENCE):
@@ -91,6 +97,17 @@ def test_a_node_gets_only_the_secrets_of_functions_that_it_serves(cluster, stran
 
     wait_for("a deleted pod's token to be refused", is_refused)
     cluster.kubectl("delete", "fn/teller", "node/vault", "node/open")
+
+
+def test_silent_connections_shut_out_only_their_own_address(cluster, stranger):
+    token = cluster.token("node-b")
+    with ExitStack() as held:
+        target, source = ("127.0.0.1", cluster.port), ("127.0.0.9", 0)
+        for _ in range(SEATS_PER_ADDRESS + 1):
+            last = held.enter_context(socket.create_connection(target, PATIENCE, source))
+        with pytest.raises(OSError, match=r"EOF|reset|Broken pipe|closed"):
+            operator(cluster).secure(last)
+        assert b"default/hello" in first_config(cluster, "node-b", token)
 
 
 def test_an_operator_with_another_certificate_is_not_trusted(cluster, stranger):
