@@ -2,17 +2,25 @@
 
 mod bench;
 mod client;
+mod cluster;
+mod exit;
+mod explain;
+mod format;
 mod invoke;
+mod name;
 mod output;
+mod program;
 mod record;
 mod report;
 mod serve;
 mod simulate;
+mod top;
+mod units;
 mod workload;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// A function runtime that keeps short calls fast when a burst overloads a node.
 #[derive(Parser)]
@@ -22,6 +30,10 @@ enum Command {
     Serve(serve::Args),
     /// Call a function once
     Invoke(invoke::Args),
+    /// Say where a recent call's time went, and why
+    Explain(explain::Args),
+    /// Watch the cores, queues and estimates of all nodes
+    Top(top::Args),
     /// Send open-loop load to a node or cluster, and report response time and stretch
     Bench(bench::Args),
     /// Predict what strategies do for a workload, on virtual time
@@ -34,9 +46,13 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let matches = Command::command().bin_name(program::name()).get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let outcome = match command {
         Command::Serve(args) => serve::run(args).await,
         Command::Invoke(args) => invoke::run(args).await,
+        Command::Explain(args) => explain::run(args).await,
+        Command::Top(args) => top::run(args).await,
         Command::Bench(args) => bench::run(args).await,
         Command::Simulate(args) => simulate::run(args).await,
         Command::Record(args) => record::run(args).await,
@@ -44,9 +60,6 @@ async fn main() -> ExitCode {
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("corelane: {error:#}");
-            ExitCode::FAILURE
-        }
+        Err(error) => exit::report(&error),
     }
 }

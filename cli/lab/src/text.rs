@@ -55,16 +55,20 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// Printable, and cut to fit a column. Both ends stay, since names differ at either.
+/// Printable, and cut to fit a column.
 pub(crate) fn short(text: &str) -> String {
-    const END: usize = 19;
-    let count = text.chars().count();
-    if count <= 2 * END + 1 {
-        return printable(text);
+    printable(&shortened(text, 39))
+}
+
+/// Cut to `most` characters. Both ends stay, since names differ at either.
+pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
+    let (count, kept) = (text.chars().count(), most.saturating_sub(1));
+    if count <= most {
+        return text.into();
     }
-    let head = text.chars().take(END);
-    let tail = text.chars().skip(count - END);
-    printable(&head.chain(['…']).chain(tail).collect::<String>())
+    let head = text.chars().take(kept / 2);
+    let tail = text.chars().skip(count - kept.div_ceil(2));
+    head.chain(['…']).chain(tail).collect()
 }
 
 /// Text for an HTML or SVG element or attribute.

@@ -1,0 +1,61 @@
+//! An explanation for programs.
+
+use corelane_proto::Rivals;
+use serde_json::{Value, json};
+
+use super::causes::causes;
+use super::hints::hints;
+use super::text::arrival;
+use super::trail::{Stay, Trail};
+use crate::format::given;
+
+pub(super) fn describe(id: &str, trail: &Trail) -> Value {
+    let (call, parts) = (trail.outcome(), trail.parts());
+    let error = json!({"reason": call.error, "message": call.error_message});
+    json!({
+        "callId": id,
+        "function": call.function,
+        "route": call.route,
+        "arrival": arrival(trail),
+        "stage": format!("{:?}", call.stage()),
+        "node": trail.last.call.moved_to.is_empty().then_some(trail.last.node),
+        "status": call.status,
+        "error": (!call.error.is_empty()).then_some(error),
+        "timings": {
+            "totalMicros": call.total_micros,
+            "beforeMoveMicros": parts.before_move,
+            "queueMicros": parts.queue,
+            "coldStartMicros": parts.cold_start,
+            "pausedMicros": parts.paused,
+            "runMicros": parts.running,
+        },
+        "stays": Vec::from_iter(trail.stays.iter().map(stay)),
+        "causes": causes(trail),
+        "hints": hints(id, trail),
+    })
+}
+
+fn stay(Stay { node, call }: &Stay) -> Value {
+    json!({
+        "node": node,
+        "strategy": given(&call.strategy),
+        "core": call.core,
+        "expectedMicros": call.expected_micros,
+        "cpuMicros": call.cpu_micros,
+        "obstacles": Vec::from_iter(call.obstacles().map(|it| format!("{it:?}"))),
+        "rivals": Vec::from_iter(call.rivals.iter().map(rivals)),
+        "rivalsIncomplete": call.rivals_incomplete,
+        "movedTo": given(&call.moved_to),
+    })
+}
+
+fn rivals(group: &Rivals) -> Value {
+    json!({
+        "relation": format!("{:?}", group.relation()),
+        "function": given(&group.function),
+        "hidden": group.hidden,
+        "calls": group.calls,
+        "runMicros": (!group.hidden).then_some(group.run_micros),
+        "expectedMicros": group.expected_micros,
+    })
+}

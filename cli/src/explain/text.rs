@@ -1,0 +1,89 @@
+//! An explanation for the terminal.
+
+use corelane_lab::text::printable;
+use corelane_proto::Stage;
+use jiff::Timestamp;
+
+use super::causes::causes;
+use super::hints::hints;
+use super::trail::Trail;
+use crate::units::time;
+
+const BAR_WIDTH: u64 = 30;
+
+pub(super) fn describe(id: &str, trail: &Trail) -> String {
+    let call = trail.outcome();
+    let mut lines = vec![
+        format!("Call     {id}  {} {}", call.function, call.route),
+        format!("Arrived  {}", arrival(trail)),
+        format!("Outcome  {}", outcome(trail)),
+        String::new(),
+    ];
+    lines.extend(bars(trail));
+    for cause in causes(trail) {
+        let heading = match trail.stays.len() {
+            1 => format!("{}:", cause.part),
+            _ => format!("{}, on {}:", cause.part, cause.node),
+        };
+        lines.extend(section(heading, cause.findings));
+    }
+    let hints = hints(id, trail);
+    if !hints.is_empty() {
+        lines.extend(section("what would help:".to_owned(), hints));
+    }
+    let lines = lines.iter().map(|line| printable(line.trim_end()) + "\n");
+    lines.collect()
+}
+
+pub(super) fn arrival(trail: &Trail) -> String {
+    let micros = trail.outcome().arrival_unix_micros.try_into();
+    let arrival = Timestamp::from_microsecond(micros.unwrap_or_default());
+    format!("{:.3}", arrival.unwrap_or_default())
+}
+
+fn outcome(trail: &Trail) -> String {
+    let (call, stay) = (trail.outcome(), trail.last);
+    let core = stay.call.core.map(|core| format!(", core {core}"));
+    let place = match stay.call.moved_to.is_empty() {
+        true => format!("on {}{}", stay.node, core.unwrap_or_default()),
+        false => "on a peer".to_owned(),
+    };
+    let after = format!("after {} {place}", time(call.total_micros));
+    match (call.stage(), call.status) {
+        (Stage::Waiting, _) => format!("still waiting {after}"),
+        (Stage::Paused, _) => format!("still in flight, and paused, {after}"),
+        (Stage::Ended, Some(status)) if call.error.is_empty() => format!("status {status} {after}"),
+        (Stage::Ended, _) => format!("{} {after}: {}", call.error, call.error_message),
+        _ => format!("still running {after}"),
+    }
+}
+
+fn bars(trail: &Trail) -> Vec<String> {
+    let parts = trail.parts();
+    let mut parts = vec![
+        ("before its move", parts.before_move),
+        ("queue", parts.queue),
+        ("cold start", parts.cold_start),
+        ("paused", parts.paused),
+        ("running", parts.running),
+    ];
+    parts.retain(|&(_, micros)| micros > 0);
+    let total: u64 = parts.iter().map(|&(_, micros)| micros).sum();
+    let width = parts.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    let bar = |(name, micros): (&str, u64)| {
+        let share = |whole: u64| (micros * whole + total / 2) / total;
+        let bar = "█".repeat(share(BAR_WIDTH) as usize);
+        format!(
+            "  {name:width$}  {:>8}  {:>3}%  {bar}",
+            time(micros),
+            share(100)
+        )
+    };
+    parts.into_iter().map(bar).collect()
+}
+
+fn section(mut heading: String, findings: Vec<String>) -> impl Iterator<Item = String> {
+    heading[..1].make_ascii_uppercase();
+    let findings = findings.into_iter().map(|it| format!("  {it}"));
+    [String::new(), heading].into_iter().chain(findings)
+}
