@@ -21,6 +21,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             &[
                 "corelane/v1/invoker.proto",
                 "corelane/v1/admin.proto",
+                "corelane/v1/logs.proto",
+                "corelane/v1/exec.proto",
                 "xds/service/orca/v3/orca.proto",
             ],
             &["."],

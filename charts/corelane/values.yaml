@@ -86,6 +86,9 @@ operator:
   podAnnotations: {}
   podLabels: {}
 
+# Of the agents, their functions and the operator: json, with one object to a line, or text.
+logFormat: json
+
 # With this, NAME.NAMESPACE.DOMAIN reaches a function at /. Every name under it is a function's.
 domain: ""
 

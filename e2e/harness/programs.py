@@ -50,7 +50,8 @@ class Operator(Program):
     def __init__(self, cluster: "Operated", identity: str, port: int) -> None:
         probes = f"127.0.0.1:{free_port()}"
         command = ["env", f"KUBECONFIG={cluster.operator_kubeconfig}"]
-        command += ["RUST_LOG=info,corelane_operator=debug", str(tools.binary("corelane-operator"))]
+        command += ["CORELANE_LOG=info,corelane_operator=debug"]
+        command += [str(tools.binary("corelane-operator"))]
         command += [f"--namespace={NAMESPACE}", f"--identity={identity}"]
         command += [f"--listen=127.0.0.1:{port}", f"--probe-listen={probes}"]
         command += [f"--insecure-registry={it.address}" for it in (cluster.public, cluster.private)]

@@ -73,6 +73,8 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            - name: CORELANE_LOG_FORMAT
+              value: {{ quote .Values.logFormat }}
             - name: CORELANE_LOG
               value: {{ quote $agent.logLevel }}
             {{- if .Values.tracing.endpoint }}

@@ -49,7 +49,9 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
-            - name: RUST_LOG
+            - name: CORELANE_LOG_FORMAT
+              value: {{ quote .Values.logFormat }}
+            - name: CORELANE_LOG
               value: {{ quote .Values.operator.logLevel }}
           ports:
             - {name: agents, containerPort: 7443}

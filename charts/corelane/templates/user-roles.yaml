@@ -11,7 +11,7 @@ rules:
     resources: [functions, functionpolicies]
     verbs: [get, list, watch]
   - apiGroups: [corelane.dev]
-    resources: [functions/traces]
+    resources: [functions/logs, functions/traces]
     verbs: [get]
 ---
 # Policies are the platform team's, so editors get no say in them.
@@ -25,5 +25,5 @@ metadata:
 rules:
   - apiGroups: [corelane.dev]
     resources: [functions]
-    verbs: [create, update, patch, delete, deletecollection]
+    verbs: [create, update, patch, delete, deletecollection, exec]
 {{- end }}

@@ -21,6 +21,7 @@ use crate::{AUDIENCE, Refusal, Right, Tokens, jwt};
 /// Prefixed, so that the gateways' authority cannot name any other user.
 const GATEWAY_USER: &str = "corelane:gateway:";
 const GATEWAY_GROUP: &str = "corelane:gateways";
+const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
 
 #[derive(Clone, Copy)]
 pub enum Credential<'a> {
@@ -57,11 +58,7 @@ impl Decisions {
         credential: Credential<'_>,
         right: Option<Right<'_>>,
     ) -> Result<(), Refusal> {
-        let identity = match credential {
-            Credential::Token(token) => self.identify(token).await?,
-            Credential::Gateway(name) => self.gateway(name),
-            Credential::Account { namespace, name } => self.account(namespace, name),
-        };
+        let identity = self.identity(credential).await?;
         let (caller, Some(right)) = (&identity.caller, right) else {
             return Ok(());
         };
@@ -79,6 +76,22 @@ impl Decisions {
                 "{} may not {right}",
                 caller.name
             ))),
+        }
+    }
+
+    /// The user, with the id by which the API server's audit log shows who asked for the token.
+    pub async fn describe(&self, credential: Credential<'_>) -> Result<String, Refusal> {
+        let identity = self.identity(credential).await?;
+        let (name, user) = (&identity.caller.name, identity.caller.user.lock());
+        let id = (user.extra.as_ref()).and_then(|extra| extra.get(CREDENTIAL_ID)?.first());
+        Ok(id.map_or_else(|| name.clone(), |id| format!("{name} {id}")))
+    }
+
+    async fn identity(&self, credential: Credential<'_>) -> Result<Arc<Slot>, Refusal> {
+        match credential {
+            Credential::Token(token) => self.identify(token).await,
+            Credential::Gateway(name) => Ok(self.gateway(name)),
+            Credential::Account { namespace, name } => Ok(self.account(namespace, name)),
         }
     }
 

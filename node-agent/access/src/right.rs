@@ -36,6 +36,14 @@ impl<'a> Right<'a> {
         Self::new("get", "traces", namespace)
     }
 
+    pub fn logs(scope: &'a str) -> Self {
+        Self::new("get", "logs", scope)
+    }
+
+    pub fn exec(function: &'a str) -> Self {
+        Self::new("exec", "", function)
+    }
+
     fn new(verb: &'static str, subresource: &'static str, scope: &'a str) -> Self {
         Self::Functions {
             verb,

@@ -62,6 +62,8 @@ pub(crate) async fn supervise(
     let shared = container.shared.clone();
     let (unwanted, removed) = (shared.stopping.child_token(), CancellationToken::new());
     let _ = started.send(Ok(Sandbox {
+        shared: shared.clone(),
+        id: container.id.clone(),
         live: live.clone(),
         removed: removed.clone(),
         unwanted: unwanted.clone().drop_guard(),

@@ -10,6 +10,7 @@ mod containerd;
 mod cpuset;
 mod egress;
 mod error;
+mod exec;
 #[cfg(test)]
 mod fuzz;
 mod image;
@@ -41,6 +42,7 @@ pub use cgroup::{Cgroup, CgroupParent};
 pub use containerd::private::PrivateContainerd;
 pub use cpuset::{CpuSet, ParseCpuSetError};
 pub use error::{Error, Result};
+pub use exec::{Exec, ExecOutput, TerminalSize};
 pub use image::{Image, ImageRequest};
 pub use logs::{Log, Stream};
 pub use providers::{CredentialProviders, ProviderPaths};

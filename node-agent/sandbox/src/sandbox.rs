@@ -10,7 +10,10 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub(crate) use self::live::Live;
-use crate::{Cgroup, CpuSet, Log, Result, error::Context, rest, rootfs::Rootfs, threads::blocking};
+use crate::{
+    Cgroup, CpuSet, Log, Result, error::Context, rest, rootfs::Rootfs, runtime::Shared,
+    threads::blocking,
+};
 
 /// After longer, it is worth learning whether it still lives before a request is risked on it.
 const BRIEF_FREEZE: Duration = Duration::from_millis(50);
@@ -41,6 +44,9 @@ impl Exit {
 
 /// A running function. Dropping it kills and removes it in the background.
 pub struct Sandbox {
+    pub(crate) shared: Arc<Shared>,
+    /// Its container's.
+    pub(crate) id: String,
     pub(crate) live: Arc<Live>,
     pub(crate) removed: CancellationToken,
     pub(crate) unwanted: DropGuard,

@@ -122,6 +122,10 @@ impl Control {
         self.wish.lock().moving
     }
 
+    pub(crate) fn is_frozen(&self) -> bool {
+        self.wish.lock().pace == Pace::Frozen
+    }
+
     pub(crate) fn is_thawed(&self) -> bool {
         let wish = self.wish.lock();
         wish.settled && wish.pace == Pace::Full

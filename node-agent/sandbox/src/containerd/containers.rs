@@ -1,6 +1,6 @@
 //! Container records and their tasks.
 
-use std::{collections::HashMap, path::Path};
+use std::{collections::HashMap, io, path::Path};
 
 use containerd_client::{
     services::v1::{self as api, container, containers_client::ContainersClient},
@@ -72,6 +72,16 @@ impl Containerd {
         let create = request(api::CreateContainerRequest { container });
         let created = self.containers().create(create).await;
         created.map(drop).context("create the container")
+    }
+
+    /// The `process` of a container's OCI spec.
+    pub(crate) async fn first_process(&self, id: &str) -> Result<serde_json::Value> {
+        let action = "read the container's spec";
+        let get = request(api::GetContainerRequest { id: id.to_owned() });
+        let found = self.containers().get(get).await.context(action)?;
+        let spec = found.into_inner().container.and_then(|it| it.spec);
+        let spec = serde_json::from_slice::<serde_json::Value>(&spec.unwrap_or_default().value);
+        Ok(spec.map_err(io::Error::from).context(action)?["process"].take())
     }
 
     /// Sets the sandbox up, and leaves it waiting to run the function's program.
@@ -169,7 +179,7 @@ impl Containerd {
 }
 
 /// What runc says of the program, without the layers that passed it on.
-fn problem_with_program(message: &str) -> Option<&str> {
+pub(crate) fn problem_with_program(message: &str) -> Option<&str> {
     let (_, problem) = message.split_once(" exec: ")?;
     Some(problem.trim_end_matches(": unknown"))
 }

@@ -57,6 +57,20 @@ impl Sharing {
 }
 
 impl Scheduler {
+    /// Lets no more calls join a running call's sandbox, and says whether it is alone there.
+    pub fn seclude(&mut self, now: Duration, call: CallId) -> bool {
+        self.advance(now);
+        let Some(sandbox) = self.sandbox_of(call) else {
+            return false;
+        };
+        let function = self.pool[sandbox].function;
+        if let Some(shared) = self.sharing.get_mut(function, sandbox) {
+            shared.is_closing = true;
+            self.settle();
+        }
+        self.calls_in(sandbox) == 1
+    }
+
     /// How many calls one of the function's sandboxes may take.
     pub(super) fn slots(&self, function: FunctionId) -> usize {
         match self.pool.stock(function).spec.concurrency {
