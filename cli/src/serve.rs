@@ -67,7 +67,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    corelane_agent::init_logging();
+    corelane_access::logging::init()?;
     let access = Access::standalone(args.access, args.listen)?;
     let loaded = stamps(&args.paths);
     let manifests = manifests::load(&args.paths)?;

@@ -6,6 +6,7 @@ mod children;
 #[cfg(test)]
 mod fuzz;
 mod hosts;
+mod identity;
 mod keyring;
 mod peers;
 mod settings;

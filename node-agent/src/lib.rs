@@ -29,7 +29,7 @@ mod transit;
 
 pub use access::{Access, ClusterAccessArgs, StandaloneAccessArgs};
 pub use call::MAX_PAYLOAD_BYTES;
-pub use lifetime::{Settings, init_logging, run};
+pub use lifetime::{Settings, run};
 pub use mesh::parse_peer;
 pub use node::Node;
 pub use providers::ProviderArgs;

@@ -1,7 +1,7 @@
 //! Starts a node, and stops it without leaving anything behind.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     net::SocketAddr,
     path::PathBuf,
     pin::pin,
@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::Context;
+use corelane_access::logging;
 use corelane_sandbox::{Options, PrivateContainerd, Runtime};
 use futures::FutureExt;
 use socket2::SockRef;
@@ -17,7 +18,6 @@ use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     time::timeout,
 };
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use crate::{
     Access, Limits, Node, Resources, mesh::Mesh, server::Server, succession::Succession,
@@ -48,20 +48,6 @@ pub struct Settings {
     pub resources: Resources,
     pub access: Access,
     pub limits: Limits,
-}
-
-/// Sends our own log to stderr, at the level that `CORELANE_LOG` names.
-pub fn init_logging() {
-    let filter = EnvFilter::builder()
-        .with_default_directive(LevelFilter::INFO.into())
-        .with_env_var("CORELANE_LOG")
-        .from_env_lossy();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_ansi(io::stderr().is_terminal())
-        .with_writer(io::stderr)
-        .init();
 }
 
 /// Serves until a signal comes, or until `configure`, which keeps the node up to date, ends.
@@ -142,7 +128,10 @@ async fn run_on(
     };
     let mut serving = tokio::spawn(server.serve(listener, settings.drain_delay));
     let saving = tokio::spawn(succession.clone().keep_saving(node.clone()));
-    let _ = writeln!(io::stdout(), "listening on {address}");
+    match logging::is_json() {
+        true => tracing::info!("listening on {address}"),
+        false => _ = writeln!(io::stdout(), "listening on {address}"),
+    }
     let mut configuring = pin!(configure(node.clone()).fuse());
     let outcome = tokio::select! {
         outcome = &mut configuring => outcome,

@@ -1,8 +1,9 @@
 //! `corelane-agent`: the DaemonSet's program.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::Parser;
+use corelane_access::logging;
 use corelane_agent::{
     Access, ClusterAccessArgs, Limits, ProviderArgs, Resources, Settings,
     link::{self, LinkArgs},
@@ -59,11 +60,10 @@ struct RunArgs {
 }
 
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
-    corelane_agent::init_logging();
+async fn main() -> ExitCode {
     match Command::parse() {
-        Command::Run(args) => run(*args).await,
-        Command::Hold => Ok(pod::hold().await?),
+        Command::Run(args) => logging::around(run(*args)).await,
+        Command::Hold => logging::around(async { Ok(pod::hold().await?) }).await,
     }
 }
 

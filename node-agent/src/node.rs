@@ -26,6 +26,7 @@ mod state;
 mod switches;
 mod tally;
 mod tokens;
+mod visit;
 mod walls;
 
 use std::{
@@ -126,6 +127,7 @@ impl Node {
     pub fn remove(&self, function: &str) {
         self.update(|state| state.remove(function));
         self.0.tokens.forget(function);
+        self.0.log.forget(function);
     }
 
     pub fn functions(&self) -> Vec<String> {
@@ -168,6 +170,10 @@ impl Node {
 
     pub(crate) fn transit(&self) -> &Transit {
         &self.0.transit
+    }
+
+    pub(crate) fn log(&self) -> &FunctionLog {
+        &self.0.log
     }
 
     pub(crate) fn mesh(&self) -> &Mesh {

@@ -28,6 +28,8 @@ pub(super) enum Entry {
     Returned,
     /// Its sandbox was dead.
     Unsent,
+    /// It is a command, for this node alone.
+    Visit,
 }
 
 enum Seat {

@@ -2,6 +2,10 @@
 
 mod discretion;
 
+pub(super) mod exec;
+pub(super) mod logs;
+mod streams;
+
 use std::sync::Arc;
 
 use corelane_access::Right;

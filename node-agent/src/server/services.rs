@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use corelane_proto::{
-    admin_server::AdminServer, invoker_server, orca::open_rca_service_server::OpenRcaServiceServer,
+    admin_server::AdminServer, exec_server::ExecServer, invoker_server, logs_server::LogsServer,
+    orca::open_rca_service_server::OpenRcaServiceServer,
 };
 use http::{Request, Response};
 use tokio::sync::watch;
@@ -11,7 +12,10 @@ use tonic::{body::Body, service::Routes};
 use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
-use super::{Peer, Upload, admin};
+use super::{
+    Peer, Upload,
+    admin::{self, exec::ExecService, logs::LogsService},
+};
 use crate::{Access, Node, load_report::LoadReports, node::Phase};
 
 /// Anybody may send these, on many streams at once.
@@ -22,6 +26,7 @@ pub(super) struct Services(Routes);
 impl Services {
     pub(super) fn start(
         node: &Node,
+        node_name: &str,
         access: &Access,
         reports: &LoadReports,
     ) -> anyhow::Result<Self> {
@@ -34,16 +39,21 @@ impl Services {
                 // Lets tools print the details of an error.
                 .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
         };
-        let admin = AdminServer::new(admin::Service {
+        let admin = admin::Service {
             node: node.clone(),
             access: access.clone(),
-        });
+        };
+        let logs = LogsServer::new(LogsService::new(admin.clone(), node_name));
+        let exec = ExecServer::new(ExecService::new(admin.clone()));
+        let admin = AdminServer::new(admin);
         let (latest, older) = (reflection().build_v1()?, reflection().build_v1alpha()?);
         let orca = OpenRcaServiceServer::new(reports.clone());
         let routes = Routes::new(health.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(latest.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(older.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(orca.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(logs.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(exec.max_decoding_message_size(ExecService::MAX_MESSAGE_BYTES))
             .add_service(admin.max_decoding_message_size(MAX_MESSAGE_BYTES));
         Ok(Self(routes))
     }

@@ -1,0 +1,163 @@
+//! The `Exec` service: who may run a command, for how long, and the record of it.
+
+mod relay;
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use corelane_access::Right;
+use corelane_proto::{ExecInput, ExecOutput, ExecStart, exec_input::Input, exec_server::Exec};
+use tokio::time::{sleep, timeout};
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{
+    Sender, Service,
+    streams::{Answer, HEARTBEAT, Outlet, Streams},
+};
+use crate::{
+    Node,
+    call::{CallId, check_function},
+    error::CallError,
+    node::Phase,
+    server::grpc::status,
+    transit::STALL_TIMEOUT,
+};
+
+const COMMANDS_PER_NAMESPACE: usize = 4;
+const COMMANDS_PER_NODE: usize = 16;
+const MAX_TIME: Duration = Duration::from_hours(1);
+
+pub(in crate::server) struct ExecService {
+    admin: Service,
+    commands: Arc<Streams>,
+}
+
+impl ExecService {
+    /// It bounds a command line. No message is read before its sender is known.
+    pub(in crate::server) const MAX_MESSAGE_BYTES: usize = 128 << 10;
+
+    pub(in crate::server) fn new(admin: Service) -> Self {
+        let what = "commands running";
+        let commands = Streams::new(what, COMMANDS_PER_NAMESPACE, COMMANDS_PER_NODE);
+        Self { admin, commands }
+    }
+}
+
+#[tonic::async_trait]
+impl Exec for ExecService {
+    type RunStream = Answer<ExecOutput>;
+
+    async fn run(
+        &self,
+        request: Request<Streaming<ExecInput>>,
+    ) -> Result<Response<Self::RunStream>, Status> {
+        let refuse = |error| status(&error);
+        let sender = request.extensions().get::<Sender>().cloned();
+        let Sender(head, peer) = sender.ok_or_else(|| Status::internal("the sender is unknown"))?;
+        let access = &self.admin.access;
+        let user = access.identify(&head, &peer).await.map_err(refuse)?;
+        let mut input = request.into_inner();
+        let start = receive_start(&mut input).await?;
+        let limit = check(&start).map_err(refuse)?;
+
+        let (function, from) = (start.function.clone(), peer.channel.remote.ip());
+        if let Err(error) = access.check(&head, &peer, Right::exec(&function)).await {
+            tracing::warn!(function, user, %from, "exec refused");
+            return Err(refuse(error));
+        }
+        peer.is_known.store(true, Relaxed);
+        let (namespace, _) = function.split_once('/').unwrap_or_default();
+        self.admin.node.check_visit(&function).map_err(refuse)?;
+        self.commands.answer(namespace, |outlet| {
+            let (node, id, command) = (self.admin.node.clone(), CallId::new(), &start.command);
+            tracing::info!(exec = %id, function, user, %from, ?command, "exec began");
+            let record = Record {
+                id,
+                outcome: "the caller has gone".to_owned(),
+            };
+            async move {
+                let ended = within_limits(&node, limit, &start, input, &outlet).await;
+                record.close(&ended);
+                relay::send_exit_code(&outlet, ended?).await
+            }
+        })
+    }
+}
+
+async fn receive_start(input: &mut Streaming<ExecInput>) -> Result<ExecStart, Status> {
+    let first = timeout(STALL_TIMEOUT, input.message()).await;
+    match first.unwrap_or(Ok(None))?.and_then(|first| first.input) {
+        Some(Input::Start(start)) => Ok(start),
+        _ => Err(Status::invalid_argument("send `start` first")),
+    }
+}
+
+/// Gives its time limit.
+fn check(start: &ExecStart) -> Result<Duration, CallError> {
+    check_function(&start.function)?;
+    if start.command.is_empty() || start.command.iter().any(|word| word.contains('\0')) {
+        let cause = "a command needs a program, and can hold no NUL byte";
+        return Err(CallError::malformed(cause));
+    }
+    let limit = start.timeout_micros.map_or(MAX_TIME, Duration::from_micros);
+    match limit <= MAX_TIME {
+        true => Ok(limit),
+        false => Err(CallError::malformed("a command may take an hour at most")),
+    }
+}
+
+/// Gives the exit code. However it ends, the sandbox goes with it.
+async fn within_limits(
+    node: &Node,
+    limit: Duration,
+    start: &ExecStart,
+    input: Streaming<ExecInput>,
+    outlet: &Outlet<ExecOutput>,
+) -> Result<u32, Status> {
+    let work = async {
+        let visit = node.visit(&start.function).await;
+        let visit = visit.map_err(|error| status(&error))?;
+        relay::run(visit.sandbox(), start, input, outlet).await
+    };
+    let heartbeats = async {
+        loop {
+            sleep(HEARTBEAT).await;
+            outlet.send(ExecOutput::default()).await?;
+        }
+    };
+    let mut phase = node.phase();
+    tokio::select! {
+        code = work => code,
+        gone = heartbeats => gone,
+        () = sleep(limit) => Err(Status::deadline_exceeded(format!(
+            "the command did not end within {limit:?}"
+        ))),
+        // A forgotten shell must not hold up an upgrade.
+        () = Phase::reached(&mut phase, Phase::Draining) => Err(Status::aborted(
+            "the command was ended, because the node is shutting down"
+        )),
+    }
+}
+
+/// Logs the end of a command, even of one whose task is dropped.
+struct Record {
+    id: CallId,
+    outcome: String,
+}
+
+impl Record {
+    fn close(mut self, ended: &Result<u32, Status>) {
+        self.outcome = match ended {
+            Ok(code) => format!("exit code {code}"),
+            Err(status) => status.message().to_owned(),
+        };
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        tracing::info!(exec = %self.id, outcome = self.outcome, "exec ended");
+    }
+}
