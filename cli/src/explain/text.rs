@@ -50,7 +50,6 @@ fn outcome(trail: &Trail) -> String {
     };
     let after = format!("after {} {place}", time(call.total_micros));
     match (call.stage(), call.status) {
-        (Stage::Waiting, _) => format!("still waiting {after}"),
         (Stage::Paused, _) => format!("still in flight, and paused, {after}"),
         (Stage::Ended, Some(status)) if call.error.is_empty() => format!("status {status} {after}"),
         (Stage::Ended, _) => format!("{} {after}: {}", call.error, call.error_message),

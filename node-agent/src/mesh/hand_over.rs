@@ -99,7 +99,7 @@ impl Node {
         let Some(end) = end else {
             let limits = Limits::new(self, call);
             let (caller, rest) = mpsc::channel(2);
-            journey.note(|story| story.timings = reply.timings);
+            journey.relay(reply.timings);
             let (node, journey) = (self.clone(), journey.clone());
             tokio::spawn(node.pass_on(incoming, caller, limits, call.lineage.clone(), journey));
             reply.rest = Some(rest);

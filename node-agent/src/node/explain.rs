@@ -29,16 +29,11 @@ impl Found {
 }
 
 impl Node {
-    /// It looks in the order that a call goes through, so that it misses none that moves on.
+    /// It looks at the shelves last, so that it misses no call that ends meanwhile. Nobody has
+    /// been told the id of one that still waits.
     pub(crate) async fn find_call(&self, id: CallId) -> Option<Found> {
-        let (waiting, begun) = {
-            let (state, origin) = (self.0.state.lock(), self.0.origin);
-            (
-                state.waiting_record(id, origin),
-                state.begun_records(origin),
-            )
-        };
-        let mut found = waiting.map(|record| (record, Stage::Waiting));
+        let begun = self.0.state.lock().begun_records(self.0.origin);
+        let mut found = (self.0.recent.relayed(id)).map(|record| (record, Stage::Running));
         found = found.or_else(|| begun.iter().find(|(it, _)| it.id == id).cloned());
         for shelf in [Shelf::Others, Shelf::Runs] {
             let reading = self.0.recent.read(shelf, |record| {
@@ -76,13 +71,17 @@ impl Node {
             Some(Strategy::Sept | Strategy::Fc | Strategy::Adaptive)
         );
         let obstacles = call.obstacles.into_iter().flatten();
+        let end = match found.stage {
+            Stage::Ended => call.end(),
+            _ => self.0.origin.elapsed(),
+        };
         Explanation {
             function: call.function.to_string(),
             route: call.route.to_string(),
             arrival_unix_micros: call.arrival_unix_micros(self.epoch()),
             stage: found.stage.into(),
             timings: Some(call.timings().into()),
-            total_micros: micros(call.end().saturating_sub(call.arrival())),
+            total_micros: micros(end.saturating_sub(call.arrival())),
             ran_here: call.ran_here,
             cpu_micros: call.cpu().map(micros),
             core: call.core.map(u32::from),

@@ -1,4 +1,4 @@
-//! The calls that wait or run, told as if they ended now.
+//! The calls that have begun, told as if they ended now.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,7 +6,7 @@ use corelane_proto::Stage;
 use corelane_scheduler::{Placement, Prospect, SandboxId};
 use tokio::time::Instant;
 
-use super::{Story, dispatch::Waiter, journey::Run, recent::Record, state::State};
+use super::{Story, journey::Run, recent::Record, state::State};
 use crate::call::{CallId, Timings};
 
 /// Who a call is, and how things stood when it came to the queue.
@@ -59,15 +59,6 @@ impl Badge {
 }
 
 impl State {
-    pub(super) fn waiting_record(&self, id: CallId, origin: Instant) -> Option<Record> {
-        let Waiter {
-            badge, function, ..
-        } = self.waiters.values().find(|it| it.badge.id == id)?;
-        let mut story = badge.story(function, Instant::now());
-        story.timings.queue = story.end - story.arrival;
-        Some(Record::new(&story, origin))
-    }
-
     pub(super) fn begun_records(&self, origin: Instant) -> Vec<(Record, Stage)> {
         let now = origin.elapsed();
         let record = |call: &Begun| {

@@ -126,6 +126,15 @@ impl Journey {
         change(&mut self.0.story.lock())
     }
 
+    /// For a moved call whose caller gets its id, and the reply's start, before it has ended.
+    pub(crate) fn relay(&self, so_far: Timings) {
+        let node = &self.0.node.0;
+        self.note(|story| {
+            story.timings = so_far;
+            node.recent.note_relayed(story, node.origin);
+        });
+    }
+
     /// The first error stands, as it is the one that the caller gets.
     pub(crate) fn fail(&self, error: &CallError) {
         self.note(|story| _ = story.error.get_or_insert_with(|| error.clone()));

@@ -5,7 +5,7 @@ mod record;
 mod tests;
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -15,6 +15,7 @@ use tokio::time::Instant;
 
 pub(super) use self::record::Record;
 use super::Story;
+use crate::call::CallId;
 
 const KEPT_RUNS: usize = 50_000;
 /// Kept apart, so that a flood of refusals pushes out no call that ran.
@@ -32,6 +33,8 @@ struct Shelves {
     /// By `Shelf`.
     rings: [Ring; 2],
     routes: Routes,
+    /// Calls whose replies still stream from a peer.
+    relayed: HashMap<CallId, Record>,
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +83,9 @@ impl RecentCalls {
         if let Some(path) = &story.path {
             record.route = shelves.routes.share(path.path());
         }
+        if story.moved.is_some() {
+            shelves.relayed.remove(&story.id);
+        }
         let ring = &mut shelves.rings[shelf as usize];
         if ring.records.len() == most
             && let Some(oldest) = ring.records.pop_front()
@@ -87,6 +93,16 @@ impl RecentCalls {
             (ring.forgotten, ring.horizon) = (ring.forgotten + 1, oldest.end());
         }
         ring.records.push_back(record);
+    }
+
+    /// It is kept until the call is pushed.
+    pub(super) fn note_relayed(&self, story: &Story, origin: Instant) {
+        let record = Record::new(story, origin);
+        self.0.lock().relayed.insert(story.id, record);
+    }
+
+    pub(super) fn relayed(&self, id: CallId) -> Option<Record> {
+        self.0.lock().relayed.get(&id).cloned()
     }
 
     /// Every call that ended after this is on the shelf. It is on the scheduler's clock.
