@@ -39,7 +39,7 @@ def test_a_chain_that_comes_back_gets_a_core_and_keeps_its_trace(near):
 
 
 def test_it_gets_that_core_in_another_namespace_too(near):
-    assert near.call("here", chain("other/there", "other/here")).status == 200
+    assert near.call("here", chain("there", "other/there", "other/here")).status == 200
 
 
 def test_depth_is_counted_across_nodes(near):
