@@ -1,11 +1,13 @@
 """Fixtures for every folder of tests."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
 import pytest
 
+from harness.client import Client
 from harness.node import Node
 from harness.resources import Resource
 
@@ -23,3 +25,28 @@ def serve(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., No
             return node.start(ready)
 
         yield start
+
+
+@pytest.fixture
+def lambda_client(monkeypatch: pytest.MonkeyPatch) -> Callable[[Client], Any]:
+    """Makes a boto3 client that keeps its default retries, and knows of nothing but the node."""
+    # The guest, which runs some of the tests too, has no boto3.
+    import boto3  # type: ignore[import-untyped]
+    import botocore.config  # type: ignore[import-untyped]
+
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+
+    def connect(node: Client) -> Any:
+        session = boto3.Session("unused", "unused", node.token, region_name="us-east-1")
+        return session.client(
+            "lambda",
+            endpoint_url=f"{'https' if node.ca else 'http'}://{node.address}",
+            verify=node.ca and str(node.ca),
+            config=botocore.config.Config(proxies={}),
+        )
+
+    return connect

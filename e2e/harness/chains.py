@@ -4,6 +4,8 @@ from urllib.parse import urlencode
 
 from harness.resources import qualified
 
+TRACE = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+
 
 def chain(*functions: str, **options: object) -> str:
     """The path on which a probe calls the first function, which calls the next, and so on.

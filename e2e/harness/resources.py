@@ -7,6 +7,7 @@ from typing import Any
 from harness import images
 
 Resource = dict[str, Any]
+STRATEGIES = ["Adaptive", "FIFO", "SEPT", "EECT", "RECT", "FC", "Shared"]
 
 
 def function(

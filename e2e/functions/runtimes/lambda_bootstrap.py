@@ -57,7 +57,8 @@ def main() -> None:
             # It answers for each of `ids` in turn. Null stands for this call's own.
             ids = enumerate(event.get("ids", [None]))
             statuses = [answer(other or call, f"answer {n}") for n, other in ids]
-        print(call, "got", *statuses)
+        # In one write, since the next call may begin, and end the line, at any moment.
+        print(f"{call} got {statuses}")
 
 
 if __name__ == "__main__":

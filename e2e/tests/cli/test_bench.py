@@ -92,7 +92,8 @@ def test_a_run_with_no_answer_in_time_is_reported_and_fails(corelane, node):
 
 @both_protocols
 def test_calls_to_a_node_that_died_are_failures(corelane, serve, protocol):
-    node = serve(function("a", minWarm=1))
+    """If the node dies late, the second call is still waiting for the one sandbox."""
+    node = serve(function("a", minWarm=1, maxSandboxes=1))
     rows = ["0,a,0,/sleep?ms=50000&log=running", "2,a,0,/"]
     with corelane.start(*replay(corelane, node, rows, "--protocol", protocol)) as bench:
         node.wait("the first call", lambda: "running" in node.logs)

@@ -1,25 +1,15 @@
 """Puts an agent into a known state."""
 
-import uuid
 from contextlib import ExitStack, contextmanager
 
-from harness.calls import FOR_EVER_MS
-from harness.daemons import wait_for
-
-
-def wait_for_queue(agent, length):
-    wait_for(
-        f"{length} waiting calls", lambda: agent.get("/statusz").json["waitingCalls"] == length
-    )
+from harness.calls import running, wait_for_queue
 
 
 @contextmanager
 def occupied(agent):
     """A call holds its whole pool, so that the next one waits."""
-    mark = uuid.uuid4().hex
-    call = agent.send("wide", f"/sleep?ms={FOR_EVER_MS}&log={mark}")
+    call = running(agent, "wide")
     try:
-        wait_for("the call to run", lambda: mark in agent.program.output)
         yield
     finally:
         call.cancel()

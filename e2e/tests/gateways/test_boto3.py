@@ -7,7 +7,9 @@ from contextlib import ExitStack
 import pytest
 from botocore.exceptions import BotoCoreError, ClientError, EndpointConnectionError
 
-from .states import full, killed, occupied, wait_for_queue
+from harness.calls import wait_for_queue
+
+from .states import full, killed, occupied
 
 
 @pytest.fixture

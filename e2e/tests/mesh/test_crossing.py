@@ -2,12 +2,9 @@
 
 import pytest
 
-from harness.chains import chain
-from harness.daemons import free_port
+from harness.chains import TRACE, chain
 from harness.node import Node
 from harness.resources import function, policy
-
-TRACE = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +20,12 @@ def near(tmp_path_factory):
         return Node(tmp_path_factory.mktemp(name), *resources, flags=["--drain-delay=0s"])
 
     near, far = node("here"), node("there")
-    far.address = f"127.0.0.1:{free_port()}"
     near.flags.append(f"--peer={far.address}")
-    with near:
-        far.flags.append(f"--peer={near.address}")
-        with far:
-            near.wait("its peer", lambda: near.call("there").status == 200)
-            far.wait("its peer", lambda: far.call("here").status == 200)
-            yield near
+    far.flags.append(f"--peer={near.address}")
+    with near, far:
+        near.wait("its peer", lambda: near.call("there").status == 200)
+        far.wait("its peer", lambda: far.call("here").status == 200)
+        yield near
 
 
 def test_a_chain_that_comes_back_gets_a_core_and_keeps_its_trace(near):

@@ -11,7 +11,7 @@ import pytest
 
 from harness.calls import queued, running
 from harness.client import PATIENCE, message
-from harness.daemons import accepts, free_port, wait_for
+from harness.daemons import wait_for, wait_until_closed
 from harness.node import Node
 from harness.relay import Relay
 from harness.resources import function, policy
@@ -59,8 +59,7 @@ def test_it_exits_after_its_last_call_though_connections_stay_open(serve):
         next(reports)
         busy = running(node, "a")
         node.process.terminate()
-        host, port = node.address.split(":")
-        node.wait("the port to close", lambda: not accepts(host, int(port)))
+        wait_until_closed(node.address)
         list(reports)
         assert (idle.sock.recv(1), mute.sock.recv(1), node.process.poll()) == (b"", b"", None)
         busy.cancel()
@@ -69,11 +68,13 @@ def test_it_exits_after_its_last_call_though_connections_stay_open(serve):
 
 def test_restarting_each_node_under_load_fails_no_call(tmp_path):
     """As a gateway does, the callers keep their connections and retry only a refused one."""
-    addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
-    flags = [*(f"--peer={it}" for it in addresses), "--drain-delay", "500ms"]
-    nodes = [Node(tmp_path / name, BOTH, flags=[*flags, "--node-name", name]) for name in "xy"]
-    for node, address in zip(nodes, addresses, strict=True):
-        node.address = address
+    # The delay is the time that a caller has to hear of the drain, even if it is held up.
+    nodes = [
+        Node(tmp_path / it, BOTH, flags=["--drain-delay=3s", f"--node-name={it}"]) for it in "xy"
+    ]
+    addresses = [node.address for node in nodes]
+    for node in nodes:
+        node.flags += [f"--peer={address}" for address in addresses]
     marks, served, done, in_service = itertools.count(), [], Event(), set(nodes)
 
     def over_http(node):

@@ -7,8 +7,6 @@ import os
 import re
 import subprocess
 
-import boto3
-import botocore.config
 import grpc
 import pytest
 
@@ -18,9 +16,8 @@ from harness.client import message
 from harness.node import Node
 from harness.resources import function, policy
 from harness.runtimes import python
+from harness.wire import FIRST_PART, MIB, flood, sent
 
-MIB = 1 << 20
-FIRST_PART = b"HTTP/1.1 201 X\r\nX-A: b\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nfirst\r\n"
 # Under it a call keeps its core to itself, so a core that is not freed shows.
 FIFO = policy(strategy="FIFO")
 
@@ -66,15 +63,8 @@ def test_large_payloads_pass_whole_over_every_route(near):
     assert reply.timings.run_micros > 0
 
 
-def test_boto3_reaches_the_peer(near, monkeypatch):
-    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
-        monkeypatch.setenv(name, os.devnull)
-    session = boto3.Session("unused", "unused", region_name="us-east-1")
-    options = {
-        "endpoint_url": f"http://{near.address}",
-        "config": botocore.config.Config(proxies={}),
-    }
-    reply = session.client("lambda", **options).invoke(FunctionName="wire", Payload=json.dumps([1]))
+def test_boto3_reaches_the_peer(near, lambda_client):
+    reply = lambda_client(near).invoke(FunctionName="wire", Payload=json.dumps([1]))
     assert reply["Payload"].read().endswith(b"\r\n\r\n[1]")
     assert reply["ResponseMetadata"]["HTTPHeaders"]["corelane-node"] == "far"
 
@@ -138,15 +128,11 @@ def test_a_failure_in_mid_stream_is_no_whole_reply(near):
 
 
 def test_a_caller_that_does_not_read_holds_up_its_function_and_not_the_link(near, far):
-    def sent():
-        return max(map(int, re.findall(r"sent (\d+) of 96 MiB", far.logs)), default=0)
-
     reply = near.send("wire", "/flood?mib=96").connection.getresponse()
-    far.wait("the peer's buffer to fill", lambda: sent() >= 32)
+    far.wait("the peer's buffer to fill", lambda: sent(far, 96) >= 32)
     assert near.call("missing").status == 404
-    assert sent() < 96
-    assert all(reply.read(MIB) == bytes([part]) * MIB for part in range(96))
-    assert reply.read() == b""
+    assert sent(far, 96) < 96
+    assert reply.read() == flood(96)
 
 
 def test_payloads_that_are_with_a_peer_hold_back_uploads_and_not_replies(serve, far):

@@ -4,8 +4,8 @@ A busy machine can blur what Adaptive measures, so tests of its choices try unti
 """
 
 import time
-import uuid
 
+from harness.calls import begun
 from harness.resources import function, policy
 
 
@@ -19,10 +19,7 @@ def start(serve, **long):
 
 
 def spinning(node, name, ms):
-    marker = uuid.uuid4().hex
-    call = node.send(name, f"/spin?ms={ms}&log={marker}")
-    node.wait("the call to run", lambda: marker in node.logs)
-    return call
+    return begun(node, name, f"/spin?ms={ms}")
 
 
 def test_it_is_the_default(serve):

@@ -6,13 +6,11 @@ import pytest
 
 from harness import images
 from harness.calls import running, wait_for_queue
-from harness.chains import chain
+from harness.chains import TRACE, chain
 from harness.node import Node
-from harness.resources import function, policy
+from harness.resources import STRATEGIES, function, policy
 from harness.runtimes import aws, order, whisk
 
-STRATEGIES = ["Adaptive", "FIFO", "SEPT", "EECT", "RECT", "FC", "Shared"]
-TRACE = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
 FOR_EVER = "/sleep?ms=86400000&log="
 CROWD = b"""
 import http.client, os

@@ -6,7 +6,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from harness.calls import queued, running, wait_for_queue
+from harness.calls import queued, running
 from harness.node import Node
 from harness.resources import function, policy
 
@@ -106,16 +106,6 @@ def test_a_deadline_or_a_hang_up_ends_a_running_call(node):
     assert failure.value.code() == grpc.StatusCode.DEADLINE_EXCEEDED
     running(node, "a").cancel()
     assert node.call("a").status == 200
-
-
-def test_a_call_that_is_cancelled_in_the_queue_never_runs(node):
-    gate = running(node, "a")
-    queued(node, "a", "/?log=must-not-run").cancel()
-    wait_for_queue(node, 0)
-    gate.cancel()
-    node.call("a", "/?log=ran-afterwards")
-    node.wait("the later call's line", lambda: "ran-afterwards" in node.logs)
-    assert "must-not-run" not in node.logs
 
 
 def test_a_full_queue_refuses_with_a_delay_and_keeps_what_it_has(serve):

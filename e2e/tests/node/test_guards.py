@@ -172,7 +172,9 @@ def test_the_cli_calls_and_records_over_tls(guarded, tmp_path):
 
 def test_new_files_take_over_and_open_connections_go_on(guarded):
     kept = guarded.connect()
-    kept.connect()
+    # Only a connection that has made a request may stay silent for long.
+    kept.request("GET", "/healthz")
+    kept.getresponse().read()
     folder, old = guarded.directory, guarded.using(token=guarded.token)
     (folder / "own.key").write_text("half written")
     guarded.wait("a warning", lambda: "keeping the last good" in guarded.stderr)

@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from harness import footprint
+from harness.calls import wait_for_queue
 from harness.resources import function, policy
 
 STRATEGIES = ["Adaptive", "FIFO", "Shared"]
@@ -26,7 +27,7 @@ def test_starts_that_hang_in_containerd_hold_no_core(serve, strategy):
     node.wait("its removal", lambda: len(footprint.sandboxes(node)) == 2)
     with footprint.hanging_containerd(node):
         cold = [node.send("cold") for _ in range(3)]
-        node.wait("them to wait", lambda: node.status()["waitingCalls"] == 3)
+        wait_for_queue(node, 3)
         assert_warm_calls_go_on(node)
     assert [call.result().status for call in cold] == [200] * 3
 

@@ -27,11 +27,6 @@ def pulled(private, name, tag="1"):
     ]
 
 
-def remove_all(node, kind):
-    for name in footprint.ctr(node, kind, "list", "--quiet"):
-        footprint.ctr(node, kind, "rm", "--sync", name)
-
-
 def test_a_cached_private_image_is_not_open_to_another_namespace(serve, private):
     node = serve(*pulled(private, "a"), function("other/a", f"{private.address}/probe:1"))
     assert node.call("a").status == 200
@@ -50,7 +45,7 @@ def test_a_cold_start_works_after_the_image_was_removed(serve, private):
     node = serve(*pulled(private, "a"))
     footprint.crash_to_nothing(node, "a")
     # This is all that the CRI's RemoveImage does.
-    remove_all(node, "images")
+    footprint.remove_all(node, "images")
     reply = node.call("a")
     assert (reply.status, reply.cold) == (200, True)
     assert footprint.ctr(node, "images", "list", "--quiet") == [], "the lease spares a pull"
@@ -60,8 +55,7 @@ def test_a_cold_start_works_after_the_image_was_removed(serve, private):
 def test_an_image_whose_layers_were_removed_too_is_fetched_again(serve, private, source):
     node = serve(*(pulled(private, "a") if source == "registry" else [function("a")]))
     footprint.crash_to_nothing(node, "a")
-    remove_all(node, "images")
-    remove_all(node, "leases")
+    footprint.remove_all(node, "images", "leases")
     assert footprint.snapshots(node, "list")[1:] == []
     reply = node.call("a")
     assert (reply.status, reply.cold) == (200, True)

@@ -1,6 +1,7 @@
 """What a function sees from inside its sandbox. What it fails to do is tried in the guest."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -86,8 +87,11 @@ def test_a_mounted_secret_is_on_no_disk(node):
     token = SECRET["stringData"]["token"]
     assert read(node, "/keys/token") == token
     assert re.search(r" /keys tmpfs ", read(node, "/proc/mounts"))
-    files = [path for path in node.state_dir.rglob("*") if path.is_file()]
-    assert files and not [path for path in files if token.encode() in path.read_bytes()]
+    stored = []
+    for path in filter(Path.is_file, node.state_dir.rglob("*")):
+        with suppress(FileNotFoundError):  # A draft, which the node has since renamed.
+            stored.append(path.read_bytes())
+    assert stored and not any(token.encode() in content for content in stored)
 
 
 def test_each_has_a_network_of_its_own(node):

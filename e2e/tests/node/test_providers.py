@@ -50,9 +50,7 @@ def test_an_image_that_is_fetched_again_gets_fresh_credentials(serve, private, p
     provider.give(CREDENTIALS, cacheDuration="0s")
     node = serve(lending(private), function("a", f"{private}/team/a:1"), flags=provider.flags)
     footprint.crash_to_nothing(node, "a")
-    for kind in ("images", "leases"):
-        for name in footprint.ctr(node, kind, "list", "--quiet"):
-            footprint.ctr(node, kind, "rm", "--sync", name)
+    footprint.remove_all(node, "images", "leases")
     assert node.call("a").status == 200
     assert len(provider.asked_about) == 2
 

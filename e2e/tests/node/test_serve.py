@@ -14,6 +14,7 @@ import pytest
 
 from harness import tools
 from harness.calls import queued, running
+from harness.node import Node
 from harness.resources import function, policy
 
 # Under it, a sleeping call keeps its core and the next one queues.
@@ -61,6 +62,13 @@ def test_it_says_what_it_lacks():
     assert "apt-get install containerd" in refusal(policy(), env=os.environ | {"PATH": "/none"})
     assert "CPU 8000" in refusal(policy(), flags=["--cores", "8000"])
     assert "loopback" in refusal(policy(), flags=["--listen", "0.0.0.0:0"])
+
+
+def test_it_names_the_port_that_the_kernel_chose(tmp_path):
+    node = Node(tmp_path)
+    node.address = "127.0.0.1:0"
+    with node:
+        assert node.get("/healthz").status == 200
 
 
 def test_it_is_ready_once_the_warm_sandboxes_are_up(serve):

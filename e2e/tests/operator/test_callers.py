@@ -10,8 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import boto3
-import botocore.config
+import botocore.exceptions
 import grpc
 import pytest
 
@@ -37,7 +36,8 @@ def agent(module_cluster, gateways):
     cluster.kubectl.within("shop").apply(function("shop/cart", cluster.image))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CORELANE_LOG", "info,corelane=trace,kube=trace")
-        agent = join(cluster, "node-a", "--access-cache-time=24h", f"--gateway-ca={gateways.crt}")
+        flags = "--access-cache-time=24h", f"--gateway-ca={gateways.crt}"
+        agent = cluster.join("node-a", flags=flags)
     for name in "a", "b", "open", "shop/cart":
         cluster.wait(name)
     return agent
@@ -48,14 +48,7 @@ def brisk(module_cluster, agent):
     """It asks again all the time, and shows callers a certificate of the user's."""
     own = certificates.authority(module_cluster.directory, "own", "DNS:fn.test")
     flags = "--access-cache-time=1s", f"--tls-cert={own.crt}", f"--tls-key={own.key}"
-    return join(module_cluster, "node-b", *flags).using(ca=own.crt, server_name="fn.test")
-
-
-def join(cluster, node, *flags):
-    cluster.add_node(node)
-    agent = cluster.start_agent(node, flags=flags)
-    agent.wait_until_ready()
-    return agent
+    return module_cluster.join("node-b", flags=flags).using(ca=own.crt, server_name="fn.test")
 
 
 def grant(kubectl, name, verb, resource="functions", names=(), user=None):
@@ -246,18 +239,9 @@ def test_status_and_traces_are_authorised_by_namespace(cluster, agent):
     assert "may not get functions/traces" in record()
 
 
-def test_boto3_shows_the_token_as_its_session_token(cluster, agent, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
-
+def test_boto3_shows_the_token_as_its_session_token(cluster, agent, lambda_client):
     def invoke(token):
-        session = boto3.Session("unused", "unused", token, region_name="us-east-1")
-        options = {"verify": str(agent.ca), "config": botocore.config.Config(proxies={})}
-        client = session.client("lambda", endpoint_url=f"https://{agent.address}", **options)
-        return client.invoke(FunctionName="a")
+        return lambda_client(agent.using(token=token)).invoke(FunctionName="a")
 
     assert invoke(agent.token)["StatusCode"] == 200
     powerless = caller_token(cluster.kubectl, "powerless")

@@ -6,6 +6,7 @@ from threading import Event
 import pytest
 
 from harness import images, oci, tools
+from harness.calls import running
 from harness.daemons import wait_for
 from harness.resources import function, policy
 
@@ -182,11 +183,9 @@ def test_a_deleted_function_finishes_its_calls_and_leaves_nothing(cluster, agent
     wait_until_served(agents, "doomed", cluster.wait("doomed")["revision"])
     saved = f"corelane-revision-{cluster.kubectl.get('fn/doomed')['metadata']['uid']}"
     assert saved in cluster.system("get", "secrets")
-    running = agent.send("doomed", "/sleep?ms=3000&log=last-call")
-    wait_for("the call to run", lambda: "last-call" in agent.program.output)
-
+    last = running(agent, "doomed", ms=3000)
     cluster.kubectl("delete", "fn/doomed")
     wait_for("the nodes to drop it", lambda: not any(a.status("doomed") for a in agents))
     assert agent.call("doomed").status == 404
-    assert running.result().status == 200
+    assert last.result().status == 200
     wait_for("its saved revision to go", lambda: saved not in cluster.system("get", "secrets"))

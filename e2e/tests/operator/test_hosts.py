@@ -14,9 +14,7 @@ def test_a_host_name_has_a_certificate_and_the_usual_access_rules(cluster):
     cluster.operator.terminate()
     cluster.operator.command.append(FLAG)
     cluster.operator.start()
-    cluster.add_node("node-a")
-    agent = cluster.start_agent("node-a", flags=[FLAG])
-    agent.wait_until_ready()
+    agent = cluster.join("node-a", flags=[FLAG])
 
     def get(host, **changes):
         client = agent.using(server_name=host, **changes)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.calls import running, wait_for_queue
 from harness.daemons import wait_for
 from harness.resources import function, policy
 
@@ -42,10 +43,10 @@ def test_a_new_strategy_loses_no_queued_call(cluster, agent):
     cluster.kubectl.apply(policy(strategy="FIFO"), function("busy", cluster.image, timeout="1h"))
     applied(cluster, "default")
     cluster.wait("busy")
-    cores = range(len(agent.status()["cpus"]))
-    blockers = [agent.send("busy", f"/sleep?ms=3000000&log=blocker-{core}") for core in cores]
-    wait_for("full cores", lambda: all(f"blocker-{core}" in agent.program.output for core in cores))
+    wait_for("this node to have it", lambda: agent.status("busy"))
+    blockers = [running(agent, "busy") for _ in agent.status()["cpus"]]
     queued = [agent.send("busy", "/echo", body=b"%d" % i) for i in range(20)]
+    wait_for_queue(agent, 20)
 
     cluster.kubectl.apply(policy(strategy="RECT"))
     applied(cluster, "default")

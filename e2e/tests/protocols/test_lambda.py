@@ -3,10 +3,9 @@
 import base64
 import http.client
 import json
-import os
+import re
 from contextlib import suppress
 
-import boto3
 import botocore.config
 import botocore.exceptions
 import grpc
@@ -25,8 +24,10 @@ def node(tmp_path_factory):
         aws("team/b"),
         aws("hasty", timeout="1s"),
         aws("broken", "no_such_module.handle"),
-        python("custom", "@.lambda_bootstrap", protocol="Lambda"),
-        python("neighbour", "@.lambda_bootstrap", protocol="Lambda"),
+        *(
+            python(name, "@.lambda_bootstrap", protocol="Lambda", maxSandboxes=1)
+            for name in ("custom", "neighbour")
+        ),
         python("server", "@.whisk_runtime", protocol="Lambda", startupTimeout="1s"),
     ]
     with Node(tmp_path_factory.mktemp("node"), *resources, cores=2) as node:
@@ -34,16 +35,8 @@ def node(tmp_path_factory):
 
 
 @pytest.fixture
-def client(node, monkeypatch):
-    """It keeps its default retries, and knows of nothing but the node."""
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
-    session = boto3.Session("unused", "unused", region_name="us-east-1")
-    direct = botocore.config.Config(proxies={})
-    return session.client("lambda", endpoint_url=f"http://{node.address}", config=direct)
+def client(node, lambda_client):
+    return lambda_client(node)
 
 
 def invoke(client, name, event, **options):
@@ -51,12 +44,13 @@ def invoke(client, name, event, **options):
     return reply, json.load(reply["Payload"])
 
 
-def statuses(node, call):
+def statuses(node, name, reply):
     """What the Runtime API told the custom runtime."""
-    (line,) = node.wait(
-        "its log", lambda: [line for line in node.logs.splitlines() if f"{call} got" in line]
-    )
-    return [int(status) for status in line.partition(" got ")[2].split()]
+    # It prints that after its answer, and may be frozen first. Another call takes it past there.
+    assert order(node, name).result().status == 200
+    call = reply.headers["Corelane-Call-Id"]
+    line = node.wait("its log", lambda: re.search(f"{call} got (.*)", node.logs))
+    return json.loads(line[1])
 
 
 def test_the_handler_gets_its_context_and_environment(node):
@@ -117,14 +111,14 @@ def test_a_wrong_or_spent_id_gets_400(node):
     earlier = order(node, "custom").result().headers["Corelane-Call-Id"]
     reply = order(node, "custom", ids=["wrong", earlier, None, None]).result()
     assert reply.body == b"answer 2"
-    assert statuses(node, reply.headers["Corelane-Call-Id"]) == [400, 400, 202, 400]
+    assert statuses(node, "custom", reply) == [400, 400, 202, 400]
 
 
 def test_a_sandbox_cannot_answer_anothers_call(node):
     victim = order(node, "custom", stream=["mine"], hang=True)
     theirs = victim.connection.getresponse().headers["Corelane-Call-Id"]
     reply = order(node, "neighbour", ids=[theirs, None]).result()
-    assert statuses(node, reply.headers["Corelane-Call-Id"]) == [400, 202]
+    assert statuses(node, "neighbour", reply) == [400, 202]
     victim.cancel()
 
 
@@ -134,7 +128,7 @@ def test_a_streamed_reply_arrives_as_it_is_produced(node):
     call.cancel()
     reply = order(node, "custom", stream=["one ", "two"]).result()
     assert (reply.body, reply.headers["Content-Type"]) == (b"one two", "text/plain")
-    assert statuses(node, reply.headers["Corelane-Call-Id"]) == [202]
+    assert statuses(node, "custom", reply) == [202]
 
 
 @pytest.mark.parametrize("ending", [{"fail": "out of ink"}, {"exit": 3}])

@@ -1,5 +1,7 @@
 """Other projects' runtimes, unmodified: when cold, when paused, and after a long freeze."""
 
+import http.client
+import re
 import select
 import time
 
@@ -97,9 +99,11 @@ def test_a_worker_that_is_replaced_after_a_long_freeze_takes_no_call_with_it(nod
 
 def test_a_caller_that_never_reads_is_cut_off(patient):
     node, _, stalled = patient
-    node.wait("the cut", lambda: "too slowly" in node.stderr)
+    # The node and the kernel have the same patience, and either may be the first to lose it.
+    node.wait("the cut", lambda: re.search("too slowly|the caller went away", node.stderr))
     assert "sent 64 of" not in node.logs
-    stalled.cancel()
+    with pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
+        stalled.result()
 
 
 def test_a_call_of_70_seconds_returns_under_a_timeout_of_90(patient):

@@ -13,9 +13,8 @@ from harness import tools
 from harness.node import Node
 from harness.resources import function, policy
 from harness.runtimes import python
+from harness.wire import FIRST_PART, MIB, flood, sent
 
-MIB = 1 << 20
-FIRST_PART = b"HTTP/1.1 201 X\r\nX-A: b\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nfirst\r\n"
 UNFINISHED = {"path": "/say?then=hang", "payload": FIRST_PART}
 
 
@@ -30,15 +29,6 @@ def node(tmp_path_factory):
     ]
     with Node(tmp_path_factory.mktemp("node"), *resources) as node:
         yield node
-
-
-def flood(mib):
-    return b"".join(bytes([part]) * MIB for part in range(mib))
-
-
-def sent(node, mib):
-    """How much of the only flood of this size the function has written."""
-    return max(map(int, re.findall(rf"sent (\d+) of {mib} MiB", node.logs)), default=0)
 
 
 def test_http_gets_the_first_part_at_once_and_hanging_up_frees_the_core(node):

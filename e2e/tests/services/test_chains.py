@@ -2,11 +2,9 @@
 
 import pytest
 
-from harness.calls import queued, running
+from harness.calls import queued, running, wait_for_queue
 from harness.chains import chain
-from harness.resources import function, policy
-
-STRATEGIES = ["Adaptive", "FIFO", "SEPT", "EECT", "RECT", "FC", "Shared"]
+from harness.resources import STRATEGIES, function, policy
 
 
 def small(*names, **spec):
@@ -45,6 +43,6 @@ def test_a_child_waits_for_its_sandbox_in_a_full_queue(serve):
     holder, filler = running(node, "b"), queued(node, "b")
     assert node.call("b").error == "QueueFull"
     parent = node.send("a", chain("b"))
-    node.wait("its child to wait", lambda: node.status()["waitingCalls"] == 2)
+    wait_for_queue(node, 2)
     holder.cancel()
     assert parent.result().status == filler.result().status == 200

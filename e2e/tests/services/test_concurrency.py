@@ -1,25 +1,16 @@
 """Many calls in one sandbox, on an asynchronous Python server."""
 
 import re
-import uuid
 from itertools import pairwise
 
 import pytest
 
 from harness import footprint, runtimes
-from harness.calls import queued, running
+from harness.calls import begun, queued, running, wait_for_queue
 from harness.resources import function, policy
 from harness.services import waiter
 
 IMPATIENT = {"Corelane-Timeout": "300ms"}
-
-
-def begun(node, path, **request):
-    """A call that the function `a` has begun."""
-    marker = uuid.uuid4().hex
-    call = node.send("a", f"{path}{'&' if '?' in path else '?'}log={marker}", **request)
-    node.wait("the call to run", lambda: marker in node.logs)
-    return call
 
 
 def instance(node):
@@ -42,7 +33,7 @@ def test_two_sandboxes_hold_two_hundred_waits(serve, strategy):
 
 def test_a_full_sandbox_gets_no_more_and_a_second_starts(serve):
     node = serve(waiter("a", concurrency=2, maxSandboxes=2, timeout="5m"))
-    calls = [begun(node, "/hold?gate=g") for _ in range(4)]
+    calls = [begun(node, "a", "/hold?gate=g") for _ in range(4)]
     assert len(footprint.sandboxes(node)) == 2
     fifth = queued(node, "a", "/wait")
     for call in calls:
@@ -52,7 +43,7 @@ def test_a_full_sandbox_gets_no_more_and_a_second_starts(serve):
 
 def test_a_cancelled_call_leaves_its_neighbours_and_its_sandbox_alive(serve):
     node = serve(waiter("a", concurrency=10, maxSandboxes=1, timeout="5m"))
-    neighbour, cancelled = begun(node, "/hold?gate=g"), begun(node, "/hold?gate=h")
+    neighbour, cancelled = begun(node, "a", "/hold?gate=g"), begun(node, "a", "/hold?gate=h")
     cancelled.cancel()
     assert node.call("a", "/hold?gate=h", headers=IMPATIENT).error == "DeadlineExceeded"
     assert node.call("a", "/wait?seconds=0.5").status == 200
@@ -66,7 +57,7 @@ def test_a_timeout_spares_the_neighbours_and_then_replaces_the_sandbox(serve):
         return waiter("a", concurrency=10, maxSandboxes=1, timeout=timeout)
 
     node = serve(limited("5m"))
-    neighbour = begun(node, "/hold?gate=g")
+    neighbour = begun(node, "a", "/hold?gate=g")
     (sandbox,) = footprint.sandboxes(node)
     members = footprint.members(sandbox)
     # A new timeout makes no new revision, and binds only later calls.
@@ -95,7 +86,7 @@ def test_a_neighbour_finishes_after_another_call_timed_out(serve):
 def test_a_stuck_sandbox_is_replaced_although_every_caller_leaves_before_the_timeout(serve):
     node = serve(waiter("a", concurrency=10, maxSandboxes=1, timeout="1h"))
     first = instance(node)
-    stuck = begun(node, "/freeze")
+    stuck = begun(node, "a", "/freeze")
     assert node.call("a", "/wait", headers=IMPATIENT).error == "DeadlineExceeded"
     stuck.cancel()
     node.wait("it to go", lambda: node.status("a")["warmSandboxes"] == 0)
@@ -130,6 +121,6 @@ def test_a_lambda_image_keeps_one_call_to_a_sandbox(serve):
     first = runtimes.order(node, "a", log="begun", sleep=3600)
     node.wait("the call to run", lambda: "begun" in node.logs)
     second = runtimes.order(node, "a")
-    node.wait("the second to wait", lambda: node.status()["waitingCalls"] == 1)
+    wait_for_queue(node, 1)
     first.cancel()
     assert second.result().status == 200

@@ -44,13 +44,9 @@ def test_a_new_revision_takes_over_at_max_sandboxes(serve):
     node = serve(revision("old"))
     node.apply(revision("new"))
 
-    def is_running(sandbox):
-        with suppress(OSError):  # It may have gone since it was listed.
-            return bool(footprint.members(sandbox))
-        return False
-
     def has_taken_over():
-        assert sum(map(is_running, footprint.sandboxes(node))) <= 4
+        # Those that still run on a second look all ran at one moment.
+        assert sum(bool(footprint.members(it)) for it in footprint.sandboxes(node)) <= 4
         return node.call("a", "/info").json["env"]["NAME"] == "new" and warm(node) == 3
 
     node.wait("the new revision", has_taken_over)
