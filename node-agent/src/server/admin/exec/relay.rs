@@ -88,7 +88,7 @@ async fn forward(
         let mut piece = BytesMut::with_capacity(PIECE_BYTES);
         tokio::select! {
             biased;
-            read = pipe.read_buf(&mut piece) => _ = read?,
+            read = pipe.read_buf(&mut piece) => read.map(drop)?,
             () = async { exited.cancelled().await; sleep(LAST_OUTPUT).await } => {}
         }
         if piece.is_empty() {
