@@ -129,11 +129,11 @@ def test_a_stand_in_acts_out_a_trace(corelane, node):
 
 
 def test_mistakes_stop_it_before_the_load(corelane, node):
-    def error(*flags, address=node.address):
-        return corelane.error("bench", "--addr", address, "--intensity", 30, *flags)
+    def error(*flags, address=node.address, code=1):
+        return corelane.error("bench", "--addr", address, "--intensity", 30, *flags, code=code)
 
     assert "needs --cores" in error()
     assert "a first call to default/nope failed" in error("--cores", 1, "--function", "nope")
     assert 'cannot call "../readyz"' in error("--cores", 1, "--function", "../readyz")
     assert "cannot write no/such.html" in error("--cores", 1, "--html", "no/such.html")
-    assert "cannot reach a node" in error("--cores", 1, address=f"127.0.0.1:{free_port()}")
+    assert "cannot reach a node" in error("--cores", 1, address=f"127.0.0.1:{free_port()}", code=4)

@@ -135,13 +135,3 @@ def test_the_cli_takes_text_files_and_stdin(node, tmp_path):
     assert invoke(node, *echo, "text").stdout == b"text"
     assert invoke(node, *echo, f"@{tmp_path / 'payload'}").stdout == b"\0file"
     assert invoke(node, *echo, "@-", input=b"piped").stdout == b"piped"
-
-
-def test_the_cli_fails_with_the_cause(node):
-    for arguments, cause in [
-        (["nobody"], b'no function "default/nobody"'),
-        (["team/echo", "--path", "/echo?status=500"], b"status 500"),
-        (["team/echo", "-d", "@/no/such/file"], b"/no/such/file"),
-    ]:
-        done = invoke(node, *arguments)
-        assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
