@@ -10,7 +10,7 @@ from harness import tools
 from reference.markdown import prose, table
 
 INTRODUCTION = """\
-[The command line](../cli.md) and [Measuring](../measuring.md) show these in use.
+[The CLI](../cli.md) and [Measuring](../measuring.md) show these in use.
 Options that several commands share are [at the end](#shared-options)."""
 
 # clap indents a name by up to six spaces, and the further lines of its text by more.
