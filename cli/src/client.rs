@@ -63,6 +63,10 @@ impl Target {
         self.kube || self.kubeconfig.is_named() || program::is_plugin()
     }
 
+    pub(crate) fn has_address(&self) -> bool {
+        self.addr.is_some() || !self.is_cluster() && Address::is_in_variable()
+    }
+
     pub(crate) async fn cluster(&self) -> anyhow::Result<Cluster> {
         self.kubeconfig.load(self.namespace.as_deref()).await
     }

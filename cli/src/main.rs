@@ -3,6 +3,9 @@
 mod bench;
 mod client;
 mod cluster;
+mod completion;
+mod deploy;
+mod doctor;
 mod exit;
 mod explain;
 mod format;
@@ -28,6 +31,8 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 enum Command {
     /// Run one node without Kubernetes
     Serve(serve::Args),
+    /// Create or update a Function on a cluster, and wait for it to start
+    Deploy(Box<deploy::Args>),
     /// Call a function once
     Invoke(invoke::Args),
     /// Say where a recent call's time went, and why
@@ -42,6 +47,10 @@ enum Command {
     Record(record::Args),
     /// Report saved runs side by side
     Report(report::Args),
+    /// Check this machine, a node or a cluster, and give the fix for each finding
+    Doctor(doctor::Args),
+    /// Print a completion script for a shell
+    Completion(completion::Args),
 }
 
 #[tokio::main]
@@ -50,6 +59,7 @@ async fn main() -> ExitCode {
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = match command {
         Command::Serve(args) => serve::run(args).await,
+        Command::Deploy(args) => deploy::run(*args).await,
         Command::Invoke(args) => invoke::run(args).await,
         Command::Explain(args) => explain::run(args).await,
         Command::Top(args) => top::run(args).await,
@@ -57,6 +67,8 @@ async fn main() -> ExitCode {
         Command::Simulate(args) => simulate::run(args).await,
         Command::Record(args) => record::run(args).await,
         Command::Report(args) => report::run(args).await,
+        Command::Doctor(args) => doctor::run(args).await,
+        Command::Completion(args) => completion::run(&args),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -7,9 +7,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use corelane_lab::{Report, Run, saved};
 
+use crate::format::Format;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports (a FILE of - is standard output, in place of the table)")]
 pub(crate) struct OutputArgs {
+    #[command(flatten)]
+    format: Format,
     /// Write every metric as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -30,7 +34,11 @@ pub(crate) struct OutputArgs {
 impl OutputArgs {
     fn files(&self) -> impl Iterator<Item = &Path> {
         let files = [&self.json, &self.calls, &self.html, &self.save];
-        files.into_iter().filter_map(Option::as_deref)
+        let printed = self.format.is_json().then_some(Path::new("-"));
+        files
+            .into_iter()
+            .filter_map(Option::as_deref)
+            .chain(printed)
     }
 
     pub(crate) fn uses_stdout(&self) -> bool {
@@ -54,12 +62,14 @@ impl OutputArgs {
     pub(crate) fn write(&self, runs: &[Run]) -> anyhow::Result<()> {
         let report = Report::new(runs);
         let table = (!self.uses_stdout()).then(|| PathBuf::from("-"));
+        let printed = self.format.is_json().then(|| PathBuf::from("-"));
         let write = |path: &Option<PathBuf>, fill: &dyn Fn(&mut Sink) -> io::Result<()>| {
             path.iter().try_for_each(|path| write_file(path, fill))
         };
         let mut results = vec![
             write(&self.save, &|out| saved::write(runs, out)),
             write(&self.json, &|out| report.write_json(out)),
+            write(&printed, &|out| report.write_json(out)),
             write(&self.calls, &|out| report.write_calls(out)),
             write(&self.html, &|out| report.write_html(out)),
             write(&table, &|out| report.write_table(out)),

@@ -35,7 +35,7 @@ pub use self::{
     },
     policy::{DEFAULT_POLICY, FunctionPolicy, FunctionPolicySpec},
     report::{Failure, FunctionReport, NodeReport},
-    resolve::{Declared, PORT, Source, SourceKind, SourceRef},
+    resolve::{Declared, PORT, RESTART_ANNOTATION, Source, SourceKind, SourceRef},
     revision::{Action, Mount, Protocol, RegistryAuth, Revision, Rollout},
     status::{FunctionPolicyStatus, FunctionStatus},
     token::{Token, TokenMount, TokenRequest},

@@ -26,7 +26,7 @@ use crate::{
 pub const PORT: u16 = 8080;
 
 /// A new value makes a new revision, and so looks the image up again.
-const RESTART_ANNOTATION: &str = "corelane.dev/restartedAt";
+pub const RESTART_ANNOTATION: &str = "corelane.dev/restartedAt";
 
 /// The operator keeps each working revision in a Secret, which holds 1Mi.
 const MAX_ENCODED: usize = 1020 << 10;

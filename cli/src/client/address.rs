@@ -25,6 +25,10 @@ impl Address {
         address.map_err(|advice| Exit::Usage.because(format!("{VARIABLE} is {text:?}: {advice}")))
     }
 
+    pub(super) fn is_in_variable() -> bool {
+        env::var_os(VARIABLE).is_some()
+    }
+
     pub(super) fn is_loopback(&self) -> bool {
         let host = self.authority.host().trim_matches(['[', ']']);
         host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback())

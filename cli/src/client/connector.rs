@@ -160,6 +160,10 @@ impl Channel {
         connector
     }
 
+    pub(crate) fn uses_tls(&self) -> bool {
+        self.1.dialer.tls.is_some()
+    }
+
     /// One of the agent's pages.
     pub(crate) async fn get(&self, path: &str) -> anyhow::Result<Bytes> {
         let request = Request::get(path).body(Body::empty())?;

@@ -65,6 +65,12 @@ impl Installation {
         format!("{key}/name=corelane,{key}/instance={release},{key}/component={component}")
     }
 
+    /// The command that applies the chart again, with these options after it.
+    pub(crate) fn upgrade(&self, options: &str) -> String {
+        let (release, namespace) = (&self.release, &self.namespace);
+        format!("helm upgrade {release} CHART --namespace {namespace} --reuse-values{options}")
+    }
+
     pub(crate) fn service(&self) -> anyhow::Result<Authority> {
         Ok(format!("{}.{}.svc:{PORT}", self.name, self.namespace).parse()?)
     }

@@ -21,7 +21,7 @@ use nix::{
 
 use crate::CpuSet;
 
-const ROOT: &str = "/sys/fs/cgroup";
+pub(crate) const ROOT: &str = "/sys/fs/cgroup";
 
 /// How the names of sandboxes, and so of their cgroups, begin.
 pub(crate) const PREFIX: &str = "corelane";

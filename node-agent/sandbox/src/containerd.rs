@@ -162,7 +162,7 @@ pub(crate) fn unless<T>(expected: Code, result: Result<T, Status>) -> Result<Opt
 }
 
 /// Connects at first use, and again after containerd restarts.
-fn channel(socket: &Path) -> Channel {
+pub(crate) fn channel(socket: &Path) -> Channel {
     let socket = socket.to_owned();
     Endpoint::from_static("http://containerd").connect_with_connector_lazy(tower::service_fn(
         move |_| {

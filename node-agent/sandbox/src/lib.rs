@@ -16,6 +16,7 @@ mod fuzz;
 mod image;
 mod launch;
 mod logs;
+pub mod needs;
 mod netns;
 mod oci;
 mod process;
