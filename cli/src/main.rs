@@ -6,10 +6,12 @@ mod cluster;
 mod completion;
 mod deploy;
 mod doctor;
+mod exec;
 mod exit;
 mod explain;
 mod format;
 mod invoke;
+mod logs;
 mod name;
 mod output;
 mod program;
@@ -35,6 +37,10 @@ enum Command {
     Deploy(Box<deploy::Args>),
     /// Call a function once
     Invoke(invoke::Args),
+    /// Show what functions have printed, on all nodes
+    Logs(logs::Args),
+    /// Run a command in a sandbox of a function, which is then discarded
+    Exec(exec::Args),
     /// Say where a recent call's time went, and why
     Explain(explain::Args),
     /// Watch the cores, queues and estimates of all nodes
@@ -61,6 +67,8 @@ async fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args).await,
         Command::Deploy(args) => deploy::run(*args).await,
         Command::Invoke(args) => invoke::run(args).await,
+        Command::Logs(args) => logs::run(args).await,
+        Command::Exec(args) => exec::run(args).await,
         Command::Explain(args) => explain::run(args).await,
         Command::Top(args) => top::run(args).await,
         Command::Bench(args) => bench::run(args).await,

@@ -1,0 +1,92 @@
+//! `corelane logs`: what functions have printed, from every node, in the order of time.
+
+mod follow;
+mod show;
+
+use std::{collections::HashMap, time::Duration};
+
+use corelane_crds::parse_duration;
+use corelane_proto::{LogBatch, LogsRequest, logs_client::LogsClient};
+use futures::TryStreamExt;
+
+use self::show::Pending;
+use crate::{
+    client::{self, Channel, Site, Target},
+    format::Format,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// NAME or NAMESPACE/NAME [default: all in the namespace]
+    function: Option<String>,
+    /// Go on with new lines, also from nodes that join
+    #[arg(short, long)]
+    follow: bool,
+    /// Only the lines of this call
+    #[arg(long, value_name = "ID")]
+    call: Option<String>,
+    /// Begin with the last N lines
+    #[arg(long, value_name = "N")]
+    tail: Option<u32>,
+    /// Only lines younger than this, such as 90s or 1h
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    since: Option<Duration>,
+    /// The functions of every namespace
+    #[arg(short = 'A', long, conflicts_with = "function")]
+    all_namespaces: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let (site, scope) = match &args.function {
+        Some(function) => args.target.open_function(function).await?,
+        None => {
+            let site = args.target.open().await?;
+            let scope = site.scope(args.all_namespaces).to_owned();
+            (site, scope)
+        }
+    };
+    let (namespace, name) = scope.split_once('/').unwrap_or((&scope, ""));
+    let request = LogsRequest {
+        namespace: namespace.to_owned(),
+        name: name.to_owned(),
+        call_id: args.call.unwrap_or_default(),
+        max_age_micros: (args.since).map(|age| age.as_micros().try_into().unwrap_or(u64::MAX)),
+        tail: args.tail,
+        ..Default::default()
+    };
+
+    let answers = site.ask_all(async |channel| read(&site, channel, &request).await);
+    let (mut pending, mut cursors) = (Pending::new(args.format.is_json()), HashMap::new());
+    for (node, batches) in client::answered(answers.await?)? {
+        for batch in batches {
+            cursors.insert(node.clone(), batch.through_unix_nanos);
+            pending.add(batch);
+        }
+    }
+    if let Some(count) = args.tail {
+        pending.keep_last(count as usize);
+    } else if pending.latest().is_none() && !args.follow {
+        eprintln!("no node keeps any such lines");
+    }
+    pending.show_through(u64::MAX)?;
+    match args.follow {
+        true => follow::run(site, request, cursors, pending).await,
+        false => Ok(()),
+    }
+}
+
+async fn read(
+    site: &Site,
+    channel: Channel,
+    request: &LogsRequest,
+) -> anyhow::Result<Vec<LogBatch>> {
+    let batches = async {
+        let answer = LogsClient::new(channel).read(request.clone()).await?;
+        answer.into_inner().try_collect().await
+    };
+    batches.await.map_err(|status| site.refused(status))
+}
