@@ -1,5 +1,6 @@
 """What a caller in a cluster needs: the authority's certificate, and a token."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from harness.kubectl import Kubectl
@@ -23,6 +24,25 @@ def caller_token(kubectl: Kubectl, name: str, *cluster_roles: str) -> str:
     )
     kubectl.apply(account, *bindings)
     return kubectl("create", "token", name, "--audience=corelane", "--duration=24h").strip()
+
+
+def grant(
+    kubectl: Kubectl,
+    name: str,
+    verb: str,
+    resource: str = "functions",
+    names: Iterable[str] = (),
+    user: str | None = None,
+) -> str:
+    """Gives a new ServiceAccount, or the user, one right in the namespace. Returns the token."""
+    token = caller_token(kubectl, name)
+    rule = {"apiGroups": ["corelane.dev"], "resources": [resource], "verbs": [verb]}
+    rules = [rule | {"resourceNames": list(names)}]
+    role = {"apiVersion": f"{RBAC}/v1", "kind": "Role"}
+    kubectl.apply(role | {"metadata": {"name": name}, "rules": rules})
+    subject = f"--user={user}" if user else f"--serviceaccount={kubectl.namespace}:{name}"
+    kubectl("create", "rolebinding", name, f"--role={name}", subject)
+    return token
 
 
 def admin_token(kubectl: Kubectl) -> str:

@@ -15,7 +15,7 @@ import grpc
 import pytest
 
 from harness import certificates, tools
-from harness.callers import caller_token, published_ca
+from harness.callers import caller_token, grant, published_ca
 from harness.client import Client
 from harness.daemons import wait_for
 from harness.resources import function
@@ -49,18 +49,6 @@ def brisk(module_cluster, agent):
     own = certificates.authority(module_cluster.directory, "own", "DNS:fn.test")
     flags = "--access-cache-time=1s", f"--tls-cert={own.crt}", f"--tls-key={own.key}"
     return module_cluster.join("node-b", flags=flags).using(ca=own.crt, server_name="fn.test")
-
-
-def grant(kubectl, name, verb, resource="functions", names=(), user=None):
-    """Gives a new ServiceAccount, or the user, one right in the namespace. Returns the token."""
-    token = caller_token(kubectl, name)
-    rule = {"apiGroups": ["corelane.dev"], "resources": [resource], "verbs": [verb]}
-    rules = [rule | {"resourceNames": list(names)}]
-    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role"}
-    kubectl.apply(role | {"metadata": {"name": name}, "rules": rules})
-    subject = f"--user={user}" if user else f"--serviceaccount={kubectl.namespace}:{name}"
-    kubectl("create", "rolebinding", name, f"--role={name}", subject)
-    return token
 
 
 def wait_for_status(client, name, status):
