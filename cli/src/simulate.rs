@@ -1,29 +1,26 @@
 //! `corelane simulate`: the real scheduler on virtual time.
 
 mod cluster;
+mod node;
 
 use std::io::Write;
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Context;
 use clap::builder::RangedU64ValueParser;
-use corelane_crds::{format_bytes, parse_bytes, parse_duration};
-use corelane_lab::sim::{self, Setting, Setup, Sizing};
-use corelane_lab::{Micros, Run, Workload};
-use corelane_scheduler::{Config, Strategy};
+use corelane_crds::format_bytes;
+use corelane_lab::sim::{self, Setting, Sizing};
+use corelane_lab::text::counted;
+use corelane_lab::{Run, Workload};
+use corelane_scheduler::Strategy;
 
 use self::cluster::ClusterArgs;
+use self::node::NodeArgs;
 use crate::output::{OutputArgs, write_file};
-use crate::workload::{WorkloadArgs, to_micros};
+use crate::workload::WorkloadArgs;
 
 /// Enough for one queue to stand in for a whole cluster.
 const LARGEST_NODE: usize = 4096;
-const OVERHEAD: Micros = 500;
-const PAUSE: Micros = 600;
-const COLD_START: Micros = 500_000;
-const MEMORY: u64 = 256 << 20;
-const POOL_PER_CORE: u64 = 16 << 30;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -45,47 +42,6 @@ pub(crate) struct Args {
     workload: WorkloadArgs,
     #[command(flatten)]
     output: OutputArgs,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Node")]
-struct NodeArgs {
-    /// No overhead or network delay, free cold starts and pauses, and no limit on memory or the queue, unless set below
-    #[arg(long)]
-    ideal: bool,
-    /// Added to each response [default: 500us]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    overhead: Option<Duration>,
-    /// How long a sandbox takes to start [default: the trace's, or 500ms]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    cold_start: Option<Duration>,
-    /// Each sandbox's memory limit [default: the trace's, or 256Mi]
-    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
-    memory: Option<u64>,
-    /// Memory for all of a node's sandboxes [default: 16Gi a core]
-    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
-    memory_pool: Option<u64>,
-    /// First send each function N calls at once [default: the trace's, or the cores for a burst]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=10_000))]
-    warm: Option<u32>,
-    /// Keep N sandboxes of each function ready
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=1000))]
-    min_warm: Option<u16>,
-    /// How many finished calls make up a function's expected time [default: 10]
-    #[arg(long, value_name = "N", value_parser = up_to(10_000))]
-    history_size: Option<usize>,
-    /// How far back FC counts calls [default: 60s]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    fair_choice_window: Option<Duration>,
-    /// The most calls that may be queued [default: 10000]
-    #[arg(long, value_name = "N")]
-    max_calls: Option<usize>,
-    /// The most payload that may be queued [default: 512Mi]
-    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
-    max_bytes: Option<u64>,
-    /// The longest that a call may be queued [default: 5m]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    max_wait: Option<Duration>,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
@@ -160,48 +116,6 @@ impl Args {
     }
 }
 
-impl NodeArgs {
-    fn setup(&self, strategy: Strategy, cores: usize) -> Setup {
-        let config = Config {
-            strategy,
-            cores,
-            memory_pool: POOL_PER_CORE * cores as u64,
-            ..Config::default()
-        };
-        let mut base = Setup::ideal(config);
-        if !self.ideal {
-            base.config = config;
-            base.overhead = OVERHEAD;
-            base.pause = PAUSE;
-            base.cold_start = Setting::Fallback(COLD_START);
-        }
-        if !self.ideal || self.memory_pool.is_some() {
-            base.memory = Setting::Fallback(MEMORY);
-        }
-        let config = base.config;
-        Setup {
-            config: Config {
-                history_size: self.history_size.unwrap_or(config.history_size),
-                fair_choice_window: self.fair_choice_window.unwrap_or(config.fair_choice_window),
-                memory_pool: self.memory_pool.unwrap_or(config.memory_pool),
-                max_calls: self.max_calls.unwrap_or(config.max_calls),
-                max_bytes: self.max_bytes.unwrap_or(config.max_bytes),
-                max_wait: self.max_wait.unwrap_or(config.max_wait),
-                ..config
-            },
-            overhead: self.overhead.map_or(base.overhead, to_micros),
-            cold_start: self
-                .cold_start
-                .map(to_micros)
-                .map_or(base.cold_start, Setting::Always),
-            memory: self.memory.map_or(base.memory, Setting::Always),
-            warm: self.warm.map_or(base.warm, Setting::Always),
-            min_warm: self.min_warm.map_or(base.min_warm, usize::from),
-            ..base
-        }
-    }
-}
-
 fn answer(sizing: &Sizing, target: f64, nodes: usize) -> String {
     let hardware = hardware(sizing.cores, nodes);
     match sizing.p95_stretch {
@@ -217,7 +131,7 @@ fn answer(sizing: &Sizing, target: f64, nodes: usize) -> String {
 }
 
 fn hardware(cores: usize, nodes: usize) -> String {
-    let cores = format!("{cores} core{}", if cores == 1 { "" } else { "s" });
+    let cores = counted(cores, "core");
     match nodes {
         1 => cores,
         _ => format!("{nodes} nodes of {cores}"),

@@ -76,7 +76,7 @@ impl<'a> Table<'a> {
     /// Blank cells may pad every row. In one row alone, they show that its cells have shifted.
     fn check_width(&self, record: &StringRecord, usual: usize) -> Result<(), String> {
         let width = self.header.width();
-        let is_padding = record.len() <= usual.max(self.header.columns().count());
+        let is_padding = record.len() <= usual.max(self.header.cells());
         if is_padding && (width..record.len()).all(|index| record[index].trim().is_empty()) {
             return Ok(());
         }

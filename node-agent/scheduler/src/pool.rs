@@ -2,6 +2,7 @@
 
 mod eviction;
 mod memory;
+mod sandbox;
 mod stock;
 mod victims;
 
@@ -12,38 +13,12 @@ use slotmap::{SecondaryMap, SlotMap};
 
 use self::eviction::Eviction;
 use self::memory::{Memory, Sums};
+pub(crate) use self::sandbox::{Sandbox, State};
 pub(crate) use self::stock::Stock;
 use crate::adaptive::turns::TenantId;
 use crate::cores::Lane;
 use crate::list::{Links, List};
 use crate::{FunctionId, FunctionSpec, Nanos, SandboxId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
-    /// To be started as soon as others have given up its memory.
-    Planned,
-    Starting,
-    Busy,
-    /// Idle, but not yet frozen.
-    Thawed,
-    Frozen,
-    Stopping,
-}
-
-#[derive(Debug)]
-pub(crate) struct Sandbox {
-    pub(crate) function: FunctionId,
-    pub(crate) tenant: TenantId,
-    pub(crate) state: State,
-    /// The lane that it holds, or last held if idle. A start that no call asked for has none.
-    pub(crate) lane: Option<Lane>,
-    pub(crate) idle_since: Nanos,
-    pub(crate) memory: u64,
-    pub(crate) started: Nanos,
-    name: u64,
-    /// How many calls it has taken.
-    uses: u32,
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Pool {
@@ -129,7 +104,7 @@ impl Pool {
         });
         self.count_live(id, 1);
         self.planned.push_back(&mut self.links, id);
-        self.file(id);
+        (self.stocks[function].warm_ups).push_back(&mut self.stock_links, id);
         self.eviction.touch(function);
         id
     }
@@ -157,8 +132,12 @@ impl Pool {
 
     /// Moves a sandbox on. None leaves `Stopping` or returns to `Planned`.
     pub(crate) fn shift(&mut self, now: Nanos, id: SandboxId, state: State, lane: Option<Lane>) {
-        self.unfile(id);
         let sandbox = &mut self.sandboxes[id];
+        let stock = &mut self.stocks[sandbox.function];
+        self.eviction.touch(sandbox.function);
+        if let Some(list) = stock.list_for(sandbox) {
+            list.remove(&mut self.stock_links, id);
+        }
         let (memory, held_lane) = (u128::from(sandbox.memory), sandbox.holds_lane());
         let was = std::mem::replace(&mut sandbox.state, state);
         sandbox.lane = lane;
@@ -178,17 +157,19 @@ impl Pool {
             (true, false) => sandbox.uses = sandbox.uses.saturating_add(1),
             _ => {}
         }
-        let stock = &self.stocks[sandbox.function];
         let memory_if = |condition| if condition { memory } else { 0 };
-        self.sums.update(sandbox.tenant, |it| {
-            it.used += memory_if(is_launched);
-            it.lanes = it.lanes + usize::from(sandbox.holds_lane()) - usize::from(held_lane);
-            let idle = it.idle_for(stock);
-            *idle = *idle + memory_if(state.is_idle()) - memory_if(was.is_idle());
-        });
-        match state {
-            State::Stopping => self.count_live(id, -1),
-            _ => self.file(id),
+        let [launched, rests, rested] =
+            [is_launched, state.is_idle(), was.is_idle()].map(memory_if);
+        let [holds, held] = [sandbox.holds_lane(), held_lane].map(usize::from);
+        for sums in self.sums.both(sandbox.tenant) {
+            sums.used += launched;
+            sums.lanes = sums.lanes + holds - held;
+            let idle = sums.idle_for(stock);
+            *idle = *idle + rests - rested;
+        }
+        match stock.list_for(sandbox) {
+            Some(list) => list.push_back(&mut self.stock_links, id),
+            None => self.count_live(id, -1),
         }
     }
 
@@ -232,33 +213,6 @@ impl Pool {
     fn count_live(&mut self, id: SandboxId, change: isize) {
         let stock = &mut self.stocks[self.sandboxes[id].function];
         (self.sums).restock(stock, |it| it.live = it.live.saturating_add_signed(change));
-    }
-
-    fn file(&mut self, id: SandboxId) {
-        let sandbox = &self.sandboxes[id];
-        if let Some(list) = self.stocks[sandbox.function].list_for(sandbox) {
-            list.push_back(&mut self.stock_links, id);
-        }
-    }
-
-    fn unfile(&mut self, id: SandboxId) {
-        let sandbox = &self.sandboxes[id];
-        if let Some(list) = self.stocks[sandbox.function].list_for(sandbox) {
-            list.remove(&mut self.stock_links, id);
-        }
-        self.eviction.touch(sandbox.function);
-    }
-}
-
-impl Sandbox {
-    fn holds_lane(&self) -> bool {
-        !matches!(self.lane, None | Some(Lane::Lent(_))) && !self.state.is_idle()
-    }
-}
-
-impl State {
-    pub(crate) fn is_idle(self) -> bool {
-        matches!(self, Self::Thawed | Self::Frozen)
     }
 }
 

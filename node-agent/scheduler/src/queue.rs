@@ -3,6 +3,7 @@
 mod call;
 mod holdings;
 mod kinship;
+mod lines;
 mod ranking;
 
 use std::collections::BTreeMap;
@@ -48,11 +49,13 @@ impl Queue {
         self.lines.insert(function, Default::default());
         self.backlog.add_function(function);
         self.holdings.add_function(function, tenant);
+        self.ledger.add_function(function);
     }
 
     pub(crate) fn remove_function(&mut self, function: FunctionId) {
         self.backlog.remove_function(function);
         self.holdings.remove_function(function);
+        self.ledger.remove_function(function);
     }
 
     /// An id for a call that is refused on arrival.
@@ -124,26 +127,6 @@ impl Queue {
         self.join_line(id);
     }
 
-    pub(crate) fn rerank(&mut self, strategy: Strategy) {
-        let lists = [&self.overdue, &self.timely].into_iter();
-        let queued: Vec<_> = lists.flat_map(|it| it.iter(&self.queued_links)).collect();
-        queued.iter().for_each(|&id| self.leave_line(id));
-        self.strategy = strategy;
-        for call in self.calls.values_mut() {
-            call.rank.0 = strategy.priority(&call.outlook);
-        }
-        queued.iter().for_each(|&id| self.join_line(id));
-    }
-
-    /// Hands what is known of one revision's calls on to the next.
-    pub(crate) fn inherit(&mut self, old: FunctionId, new: FunctionId) {
-        let ranked = |function| self.lines[function][0].iter(&self.line_links);
-        let calls: Vec<_> = ranked(old).chain(ranked(new)).collect();
-        calls.iter().for_each(|&id| self.leave_line(id));
-        self.backlog.inherit(old, new);
-        calls.iter().for_each(|&id| self.join_line(id));
-    }
-
     pub(crate) fn get(&self, id: CallId) -> Option<&Call> {
         self.calls.get(id)
     }
@@ -154,40 +137,6 @@ impl Queue {
             _ => None,
         };
         self.calls.iter().filter_map(running).collect()
-    }
-
-    /// The call whose turn it is.
-    pub(crate) fn next(&mut self) -> Option<CallId> {
-        self.ranked.first()
-    }
-
-    /// Lets other tenants' calls pass the one whose turn it is, until its tenant is recalled.
-    pub(crate) fn set_aside(&mut self, id: CallId) {
-        let call = &self.calls[id];
-        (self.ranked).set_aside(self.holdings.tenant(call.function), call.rank);
-    }
-
-    pub(crate) fn is_behind_aside(&self, id: CallId) -> bool {
-        let call = &self.calls[id];
-        (self.ranked).is_behind_aside(self.holdings.tenant(call.function), call.rank)
-    }
-
-    pub(crate) fn recall(&mut self, tenant: TenantId) {
-        self.ranked.recall(tenant);
-    }
-
-    /// Lets all other functions' calls pass the one whose turn it is, until `release`.
-    pub(crate) fn hold(&mut self, id: CallId) {
-        let call = &self.calls[id];
-        (self.ranked).hold(
-            self.holdings.tenant(call.function),
-            call.function,
-            call.rank,
-        );
-    }
-
-    pub(crate) fn release(&mut self, function: FunctionId) {
-        self.ranked.release(function);
     }
 
     /// The call that has been queued the longest.
@@ -222,26 +171,6 @@ impl Queue {
         self.queued_bytes
     }
 
-    /// The first of a function's calls to have reached a stage short of running.
-    pub(crate) fn first(&self, function: FunctionId, stage: Stage) -> Option<CallId> {
-        self.lines[function][stage.line()?].front()
-    }
-
-    pub(crate) fn newest_first(
-        &self,
-        function: FunctionId,
-        stage: Stage,
-    ) -> impl Iterator<Item = CallId> {
-        let line = stage.line().map(|line| &self.lines[function][line]);
-        line.into_iter()
-            .flat_map(|it| it.iter_back(&self.line_links))
-    }
-
-    pub(crate) fn count(&self, function: FunctionId, stage: Stage) -> usize {
-        let lines = &self.lines[function];
-        stage.line().map_or(0, |line| lines[line].len())
-    }
-
     fn enqueue(&mut self, id: CallId) {
         self.timely.push_back(&mut self.queued_links, id);
         self.queued_bytes += u128::from(self.calls[id].bytes);
@@ -260,42 +189,6 @@ impl Queue {
         self.queued_bytes -= u128::from(call.bytes);
         if let Some(key) = kinship::key(call) {
             self.children.remove(&key);
-        }
-    }
-
-    fn join_line(&mut self, id: CallId) {
-        let call = &mut self.calls[id];
-        self.ledger.join(id, call);
-        if let Some(line) = call.stage.line() {
-            self.lines[call.function][line].push_back(&mut self.line_links, id);
-        }
-        if call.stage.is_queued() {
-            self.holdings.join(call);
-        }
-        if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
-            self.backlog.join(id, call);
-        } else if call.stage == Stage::Ranked {
-            self.ranked.insert(call.rank, id);
-        }
-    }
-
-    fn leave_line(&mut self, id: CallId) {
-        let call = &self.calls[id];
-        self.ledger.leave(id, call);
-        if let Some(line) = call.stage.line() {
-            self.lines[call.function][line].remove(&mut self.line_links, id);
-        }
-        if call.stage.is_queued() {
-            self.holdings.leave(call);
-        }
-        if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
-            self.backlog.leave(id, call);
-        } else if call.stage == Stage::Ranked {
-            (self.ranked).remove(
-                self.holdings.tenant(call.function),
-                call.function,
-                call.rank,
-            );
         }
     }
 }

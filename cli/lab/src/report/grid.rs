@@ -36,13 +36,8 @@ impl Grid {
             widths[0] += indent.min(GROUP_GAP);
             let (has, needs) = (widths.iter().sum::<usize>(), indent + heading.width());
             widths[0] += needs.saturating_sub(has);
-            headings += &[
-                &" ".repeat(indent),
-                heading,
-                &" ".repeat(has.saturating_sub(needs)),
-            ]
-            .map(String::as_str)
-            .concat();
+            let rest = has.saturating_sub(needs);
+            headings += &format!("{:indent$}{heading}{:rest$}", "", "");
             first += span;
         }
         writeln!(out, "{}", headings.trim_end())?;

@@ -63,7 +63,7 @@ fn pooling_matches_functions_and_reasons_by_name() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn an_edited_file_is_refused_or_can_be_reported(

@@ -5,10 +5,8 @@ use std::cell::{Cell, OnceCell, RefCell};
 use corelane_scheduler::{FunctionSpec, Refusal, Strategy};
 
 use super::Setup;
+use crate::limits::MAX_WARM_SANDBOXES;
 use crate::{Call, Names, Outcome, Workload};
-
-/// More than any node holds. It bounds what a trace's count of warm sandboxes can cost.
-const MOST_WARM_CALLS: usize = 10_000;
 
 #[derive(Clone, Copy)]
 pub(super) struct Scene<'a> {
@@ -34,7 +32,7 @@ impl Scene<'_> {
     /// How many calls the function gets at once on each node, before the workload.
     pub(super) fn warm_calls(&self, function: u32) -> usize {
         let most = match self.setup.config.strategy {
-            Strategy::Shared => MOST_WARM_CALLS,
+            Strategy::Shared => MAX_WARM_SANDBOXES,
             _ => self.setup.config.cores,
         };
         let traced = self.workload.functions[function as usize].warm;

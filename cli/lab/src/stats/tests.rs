@@ -33,7 +33,7 @@ fn a_quick_refusal_is_counted_and_is_no_quick_answer() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn percentiles_match_a_full_sort(mut values in prop::collection::vec(0.0..100.0, 1..200)) {

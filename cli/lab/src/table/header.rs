@@ -84,6 +84,11 @@ impl Header {
         }
     }
 
+    pub(super) fn cells(&self) -> usize {
+        self.names.len()
+    }
+
+    /// Leaves out the blank cells at its end.
     pub(super) fn width(&self) -> usize {
         let last_named = self.names.iter().rposition(|name| !name.is_empty());
         last_named.map_or(0, |index| index + 1)

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::arrivals::Arrivals;
 use super::builder::Builder;
-use crate::limits::MAX_PAYLOAD_BYTES;
+use crate::limits::{MAX_PAYLOAD_BYTES, MAX_WARM_SANDBOXES};
 use crate::table::{Column, Layout, Row, Table};
 use crate::text::csv_cell;
 use crate::{Call, InputError, Seconds, Source, Workload};
@@ -58,8 +58,11 @@ fn payload_size(row: &Row, column: &Column) -> Result<u64, String> {
 
 fn sandboxes(row: &Row, column: &Column) -> Result<u32, String> {
     match row.count(column)? {
-        count if count <= 10_000 => Ok(count as u32),
-        _ => Err(row.fault(column, "is over the limit of 10000")),
+        count if count <= MAX_WARM_SANDBOXES as u64 => Ok(count as u32),
+        _ => Err(row.fault(
+            column,
+            &format!("is over the limit of {MAX_WARM_SANDBOXES}"),
+        )),
     }
 }
 

@@ -107,6 +107,11 @@ impl Job {
         self.left.saturating_add_signed(change as i64)
     }
 
+    /// With nothing to go by, a call is likely to last as long again.
+    pub(crate) fn guess_left(&self, age: Nanos) -> Nanos {
+        self.expected.saturating_sub(age).max(age)
+    }
+
     /// Notes what is left of it now, and what will be if it still runs after `wait`.
     pub(crate) fn foresee(&mut self, left: Nanos, wait: Nanos, left_then: Nanos) {
         let trend = left_then.wrapping_sub(left) as i64 as f32 / wait.max(1) as f32;

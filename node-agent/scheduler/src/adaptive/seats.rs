@@ -17,6 +17,8 @@ const MOST_LODGERS: u32 = 4;
 #[derive(Debug, Default)]
 pub(crate) struct Seats {
     pub(crate) cores: Vec<Core>,
+    /// How many of them have an owner.
+    taken: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -66,12 +68,17 @@ impl Seats {
         last: Option<usize>,
         reach: &Reach,
     ) -> usize {
-        let bother = |(index, core): (usize, &Core)| {
-            core.bother(sandbox) << 1 | u64::from(Some(index) != last)
-        };
-        let cores = self.cores.iter().enumerate();
-        let cores = cores.filter(|it| reach.contains(it.0));
-        cores.min_by_key(|&it| bother(it)).map_or(0, |it| it.0)
+        let bother =
+            |index, core: &Core| core.bother(sandbox) << 1 | u64::from(Some(index) != last);
+        // A free seat beats any that is taken, and on a busy node few are free.
+        let wants_free = self.has_free() && !reach.is_confined();
+        let mut best = (u64::MAX, 0);
+        for (index, core) in self.cores.iter().enumerate() {
+            if !(wants_free && core.owner.is_some()) && reach.contains(index) {
+                best = best.min((bother(index, core), index));
+            }
+        }
+        best.1
     }
 
     /// The quietest core that admits such a guest.
@@ -93,7 +100,16 @@ impl Seats {
     }
 
     pub(crate) fn has_free(&self) -> bool {
-        self.cores.iter().any(|core| core.owner.is_none())
+        self.taken < self.cores.len()
+    }
+
+    pub(crate) fn taken(&self) -> usize {
+        self.taken
+    }
+
+    pub(crate) fn set_owner(&mut self, core: usize, owner: Option<SandboxId>) {
+        let old = std::mem::replace(&mut self.cores[core].owner, owner);
+        self.taken = self.taken + usize::from(owner.is_some()) - usize::from(old.is_some());
     }
 
     /// Notes that an idle sandbox is no longer unfrozen on `core`.

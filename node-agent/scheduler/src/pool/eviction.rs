@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use slotmap::{SecondaryMap, SlotMap};
 
 use super::{Sandbox, Stock};
+use crate::changed::Changed;
 use crate::{FunctionId, Nanos, SECOND, SandboxId};
 
 /// A sandbox that saves twice the time for its memory is kept for this much longer.
@@ -20,7 +21,7 @@ const MOST_USES: u32 = 256;
 pub(super) struct Eviction {
     order: BTreeSet<Candidate>,
     offers: SecondaryMap<FunctionId, Offer>,
-    changed: Vec<FunctionId>,
+    changed: Changed,
     spare_memory: u128,
     pub(super) weighs: bool,
 }
@@ -37,22 +38,21 @@ struct Candidate {
 struct Offer {
     candidate: Option<Candidate>,
     spare_memory: u128,
-    changed: bool,
 }
 
 impl Eviction {
     pub(super) fn add(&mut self, function: FunctionId) {
         self.offers.insert(function, Offer::default());
+        self.changed.add_function(function);
     }
 
     pub(super) fn touch(&mut self, function: FunctionId) {
-        if !std::mem::replace(&mut self.offers[function].changed, true) {
-            self.changed.push(function);
-        }
+        self.changed.push(function);
     }
 
     pub(super) fn forget(&mut self, function: FunctionId) {
         self.offers.remove(function);
+        self.changed.remove_function(function);
     }
 
     pub(super) fn refresh(
@@ -60,7 +60,7 @@ impl Eviction {
         stocks: &SecondaryMap<FunctionId, Stock>,
         sandboxes: &SlotMap<SandboxId, Sandbox>,
     ) {
-        for function in self.changed.drain(..) {
+        while let Some(function) = self.changed.pop() {
             let stock = &stocks[function];
             let offer = Offer {
                 candidate: stock.coldest().map(|sandbox| Candidate {
@@ -70,7 +70,6 @@ impl Eviction {
                     sandbox,
                 }),
                 spare_memory: stock.spare_memory(),
-                changed: false,
             };
             let old = &mut self.offers[function];
             if let Some(candidate) = &old.candidate {

@@ -42,9 +42,12 @@ impl Memory {
 }
 
 impl Sums {
+    pub(super) fn both(&mut self, tenant: TenantId) -> [&mut Memory; 2] {
+        [&mut self.node, &mut self.tenants[tenant]]
+    }
+
     pub(super) fn update(&mut self, tenant: TenantId, change: impl Fn(&mut Memory)) {
-        change(&mut self.node);
-        change(&mut self.tenants[tenant]);
+        self.both(tenant).into_iter().for_each(change);
     }
 
     /// Changes how many sandboxes a stock has, or must have.

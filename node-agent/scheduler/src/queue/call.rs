@@ -17,6 +17,9 @@ pub(crate) enum Stage {
 }
 
 impl Stage {
+    /// Those short of running, the furthest first.
+    pub(crate) const WAITING: [Self; 3] = [Self::Cold, Self::Parked, Self::Ranked];
+
     pub(crate) fn is_queued(self) -> bool {
         matches!(self, Self::Ranked | Self::Parked)
     }

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Queue;
 use super::call::Rank;
 use crate::adaptive::turns::TenantId;
 use crate::{CallId, FunctionId};
@@ -16,6 +17,42 @@ pub(super) struct Ranking {
     aside: BTreeMap<(TenantId, Rank), CallId>,
     held: BTreeMap<(FunctionId, Rank), CallId>,
     recalled: BTreeSet<TenantId>,
+}
+
+impl Queue {
+    /// The call whose turn it is.
+    pub(crate) fn next(&mut self) -> Option<CallId> {
+        self.ranked.first()
+    }
+
+    /// Lets other tenants' calls pass the one whose turn it is, until its tenant is recalled.
+    pub(crate) fn set_aside(&mut self, id: CallId) {
+        let call = &self.calls[id];
+        (self.ranked).set_aside(self.holdings.tenant(call.function), call.rank);
+    }
+
+    pub(crate) fn is_behind_aside(&self, id: CallId) -> bool {
+        let call = &self.calls[id];
+        (self.ranked).is_behind_aside(self.holdings.tenant(call.function), call.rank)
+    }
+
+    pub(crate) fn recall(&mut self, tenant: TenantId) {
+        self.ranked.recall(tenant);
+    }
+
+    /// Lets all other functions' calls pass the one whose turn it is, until `release`.
+    pub(crate) fn hold(&mut self, id: CallId) {
+        let call = &self.calls[id];
+        (self.ranked).hold(
+            self.holdings.tenant(call.function),
+            call.function,
+            call.rank,
+        );
+    }
+
+    pub(crate) fn release(&mut self, function: FunctionId) {
+        self.ranked.release(function);
+    }
 }
 
 impl Ranking {
@@ -32,14 +69,14 @@ impl Ranking {
         self.release(function);
     }
 
-    pub(super) fn hold(&mut self, tenant: TenantId, function: FunctionId, rank: Rank) {
+    fn hold(&mut self, tenant: TenantId, function: FunctionId, rank: Rank) {
         let call = self.order.remove(&rank);
         self.held.extend(call.map(|call| ((function, rank), call)));
         self.recall(tenant);
     }
 
     /// Brings back the first of the function's held calls. Its leaving brings back the next.
-    pub(super) fn release(&mut self, function: FunctionId) {
+    fn release(&mut self, function: FunctionId) {
         if let Some((&(owner, rank), &call)) = self.held.range((function, (0, 0))..).next()
             && owner == function
         {
@@ -48,7 +85,7 @@ impl Ranking {
         }
     }
 
-    pub(super) fn first(&mut self) -> Option<CallId> {
+    fn first(&mut self) -> Option<CallId> {
         while let Some(tenant) = self.recalled.pop_first() {
             if let Some(rank) = self.first_aside(tenant) {
                 let call = self.aside.remove(&(tenant, rank));
@@ -58,16 +95,16 @@ impl Ranking {
         self.order.first_key_value().map(|(_, &call)| call)
     }
 
-    pub(super) fn set_aside(&mut self, tenant: TenantId, rank: Rank) {
+    fn set_aside(&mut self, tenant: TenantId, rank: Rank) {
         let call = self.order.remove(&rank);
         self.aside.extend(call.map(|call| ((tenant, rank), call)));
     }
 
-    pub(super) fn is_behind_aside(&self, tenant: TenantId, rank: Rank) -> bool {
+    fn is_behind_aside(&self, tenant: TenantId, rank: Rank) -> bool {
         self.first_aside(tenant).is_some_and(|first| first < rank)
     }
 
-    pub(super) fn recall(&mut self, tenant: TenantId) {
+    fn recall(&mut self, tenant: TenantId) {
         if self.first_aside(tenant).is_some() {
             self.recalled.insert(tenant);
         }

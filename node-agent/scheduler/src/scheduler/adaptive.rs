@@ -14,6 +14,7 @@ mod places;
 mod reviews;
 mod sharing;
 mod switching;
+mod weighing;
 
 use std::collections::BTreeSet;
 

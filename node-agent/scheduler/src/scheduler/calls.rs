@@ -85,8 +85,7 @@ impl Scheduler {
     /// Ignored once the call runs. A sandbox that is starting for it is kept.
     pub fn handle_cancel(&mut self, now: Duration, call: CallId) {
         self.advance(now);
-        let stage = self.queue.get(call).map(|call| call.stage);
-        if matches!(stage, Some(Stage::Ranked | Stage::Parked | Stage::Cold)) {
+        if self.is_waiting(call) {
             self.queue.remove(call);
             self.settle();
         }
@@ -128,6 +127,11 @@ impl Scheduler {
         if let Some(sandbox) = self.sandbox_of(call) {
             self.close(call, sandbox, reusable);
         }
+    }
+
+    pub(crate) fn is_waiting(&self, call: CallId) -> bool {
+        let stage = self.queue.get(call).map(|call| call.stage);
+        stage.is_some_and(|stage| !matches!(stage, Stage::Running(_)))
     }
 
     pub(super) fn sandbox_of(&self, call: CallId) -> Option<SandboxId> {

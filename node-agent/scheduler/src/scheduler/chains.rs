@@ -4,12 +4,14 @@
 //! so each parent's first child also has a way of its own to a sandbox, and to its parent's core.
 
 mod deadlock;
+mod habits;
 mod headroom;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-pub(super) use self::headroom::{Entry, Habits};
+pub(super) use self::habits::Habits;
+pub(super) use self::headroom::Entry;
 use super::Scheduler;
 use crate::cores::Lane;
 use crate::queue::Stage;

@@ -6,7 +6,7 @@ use super::Scheduler;
 use crate::cores::Lane;
 use crate::pool::State;
 use crate::queue::Stage;
-use crate::{Action, CallId, FunctionId, SandboxId};
+use crate::{Action, CallId, FunctionId, Nanos, Placement, SandboxId};
 
 impl Scheduler {
     /// Serves the queue strictly in order, and says whether its head is left waiting for memory.
@@ -124,13 +124,12 @@ impl Scheduler {
         self.pool.shift(self.now, sandbox, State::Busy, lane);
         self.queue
             .shift(self.now, call, function, Stage::Running(sandbox));
-        self.note_first_call(call, sandbox, is_cold);
-        self.actions.push_back(Action::Run {
+        self.send_first_call(
             call,
             sandbox,
-            placement: self.cores.placement(lane),
-            cold_start: is_cold.then(|| Duration::from_nanos(waited)),
-        });
+            self.cores.placement(lane),
+            is_cold.then_some(waited),
+        );
     }
 
     /// Gives a sandbox that is on its way a lane, and lets the call wait for it.
@@ -144,10 +143,22 @@ impl Scheduler {
         self.queue.shift(self.now, call, function, Stage::Cold);
     }
 
-    /// The call has just turned its sandbox busy.
-    pub(super) fn note_first_call(&mut self, call: CallId, sandbox: SandboxId, is_cold: bool) {
+    /// The call has just turned its sandbox busy, having waited for so long if that is new.
+    pub(super) fn send_first_call(
+        &mut self,
+        call: CallId,
+        sandbox: SandboxId,
+        placement: Placement,
+        cold_start: Option<Nanos>,
+    ) {
         self.time_trial(self.pool[sandbox].function);
-        self.open_sandbox(call, sandbox, is_cold);
+        self.open_sandbox(call, sandbox, cold_start.is_some());
+        self.actions.push_back(Action::Run {
+            call,
+            sandbox,
+            placement,
+            cold_start: cold_start.map(Duration::from_nanos),
+        });
     }
 
     fn take_lane(&mut self, call: CallId, sandbox: SandboxId) -> Lane {

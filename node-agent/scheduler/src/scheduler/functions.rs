@@ -13,8 +13,6 @@ use crate::pool::State;
 use crate::queue::Stage;
 use crate::{Action, FunctionId, FunctionSpec, Nanos, Refusal};
 
-const NOT_RUNNING: [Stage; 3] = [Stage::Cold, Stage::Parked, Stage::Ranked];
-
 #[derive(Debug)]
 pub(super) struct Function {
     pub(super) history: History,
@@ -79,7 +77,7 @@ impl Scheduler {
             self.watch_if_caller(new);
             self.queue.inherit(old, new);
             self.queue.holdings.touch(new);
-            for stage in NOT_RUNNING {
+            for stage in Stage::WAITING {
                 while let Some(call) = self.queue.first(old, stage) {
                     self.queue.shift(self.now, call, new, Stage::Ranked);
                 }
@@ -95,7 +93,7 @@ impl Scheduler {
         if !self.is_active(function) {
             return;
         }
-        self.refuse_all(function, &NOT_RUNNING, Refusal::Removed);
+        self.refuse_all(function, &Stage::WAITING, Refusal::Removed);
         self.pool.respecify(function, |it| it.min_warm = 0);
         for sandbox in self.pool.unused(function) {
             match self.pool[sandbox].state {

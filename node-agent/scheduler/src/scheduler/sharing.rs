@@ -167,7 +167,7 @@ impl Scheduler {
         let mut after = Bound::Unbounded;
         while let Some((&function, _)) = self.sharing.0.range((after, Bound::Unbounded)).next() {
             after = Bound::Excluded(function);
-            let stages = [Stage::Cold, Stage::Parked, Stage::Ranked];
+            let stages = Stage::WAITING;
             while let Some(call) = stages.iter().find_map(|&it| self.queue.first(function, it))
                 && (self.queue[call].stage == Stage::Cold
                     || self.leaves_headroom(call, Entry::Joins))

@@ -14,21 +14,32 @@ struct Limit {
     room: Room,
 }
 
+impl Limit {
+    /// The tenant's, if given, and then those on the whole queue.
+    fn all(tenant: Option<TenantId>) -> impl Iterator<Item = Self> + Clone {
+        let scopes = tenant.map(Some).into_iter().chain([None]);
+        scopes.flat_map(|tenant| Room::ALL.map(|room| Self { tenant, room }))
+    }
+}
+
 impl Scheduler {
     /// Makes room for a call that has just arrived, if it has to wait, or else refuses it.
     pub(super) fn shed_for(&mut self, id: CallId) {
         let Some(call) = self.queue.get(id).filter(|it| it.stage.is_queued()) else {
             return;
         };
-        if self.is_vital(id) {
+        // Nearly every call fits, which this shows at less cost than going through the limits.
+        let fits = |room| {
+            let limit = Limit { tenant: None, room };
+            self.held(limit) <= self.allowed(limit)
+        };
+        let has_shares = self.config.tenant_queue_percent < 100;
+        if (!has_shares && Room::ALL.into_iter().all(fits)) || self.is_vital(id) {
             return;
         }
         let tenant = self.functions[call.function].tenant;
         let taken = Room::ALL.map(|room| room.taken_by(call));
-        let scopes = [Some(tenant), None];
-        let first = usize::from(self.config.tenant_queue_percent >= 100);
-        let limits = scopes[first..].iter();
-        let limits = limits.flat_map(|&tenant| Room::ALL.map(|room| Limit { tenant, room }));
+        let limits = Limit::all(has_shares.then_some(tenant));
         // No other call is shed for one that could never fit.
         let is_too_large = |it: &Limit| taken[it.room as usize] > self.allowed(*it);
         if let Some(limit) = limits.clone().find(is_too_large) {
@@ -48,8 +59,7 @@ impl Scheduler {
 
     /// Whether so many more calls and bytes of the function could be queued with none refused.
     pub(super) fn has_queue_room(&self, function: FunctionId, calls: usize, bytes: u64) -> bool {
-        let scopes = [Some(self.functions[function].tenant), None].into_iter();
-        let mut limits = scopes.flat_map(|tenant| Room::ALL.map(|room| Limit { tenant, room }));
+        let mut limits = Limit::all(Some(self.functions[function].tenant));
         let more = [calls as u128, bytes.into()];
         limits.all(|it| self.held(it) + more[it.room as usize] <= self.allowed(it))
     }

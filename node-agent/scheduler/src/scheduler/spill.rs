@@ -46,11 +46,6 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn is_waiting(&self, call: CallId) -> bool {
-        let stage = self.queue.get(call).map(|call| call.stage);
-        stage.is_some_and(|stage| !matches!(stage, Stage::Running(_)))
-    }
-
     /// Since when a call that has not started has waited, and what it needs.
     pub(crate) fn waiting(&self, id: CallId) -> Option<(Nanos, Need)> {
         let call = self.is_waiting(id).then(|| &self.queue[id])?;
@@ -204,7 +199,7 @@ impl Scheduler {
             Some(job) => {
                 let age = job.age + (self.now - job.since);
                 let known = self.queue.backlog.known(function).left(call.kind, age);
-                known.unwrap_or(job.expected.saturating_sub(age).max(age))
+                known.unwrap_or(job.guess_left(age))
             }
             None if is_start => self.cold_start(function).abs_diff(age),
             None => (self.need_of(function, call.kind).time).abs_diff(age),

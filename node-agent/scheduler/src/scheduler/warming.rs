@@ -2,11 +2,14 @@
 //!
 //! These warm-ups hold no core, so they proceed on a busy node, and one that hangs blocks no call.
 
+mod prewarm;
+
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use slotmap::KeyData;
 
+use self::prewarm::Prewarm;
 use super::Scheduler;
 use crate::adaptive::turns::TenantId;
 use crate::{FunctionId, Nanos, SECOND, SandboxId};
@@ -37,13 +40,6 @@ pub(super) struct Wishes {
     /// How many starts in a row have failed.
     failures: u32,
     retry_at: Nanos,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Prewarm {
-    target: usize,
-    /// Ends the wish even if it loses its sandboxes as fast as they start.
-    starts_left: usize,
 }
 
 impl Warming {
@@ -89,23 +85,6 @@ impl Scheduler {
         }
     }
 
-    /// Brings the function up to `sandboxes` once, as far as the pool allows. If idle sandboxes
-    /// do not free enough memory, busy ones are stopped as their calls end. A failure ends it.
-    /// Meanwhile no call evicts the function's sandboxes.
-    pub fn prewarm(&mut self, now: Duration, function: FunctionId, sandboxes: usize) {
-        self.advance(now);
-        if self.is_active(function) {
-            let room = self.config.most_memory() / self.pool.stock(function).spec.memory.max(1);
-            let target = sandboxes.min(room.try_into().unwrap_or(usize::MAX));
-            self.functions[function].wishes.prewarm = Some(Prewarm {
-                target,
-                starts_left: target,
-            });
-            self.review(function);
-            self.settle();
-        }
-    }
-
     /// Whether a prewarm or `min_warm` is unmet, can be met, and has not just failed.
     pub fn is_warming(&self, function: FunctionId) -> bool {
         if !self.is_active(function) || self.is_too_large(function) {
@@ -124,15 +103,7 @@ impl Scheduler {
         if stock.live < stock.spec.min_warm {
             self.warming.min_warms.insert((stock.spec.memory, function));
         }
-        let Some(wish) = self.functions[function].wishes.prewarm else {
-            return;
-        };
-        if stock.ready() >= wish.target || (wish.starts_left == 0 && stock.starting() == 0) {
-            self.end_prewarm(function);
-        } else {
-            self.warming.prewarms.insert(function);
-            self.pool.reserve(function, true);
-        }
+        self.review_prewarm(function);
     }
 
     pub(super) fn note_success(&mut self, function: FunctionId) {
@@ -179,35 +150,6 @@ impl Scheduler {
         }
     }
 
-    /// A prewarm may commit more than the pool, so that it gets memory even under constant load.
-    /// Nor does it wait for a pool that has shrunk, as parents' children may need what it reserves.
-    pub(super) fn plan_prewarms(&mut self) {
-        while let Some(&function) = self.warming.prewarms.first()
-            && self.may_warm_up()
-            && (self.pool.memory().committed <= self.config.memory_pool.into()
-                || self.pool.planned().next().is_none())
-        {
-            self.warming.prewarms.pop_first();
-            if !self.is_active(function) {
-                continue;
-            }
-            let is_full =
-                self.pool.is_at_max(function) && self.pool.stock(function).starting() == 0;
-            if self.is_too_large(function) || is_full {
-                self.end_prewarm(function);
-            }
-            if let Some(mut wish) = self.functions[function].wishes.prewarm
-                && wish.starts_left > 0
-                && self.pool.stock(function).live < wish.target
-                && self.is_fit_to_warm(function)
-            {
-                wish.starts_left -= 1;
-                self.functions[function].wishes.prewarm = Some(wish);
-                self.warm_up(function);
-            }
-        }
-    }
-
     /// `min_warm` takes only memory that is free or held by spare sandboxes.
     pub(super) fn plan_min_warm(&mut self) {
         while let Some(&(_, function)) = self.warming.min_warms.first()
@@ -246,13 +188,6 @@ impl Scheduler {
                 let spare = self.pool.spare_memory_of(self.functions[function].tenant);
                 self.fits_tenant(function, spare)
             }
-    }
-
-    pub(super) fn end_prewarm(&mut self, function: FunctionId) {
-        let wish = self.functions[function].wishes.prewarm.take();
-        if wish.is_some() && self.pool.stock(function).is_reserved {
-            self.warming.ended.push(function);
-        }
     }
 
     fn may_warm_up(&self) -> bool {

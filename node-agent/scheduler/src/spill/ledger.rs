@@ -3,9 +3,10 @@
 //! The queue only marks a function as changed. Its calls are priced when a total is asked for, so
 //! they go by the latest estimates, and a node that never asks pays next to nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use slotmap::SecondaryMap;
 
 use super::forecast::{BANDS, Need, Pile, band};
+use crate::changed::Changed;
 use crate::list::{Links, List};
 use crate::queue::{Call, Stage};
 use crate::{CallId, FunctionId};
@@ -15,14 +16,14 @@ pub(crate) struct Ledger {
     /// Running or cold, oldest first.
     begun: List<CallId>,
     links: Links<CallId>,
-    /// The functions that have calls in line for a core.
-    entries: BTreeMap<FunctionId, Entry>,
-    changed: BTreeSet<FunctionId>,
+    entries: SecondaryMap<FunctionId, Entry>,
+    changed: Changed,
     pub(crate) piles: [Pile; BANDS],
 }
 
 #[derive(Debug, Default)]
 struct Entry {
+    /// How many are in line for a core.
     calls: u64,
     parts: Vec<Part>,
 }
@@ -31,43 +32,51 @@ struct Entry {
 pub(crate) type Part = (u64, Need);
 
 impl Ledger {
+    pub(crate) fn add_function(&mut self, function: FunctionId) {
+        self.entries.insert(function, Entry::default());
+        self.changed.add_function(function);
+    }
+
+    /// It must have no calls in line.
+    pub(crate) fn remove_function(&mut self, function: FunctionId) {
+        self.entries.remove(function);
+        self.changed.remove_function(function);
+    }
+
     pub(crate) fn join(&mut self, id: CallId, call: &Call) {
         match call.stage {
             Stage::Ranked => {
-                self.entries.entry(call.function).or_default().calls += 1;
-                self.changed.insert(call.function);
+                self.entries[call.function].calls += 1;
+                self.changed.push(call.function);
             }
             Stage::Cold | Stage::Running(_) => self.begun.push_back(&mut self.links, id),
-            _ => {}
+            Stage::Parked => {}
         }
     }
 
     pub(crate) fn leave(&mut self, id: CallId, call: &Call) {
-        if matches!(call.stage, Stage::Cold | Stage::Running(_)) {
+        if !call.stage.is_queued() {
             self.begun.remove(&mut self.links, id);
         }
-        let Some(entry) = self.entries.get_mut(&call.function) else {
+        let Some(entry) = self.entries.get_mut(call.function) else {
             return;
         };
         entry.calls -= u64::from(call.stage == Stage::Ranked);
         if entry.calls > 0 {
             // The end of a call changes what the rest are expected to take.
-            self.changed.insert(call.function);
-        } else {
+            self.changed.push(call.function);
+        } else if !entry.parts.is_empty() {
             self.price(call.function, Vec::new());
-            self.entries.remove(&call.function);
-            self.changed.remove(&call.function);
         }
     }
 
+    /// A function with calls in line that are due to be priced.
     pub(crate) fn pop_changed(&mut self) -> Option<FunctionId> {
-        self.changed.pop_first()
+        std::iter::from_fn(|| self.changed.pop()).find(|&it| self.entries[it].calls > 0)
     }
 
     pub(crate) fn price(&mut self, function: FunctionId, parts: Vec<Part>) {
-        let Some(entry) = self.entries.get_mut(&function) else {
-            return;
-        };
+        let entry = &mut self.entries[function];
         for (calls, need) in std::mem::replace(&mut entry.parts, parts) {
             self.piles[band(need.key)].remove(calls, need);
         }
@@ -77,12 +86,13 @@ impl Ledger {
     }
 
     pub(crate) fn parts(&self, function: FunctionId) -> &[Part] {
-        self.entries.get(&function).map_or(&[], |it| &it.parts)
+        self.entries.get(function).map_or(&[], |it| &it.parts)
     }
 
     /// How many calls each function has in line.
     pub(crate) fn lines(&self) -> impl Iterator<Item = (FunctionId, u64)> {
-        self.entries.iter().map(|(&id, entry)| (id, entry.calls))
+        let busy = self.entries.iter().filter(|(_, entry)| entry.calls > 0);
+        busy.map(|(id, entry)| (id, entry.calls))
     }
 
     pub(crate) fn begun(&self) -> impl Iterator<Item = CallId> {

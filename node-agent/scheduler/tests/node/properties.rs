@@ -6,7 +6,6 @@ use std::time::Duration;
 use corelane_scheduler::{Action, Config, FunctionId, FunctionSpec, Strategy as Policy};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
 use crate::driver::{Node, State, config};
 
@@ -189,16 +188,8 @@ fn finish_everything(node: &mut Node) {
     }
 }
 
-pub(crate) fn seeded() -> ProptestConfig {
-    ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
-}
-
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn every_call_is_answered_and_nothing_leaks(

@@ -7,7 +7,6 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use crate::driver::config;
-use crate::properties::seeded;
 use crate::world::{TICK, Work, World, adaptive};
 
 pub(crate) fn works() -> impl Strategy<Value = Work> {
@@ -51,7 +50,7 @@ fn waiting_at_most(seconds: u64, cores: usize) -> Config {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, ..seeded() })]
+    #![proptest_config(ProptestConfig { cases: 24, ..corelane_fuzz::seeded!() })]
 
     #[test]
     fn no_call_starves_under_endless_short_ones(

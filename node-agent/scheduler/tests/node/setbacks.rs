@@ -6,7 +6,6 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::driver::{Node, State, config};
-use crate::properties::seeded;
 
 /// Calls a function that has no idle sandbox, and leaves its start under way.
 fn begin_start(node: &mut Node, function: FunctionId) -> SandboxId {
@@ -129,7 +128,7 @@ fn a_stalled_stop_leaves_warm_sandboxes_their_memory_and_the_core() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, ..seeded() })]
+    #![proptest_config(ProptestConfig { cases: 64, ..corelane_fuzz::seeded!() })]
 
     /// Each step is a call to the broken function, some time, and perhaps the end of its start.
     #[test]

@@ -6,7 +6,6 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::driver::{Node, config};
-use crate::properties::seeded;
 
 const MILLIS: [u64; 4] = [10, 50, 300, 2000];
 
@@ -123,7 +122,7 @@ fn a_lower_limit_sheds_one_call_for_each_arrival() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     /// Against a plain model of the rule.
     #[test]

@@ -7,7 +7,6 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::driver::{Node, State, config};
-use crate::properties::seeded;
 use crate::safety::loads;
 use crate::world::{TICK, Work, World};
 
@@ -106,7 +105,7 @@ fn on_its_one_core_a_tenant_still_pauses_and_lends() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, ..seeded() })]
+    #![proptest_config(ProptestConfig { cases: 48, ..corelane_fuzz::seeded!() })]
 
     #[test]
     fn no_tenant_exceeds_its_limits_and_every_call_ends(

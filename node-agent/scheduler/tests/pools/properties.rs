@@ -8,7 +8,6 @@ use corelane_scheduler::{
 };
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
 use crate::model::State;
 use crate::world::{Step, TICK, World};
@@ -136,12 +135,7 @@ fn is_about_chains(refusal: &Refusal) -> bool {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        max_shrink_time: 5000,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig { max_shrink_time: 5000, ..corelane_fuzz::seeded!() })]
 
     /// The world fails a run that lasts nearly as long as `max_wait`.
     #[test]

@@ -7,7 +7,6 @@ use corelane_scheduler::{Config, Request, Strategy as Order};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 use crate::world::{LONG, MEMORY, TIMES, World, config, ms};
 
@@ -91,12 +90,7 @@ fn extreme() -> impl Strategy<Value = u64> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 128,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 128, ..corelane_fuzz::seeded!() })]
 
     #[test]
     fn each_call_ends_once_and_moves_at_most_once(

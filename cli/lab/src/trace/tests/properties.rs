@@ -66,7 +66,7 @@ fn noise() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(corelane_fuzz::seeded!())]
 
     #[test]
     fn a_written_trace_reads_back_the_same_and_holds_no_formula(records in vec(record(), 1..20)) {

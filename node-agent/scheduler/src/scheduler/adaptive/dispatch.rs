@@ -10,6 +10,12 @@ use crate::{CallId, MILLISECOND, Nanos, SandboxId};
 /// A freeze and a thaw, each about 0.3 ms, and the caches that go cold.
 const PAUSE_COST: Nanos = MILLISECOND;
 
+/// A job with more left than this is much longer than the bid. The margin keeps errors in estimates
+/// from making like calls pause each other.
+fn pause_bar(bid: &Bid) -> Nanos {
+    (bid.claim.cost).saturating_add(bid.claim.cost / 4 + PAUSE_COST)
+}
+
 impl Scheduler {
     /// Serves claims in order, and says whether a call is left waiting for memory.
     pub(super) fn dispatch_adaptively(&mut self) -> bool {
@@ -79,14 +85,20 @@ impl Scheduler {
 
     /// The core of the owner that stands worst, if it should give way to `claim`.
     fn seat_to_take(&mut self, bid: &Bid, reach: &Reach) -> Option<usize> {
+        let bar = pause_bar(bid);
         loop {
             let mut worst = None;
             for (index, core) in self.adaptive.seats.cores.iter().enumerate() {
-                let Some(owner) = core.owner.filter(|_| reach.contains(index)) else {
+                let Some(owner) = core.owner else {
                     continue;
                 };
                 let job = &self.adaptive.jobs[owner];
-                let left = job.rank(job.left_at(self.now));
+                let left = job.left_at(self.now);
+                // This settles most cores, and a rank is never above what is left.
+                if (left <= bar && job.account == bid.claim.account) || !reach.contains(index) {
+                    continue;
+                }
+                let left = job.rank(left);
                 let is_crowded =
                     core.is_doubled() || (core.backdrop > 0 && matches!(bid.step, Step::Start(_)));
                 let can_leave = !is_crowded || self.may_pause(job) || self.holds_up(job, bid);
@@ -112,10 +124,8 @@ impl Scheduler {
         job.is_slow_start(self.now) && !matches!(bid.step, Step::Start(_))
     }
 
-    #[inline]
     fn gives_way(&self, job: &Job, left: Nanos, bid: &Bid) -> bool {
-        // The margin keeps errors in estimates from making like calls pause each other.
-        let is_much_longer = left.saturating_sub(bid.claim.cost) > bid.claim.cost / 4 + PAUSE_COST;
+        let is_much_longer = left > pause_bar(bid);
         if job.kind.is_none() && job.function == bid.function && !self.holds_up(job, bid) {
             false
         } else if job.account == bid.claim.account {

@@ -62,7 +62,9 @@ impl Scheduler {
         let (live, cores) = (stock.live as Nanos, self.usable_cores() as Nanos);
         let line = self.line_length(call);
         let waiting = (self.queue.queued_calls() + self.adaptive.unseated.len()) as Nanos;
-        let obstacle = self.obstacle(function).filter(|_| estimate.share >= LIGHT);
+        let obstacle = (estimate.share >= LIGHT)
+            .then(|| self.obstacle(function))
+            .flatten();
         // What a start would spare the line, how many of it gain as time passes, and who loses.
         let (foreseen, gainers, losers) = if let Some(left) = obstacle {
             if left <= estimate.time {

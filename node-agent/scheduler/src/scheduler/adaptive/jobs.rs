@@ -1,7 +1,5 @@
 //! Puts jobs on cores, and takes them off.
 
-use std::time::Duration;
-
 use super::places::Place;
 use crate::adaptive::job::{Job, Role};
 use crate::adaptive::profile::Estimate;
@@ -32,13 +30,12 @@ impl Scheduler {
         (self.queue).shift(self.now, call, function, Stage::Running(sandbox));
         self.add_call(call, sandbox, estimate);
         self.occupy(sandbox, place);
-        self.note_first_call(call, sandbox, is_cold);
-        self.actions.push_back(Action::Run {
+        self.send_first_call(
             call,
             sandbox,
-            placement: Placement::Core(place.1),
-            cold_start: is_cold.then(|| Duration::from_nanos(waited)),
-        });
+            Placement::Core(place.1),
+            is_cold.then_some(waited),
+        );
     }
 
     pub(super) fn add_call(&mut self, id: CallId, sandbox: SandboxId, estimate: Estimate) {
@@ -162,7 +159,7 @@ impl Scheduler {
         }
         match borrowed {
             Some(share) => core.lend(share),
-            None if role == Role::Owner => core.owner = Some(sandbox),
+            None if role == Role::Owner => self.adaptive.seats.set_owner(index, Some(sandbox)),
             None => {}
         }
         if wants_seat {
@@ -192,7 +189,7 @@ impl Scheduler {
         }
         match job.borrowed.take() {
             Some(share) => core.take_back(share),
-            None if job.role == Role::Owner => core.owner = None,
+            None if job.role == Role::Owner => self.adaptive.seats.set_owner(job.core, None),
             None => {}
         }
         if job.role != Role::Owner {

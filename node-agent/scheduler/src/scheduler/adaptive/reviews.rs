@@ -1,25 +1,19 @@
-//! Looks at jobs as they run: what is left of them, whether they use the CPU, and whether a paused
+//! Looks at jobs as they run: what is left of them, whether to measure them, and whether a paused
 //! one is due its moment.
 
-use std::time::Duration;
-
 use crate::adaptive::job::{Role, SHORTEST_MOMENT};
-use crate::adaptive::share::{LIGHT, Share, part};
+use crate::adaptive::share::part;
 use crate::scheduler::Scheduler;
 use crate::{Action, MILLISECOND, Nanos, SECOND, SandboxId, nanos};
 
 /// Some ticks of the kernel's scheduler: enough for a heartbeat, or to tell waiting from working.
-const MOMENT: Nanos = 20 * MILLISECOND;
+pub(super) const MOMENT: Nanos = 20 * MILLISECOND;
 /// With many calls paused, their moments shrink to take about this much of each core a second.
 const MOMENTS: Nanos = 50 * MILLISECOND;
 /// It leaves room for a late timer within the second that is promised.
 const LONGEST_PAUSE: Nanos = 900 * MILLISECOND;
 /// Guests may be hundreds, so they are measured less often.
 pub(super) const GUEST_REVIEW: Nanos = 100 * MILLISECOND;
-/// An owner gives up its seat midway only below this share, as one short reading can be far off.
-const IDLE: Share = 0.125;
-/// CPU time too little to tell anything from.
-const NOISE: Nanos = 2 * MILLISECOND;
 /// A start that takes this much longer than expected is taken to hang, and no longer counts.
 const HUNG: Nanos = 5 * SECOND;
 
@@ -29,16 +23,6 @@ fn longest_review(age: Nanos) -> Nanos {
 }
 
 impl Scheduler {
-    /// `cpu` is what the sandbox has used since it turned busy.
-    pub fn handle_cpu(&mut self, now: Duration, sandbox: SandboxId, cpu: Duration) {
-        self.advance(now);
-        if (self.adaptive.jobs.get(sandbox)).is_some_and(|job| job.role != Role::Paused)
-            && self.weigh(sandbox, nanos(cpu))
-        {
-            self.settle();
-        }
-    }
-
     pub(in crate::scheduler) fn next_adaptive_wake(&self) -> Nanos {
         let overdue = self.next_overdue();
         let review = self.next_review().map_or(Nanos::MAX, |(due, _)| due);
@@ -130,9 +114,11 @@ impl Scheduler {
         let more = overrun - std::mem::replace(&mut job.overrun, overrun);
         let durations = job.kind.map(|kind| profile.add_overrun(kind, more));
         let known = durations.filter(|it| it.len() > 0);
-        // With nothing to go by, a call is likely to last as long again.
-        let guess = |age| job.expected.saturating_sub(age).max(age);
-        let left = |age| known.and_then(|it| it.left(age)).unwrap_or(guess(age));
+        let left = |age| {
+            known
+                .and_then(|it| it.left(age))
+                .unwrap_or(job.guess_left(age))
+        };
 
         let (now, longest) = (left(job.age), longest_review(job.age));
         let wait = match job.role {
@@ -166,51 +152,5 @@ impl Scheduler {
             let core = &self.adaptive.seats.cores[job.core];
             job.meter.note_rivals(core.rivals(job.borrowed));
         }
-    }
-
-    /// Corrects a job's share by a reading, and says whether that changed anything.
-    fn weigh(&mut self, sandbox: SandboxId, cpu: Nanos) -> bool {
-        self.accrue(sandbox);
-        let is_shared = self.calls_in(sandbox) > 1;
-        let job = &mut self.adaptive.jobs[sandbox];
-        let Some(kind) = job.kind.filter(|_| job.unmeasured() >= MOMENT) else {
-            return false;
-        };
-        let (reading, so_far) = (job.next_reading(cpu), job.whole_reading(cpu).most());
-        let class = self.queue.backlog.profile(job.function).class(kind);
-        let is_new = class.durations.len() == 0;
-        let is_suspect = cpu > job.allowance.saturating_add(NOISE);
-        let was_lending = job.loan.take().is_some();
-        let share = match job.role {
-            // What was expected of one call says nothing of these.
-            _ if is_shared || was_lending => reading.most(),
-            // A crowded core hides how much more it wants, so the guess runs ahead of the reading.
-            Role::Guest if is_suspect && reading.least() > job.share => 2.0 * reading.least(),
-            Role::Guest if is_new => job.share.min(so_far),
-            Role::Owner | Role::Standing if reading.most() < IDLE => {
-                job.allowance = cpu;
-                reading.most()
-            }
-            _ => job.share,
-        };
-        if is_new && (share.max(so_far) < LIGHT || class.share.is_some()) {
-            class.share = Some(share.max(so_far).min(1.0));
-        }
-        let old = std::mem::replace(&mut job.share, share.min(1.0));
-        let (function, role, core) = (job.function, job.role, job.core);
-        let host = &self.adaptive.seats.cores[core];
-        let room = host.room() + job.borrowed.unwrap_or(0.0);
-        let is_admitted = role == Role::Guest || host.admits(self.functions[function].pausable);
-        // A waiting parent that could not leave the seat would keep its own child from it.
-        let is_waiting = share < IDLE && self.has_children(sandbox);
-        if (share < LIGHT && share <= room && is_admitted) || is_waiting {
-            self.assign(sandbox, (Role::Guest, core));
-        } else if role == Role::Guest && (share > old || was_lending) {
-            self.assign(sandbox, (Role::Standing, core));
-        } else {
-            return false;
-        }
-        self.queue.backlog.touch(function);
-        true
     }
 }

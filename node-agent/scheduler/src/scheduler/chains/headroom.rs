@@ -6,32 +6,7 @@
 
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
-use crate::{CallId, ChainLimit, FunctionId, Nanos, Refusal, SECOND};
-
-/// A new function whose first call has made no call in this time is taken to make none.
-const TRIAL: Nanos = 2 * SECOND;
-/// A chain is remembered for up to twice this, so that one runaway recursion is not for ever.
-const MEMORY: Nanos = 600 * SECOND;
-
-/// What is known of the calls that a function's calls make.
-#[derive(Debug, Default)]
-pub(in crate::scheduler) struct Habits {
-    pub(in crate::scheduler) has_called: bool,
-    trial: Trial,
-    /// The most of each `ChainLimit` that a chain below it took, in `period` and the one before.
-    needs: [[u128; 3]; 2],
-    /// Which stretch of `MEMORY` saw its latest chain.
-    period: Nanos,
-}
-
-/// Until it is over, the function's calls may need anything.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Trial {
-    Due,
-    Running,
-    #[default]
-    Over,
-}
+use crate::{CallId, ChainLimit, FunctionId, Refusal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::scheduler) enum Entry {
@@ -39,52 +14,6 @@ pub(in crate::scheduler) enum Entry {
     Alone,
     /// It takes a place in one that is busy already.
     Joins,
-}
-
-impl Habits {
-    pub(in crate::scheduler) fn new(may_call: bool) -> Self {
-        Self {
-            trial: if may_call { Trial::Due } else { Trial::Over },
-            ..Self::default()
-        }
-    }
-
-    /// New code may call more, so it still has its own trial.
-    pub(in crate::scheduler) fn inherit(&mut self, old: &Self) {
-        *self = Self {
-            trial: self.trial,
-            ..*old
-        };
-    }
-
-    pub(in crate::scheduler) fn note_finish(&mut self) {
-        self.trial = Trial::Over;
-    }
-
-    fn may_call(&self) -> bool {
-        self.has_called || self.trial != Trial::Over
-    }
-
-    fn remembered(&self, now: Nanos) -> [[u128; 3]; 2] {
-        match now / MEMORY - self.period {
-            0 => self.needs,
-            1 => [[0; 3], self.needs[0]],
-            _ => Default::default(),
-        }
-    }
-
-    fn need(&self, now: Nanos, limit: ChainLimit) -> u128 {
-        let [lately, before] = self.remembered(now);
-        lately[limit as usize].max(before[limit as usize])
-    }
-
-    fn learn(&mut self, now: Nanos, needs: [u128; 3]) {
-        (self.needs, self.period) = (self.remembered(now), now / MEMORY);
-        for (known, need) in self.needs[0].iter_mut().zip(needs) {
-            *known = need.max(*known);
-        }
-        self.has_called = true;
-    }
 }
 
 impl Scheduler {
@@ -122,32 +51,14 @@ impl Scheduler {
     pub(in crate::scheduler) fn forget_quiet_callers(&mut self) {
         let (functions, pool, queue) = (&self.functions, &self.pool, &self.queue);
         self.chains.callers.retain(|&function| {
-            let stages = [Stage::Ranked, Stage::Parked, Stage::Cold];
             functions
                 .get(function)
                 .is_some_and(|it| it.habits.may_call())
                 && (pool.stock(function).busy() > 0
-                    || stages.iter().any(|&it| queue.count(function, it) > 0))
+                    || Stage::WAITING
+                        .iter()
+                        .any(|&it| queue.count(function, it) > 0))
         });
-    }
-
-    pub(in crate::scheduler) fn time_trial(&mut self, function: FunctionId) {
-        let habits = &mut self.functions[function].habits;
-        if habits.trial == Trial::Due {
-            habits.trial = Trial::Running;
-            (self.chains.trials).push_back((self.now.saturating_add(TRIAL), function));
-        }
-    }
-
-    /// One that has made a call goes on until a call ends, when its whole chain has been seen.
-    pub(in crate::scheduler) fn end_trials(&mut self) {
-        while let Some((_, function)) = self.chains.trials.pop_front_if(|it| it.0 <= self.now) {
-            if let Some(record) = self.functions.get_mut(function)
-                && !record.habits.has_called
-            {
-                record.habits.trial = Trial::Over;
-            }
-        }
     }
 
     /// Whether any call to the function may take a sandbox, whatever its place in a chain.
@@ -219,7 +130,7 @@ impl Scheduler {
             &self.functions[function].habits,
             self.capacity(limit, function),
         );
-        let is_wary = habits.trial != Trial::Over
+        let is_wary = habits.is_on_trial()
             && self.sandboxes_taken(function) > 0
             && (limit != ChainLimit::MaxSandboxes || self.slots(function) == 1);
         let need = habits

@@ -9,8 +9,7 @@ impl Scheduler {
     /// The cores that a call or a start holds.
     pub fn busy_cores(&self) -> usize {
         let held = if self.is_adaptive() {
-            let cores = self.adaptive.seats.cores.iter();
-            cores.filter(|core| core.owner.is_some()).count()
+            self.adaptive.seats.taken()
         } else {
             self.queue.ledger.begun_calls()
         };

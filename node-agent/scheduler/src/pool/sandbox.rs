@@ -1,0 +1,44 @@
+//! One sandbox, and how far it has got.
+
+use crate::adaptive::turns::TenantId;
+use crate::cores::Lane;
+use crate::{FunctionId, Nanos};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    /// To be started as soon as others have given up its memory.
+    Planned,
+    Starting,
+    Busy,
+    /// Idle, but not yet frozen.
+    Thawed,
+    Frozen,
+    Stopping,
+}
+
+#[derive(Debug)]
+pub(crate) struct Sandbox {
+    pub(crate) function: FunctionId,
+    pub(crate) tenant: TenantId,
+    pub(crate) state: State,
+    /// The lane that it holds, or last held if idle. A start that no call asked for has none.
+    pub(crate) lane: Option<Lane>,
+    pub(crate) idle_since: Nanos,
+    pub(crate) memory: u64,
+    pub(crate) started: Nanos,
+    pub(super) name: u64,
+    /// How many calls it has taken.
+    pub(super) uses: u32,
+}
+
+impl Sandbox {
+    pub(super) fn holds_lane(&self) -> bool {
+        !matches!(self.lane, None | Some(Lane::Lent(_))) && !self.state.is_idle()
+    }
+}
+
+impl State {
+    pub(crate) fn is_idle(self) -> bool {
+        matches!(self, Self::Thawed | Self::Frozen)
+    }
+}

@@ -1,0 +1,82 @@
+//! Each function's calls by stage, and the other books that follow a call from stage to stage.
+
+use super::{Queue, Stage};
+use crate::{CallId, FunctionId, Strategy};
+
+impl Queue {
+    pub(crate) fn rerank(&mut self, strategy: Strategy) {
+        let lists = [&self.overdue, &self.timely].into_iter();
+        let queued: Vec<_> = lists.flat_map(|it| it.iter(&self.queued_links)).collect();
+        queued.iter().for_each(|&id| self.leave_line(id));
+        self.strategy = strategy;
+        for call in self.calls.values_mut() {
+            call.rank.0 = strategy.priority(&call.outlook);
+        }
+        queued.iter().for_each(|&id| self.join_line(id));
+    }
+
+    /// Hands what is known of one revision's calls on to the next.
+    pub(crate) fn inherit(&mut self, old: FunctionId, new: FunctionId) {
+        let ranked = |function| self.lines[function][0].iter(&self.line_links);
+        let calls: Vec<_> = ranked(old).chain(ranked(new)).collect();
+        calls.iter().for_each(|&id| self.leave_line(id));
+        self.backlog.inherit(old, new);
+        calls.iter().for_each(|&id| self.join_line(id));
+    }
+
+    /// The first of a function's calls to have reached a stage short of running.
+    pub(crate) fn first(&self, function: FunctionId, stage: Stage) -> Option<CallId> {
+        self.lines[function][stage.line()?].front()
+    }
+
+    pub(crate) fn newest_first(
+        &self,
+        function: FunctionId,
+        stage: Stage,
+    ) -> impl Iterator<Item = CallId> {
+        let line = stage.line().map(|line| &self.lines[function][line]);
+        line.into_iter()
+            .flat_map(|it| it.iter_back(&self.line_links))
+    }
+
+    pub(crate) fn count(&self, function: FunctionId, stage: Stage) -> usize {
+        let lines = &self.lines[function];
+        stage.line().map_or(0, |line| lines[line].len())
+    }
+
+    pub(super) fn join_line(&mut self, id: CallId) {
+        let call = &mut self.calls[id];
+        self.ledger.join(id, call);
+        if let Some(line) = call.stage.line() {
+            self.lines[call.function][line].push_back(&mut self.line_links, id);
+        }
+        if call.stage.is_queued() {
+            self.holdings.join(call);
+        }
+        if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
+            self.backlog.join(id, call);
+        } else if call.stage == Stage::Ranked {
+            self.ranked.insert(call.rank, id);
+        }
+    }
+
+    pub(super) fn leave_line(&mut self, id: CallId) {
+        let call = &self.calls[id];
+        self.ledger.leave(id, call);
+        if let Some(line) = call.stage.line() {
+            self.lines[call.function][line].remove(&mut self.line_links, id);
+        }
+        if call.stage.is_queued() {
+            self.holdings.leave(call);
+        }
+        if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
+            self.backlog.leave(id, call);
+        } else if call.stage == Stage::Ranked {
+            (self.ranked).remove(
+                self.holdings.tenant(call.function),
+                call.function,
+                call.rank,
+            );
+        }
+    }
+}
