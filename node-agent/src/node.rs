@@ -5,6 +5,7 @@
 
 mod abroad;
 mod borrowing;
+mod cpu_meter;
 mod demand;
 mod dispatch;
 mod explain;

@@ -1,6 +1,7 @@
 //! cgroup v1 and v2, as plain files.
 
 pub(crate) mod control;
+mod delay;
 #[cfg(test)]
 mod fuzz;
 pub(crate) mod oom;

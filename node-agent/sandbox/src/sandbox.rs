@@ -146,6 +146,11 @@ impl Sandbox {
         self.live.control.cpu_time()
     }
 
+    /// A running total of the time that it wanted a CPU and had none. It costs more to read.
+    pub fn cpu_delay(&self) -> io::Result<Duration> {
+        self.live.cgroup.cpu_delay()
+    }
+
     /// Returns when nothing in it runs. It needs no help from containerd.
     pub async fn kill(&self) {
         self.live.kill().await;

@@ -65,7 +65,8 @@ impl Node {
     fn finish(&mut self) {
         let (end, call) = self.running.pop_front().expect("some call runs");
         self.now = end;
-        self.scheduler.handle_finish(end, call, true, Some(CALL));
+        self.scheduler
+            .handle_finish(end, call, true, Some(CALL.into()));
         if self.scheduler.poll_timeout().is_some_and(|due| due <= end) {
             self.scheduler.handle_timeout(end);
         }

@@ -106,3 +106,19 @@ pub struct Request {
     /// Stands for its method and path.
     pub route: u64,
 }
+
+/// What a sandbox has had of the CPU, and what it has been denied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub cpu: Duration,
+    /// How long it was ready to run while anything else had its core, other sandboxes included.
+    pub delay: Duration,
+}
+
+/// CPU time for which no delay is known.
+impl From<Duration> for Usage {
+    fn from(cpu: Duration) -> Self {
+        let delay = Duration::ZERO;
+        Self { cpu, delay }
+    }
+}

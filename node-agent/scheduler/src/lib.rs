@@ -23,7 +23,7 @@ mod window;
 use std::time::Duration;
 
 pub use action::{Action, ChainLimit, Placement, Refusal};
-pub use config::{Config, FunctionSpec, Request};
+pub use config::{Config, FunctionSpec, Request, Usage};
 pub use estimates::Estimates;
 pub use scheduler::{Obstacle, Overview, Prospect, Scheduler};
 pub use strategy::{Strategy, UnknownStrategy};

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Node,
+    Node, cpu_meter,
     in_flight::{Badge, Begun, Clock},
     instance::Instance,
     launch::{self, Launch},
@@ -239,17 +239,17 @@ impl State {
         let (node, call) = (node.clone(), slot.latest_call);
         tokio::spawn(async move {
             // It fails only for a sandbox that has died, whose call is about to end.
-            let Ok(counter) = instance.sandbox.cpu_time() else {
+            let Some(counters) = cpu_meter::counters(&instance.sandbox) else {
                 return;
             };
-            let cpu = instance.meter.lock().cpu_so_far(counter);
+            let usage = instance.cpu_meter.lock().so_far(counters);
             node.update(|state| {
                 if state
                     .sandboxes
                     .get(id)
                     .is_some_and(|slot| slot.latest_call == call)
                 {
-                    state.scheduler.handle_cpu(state.now, id, cpu);
+                    state.scheduler.handle_cpu(state.now, id, usage);
                 }
             });
         });

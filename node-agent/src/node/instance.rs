@@ -14,7 +14,7 @@ use corelane_sandbox::Sandbox;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 
-use super::meter::Meter;
+use super::{cpu_meter::CpuMeter, meter::Meter};
 use crate::{
     call::{Call, Head},
     error::{CallError, Root},
@@ -34,6 +34,7 @@ pub(super) struct Instance {
     pub(super) root: Root,
     pub(super) runtime: Option<ContainerRuntime>,
     pub(super) meter: Mutex<Meter>,
+    pub(super) cpu_meter: Mutex<CpuMeter>,
     pub(super) log: Arc<RevisionLog>,
     pub(super) family: Arc<Family>,
     /// If it is shared, each call whose caller still waits holds a receiver.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{Node, instance::Instance, meter::Meter, tokens::Projection};
+use super::{Node, cpu_meter::CpuMeter, instance::Instance, tokens::Projection};
 use crate::{
     error::{Root, StartError, StartFailure},
     family::{self, Family},
@@ -145,7 +145,8 @@ impl Launch {
             sandbox: sandbox.clone(),
             key: self.key.clone(),
             revision: self.revision.clone(),
-            meter: Mutex::new(Meter::new(sandbox)),
+            meter: Mutex::default(),
+            cpu_meter: Mutex::new(CpuMeter::new(sandbox)),
             log: self.log.clone(),
             family: family.clone(),
             root: self.root(),

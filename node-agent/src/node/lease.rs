@@ -4,10 +4,11 @@ mod reply;
 
 use std::{pin::pin, time::Duration};
 
+use corelane_scheduler::Usage;
 use tokio::time::timeout;
 
 use self::reply::gather;
-use super::{Journey, Node, dispatch::Turn, instance::Instance, journey::Run, state::Phase};
+use super::{Journey, Node, dispatch::Turn, journey::Run, state::Phase};
 use crate::{
     call::{Call, Reply, Timings},
     error::CallError,
@@ -35,7 +36,7 @@ pub(super) struct Lease {
     /// The request never reached the function, so its time says nothing.
     is_unrun: bool,
     is_recorded: bool,
-    cpu: Option<Duration>,
+    usage: Option<Usage>,
     /// A shared sandbox's CPU counter when the call began.
     counter: Option<Duration>,
 }
@@ -48,7 +49,7 @@ impl Lease {
             .then(|| instance.sandbox.cpu_time().ok())
             .flatten();
         if let Some(counter) = counter.filter(|_| !turn.joins) {
-            instance.meter.lock().restart(counter);
+            instance.cpu_meter.lock().restart(counter);
         }
         Self {
             counter: counter.filter(|_| instance.is_shared()),
@@ -59,7 +60,7 @@ impl Lease {
             reusable: false,
             is_unrun: false,
             is_recorded: false,
-            cpu: None,
+            usage: None,
         }
     }
 
@@ -195,25 +196,17 @@ impl Lease {
         self.record();
     }
 
-    /// In a shared sandbox, it is what all calls used meanwhile.
-    fn measure(&mut self, run: Duration) {
-        let Instance { sandbox, meter, .. } = &*self.turn.instance;
-        self.cpu = match self.counter {
-            Some(began) => (sandbox.cpu_time().ok()).map(|now| now.saturating_sub(began).min(run)),
-            None => meter.lock().end_call(sandbox, run),
-        };
-    }
-
     fn record(&mut self) -> Timings {
         let timings = self.timings();
-        self.measure(timings.run);
         let instance = &self.turn.instance;
+        self.usage =
+            (instance.cpu_meter.lock()).end_call(&instance.sandbox, timings.run, self.counter);
         let sharers = u32::try_from(instance.audience.receiver_count()).unwrap_or(u32::MAX);
         let began = self.turn.clock.began;
         let end = began + timings.run + timings.paused;
         let was_paused = !timings.paused.is_zero();
         let run = Run {
-            cpu: self.cpu.map(|cpu| cpu / sharers.max(1)),
+            cpu: self.usage.map(|it| it.cpu / sharers.max(1)),
             core: self.turn.core,
             shared_cores: self.turn.shared_cores,
             memory: instance.revision.memory,
@@ -234,7 +227,7 @@ impl Drop for Lease {
             // It was cancelled.
             self.record();
         }
-        let (call, cpu, reusable) = (self.turn.call, self.cpu, self.reusable);
+        let (call, usage, reusable) = (self.turn.call, self.usage, self.reusable);
         let (instance, is_unrun) = (self.turn.instance.clone(), self.is_unrun);
         let finish = move |node: &Node| {
             node.update(|state| {
@@ -243,7 +236,7 @@ impl Drop for Lease {
                 if is_unrun {
                     state.scheduler.handle_unrun(state.now, call, reusable);
                 } else {
-                    (state.scheduler).handle_finish(state.now, call, reusable, cpu);
+                    (state.scheduler).handle_finish(state.now, call, reusable, usage);
                 }
             });
         };

@@ -1,11 +1,6 @@
-//! How long a sandbox has been paused, and how much CPU its calls have used.
+//! How long a sandbox has been paused.
 
 use std::time::Duration;
-
-use corelane_sandbox::Sandbox;
-
-/// Reading the cgroup's counter would be a large part of a shorter call's overhead.
-const SAMPLE_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Times are on the scheduler's clock.
 #[derive(Default)]
@@ -14,25 +9,9 @@ pub(super) struct Meter {
     paused_since: Option<Duration>,
     /// From the first pause since it turned busy to the end of the last that has ended.
     pauses: Option<(Duration, Duration)>,
-    /// The cgroup's CPU counter at the end of a recent call.
-    counter: Duration,
-    /// How long calls have run since then, the current one aside.
-    unsampled: Duration,
 }
 
 impl Meter {
-    pub(super) fn new(sandbox: &Sandbox) -> Self {
-        Self {
-            counter: sandbox.cpu_time().unwrap_or_default(),
-            ..Self::default()
-        }
-    }
-
-    /// Leaves out what the sandbox has used so far, which belongs to no call that follows.
-    pub(super) fn restart(&mut self, counter: Duration) {
-        (self.counter, self.unsampled) = (counter, Duration::ZERO);
-    }
-
     pub(super) fn pause(&mut self, now: Duration) {
         self.paused_since.get_or_insert(now);
     }
@@ -61,22 +40,5 @@ impl Meter {
     /// In all its life.
     pub(super) fn paused(&self, now: Duration) -> Duration {
         self.paused + now.saturating_sub(self.paused_since.unwrap_or(now))
-    }
-
-    /// What it has used since it turned busy, given the counter's value now.
-    pub(super) fn cpu_so_far(&self, counter: Duration) -> Duration {
-        counter.saturating_sub(self.counter)
-    }
-
-    /// The CPU time of a call that has had it to itself for `run`, where that is worth measuring.
-    pub(super) fn end_call(&mut self, sandbox: &Sandbox, run: Duration) -> Option<Duration> {
-        self.unsampled += run;
-        if self.unsampled < SAMPLE_INTERVAL {
-            return None;
-        }
-        let counter = sandbox.cpu_time().ok()?;
-        let share = (self.cpu_so_far(counter)).div_duration_f64(self.unsampled);
-        self.restart(counter);
-        Some(run.mul_f64(share.min(1.0)))
     }
 }

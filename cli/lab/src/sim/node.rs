@@ -183,7 +183,7 @@ impl<'a> Node<'a> {
                 self.answer(call, None);
                 let cpu = Duration::from_nanos(self.calls[call].work.cpu);
                 self.scheduler
-                    .handle_finish(self.now(), call, true, Some(cpu));
+                    .handle_finish(self.now(), call, true, Some(cpu.into()));
             }
             None if is_timeout => self.scheduler.handle_timeout(self.now()),
             None => return Ok(false),

@@ -87,10 +87,11 @@ pub(crate) struct Followers {
     pub(crate) time: Nanos,
 }
 
-/// Turns a call's running total of CPU time into readings.
+/// Turns a call's running totals into readings.
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
     cpu: Nanos,
+    delay: Nanos,
     ran: Nanos,
     rivals: f32,
     pub(crate) most_rivals: f32,
@@ -161,17 +162,19 @@ impl Job {
     }
 
     /// Covers the time since the last one.
-    pub(crate) fn next_reading(&mut self, cpu: Nanos) -> Reading {
+    pub(crate) fn next_reading(&mut self, cpu: Nanos, delay: Nanos) -> Reading {
         Reading {
             cpu: cpu.saturating_sub(std::mem::replace(&mut self.meter.cpu, cpu)),
+            delay: delay.saturating_sub(std::mem::replace(&mut self.meter.delay, delay)),
             time: self.ran - std::mem::replace(&mut self.meter.ran, self.ran),
             rivals: std::mem::take(&mut self.meter.rivals),
         }
     }
 
-    pub(crate) fn whole_reading(&self, cpu: Nanos) -> Reading {
+    pub(crate) fn whole_reading(&self, cpu: Nanos, delay: Nanos) -> Reading {
         Reading {
             cpu,
+            delay,
             time: self.ran,
             rivals: self.meter.most_rivals,
         }

@@ -18,10 +18,13 @@ pub(crate) fn part(time: Nanos, share: Share) -> Nanos {
 /// CPU time used within some time on a core.
 ///
 /// A call looks lighter than it is while others take turns with it. If that were believed, more
-/// would be let onto its core, and it would look lighter still. So a reading gives only bounds.
+/// would be let onto its core, and it would look lighter still. So its delay is left out of the
+/// time. As not all delay is measured, a reading gives only bounds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Reading {
     pub(crate) cpu: Nanos,
+    /// The part of `time` in which it is known to have waited for the core.
+    pub(crate) delay: Nanos,
     pub(crate) time: Nanos,
     /// The most other calls that it may have had to take turns with.
     pub(crate) rivals: f32,
@@ -29,20 +32,26 @@ pub(crate) struct Reading {
 
 impl Reading {
     pub(crate) fn least(self) -> Share {
-        self.within(self.time)
+        self.within(self.undelayed())
     }
 
     pub(crate) fn most(self) -> Share {
-        self.within(self.shortest())
+        // What rivals took is part of the delay, so the two must not be added.
+        self.within(self.shortest().min(self.undelayed()))
     }
 
     /// The time that the call would have taken alone, if its share is as near `share` as may be.
+    /// What other processes took stays in, as they will slow the next call too.
     pub(crate) fn alone(self, share: Share) -> Nanos {
         if self.cpu == 0 {
             return self.time;
         }
         let believed = (self.cpu as f64 / f64::from(share)) as Nanos;
         believed.clamp(self.shortest(), self.time)
+    }
+
+    fn undelayed(self) -> Nanos {
+        self.time.saturating_sub(self.delay)
     }
 
     fn shortest(self) -> Nanos {

@@ -6,7 +6,7 @@ use super::Scheduler;
 use crate::adaptive::job::Role;
 use crate::adaptive::share::Reading;
 use crate::queue::Stage;
-use crate::{Action, CallId, FunctionId, Nanos, Refusal, Request, SandboxId, nanos};
+use crate::{Action, CallId, FunctionId, Nanos, Refusal, Request, SandboxId, Usage, nanos};
 
 impl Scheduler {
     /// The call gets one `Run`, `Join` or `Refuse`, unless it is cancelled first.
@@ -92,14 +92,14 @@ impl Scheduler {
     }
 
     /// A call that failed counts in the history too, since it held the core. Its sandbox is
-    /// stopped unless it is `reusable`, once any other calls in it have ended. `cpu` is what the
-    /// sandbox used during the whole call, if that was measured.
+    /// stopped unless it is `reusable`, once any other calls in it have ended. `usage` is the
+    /// sandbox's during the whole call, if that was measured.
     pub fn handle_finish(
         &mut self,
         now: Duration,
         id: CallId,
         reusable: bool,
-        cpu: Option<Duration>,
+        usage: Option<Usage>,
     ) {
         self.advance(now);
         let Some(sandbox) = self.sandbox_of(id) else {
@@ -112,8 +112,14 @@ impl Scheduler {
         let history = &mut self.functions[function].history;
         history.record_finish(time, self.config.history_size);
         if let Some((time, rivals)) = ran {
-            let cpu = cpu.map_or(time, nanos);
-            (self.queue.backlog.profile(function)).learn(kind, Reading { cpu, time, rivals });
+            let (cpu, delay) = usage.map_or((time, 0), |it| (nanos(it.cpu), nanos(it.delay)));
+            let reading = Reading {
+                cpu,
+                delay,
+                time,
+                rivals,
+            };
+            (self.queue.backlog.profile(function)).learn(kind, reading);
         }
         self.functions[function].habits.note_finish();
         self.queue.holdings.touch(function);

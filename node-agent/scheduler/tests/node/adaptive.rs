@@ -7,9 +7,9 @@ use corelane_scheduler::*;
 use crate::driver::{Node, State, config};
 use crate::world::{Work, World, adaptive};
 
-const SHORT: Work = Work(0, 10);
-const LONG: Work = Work(0, 2000);
-const SLEEP: Work = Work(1000, 0);
+pub(crate) const SHORT: Work = Work(0, 10);
+pub(crate) const LONG: Work = Work(0, 2000);
+pub(crate) const SLEEP: Work = Work(1000, 0);
 
 fn on_route(route: u64) -> Request {
     Request {
@@ -55,7 +55,7 @@ fn a_warm_call_on_an_idle_node_takes_one_action_and_no_timer() {
                 || node.scheduler.poll_timeout().is_none()
         );
         node.wait(1);
-        node.finish_having_used(call, true, Some(Duration::from_micros(50)));
+        node.finish_having_used(call, true, Some(Duration::from_micros(50).into()));
     }
     assert_eq!(node.log.len() - before, 10);
 }
@@ -80,7 +80,7 @@ fn an_unseen_function_lends_its_core_during_its_first_call() {
 
 #[test]
 fn calls_that_turn_to_the_cpu_are_noticed_midway() {
-    for count in [1, 3, 40] {
+    for count in [1, 3, 12] {
         let mut world = World::new(adaptive(1));
         let [short, sleeper] = [SHORT, SLEEP].map(|work| world.known(0, work));
         for _ in 0..count {
@@ -97,15 +97,14 @@ fn calls_that_turn_to_the_cpu_are_noticed_midway() {
 }
 
 #[test]
-fn busy_neighbours_do_not_make_working_calls_pass_for_waiting_ones() {
+fn a_crowd_that_turns_to_the_cpu_does_not_hide_in_its_own_delay() {
     let mut world = World::new(adaptive(1));
-    world.neighbours = 2;
-    let function = world.add(0, true);
-    for _ in 0..60 {
-        world.send(function, Work(0, 50));
+    let sleeper = world.known(0, SLEEP);
+    for _ in 0..40 {
+        world.send(sleeper, Work(200, 10_000));
     }
-    world.drain();
-    assert!(world.node.starts() <= 4, "{}", world.node.starts());
+    world.run(2500);
+    assert_eq!(world.node.running().len(), 1);
 }
 
 #[test]

@@ -170,10 +170,10 @@ impl Node {
         &mut self,
         call: CallId,
         reusable: bool,
-        cpu: Option<Duration>,
+        usage: Option<Usage>,
     ) {
         self.end(call, reusable, |it, now| {
-            it.handle_finish(now, call, reusable, cpu);
+            it.handle_finish(now, call, reusable, usage);
         });
     }
 

@@ -4,6 +4,7 @@ mod adaptive;
 mod crowding;
 mod driver;
 mod estimates;
+mod neighbours;
 mod order;
 mod pool;
 mod properties;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use corelane_scheduler::{Action, Config, FunctionId, FunctionSpec, Strategy as Policy};
+use corelane_scheduler::{Action, Config, FunctionId, FunctionSpec, Strategy as Policy, Usage};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -112,7 +112,8 @@ fn apply(node: &mut Node, active: &mut Vec<FunctionId>, event: Event) -> Option<
         }
         Event::Cpu(at, millis) => {
             let sandbox = choose(at, node.sandboxes.keys().copied())?;
-            node.tell(|it, now| it.handle_cpu(now, sandbox, Duration::from_millis(millis)));
+            let [cpu, delay] = [millis, millis % 7 * 20].map(Duration::from_millis);
+            node.tell(|it, now| it.handle_cpu(now, sandbox, Usage { cpu, delay }));
         }
         Event::Replace(old, new) => {
             let (old, new) = (choose(old, active.clone())?, choose(new, active.clone())?);

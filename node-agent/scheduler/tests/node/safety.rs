@@ -112,7 +112,9 @@ proptest! {
         let mut world = World::new(waiting_at_most(max_wait, 1));
         play(&mut world, &load);
         for story in world.stories.values() {
-            prop_assert!(story.queued + story.paused <= max_wait * 1000 + TICK);
+            // The world counts each pause in whole ticks.
+            let rounding = TICK * story.pauses.max(1);
+            prop_assert!(story.queued + story.paused <= max_wait * 1000 + rounding);
         }
     }
 

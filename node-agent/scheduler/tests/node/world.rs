@@ -18,8 +18,11 @@ pub(crate) struct Work(pub(crate) u64, pub(crate) u64);
 pub(crate) struct Story {
     pub(crate) response: Option<u64>,
     pub(crate) cpu: f64,
+    /// Ready to run while others did.
+    delay: f64,
     pub(crate) queued: u64,
     pub(crate) paused: u64,
+    pub(crate) pauses: u64,
     pub(crate) longest_pause: u64,
     pause: u64,
     age: u64,
@@ -31,6 +34,7 @@ pub(crate) struct World {
     pub(crate) cold_start: u64,
     /// How many busy processes that are no sandboxes each core also runs.
     pub(crate) neighbours: usize,
+    pub(crate) measures_delay: bool,
     /// A function whose image never comes.
     pub(crate) absent: Option<FunctionId>,
     work: BTreeMap<CallId, Work>,
@@ -49,6 +53,7 @@ impl World {
             stories: BTreeMap::new(),
             cold_start: 0,
             neighbours: 0,
+            measures_delay: true,
             absent: None,
             work: BTreeMap::new(),
             starts: BTreeMap::new(),
@@ -118,9 +123,9 @@ impl World {
             self.node.wait(TICK);
             self.answer();
             for call in ended {
-                let cpu = self.cpu(call);
+                let usage = self.usage(call);
                 self.work.remove(&call);
-                self.node.finish_having_used(call, true, Some(cpu));
+                self.node.finish_having_used(call, true, Some(usage));
                 self.answer();
             }
         }
@@ -148,7 +153,11 @@ impl World {
             if let Some(&core) = cores.get(&call) {
                 story.pause = 0;
                 match *wait {
-                    0 => story.cpu += TICK as f64 / crowds[core] as f64,
+                    0 => {
+                        let got = TICK as f64 / crowds[core] as f64;
+                        story.cpu += got;
+                        story.delay += TICK as f64 - got;
+                    }
                     _ => *wait = wait.saturating_sub(TICK),
                 }
                 if *wait == 0 && story.cpu >= *cpu as f64 {
@@ -159,6 +168,7 @@ impl World {
                 story.queued += TICK;
             } else {
                 story.paused += TICK;
+                story.pauses += u64::from(story.pause == 0);
                 story.pause += TICK;
                 story.longest_pause = story.longest_pause.max(story.pause);
             }
@@ -190,15 +200,18 @@ impl World {
             Action::Refuse { call, .. } => _ = self.work.remove(&call),
             Action::Measure { sandbox } => {
                 if let State::Running(call) = self.node.sandboxes[&sandbox].state {
-                    let cpu = self.cpu(call);
-                    self.node.tell(|it, now| it.handle_cpu(now, sandbox, cpu));
+                    let usage = self.usage(call);
+                    self.node.tell(|it, now| it.handle_cpu(now, sandbox, usage));
                 }
             }
             _ => {}
         }
     }
 
-    fn cpu(&self, call: CallId) -> Duration {
-        Duration::from_secs_f64(self.stories[&call].cpu / 1000.0)
+    fn usage(&self, call: CallId) -> Usage {
+        let Story { cpu, delay, .. } = self.stories[&call];
+        let delay = if self.measures_delay { delay } else { 0.0 };
+        let [cpu, delay] = [cpu, delay].map(|it| Duration::from_secs_f64(it / 1000.0));
+        Usage { cpu, delay }
     }
 }

@@ -156,7 +156,7 @@ impl World {
                 Action::Prepare { function } => self.scheduler.handle_prepared(now, function, true),
                 Action::Measure { sandbox } => {
                     let cpu = Duration::from_secs_f64(self.model.get(sandbox).cpu / 1000.0);
-                    self.scheduler.handle_cpu(now, sandbox, cpu);
+                    self.scheduler.handle_cpu(now, sandbox, cpu.into());
                 }
                 Action::Refuse { call, refusal } => {
                     self.calls.remove(&call);
@@ -287,7 +287,7 @@ impl World {
             }
             let cpu = Duration::from_secs_f64(sandbox.cpu / 1000.0);
             self.finished.insert(call, self.now);
-            self.tell(|it, now| it.handle_finish(now, call, reusable, Some(cpu)));
+            self.tell(|it, now| it.handle_finish(now, call, reusable, Some(cpu.into())));
         } else {
             self.model.waiting.remove(&call);
             self.tell(|it, now| it.handle_cancel(now, call));

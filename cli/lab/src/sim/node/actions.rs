@@ -42,7 +42,7 @@ impl Node<'_> {
                 }
                 Action::Measure { sandbox } => {
                     let cpu = Duration::from_nanos(self.cpu.used(sandbox));
-                    self.scheduler.handle_cpu(self.now(), sandbox, cpu);
+                    self.scheduler.handle_cpu(self.now(), sandbox, cpu.into());
                 }
                 Action::Stop { sandbox } => self.scheduler.handle_gone(self.now(), sandbox),
                 Action::Refuse { call, refusal } => self.answer(call, Some(refusal)),

@@ -6,7 +6,7 @@ use super::reviews::MOMENT;
 use crate::adaptive::job::Role;
 use crate::adaptive::share::{LIGHT, Share};
 use crate::scheduler::Scheduler;
-use crate::{MILLISECOND, Nanos, SandboxId, nanos};
+use crate::{MILLISECOND, Nanos, SandboxId, Usage, nanos};
 
 /// An owner gives up its seat midway only below this share, as one short reading can be far off.
 const IDLE: Share = 0.125;
@@ -14,25 +14,28 @@ const IDLE: Share = 0.125;
 const NOISE: Nanos = 2 * MILLISECOND;
 
 impl Scheduler {
-    /// `cpu` is what the sandbox has used since it turned busy.
-    pub fn handle_cpu(&mut self, now: Duration, sandbox: SandboxId, cpu: Duration) {
+    /// `usage` counts from when the sandbox turned busy.
+    pub fn handle_cpu(&mut self, now: Duration, sandbox: SandboxId, usage: Usage) {
         self.advance(now);
         if (self.adaptive.jobs.get(sandbox)).is_some_and(|job| job.role != Role::Paused)
-            && self.weigh(sandbox, nanos(cpu))
+            && self.weigh(sandbox, nanos(usage.cpu), nanos(usage.delay))
         {
             self.settle();
         }
     }
 
     /// Corrects a job's share by a reading, and says whether that changed anything.
-    fn weigh(&mut self, sandbox: SandboxId, cpu: Nanos) -> bool {
+    fn weigh(&mut self, sandbox: SandboxId, cpu: Nanos, delay: Nanos) -> bool {
         self.accrue(sandbox);
         let is_shared = self.calls_in(sandbox) > 1;
         let job = &mut self.adaptive.jobs[sandbox];
         let Some(kind) = job.kind.filter(|_| job.unmeasured() >= MOMENT) else {
             return false;
         };
-        let (reading, so_far) = (job.next_reading(cpu), job.whole_reading(cpu).most());
+        let (reading, so_far) = (
+            job.next_reading(cpu, delay),
+            job.whole_reading(cpu, delay).most(),
+        );
         let class = self.queue.backlog.profile(job.function).class(kind);
         let is_new = class.durations.len() == 0;
         let is_suspect = cpu > job.allowance.saturating_add(NOISE);
