@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use corelane_scheduler::*;
 
+use crate::adaptive::SHORT;
 use crate::driver::config;
 use crate::world::{TICK, Work, World, adaptive};
-
-const SHORT: Work = Work(0, 10);
 
 /// Keeps four calls of the function waiting.
 fn top_up(world: &mut World, function: FunctionId, work: Work) -> Vec<CallId> {

@@ -1,6 +1,8 @@
 //! Drives the scheduler as an agent would.
 
 mod adaptive;
+#[path = "../common/mod.rs"]
+mod common;
 mod crowding;
 mod driver;
 mod estimates;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use corelane_scheduler::*;
 
+pub(crate) use crate::common::config;
 use crate::model::{Model, State};
 
 pub(crate) const TICK: u64 = 5;
@@ -25,15 +26,6 @@ pub(crate) fn chain(below: &[FunctionId], last: Step) -> Vec<Step> {
     match below.split_first() {
         None => vec![last],
         Some((&next, rest)) => vec![Step::Send(next, chain(rest, last)), Step::Collect],
-    }
-}
-
-pub(crate) fn config(strategy: Strategy, cores: usize, memory_pool: u64) -> Config {
-    Config {
-        strategy,
-        cores,
-        memory_pool,
-        ..Config::default()
     }
 }
 

@@ -1,0 +1,10 @@
+use corelane_scheduler::{Config, Strategy};
+
+pub(crate) fn config(strategy: Strategy, cores: usize, memory_pool: u64) -> Config {
+    Config {
+        strategy,
+        cores,
+        memory_pool,
+        ..Config::default()
+    }
+}
