@@ -20,8 +20,8 @@ use crate::server::admin::streams::Outlet;
 const PIECE_BYTES: usize = 32 << 10;
 /// Output that is this quiet after the exit is held open by something left in the background.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
-/// Ctrl-D. Closing a terminal would lose the rest of its output.
-const END_OF_INPUT: &[u8] = b"\x04";
+/// Ctrl-D, twice in case a line is unfinished. Closing a terminal would lose the rest of its output.
+const END_OF_INPUT: &[u8] = b"\x04\x04";
 
 /// Gives the exit code, once all output has been sent.
 pub(super) async fn run(

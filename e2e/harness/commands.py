@@ -1,0 +1,72 @@
+"""`corelane` commands that go on while a test acts: `logs -f` and `exec`."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from harness import tools
+from harness.client import PATIENCE, Client
+from harness.daemons import wait_for
+
+
+def command_line(node: Client, command: str, *arguments: object) -> list[str]:
+    words = [tools.binary("corelane"), command, f"--addr={node.address}"]
+    words += [f"--ca={node.ca}"] if node.ca else []
+    return [str(word) for word in (*words, *arguments)]
+
+
+def run(node: Client, *arguments: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
+    """With the node's credentials."""
+    options = {"text": True, "env": _environment(node), "timeout": PATIENCE} | options
+    line = command_line(node, *arguments)
+    return subprocess.run(line, capture_output=True, check=False, **options)
+
+
+class Started:
+    def __init__(self, process: subprocess.Popen[bytes], directory: Path) -> None:
+        self.process, self._directory = process, directory
+
+    @property
+    def stdout(self) -> str:
+        return (self._directory / "stdout").read_text(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return (self._directory / "stderr").read_text(errors="replace")
+
+    def expect(self, text: str) -> None:
+        """Waits for it on either stream."""
+
+        def check() -> bool:
+            has_ended = self.process.poll() is not None
+            found = text in self.stdout + self.stderr
+            assert found or not has_ended, f"it ended without {text!r}: {self.stderr}"
+            return found
+
+        wait_for(repr(text), check)
+
+    def wait(self) -> int:
+        return self.process.wait(PATIENCE)
+
+
+@contextmanager
+def started(node: Client, *arguments: Any, **options: Any) -> Iterator[Started]:
+    """It is killed at the end of the block. Its input is a pipe."""
+    with tempfile.TemporaryDirectory() as scratch:
+        directory = Path(scratch)
+        with (directory / "stdout").open("wb") as out, (directory / "stderr").open("wb") as err:
+            options = {"stdin": subprocess.PIPE, "stdout": out, "stderr": err} | options
+            line = command_line(node, *arguments)
+            with subprocess.Popen(line, env=_environment(node), **options) as process:
+                try:
+                    yield Started(process, directory)
+                finally:
+                    process.kill()
+
+
+def _environment(node: Client) -> dict[str, str]:
+    return os.environ | {"CORELANE_TOKEN": node.token or ""}
