@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.tools import MissingTool
 
-NOT_BENCHMARKS = {"__main__", "ideals", "results"}
+NOT_BENCHMARKS = {"__main__", "ideals", "results", "targets"}
 
 
 def main() -> None:

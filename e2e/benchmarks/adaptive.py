@@ -6,11 +6,10 @@
 import argparse
 import csv
 import json
-import math
 import random
 import statistics
 import tempfile
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,10 +18,11 @@ from typing import NamedTuple
 from benchmarks import ideals
 from benchmarks.burst import traces
 from benchmarks.burst.traces import Call
-from benchmarks.results import table
+from benchmarks.targets import Target, parse, verdicts
 from harness.cli import corelane
+from harness.resources import STRATEGIES
 
-OTHERS = ["FIFO", "SEPT", "EECT", "RECT", "FC", "Shared"]
+OTHERS = [name for name in STRATEGIES if name != "Adaptive"]
 # Intensity: the most that mean stretch and mean response may be, over the best other's.
 BURST_TARGETS = {30: (1, 1.03), 60: (1 / 2, 0.8), 120: (1 / 3, 0.65)}
 AZURE_WINDOW = 120
@@ -33,14 +33,6 @@ class Figures(NamedTuple):
     response: float
     p99: float = 0
     makespan: float = 0
-
-
-class Row(NamedTuple):
-    work: str
-    measure: str
-    ratio: float
-    # One that only shows what is possible has none.
-    target: float | None = None
 
 
 def simulate(strategy: str, *flags: object) -> str:
@@ -58,33 +50,13 @@ def burst(strategy: str, cores: int, intensity: int, seeds: range) -> Figures:
 
 
 def clairvoyant(cores: int, intensity: int, seed: int) -> Figures:
-    """With no costs and every duration known: least CPU time left goes first, and a call takes
-    only its share of a core."""
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder, "trace.csv")
         flags = ("--cores", cores, "--intensity", intensity, "--seed", seed)
         simulate("FIFO", *flags, "--save-trace", trace)
         rows = list(csv.DictReader(trace.read_text().splitlines()))
-    coming = deque((float(r["arrival"]), float(r["duration"]), float(r["cpu"])) for r in rows)
-    now = total = stretch = 0.0
-    # The time that each has left, its share and its duration.
-    active: list[tuple[float, float, float]] = []
-    while coming or active:
-        active.sort(key=lambda call: call[0] * call[1])
-        free, speeds = float(cores), []
-        for _, share, _ in active:
-            speeds.append(min(1, free / share) if share else 1)
-            free = max(0, free - share)
-        ends = (call[0] / speed for call, speed in zip(active, speeds, strict=True) if speed)
-        step = min([*ends, coming[0][0] - now if coming else math.inf])
-        now, total = now + step, total + step * len(active)
-        stretch += sum(step / duration for *_, duration in active)
-        after = ((it[0] - step * v, *it[1:]) for it, v in zip(active, speeds, strict=True))
-        active = [call for call in after if call[0] > 1e-9]
-        while coming and coming[0][0] <= now + 1e-9:
-            _, duration, cpu = coming.popleft()
-            active.append((duration, cpu / duration, duration))
-    return Figures(stretch / len(rows), total / len(rows))
+    calls = [(float(row["arrival"]), float(row["duration"]), float(row["cpu"])) for row in rows]
+    return Figures(*ideals.fluid(calls, cores))
 
 
 def replay(strategy: str, runs: Sequence[list[Call]], *flags: object) -> Figures:
@@ -111,14 +83,14 @@ def replay(strategy: str, runs: Sequence[list[Call]], *flags: object) -> Figures
 
 def against_best(
     work: str, results: dict[str, Figures], targets: tuple[float, float], **ideal: float
-) -> Iterator[Row]:
+) -> Iterator[Target]:
     """`ideal` gives the mean stretches of schedulers that know more."""
     for index, measure in enumerate(["stretch", "response"]):
         ratio = results["Adaptive"][index] / min(results[other][index] for other in OTHERS)
-        yield Row(work, f"mean {measure} / best other", ratio, targets[index])
+        yield Target(work, f"mean {measure} / best other", ratio, targets[index])
     for name, stretch in ideal.items():
         ratio = stretch / min(results[other].stretch for other in OTHERS)
-        yield Row(work, f"{name}'s mean stretch / best other", ratio)
+        yield Target(work, f"{name}'s mean stretch / best other", ratio)
 
 
 def compare(
@@ -127,29 +99,29 @@ def compare(
     targets: tuple[float, float],
     *flags: object,
     **ideal: float,
-) -> Iterator[Row]:
-    results = {name: replay(name, runs, *flags) for name in [*OTHERS, "Adaptive"]}
+) -> Iterator[Target]:
+    results = {name: replay(name, runs, *flags) for name in STRATEGIES}
     return against_best(work, results, targets, **ideal)
 
 
-def burst_rows(seeds: range) -> Iterator[Row]:
+def burst_rows(seeds: range) -> Iterator[Target]:
     for intensity, targets in BURST_TARGETS.items():
         work = f"burst mix, 2 cores, intensity {intensity}"
-        results = {name: burst(name, 2, intensity, seeds) for name in [*OTHERS, "Adaptive"]}
+        results = {name: burst(name, 2, intensity, seeds) for name in STRATEGIES}
         bound = statistics.mean(clairvoyant(2, intensity, seed).stretch for seed in seeds)
         yield from against_best(work, results, targets, clairvoyant=bound)
     ours, shared = results["Adaptive"], results["Shared"]
-    yield Row(work, "p99 response / Shared", ours.p99 / shared.p99, 1.15)
-    yield Row(work, "length of the burst / Shared", ours.makespan / shared.makespan, 1.05)
+    yield Target(work, "p99 response / Shared", ours.p99 / shared.p99, 1.15)
+    yield Target(work, "length of the burst / Shared", ours.makespan / shared.makespan, 1.05)
     for cores in 10, 18:
         for intensity in 60, 120:
             work = f"burst mix, {cores} cores, intensity {intensity}"
             bound = statistics.mean(clairvoyant(cores, intensity, seed).response for seed in seeds)
             ratio = burst("Adaptive", cores, intensity, seeds).response / bound
-            yield Row(work, "mean response / clairvoyant", ratio, 1.1)
+            yield Target(work, "mean response / clairvoyant", ratio, 1.1)
 
 
-def synthetic_rows(seeds: range) -> Iterator[Row]:
+def synthetic_rows(seeds: range) -> Iterator[Target]:
     runs = [traces.by_payload(1.5 * 2 * 60, 60, seed) for seed in seeds]
     flags = ("--warm", 2, "--memory", "1Mi")
     yield from compare("time follows payload size, 150% load", runs, (1 / 3, 0.7), *flags)
@@ -161,7 +133,7 @@ def synthetic_rows(seeds: range) -> Iterator[Row]:
         ]
         ours, fifo = (replay(name, runs).response for name in ("Adaptive", "FIFO"))
         work = f"identical calls of {duration} s, {load:.0%} load"
-        yield Row(work, "mean response / FIFO", ours / fifo, 1)
+        yield Target(work, "mean response / FIFO", ours / fifo, 1)
 
 
 def ideal_stretch(scheduler: ideals.Scheduler, runs: Sequence[list[Call]]) -> float:
@@ -173,7 +145,7 @@ def ideal_stretch(scheduler: ideals.Scheduler, runs: Sequence[list[Call]]) -> fl
     return statistics.mean(stretches)
 
 
-def azure_rows(invocations: Path, seeds: range) -> Iterator[Row]:
+def azure_rows(invocations: Path, seeds: range) -> Iterator[Target]:
     warmed, targets = ("--warm", 2, "--memory", "1Mi"), (0.6, 1)
     for load in 0.9, 1.3:
         work = load * 2 * AZURE_WINDOW
@@ -198,22 +170,12 @@ def azure_rows(invocations: Path, seeds: range) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="the first")
-    parser.add_argument("--repetitions", type=int, default=20)
     parser.add_argument("--azure", type=Path, metavar="FILE", help="an Azure 2019 trace")
-    options = parser.parse_args()
-    seeds = range(options.seed, options.seed + options.repetitions)
-
+    options, seeds = parse(parser)
     rows = [*burst_rows(seeds), *synthetic_rows(seeds)]
     if options.azure:
         rows += azure_rows(options.azure, seeds)
-    cells = (
-        (work, measure, f"{ratio:.3f}", f"{most:.2f}", "met" if ratio <= most else "missed")
-        if most
-        else (work, measure, f"{ratio:.3f}", "", "")
-        for work, measure, ratio, most in rows
-    )
-    print(table(["Work", "Measure", "Ratio", "At most", "Target"], cells, labels=2))
+    print(verdicts(rows))
     print(f"\nSimulated, pooled over seeds {seeds[0]} to {seeds[-1]}.")
 
 

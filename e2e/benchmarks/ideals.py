@@ -2,6 +2,7 @@
 
 import functools
 import heapq
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 
@@ -64,3 +65,30 @@ def responses(calls: Sequence[Call], rank: Rank, cores: int = 2) -> list[float]:
             else:
                 result[index] = (now - millis(call.arrival)) / 1000
     return result
+
+
+def fluid(calls: Sequence[tuple[float, float, float]], cores: int) -> tuple[float, float]:
+    """From each call's arrival, duration and CPU time, the mean stretch and response.
+
+    Least CPU time left goes first, and a call takes only its share of a core.
+    """
+    coming = deque(calls)
+    now = total = stretch = 0.0
+    # The time that each has left, its share and its duration.
+    active: list[tuple[float, float, float]] = []
+    while coming or active:
+        active.sort(key=lambda call: call[0] * call[1])
+        free, speeds = float(cores), []
+        for _, share, _ in active:
+            speeds.append(min(1, free / share) if share else 1)
+            free = max(0, free - share)
+        ends = (call[0] / speed for call, speed in zip(active, speeds, strict=True) if speed)
+        step = min([*ends, coming[0][0] - now if coming else math.inf])
+        now, total = now + step, total + step * len(active)
+        stretch += sum(step / duration for *_, duration in active)
+        after = ((it[0] - step * v, *it[1:]) for it, v in zip(active, speeds, strict=True))
+        active = [call for call in after if call[0] > 1e-9]
+        while coming and coming[0][0] <= now + 1e-9:
+            _, duration, cpu = coming.popleft()
+            active.append((duration, cpu / duration, duration))
+    return stretch / len(calls), total / len(calls)

@@ -2,10 +2,10 @@
 
 import argparse
 import json
-import random
 from typing import Any, NamedTuple
 
 from benchmarks.results import table
+from benchmarks.targets import Target, parse, verdicts
 from harness.cli import corelane
 
 # Intensity 30 on 4 nodes of 18 cores.
@@ -27,13 +27,6 @@ class Result(NamedTuple):
     messages: float
     """For each node, in one burst."""
     most_messages: int
-
-
-class Target(NamedTuple):
-    work: str
-    measure: str
-    ratio: float
-    most: float
 
 
 def simulate(strategy: str, nodes: int, cores: int, seeds: range, *flags: object) -> Result:
@@ -131,17 +124,8 @@ def scale(seeds: range) -> list[Target]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="the first")
-    parser.add_argument("--repetitions", type=int, default=20)
-    options = parser.parse_args()
-    seeds = range(options.seed, options.seed + options.repetitions)
-
-    cells = [
-        (work, measure, f"{ratio:.3f}", f"{most:.2f}", "met" if ratio <= most else "missed")
-        for work, measure, ratio, most in [*pair(seeds), *paper(seeds), *scale(seeds)]
-    ]
-    print(table(["Work", "Measure", "Ratio", "At most", "Target"], cells, labels=2))
+    _, seeds = parse(argparse.ArgumentParser(description=__doc__))
+    print(verdicts([*pair(seeds), *paper(seeds), *scale(seeds)]))
     print(f"\nSimulated from seed {seeds.start}, with {len(seeds)} repetitions.")
 
 

@@ -23,10 +23,8 @@ from harness.resources import policy
 T = TypeVar("T")
 
 DIRECTORY = results.DIRECTORY / "nodes"
-INPUTS = tools.CACHE / "burst-inputs"
 ADDRESSES = ["10.79.0.1", "10.79.0.2"]
 PORT = 7070
-POOL_GIB_FOR_A_CORE = 8
 TARGET = 1.15
 
 
@@ -38,7 +36,7 @@ class Machine:
         self._held = ExitStack()
         running.callback(self.do, self._held.close)
         self.keep(private_network())
-        self.keep(storage(INPUTS / UPLOADER.name))
+        self.keep(storage(image.SIZED_INPUTS / UPLOADER.name))
         self.network = self.do(lambda: Path("/proc/thread-self").resolve() / "ns/net")
 
     def do(self, work: Callable[..., T], *arguments: Any) -> T:
@@ -52,7 +50,7 @@ class Site:
     """What all nodes share: the functions, a certificate and a token."""
 
     def __init__(self, strategy: str) -> None:
-        self.strategy, self.layout = strategy, image.build(INPUTS)
+        self.strategy, self.layout = strategy, image.build(image.SIZED_INPUTS)
         self.authority = certificates.authority(DIRECTORY, "ca")
         names = [f"IP:{address}" for address in [*ADDRESSES, "127.0.0.1"]]
         self.certificate = certificates.issue(self.authority, "node", *names)
@@ -78,7 +76,10 @@ class Site:
         node.server_name = "127.0.0.1"
 
         def configure(**spec: Any) -> None:
-            pool, egress = f"{POOL_GIB_FOR_A_CORE * len(cpus)}Gi", {"allow": [{"address": HOST}]}
+            pool, egress = (
+                f"{image.POOL_GIB_FOR_A_CORE * len(cpus)}Gi",
+                {"allow": [{"address": HOST}]},
+            )
             rules = policy(strategy=self.strategy, memoryPool=pool, egress=egress, **spec)
             node.apply(rules, *(image.resource(member, self.layout, 0) for member in MIX))
 
@@ -147,13 +148,12 @@ def main() -> None:
     rows = [measure(site, shares, options) for shares in ([[first, second]], [[first], [second]])]
     header = ["Nodes x cores", "mean, s", "p75, s", "p95, s", "calls", "cold", "failed", "moved"]
     report = (
-        f"{results.machine()}. {options.strategy}, intensity {options.intensity}, "
+        f"{options.strategy}, intensity {options.intensity}, "
         f"{options.repetitions} x {options.window} s, over TLS.\n\n{results.table(header, rows)}\n\n"
         f"Two nodes over one, in mean response time: {rows[1][1] / rows[0][1]:.2f} "
-        f"(the target is {TARGET} at most).\n"
+        f"(the target is {TARGET} at most)."
     )
-    (results.DIRECTORY / "nodes.md").write_text(report)
-    print(report)
+    results.publish(results.DIRECTORY / "nodes.md", report)
 
 
 if __name__ == "__main__":

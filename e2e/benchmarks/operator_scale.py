@@ -91,10 +91,9 @@ def measure(cluster: Operated, count: int, edits: int) -> None:
     record("Writes after that restart", cluster.writes() - writes)
     record("Operator's memory after that restart", memory(cluster))
 
-    report = f"{results.table(['What', 'Result'], rows)}\n\n{results.machine()}\n"
-    results.DIRECTORY.mkdir(parents=True, exist_ok=True)
-    (results.DIRECTORY / "operator_scale.md").write_text(report)
-    print(f"\n{report}")
+    results.publish(
+        results.DIRECTORY / "operator_scale.md", results.table(["What", "Result"], rows)
+    )
 
 
 def main() -> None:

@@ -34,3 +34,11 @@ def machine() -> str:
         f"{os.cpu_count()} CPUs ({model[1] if model else platform.machine()}), {memory:.0f} GiB, "
         f"Linux {platform.release()}, cgroup v{cgroups}, {tools.BIN.name} build"
     )
+
+
+def publish(path: Path, figures: str) -> None:
+    """Prints them and saves them, under a line that names the machine."""
+    report = f"{machine()}\n\n{figures}\n"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(report)
+    print(report)

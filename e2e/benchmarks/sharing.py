@@ -53,9 +53,7 @@ def main() -> None:
     cores = parser.parse_args().cores
     header = ["concurrency", "minWarm", "First burst", "Second", "Sandboxes", "Used", "Of the pool"]
     rows = [measure(*case, cores) for case in [(100, 0), (1, 0), (1, CALLS)]]
-    report = f"{results.machine()}\n\n{results.table(header, rows, labels=0)}\n"
-    (DIRECTORY / "results.md").write_text(report)
-    print(report)
+    results.publish(DIRECTORY / "results.md", results.table(header, rows, labels=0))
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import results
+from harness.resources import STRATEGIES
 from harness.tools import binary
 
-STRATEGIES = ["FIFO", "SEPT", "EECT", "RECT", "FC", "Shared", "Adaptive"]
 CORES = 8
 LEAST_CALLS_A_SECOND = 1_000_000
 MOST_GROWTH = 12

@@ -36,9 +36,7 @@ def main() -> None:
         for name, arguments in PROGRAMS.items()
     ]
     table = results.table(["Median cold start", "One core", "With an idle one"], rows)
-    report = f"{results.machine()}\n\n{table}\n"
-    (DIRECTORY / "results.md").write_text(report)
-    print(report)
+    results.publish(DIRECTORY / "results.md", table)
 
 
 if __name__ == "__main__":

@@ -8,12 +8,13 @@ import re
 import socket
 import ssl
 import subprocess
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from harness import images, tools
+from harness import tools
 from harness.resources import qualified
 
 PATIENCE = 300
@@ -168,18 +169,18 @@ class Client:
         return message("InvokeResponse").FromString(reply)
 
 
-@functools.cache
 def message(name: str) -> Any:
-    """The class of a message of the package corelane.v1."""
+    """The class of a message in invoker.proto."""
+    return messages("corelane/v1/invoker.proto")[f"corelane.v1.{name}"]
+
+
+@functools.cache
+def messages(*sources: str) -> dict[str, Any]:
+    """The classes in these files of `proto` and in those that they import, by full name."""
     from google.protobuf import descriptor_pb2, message_factory
 
-    root = tools.ROOT / "proto"
-    sources = sorted(root.glob("corelane/v1/*.proto"))
-
-    def compile_into(directory: Path) -> None:
-        output = f"--descriptor_set_out={directory / 'set'}"
-        subprocess.run([tools.program("protoc"), f"-I{root}", output, *sources], check=True)
-
-    compiled = images.cached("proto", b"".join(map(Path.read_bytes, sources)), compile_into) / "set"
-    files = descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file
-    return message_factory.GetMessages(files)[f"corelane.v1.{name}"]
+    with tempfile.NamedTemporaryFile() as compiled:
+        options = [f"-I{tools.ROOT / 'proto'}", "--include_imports", f"-o{compiled.name}"]
+        subprocess.run([tools.program("protoc"), *options, *sources], check=True)
+        files = descriptor_pb2.FileDescriptorSet.FromString(Path(compiled.name).read_bytes()).file
+    return dict(message_factory.GetMessages(files))

@@ -35,6 +35,18 @@ def private_network() -> Iterator[None]:
             _check(libc.setns(outside.fileno(), CLONE_NEWNET))
 
 
+@contextmanager
+def neighbour(link: str, near: str, far: str) -> Iterator[None]:
+    """Meanwhile this thread is at `far`, one link away. A socket keeps that namespace alive."""
+    with Path("/proc/thread-self/ns/net").open() as home, private_network():
+        path = f"/proc/{os.getpid()}/fd/{home.fileno()}"
+        ip(f"link add downlink up type veth peer name {link} netns {path}")
+        ip(f"address add {far}/24 dev downlink")
+        yield
+    ip(f"link set {link} up")
+    ip(f"address add {near}/24 dev {link}")
+
+
 def _check(result: int) -> None:
     if result:
         code = ctypes.get_errno()

@@ -1,13 +1,12 @@
 """A user's namespace on a test cluster."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from threading import Event
 from typing import Any
 
 from harness.client import Reply
 from harness.daemons import wait_for
+from harness.load import repeating
 from harness.release import Release
 from harness.resources import function
 
@@ -49,21 +48,6 @@ class Tenant:
     @contextmanager
     def load(self, name: str, path: str = "/info", callers: int = 2) -> Iterator[list[Reply]]:
         """Keeps calling from before the block until after it. Every call must succeed."""
-        replies: list[Reply] = []
-        done = Event()
-
-        def keep_calling() -> None:
-            while not done.wait(0.1):
-                replies.append(self.call(name, path))
-            replies.append(self.call(name, path))
-
-        with ThreadPoolExecutor(callers) as pool:
-            running = [pool.submit(keep_calling) for _ in range(callers)]
-            try:
-                wait_for("the load to begin", lambda: len(replies) >= callers)
-                yield replies
-            finally:
-                done.set()
-        for caller in running:
-            caller.result()
+        with repeating(*[lambda: self.call(name, path)] * callers, pause=0.1) as replies:
+            yield replies
         assert not [(reply.status, reply.text) for reply in replies if reply.status != 200]

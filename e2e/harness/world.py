@@ -4,14 +4,11 @@ Every address here belongs to one of the two, and neither has a route out.
 """
 
 import ctypes
-import ipaddress
-import socket
-import socketserver
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -20,6 +17,7 @@ from harness import tools
 from harness.network import BRIDGE, ip, private_network
 from harness.node import Node
 from harness.resources import Resource, policy
+from harness.servers import NameServer, TellPeer, WebServer, serving
 
 AGENT_PORT, OTHER_PORT = 7070, 8443
 CLONE_NEWNS = 0x20000
@@ -47,49 +45,6 @@ IPV6 = Family(
 )
 # The second is where a NAT64 gateway would put the first.
 LINK_LOCAL = ["169.254.7.7", "64:ff9b::a9fe:707"]
-
-
-class WebServer(socketserver.ThreadingTCPServer):
-    address_family = socket.AF_INET6
-
-
-class TellPeer(socketserver.StreamRequestHandler):
-    def handle(self) -> None:
-        while self.rfile.readline().strip():
-            pass
-        self.wfile.write(self.client_address[0].removeprefix("::ffff:").encode())
-
-
-class NameServer(socketserver.UDPServer):
-    """Knows one name: web.media.svc.cluster.test."""
-
-    def __init__(self, family: Family) -> None:
-        self.answer = ipaddress.ip_address(family.public).packed
-        self.address_family = socket.AF_INET if family is IPV4 else socket.AF_INET6
-        super().__init__((family.name_server, 53), Resolve)
-
-
-class Resolve(socketserver.DatagramRequestHandler):
-    server: NameServer
-
-    def handle(self) -> None:
-        query, address = self.rfile.read(), self.server.answer
-        question = query[12 : query.index(b"\0", 12) + 5]
-        kind = b"\0\1\0\1" if len(address) == 4 else b"\0\x1c\0\1"
-        known = question == b"\3web\5media\3svc\7cluster\4test\0" + kind
-        answer = b"\xc0\x0c" + kind + bytes([0, 0, 0, 0, 0, len(address)]) + address
-        counts = bytes([0, 1, 0, known, 0, 0, 0, 0])
-        self.wfile.write(query[:2] + b"\x81\x80" + counts + question + answer * known)
-
-
-@contextmanager
-def serving(server: socketserver.BaseServer) -> Iterator[None]:
-    with server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
 
 
 class World:
@@ -130,7 +85,7 @@ class World:
             _add_address(address, "lo")
         for port in (80, AGENT_PORT, OTHER_PORT):
             enter(serving(WebServer(("", port), TellPeer)))
-        enter(serving(NameServer(self.families[0])))
+        enter(serving(NameServer(self.families[0].name_server, self.families[0].public)))
         self.outside = enter(ThreadPoolExecutor(1))
         self._thread = self.outside.submit(threading.get_native_id).result()
 

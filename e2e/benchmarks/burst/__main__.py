@@ -15,8 +15,6 @@ from harness import tools
 from harness.node import CPUS
 
 NAMES = [experiment.name for experiment in EXPERIMENTS]
-INPUTS = tools.CACHE / "burst-inputs"
-POOL_GIB_FOR_A_CORE = 8
 
 
 def parse() -> argparse.Namespace:
@@ -29,7 +27,11 @@ def parse() -> argparse.Namespace:
     add("--repetitions", type=_positive, default=1, help="sequences to pool; the paper has 5")
     add("--cores", type=int, default=min(2, len(CPUS)), choices=range(1, len(CPUS) + 1))
     add("--window", type=_positive, default=60, help="seconds in which a burst's calls arrive")
-    add("--pool", type=_positive, help=f"GiB of memory; by default {POOL_GIB_FOR_A_CORE} a core")
+    add(
+        "--pool",
+        type=_positive,
+        help=f"GiB of memory; by default {image.POOL_GIB_FOR_A_CORE} a core",
+    )
     add("--minutes", type=float, default=math.inf, help="start no run that would end later")
     add("--out", type=_path, metavar="FOLDER", help="where the results go")
     add("--resize", action="store_true", help="size the functions' inputs again")
@@ -47,7 +49,7 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     options = parse()
     deadline = time.monotonic() + 60 * options.minutes
-    pool = options.pool or POOL_GIB_FOR_A_CORE * options.cores
+    pool = options.pool or image.POOL_GIB_FOR_A_CORE * options.cores
     name = f"burst-{options.cores}cores-{options.window}s-{pool}Gi"
     directory = options.out or results.DIRECTORY / name
     settings = Settings(directory, options.cores, options.window, pool, options.azure)
@@ -62,11 +64,11 @@ def main() -> None:
         length = f"about {minutes(missing):.0f} min"
         print(f"{len(missing)} of {len(runs)} runs to do, in {length}", flush=True)
         if options.resize:
-            shutil.rmtree(INPUTS, ignore_errors=True)
-        layout = image.build(INPUTS)
+            shutil.rmtree(image.SIZED_INPUTS, ignore_errors=True)
+        layout = image.build(image.SIZED_INPUTS)
         if options.prepare:
             return
-        missing = runner.run_all(missing, layout, INPUTS, deadline)
+        missing = runner.run_all(missing, layout, image.SIZED_INPUTS, deadline)
     done = [run for run in plan(settings, NAMES, LABELS, seeds) if run.is_done]
     print(report.write(settings, done))
     print(f"The report, plots and recordings are in {directory}")

@@ -14,6 +14,8 @@ from harness.resources import Resource, function
 SOURCE = images.FUNCTIONS / "burst"
 INPUTS = "/inputs"
 MODEL = "/resnet.onnx"
+SIZED_INPUTS = tools.CACHE / "burst-inputs"
+POOL_GIB_FOR_A_CORE = 8
 
 
 def build(inputs: Path) -> Path:

@@ -1,7 +1,5 @@
 """The storage server that the uploader talks to."""
 
-import os
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from functions.burst.mix import UPLOADER
-from harness.network import ip, private_network
+from harness.network import ip, neighbour
+from harness.servers import serving
 
 NEAR_END, HOST, PORT = "10.78.0.1", "10.78.0.2", 9000
 ADDRESS = f"{HOST}:{PORT}"
@@ -50,17 +49,10 @@ def storage(folder: Path) -> Iterator[None]:
 
     A function may not reach its own node, so the server is one link away, in a second namespace.
     """
-    with Path("/proc/thread-self/ns/net").open() as node, private_network():
-        node_path = f"/proc/{os.getpid()}/fd/{node.fileno()}"
-        ip(f"link add uplink up type veth peer name storage netns {node_path}")
-        ip(f"address add {HOST}/24 dev uplink")
+    with neighbour("storage", NEAR_END, HOST):
         server = Server((HOST, PORT), partial(Handler, directory=str(folder)))
-    ip(f"address add {NEAR_END}/24 dev storage")
-    ip("link set storage up")
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    try:
-        yield
-    finally:
-        server.shutdown()
-        ip("link delete storage")
-        server.server_close()
+    with serving(server):
+        try:
+            yield
+        finally:
+            ip("link delete storage")

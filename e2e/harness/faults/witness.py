@@ -1,14 +1,12 @@
 """Counts how often each call began, outside the agent and its sandboxes."""
 
-import os
 import socket
 import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from harness.network import ip, private_network
+from harness.network import ip, neighbour, private_network
 
 NODE, HOST, PORT = "192.0.2.2", "192.0.2.1", 9
 ADDRESS = f"{HOST}:{PORT}"
@@ -44,15 +42,9 @@ class Witness:
 @contextmanager
 def witnessed_network() -> Iterator[Witness]:
     """Moves this thread into a network namespace whose one neighbour holds the witness."""
-    with private_network(), Path("/proc/thread-self/ns/net").open() as node:
-        with private_network():
-            ours = f"/proc/{os.getpid()}/fd/{node.fileno()}"
-            ip(f"link add downlink up type veth peer name uplink netns {ours}")
-            ip(f"address add {HOST}/24 dev downlink")
-            # Its socket keeps that namespace alive.
+    with private_network():
+        with neighbour("uplink", NODE, HOST):
             witness = Witness()
-        ip("link set uplink up")
-        ip(f"address add {NODE}/24 dev uplink")
         ip(f"route add default via {HOST}")
         try:
             yield witness

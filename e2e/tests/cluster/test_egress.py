@@ -1,13 +1,13 @@
 """Functions reach Services by name, once the policy allows it."""
 
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import pytest
 
 from harness.daemons import wait_for
 from harness.dns import expose
 from harness.network import GATEWAY
+from harness.servers import serving
 
 
 class Greeter(BaseHTTPRequestHandler):
@@ -20,11 +20,9 @@ class Greeter(BaseHTTPRequestHandler):
 @pytest.fixture
 def port(tenant):
     """Of a server behind the tenant's Service `greeter`."""
-    with ThreadingHTTPServer((GATEWAY, 0), Greeter) as server:
-        Thread(target=server.serve_forever).start()
+    with serving(server := ThreadingHTTPServer((GATEWAY, 0), Greeter)):
         expose(tenant.kubectl, "greeter", [{"name": "http", "port": server.server_port}])
         yield server.server_port
-        server.shutdown()
 
 
 def fetch(tenant, address):

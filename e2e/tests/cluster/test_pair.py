@@ -4,9 +4,8 @@ import http.client
 import time
 import uuid
 from collections import namedtuple
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from threading import Event
+from functools import partial
 
 import grpc
 import pytest
@@ -16,6 +15,7 @@ from harness.client import message
 from harness.cluster import second_node
 from harness.daemons import wait_for
 from harness.faults import witness as witnesses
+from harness.load import repeating
 from harness.network import BRIDGE, ip
 from harness.recipes import Site
 from harness.release import PORT
@@ -121,7 +121,6 @@ class App:
     @contextmanager
     def load(self, *callers):
         """Each keeps calling, with no retry, from before the block until after it."""
-        outcomes, done = [], Event()
 
         def call_once(caller):
             mark = uuid.uuid4().hex
@@ -131,22 +130,10 @@ class App:
                 outcome = Outcome(None, f"{time.ctime()} {caller.__qualname__}: {error!r}")
             if outcome.node:
                 self.succeeded.add(mark)
-            outcomes.append(outcome)
+            return outcome
 
-        def keep_calling(caller):
-            while not done.wait(0.1):
-                call_once(caller)
-            call_once(caller)
-
-        with ThreadPoolExecutor(len(callers)) as pool:
-            running = [pool.submit(keep_calling, caller) for caller in callers]
-            try:
-                wait_for("the load to begin", lambda: len(outcomes) >= len(callers))
-                yield outcomes
-            finally:
-                done.set()
-        for caller in running:
-            caller.result()
+        with repeating(*(partial(call_once, it) for it in callers), pause=0.1) as outcomes:
+            yield outcomes
         print(f"{len(outcomes)} calls, of which these failed: {failures(outcomes)}")
 
     @contextmanager

@@ -7,7 +7,8 @@ import pytest
 from harness import images
 from harness.daemons import wait_for
 from harness.network import BRIDGE, GATEWAY, ip
-from harness.world import LINK_LOCAL, TellPeer, WebServer, serving
+from harness.servers import TellPeer, WebServer, serving
+from harness.world import LINK_LOCAL
 
 MIB = 1 << 20
 CANARY = "/etc/canary"

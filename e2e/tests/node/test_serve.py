@@ -6,14 +6,13 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Event
 
 import pytest
 
 from harness import tools
 from harness.calls import queued, running
+from harness.load import repeating
 from harness.node import Node
 from harness.resources import function, policy
 
@@ -91,20 +90,9 @@ def test_a_bad_edit_leaves_the_last_good_configuration_serving(serve):
 
 def test_a_new_revision_is_warm_before_it_takes_calls(serve):
     node = serve(version(1, minWarm=1))
-    replies, done = [], Event()
-
-    def load():
-        while not done.is_set():
-            replies.append(node.call("a", "/info"))
-
-    with ThreadPoolExecutor() as pool:
-        loading = pool.submit(load)
+    with repeating(lambda: node.call("a", "/info"), pause=0) as replies:
         node.apply(version(2, {"PROBE_START_DELAY_MS": 500}, minWarm=1))
-        try:
-            node.wait("version 2", lambda: replies and replies[-1].json["env"]["VERSION"] == "2")
-        finally:
-            done.set()
-        loading.result()
+        node.wait("version 2", lambda: replies[-1].json["env"]["VERSION"] == "2")
     versions = [reply.json["env"]["VERSION"] for reply in replies]
     assert versions == sorted(versions)
     assert not any(reply.cold for reply in replies)

@@ -1,13 +1,13 @@
 """From `kubectl apply` to calls on two nodes, and changes while they serve."""
 
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
+from functools import partial
 
 import pytest
 
 from harness import images, oci, tools
 from harness.calls import running
 from harness.daemons import wait_for
+from harness.load import repeating
 from harness.resources import function, policy
 
 
@@ -88,23 +88,14 @@ def test_a_rollout_is_warmed_first_and_loses_no_call(cluster, agents):
     cluster.kubectl.apply(function("rolling", cluster.image, env={"VERSION": 1}))
     wait_until_served(agents, "rolling", cluster.wait("rolling")["revision"])
     assert [env_of(agent, "rolling")["VERSION"] for agent in agents] == ["1", "1"]
-    over = Event()
 
-    def call_until_over(agent):
-        replies = []
-        while not over.wait(0.02):
-            replies.append(agent.call("rolling", "/info"))
-        return [*replies, agent.call("rolling", "/info")]
-
-    with ThreadPoolExecutor() as pool:
-        calls = pool.map(call_until_over, agents)
-        try:
-            slow_start = {"VERSION": 2, "PROBE_START_DELAY_MS": 500}
-            cluster.kubectl.apply(function("rolling", cluster.image, env=slow_start))
-            wait_until_served(agents, "rolling", cluster.wait("rolling")["revision"])
-        finally:
-            over.set()
-    for replies in calls:
+    with repeating(*(partial(it.call, "rolling", "/info") for it in agents), pause=0.02) as calls:
+        slow_start = {"VERSION": 2, "PROBE_START_DELAY_MS": 500}
+        cluster.kubectl.apply(function("rolling", cluster.image, env=slow_start))
+        wait_until_served(agents, "rolling", cluster.wait("rolling")["revision"])
+    assert {reply.status for reply in calls} == {200}
+    for agent in agents:
+        replies = [reply for reply in calls if reply.headers["Corelane-Node"] == agent.name]
         versions = [reply.json["env"]["VERSION"] for reply in replies]
         assert versions == sorted(versions) and (versions[0], versions[-1]) == ("1", "2")
         assert not any(reply.cold for reply in replies)

@@ -9,12 +9,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from harness import images, tools
+from harness.cluster import PROGRAMS
 from harness.daemons import wait_for
 from harness.network import GATEWAY, ip, private_network
 from harness.operated import operated
 from harness.registry import Registry
 from harness.resources import function, policy
-from harness.world import LINK_LOCAL, serving
+from harness.servers import serving
+from harness.world import LINK_LOCAL
 
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 # Fixed, in a network namespace of our own.
@@ -39,8 +41,7 @@ class Scripted(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def module_cluster(tmp_path_factory):
-    needed = ["kube-apiserver", "etcd", "kubectl", "helm", "openssl", "docker-registry"]
-    for name in [*needed, "htpasswd", "skopeo", "protoc"]:
+    for name in PROGRAMS:
         tools.program(name)
     with private_network(), operated(tmp_path_factory.mktemp("cluster")) as cluster:
         ip(f"address add {LINK_LOCAL[0]} dev lo")
