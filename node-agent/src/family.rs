@@ -94,7 +94,7 @@ impl Family {
         turn: corelane_scheduler::CallId,
     ) -> Membership {
         let mut trace = HeaderMap::new();
-        copy(&TRACE_HEADERS, call.request.headers(), &mut trace);
+        inherit_trace(call.request.headers(), &mut trace);
         let parent = Arc::new(Parent {
             id: call.id,
             turn,
@@ -161,13 +161,7 @@ impl Parents {
         let latest = deadlines.and_then(|all| all.into_iter().max());
         child.deadline = child.deadline.into_iter().chain(latest).min();
         if self.0.len() == 1 {
-            let headers = child.request.headers_mut();
-            let has_own_trace = headers.contains_key(TRACE_PARENT);
-            let mut lacking = TRACE_HEADERS.to_vec();
-            lacking.retain(|name| !headers.contains_key(name));
-            // A state belongs to the span that it came with.
-            lacking.retain(|name| !has_own_trace || name != TRACE_STATE);
-            copy(&lacking, &eldest.trace, headers);
+            inherit_trace(&eldest.trace, child.request.headers_mut());
         }
     }
 
@@ -194,10 +188,16 @@ impl Drop for Membership {
     }
 }
 
-fn copy(names: &[HeaderName], from: &HeaderMap, to: &mut HeaderMap) {
-    for name in names {
-        for value in from.get_all(name) {
-            to.append(name, value.clone());
+/// Copies the trace headers that `to` lacks.
+pub(crate) fn inherit_trace(from: &HeaderMap, to: &mut HeaderMap) {
+    let has_own_trace = to.contains_key(TRACE_PARENT);
+    for name in TRACE_HEADERS {
+        // A state belongs to the span that it came with.
+        if to.contains_key(&name) || (has_own_trace && name == TRACE_STATE) {
+            continue;
+        }
+        for value in from.get_all(&name) {
+            to.append(&name, value.clone());
         }
     }
 }

@@ -15,6 +15,7 @@ use super::{Peer, Server, Upload, http::deadline, pages};
 use crate::{
     call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, function_request},
     error::CallError,
+    family::inherit_trace,
     protocol::FUNCTION_ERROR,
 };
 
@@ -132,11 +133,10 @@ fn passed_on(sent: &HeaderMap) -> HeaderMap {
     let mut headers = HeaderMap::new();
     let json = HeaderValue::from_static("application/json");
     headers.insert(header::CONTENT_TYPE, json);
-    for name in ["x-amz-client-context", "x-amzn-trace-id"] {
-        if let Some(value) = sent.get(name) {
-            headers.insert(name, value.clone());
-        }
+    if let Some(context) = sent.get("x-amz-client-context") {
+        headers.insert("x-amz-client-context", context.clone());
     }
+    inherit_trace(sent, &mut headers);
     headers
 }
 

@@ -24,6 +24,7 @@ use crate::{
         function_request,
     },
     error::CallError,
+    family::inherit_trace,
     headers::messages,
     load_report::LoadReports,
     transit::Piece,
@@ -87,6 +88,8 @@ impl Server {
             self.admit(&head, peer, &function).await?;
         }
         self.access.withhold(request.headers_mut(), Pass::Other);
+        // gRPC's tracing libraries put the context in the metadata.
+        inherit_trace(&head.headers, request.headers_mut());
         Call::new(id, function, request, deadline, delivery)
     }
 
