@@ -90,7 +90,7 @@ fn json(node: &str, line: &LogLine) -> String {
         "node": node,
         "function": line.function,
         "revision": line.revision,
-        "call": Some(&line.call_id).filter(|id| !id.is_empty()),
+        "callId": Some(&line.call_id).filter(|id| !id.is_empty()),
         "stream": line.stream,
         "message": line.text,
     });

@@ -130,3 +130,10 @@ def test_cleartext_is_taken_only_when_asked_for():
 def test_a_bad_value_is_refused_by_name(setting, cause):
     done = template(f"--set={setting}")
     assert done.returncode and cause in done.stderr
+
+
+@pytest.mark.parametrize("kind", ["DaemonSet", "Deployment"])
+def test_logs_are_json_unless_text_is_chosen(kind):
+    for flags, value in ([], "json"), (["--set=logFormat=text"], "text"):
+        env = pod(kind, *flags)["containers"][0]["env"]
+        assert {"name": "CORELANE_LOG_FORMAT", "value": value} in env

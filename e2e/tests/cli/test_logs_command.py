@@ -53,7 +53,7 @@ def test_lines_come_in_order_and_by_function_namespace_call_count_and_age(node):
     assert line == {
         "function": "shop/a",
         "revision": node.status("shop/a")["serving"],
-        "call": said[2][1],
+        "callId": said[2][1],
         "stream": "stdout",
         "message": texts[2],
     }

@@ -106,7 +106,7 @@ def test_every_line_is_json_and_a_function_can_forge_no_field(cluster, agent):
     agent.wait("the line", lambda: "forged" in agent.logs)
     (line,) = (it for it in records(agent.program) if "forged" in it["message"])
     assert line["message"] == forged.replace("\r", "\\r")
-    assert (line["level"], line["function"], line["call"]) == ("INFO", "default/probe", call)
+    assert (line["level"], line["function"], line["callId"]) == ("INFO", "default/probe", call)
     for program in agent.program, cluster.operator:
         assert len(records(program)) > 1
         assert all({"timestamp", "level", "message"} <= it.keys() for it in records(program))

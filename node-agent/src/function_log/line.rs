@@ -52,7 +52,7 @@ impl Line {
             "message": self.text,
             "function": &*self.source.function,
             "revision": self.source.revision,
-            "call": self.call.map(|id| id.to_string()),
+            "callId": self.call.map(|id| id.to_string()),
             "stream": self.stream.to_string(),
         });
         format!("{fields}\n")

@@ -56,7 +56,7 @@ impl Node {
                 sleep(POLL_INTERVAL).await;
             }
             visit.is_alone = true;
-            sandbox.switch_log(visit.instance.log.for_call(None));
+            sandbox.switch_log(visit.instance.log.for_call(None), false);
             return Ok(visit);
         }
     }
@@ -93,7 +93,7 @@ impl Drop for Visit {
         let (node, call) = (self.node.clone(), self.call);
         let finish = move || {
             node.update(|state| {
-                state.tally.ended += 1;
+                state.end_turn(call);
                 state.scheduler.handle_unrun(state.now, call, false);
             });
         };

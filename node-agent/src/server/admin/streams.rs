@@ -93,3 +93,6 @@ impl Drop for Seat {
         });
     }
 }
+
+#[cfg(test)]
+mod tests;
