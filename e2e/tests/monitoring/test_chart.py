@@ -1,4 +1,4 @@
-"""The alert rules, under promtool."""
+"""The chart's values for monitoring, and its alert rules under promtool."""
 
 import json
 
@@ -99,3 +99,17 @@ def test_values_that_cannot_work_are_refused(values, cause):
 def test_nothing_for_monitoring_is_on_by_default():
     text = template().stdout
     assert not [it for it in ("monitoring.coreos.com", "grafana", "OTEL_", "scrape") if it in text]
+
+
+def test_the_values_for_traces_become_variables_and_the_users_own_win():
+    own = "tracing.env[0].name=OTEL_TRACES_SAMPLER,tracing.env[0].value=always_on"
+    rendered = objects(f"--set=tracing.endpoint=https://otel:4317,tracing.caConfigMap=ca,{own}")
+    (agents,) = (each for each in rendered if each["kind"] == "DaemonSet")
+    (agent,) = agents["spec"]["template"]["spec"]["containers"]
+    (mount,) = (it["mountPath"] for it in agent["volumeMounts"] if it["name"] == "collector")
+    assert [(it["name"], it["value"]) for it in agent["env"] if "OTEL_" in it["name"]] == [
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", f"{mount}/ca.crt"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", "https://otel:4317"),
+        ("OTEL_TRACES_SAMPLER_ARG", "0.1"),
+        ("OTEL_TRACES_SAMPLER", "always_on"),
+    ]
