@@ -1,6 +1,9 @@
 //! A call and its reply, whichever protocol carried them.
 
-use std::{fmt, time::Duration};
+use std::{
+    fmt::{self, Write},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header, uri::PathAndQuery};
@@ -40,22 +43,23 @@ pub(crate) enum Delivery {
 }
 
 impl Call {
+    /// Boxed, since every future that it passes through would otherwise keep room for it.
     pub(crate) fn new(
         id: CallId,
         function: String,
         request: FunctionRequest,
         deadline: Option<Instant>,
         delivery: Delivery,
-    ) -> Result<Self, CallError> {
+    ) -> Result<Box<Self>, CallError> {
         check_function(&function)?;
-        Ok(Self {
+        Ok(Box::new(Self {
             id,
             function,
             request,
             deadline,
             delivery,
             lineage: Lineage::from_outside(id),
-        })
+        }))
     }
 
     pub(crate) fn payload(&self) -> Bytes {
@@ -221,6 +225,18 @@ impl fmt::Display for CallId {
 
 impl From<CallId> for HeaderValue {
     fn from(id: CallId) -> Self {
-        Self::try_from(id.to_string()).expect("hexadecimal digits suit a header")
+        header_value(id)
     }
+}
+
+impl From<Timings> for HeaderValue {
+    fn from(timings: Timings) -> Self {
+        header_value(timings)
+    }
+}
+
+fn header_value(value: impl fmt::Display) -> HeaderValue {
+    let mut text = String::with_capacity(64);
+    let _ = write!(text, "{value}");
+    text.try_into().expect("it is printable ASCII")
 }

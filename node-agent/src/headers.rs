@@ -1,6 +1,7 @@
 //! Which headers pass between a caller and a function.
 
 pub(crate) mod messages;
+pub(crate) mod names;
 
 use std::{
     net::IpAddr,
@@ -54,16 +55,12 @@ impl Peer {
             .entry(header::HOST)
             .or_insert(constant("localhost"))
             .clone();
-        headers.entry("x-forwarded-host").or_insert(host);
+        headers.entry(names::FORWARDED_HOST).or_insert(host);
         headers
-            .entry("x-forwarded-proto")
+            .entry(names::FORWARDED_PROTO)
             .or_insert(constant(self.scheme));
         extend_list(headers, header::FORWARDED, &self.forwarded);
-        extend_list(
-            headers,
-            HeaderName::from_static("x-forwarded-for"),
-            &self.forwarded_for,
-        );
+        extend_list(headers, names::FORWARDED_FOR, &self.forwarded_for);
     }
 }
 

@@ -28,7 +28,10 @@ const SMOOTHING: Duration = Duration::from_secs(2);
 const NEGLIGIBLE: f64 = 1e-6;
 const LONGEST_INTERVAL: Duration = Duration::from_hours(24);
 /// Envoy reads these too, and a function must not steer it.
-const OTHER_HEADERS: [&str; 2] = ["endpoint-load-metrics", "endpoint-load-metrics-json"];
+static OTHER_HEADERS: [HeaderName; 2] = [
+    HeaderName::from_static("endpoint-load-metrics"),
+    HeaderName::from_static("endpoint-load-metrics-json"),
+];
 
 #[derive(Clone)]
 pub(crate) struct LoadReports {
@@ -45,7 +48,7 @@ impl LoadReports {
     }
 
     pub(crate) fn attach(&self, headers: &mut HeaderMap) {
-        for name in OTHER_HEADERS {
+        for name in &OTHER_HEADERS {
             headers.remove(name);
         }
         let report = self.latest.borrow().1.clone();

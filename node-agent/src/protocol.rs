@@ -125,13 +125,9 @@ impl Endpoint {
     /// `timeout` is only told to the function. The caller enforces it.
     pub(crate) async fn send(
         &self,
-        call: Call,
+        call: Box<Call>,
         timeout: Duration,
     ) -> Result<(Head, ReplyBody), Fault> {
-        #[cfg(feature = "stand-ins")]
-        if call.request.headers().is_empty() {
-            return Ok(crate::stand_in::answer().await);
-        }
         let from_http = |(head, body)| (head, ReplyBody::Http(body));
         match self {
             Self::Http(server) => server.send(call).await.map(from_http),

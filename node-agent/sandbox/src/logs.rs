@@ -80,10 +80,9 @@ impl Logs {
         }
     }
 
-    pub(crate) fn switch(&self, log: &Log) {
-        let now = std::time::Instant::now();
+    pub(crate) fn switch(&self, log: &Log, is_hurried: bool) {
         for route in &self.routes {
-            route.lock().switch(log.clone(), now);
+            route.lock().switch(log.clone(), is_hurried);
         }
     }
 

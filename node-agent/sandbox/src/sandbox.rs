@@ -119,8 +119,9 @@ impl Sandbox {
     }
 
     /// Sends what it prints from now on to `log`. Lines on their way still go to the old one.
-    pub fn switch_log(&self, log: Log) {
-        self.live.logs.switch(&log);
+    /// In a hurry, that is not made sure of for a stream that has long been silent.
+    pub fn switch_log(&self, log: Log, is_hurried: bool) {
+        self.live.logs.switch(&log, is_hurried);
     }
 
     /// Returns once it has ended and its last log lines are in.

@@ -3,10 +3,15 @@
 use std::net::IpAddr;
 
 use corelane_access::Refusal;
-use http::{header, request::Parts, uri::Authority};
+use http::{HeaderName, header, request::Parts, uri::Authority};
 
 /// A page cannot remove these. `Sec-Fetch-Mode` is not among them, since Node's fetch sends it too.
-const MARKS: [&str; 4] = ["origin", "referer", "sec-fetch-site", "sec-fetch-dest"];
+static MARKS: [HeaderName; 4] = [
+    header::ORIGIN,
+    header::REFERER,
+    HeaderName::from_static("sec-fetch-site"),
+    HeaderName::from_static("sec-fetch-dest"),
+];
 /// An older browser sends no mark for an image, if the page forbids referrers.
 const USER_AGENTS: [&[u8]; 2] = [b"Mozilla/", b"Opera/"];
 
@@ -14,8 +19,11 @@ pub(super) fn refuse(head: &Parts, is_in_domain: bool) -> Result<(), Refusal> {
     let agent = head.headers.get(header::USER_AGENT);
     let agent = agent.map_or(&b""[..], |agent| agent.as_bytes());
     let is_browser = USER_AGENTS.iter().any(|it| agent.starts_with(it));
-    let mark = MARKS.into_iter().find(|it| head.headers.contains_key(*it));
-    let cause = if let Some(mark) = mark.or(is_browser.then_some("user-agent")) {
+    let mark = MARKS.iter().find(|it| head.headers.contains_key(*it));
+    let cause = if let Some(mark) = mark
+        .map(HeaderName::as_str)
+        .or(is_browser.then_some("user-agent"))
+    {
         format!("its {mark} header is a browser's")
     } else if !is_in_domain && !names_loopback(head) {
         "its Host is not localhost or a loopback address".to_owned()

@@ -15,7 +15,7 @@ use crate::{
 const TRACE: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
 const LATER_SPAN: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-1111111111111111-01";
 
-fn call(depth: u32, deadline: Option<Instant>, headers: &[(&str, &str)]) -> Call {
+fn call(depth: u32, deadline: Option<Instant>, headers: &[(&str, &str)]) -> Box<Call> {
     let with = |request: http::request::Builder, (name, value): &(&str, &str)| {
         request.header(*name, *value)
     };
@@ -37,7 +37,7 @@ fn serve(family: &Arc<Family>, call: &Call) -> Membership {
     family.join(call, Default::default())
 }
 
-fn child(family: &Family, headers: &[(&str, &str)]) -> Result<Call, CallError> {
+fn child(family: &Family, headers: &[(&str, &str)]) -> Result<Box<Call>, CallError> {
     let mut child = call(0, None, headers);
     family
         .parents_of(child.request.headers())?

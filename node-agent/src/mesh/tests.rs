@@ -22,7 +22,7 @@ use crate::{
 /// Field 1000 as a number, and field 1001 as a message.
 const UNKNOWN_FIELDS: &[u8] = &[0xc0, 0x3e, 7, 0xca, 0x3e, 2, 8, 1];
 
-fn call(payload: Vec<u8>) -> Call {
+fn call(payload: Vec<u8>) -> Box<Call> {
     let request = FunctionRequest::new(Full::new(payload.into()));
     Call::new(CallId::new(), "a/b".into(), request, None, Delivery::Whole).unwrap()
 }

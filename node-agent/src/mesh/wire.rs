@@ -96,7 +96,7 @@ pub(super) fn decode_call(
     call: pb::Call,
     payload: Bytes,
     since: Instant,
-) -> Result<Call, CallError> {
+) -> Result<Box<Call>, CallError> {
     let parts = || {
         let mut request = FunctionRequest::new(Full::new(payload));
         *request.method_mut() = call.method.parse().ok()?;

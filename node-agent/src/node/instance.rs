@@ -9,7 +9,6 @@ use std::{
 };
 
 use corelane_crds::{ContainerRuntime, NodePolicy, Revision, WhenIdle};
-use corelane_proto::header::CALL_ID;
 use corelane_sandbox::Sandbox;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
@@ -20,11 +19,14 @@ use crate::{
     error::{CallError, Root},
     family::Family,
     function_log::RevisionLog,
+    headers::names::CALL_ID,
     protocol::{Endpoint, Fault, ReplyBody},
 };
 
 /// A crashing function may close its sockets a moment before it exits.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
+/// Marking the end of a call's log would be much of the overhead of one this short.
+const SHORT_CALL: Duration = Duration::from_millis(1);
 
 pub(super) struct Instance {
     pub(super) sandbox: Arc<Sandbox>,
@@ -41,22 +43,30 @@ pub(super) struct Instance {
     pub(super) audience: watch::Sender<()>,
     /// Whether a call has left it unfit for more, and perhaps spinning.
     pub(super) spoiled: AtomicBool,
+    /// Whether its last call took less than `SHORT_CALL`.
+    pub(super) was_brief: AtomicBool,
 }
 
 impl Instance {
     pub(super) async fn send(
         &self,
-        mut call: Call,
+        mut call: Box<Call>,
         timeout: Duration,
     ) -> Result<(Head, ReplyBody), Fault> {
+        #[cfg(feature = "stand-ins")]
+        if call.request.headers().is_empty() {
+            return Ok(crate::stand_in::answer().await);
+        }
         if self.sandbox.wake().await.is_err() {
-            return Err(Fault::Unsent(Box::new(call)));
+            return Err(Fault::Unsent(call));
         }
         // Nothing shows which of several calls printed a line or made a call, unless it says so.
         if self.is_shared() {
             call.request.headers_mut().insert(CALL_ID, call.id.into());
         } else {
-            self.sandbox.switch_log(self.log.for_call(Some(call.id)));
+            let is_hurried = self.was_brief.load(Ordering::Relaxed);
+            self.sandbox
+                .switch_log(self.log.for_call(Some(call.id)), is_hurried);
         }
         match self.endpoint.send(call, timeout).await? {
             (head, _) if head.status.is_informational() => {
@@ -64,6 +74,10 @@ impl Instance {
             }
             reply => Ok(reply),
         }
+    }
+
+    pub(super) fn note_run(&self, run: Duration) {
+        self.was_brief.store(run < SHORT_CALL, Ordering::Relaxed);
     }
 
     /// Whether it may serve several calls at once.

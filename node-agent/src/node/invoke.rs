@@ -29,13 +29,13 @@ use crate::{
 const MAX_ATTEMPTS: usize = 3;
 
 impl Node {
-    pub(crate) async fn invoke(&self, call: Call) -> Result<Reply, CallError> {
+    pub(crate) async fn invoke(&self, call: Box<Call>) -> Result<Reply, CallError> {
         self.follow(call, None).await
     }
 
     pub(crate) async fn invoke_for_peer(
         &self,
-        mut call: Call,
+        mut call: Box<Call>,
         waited: Duration,
     ) -> Result<Reply, CallError> {
         if call.lineage.depth > 0 {
@@ -47,7 +47,7 @@ impl Node {
     /// `from_peer` is how long it has waited on the peer that handed it over.
     async fn follow(
         &self,
-        mut call: Call,
+        mut call: Box<Call>,
         from_peer: Option<Duration>,
     ) -> Result<Reply, CallError> {
         let now = Instant::now();
@@ -66,7 +66,11 @@ impl Node {
         outcome
     }
 
-    async fn see_through(&self, mut call: Call, journey: &Journey) -> Result<Reply, CallError> {
+    async fn see_through(
+        &self,
+        mut call: Box<Call>,
+        journey: &Journey,
+    ) -> Result<Reply, CallError> {
         let (deadline, request) = (call.deadline, describe(&call.request));
         let late = |started| CallError::DeadlineExceeded { started };
         let (arrival, from_peer) = journey.note(|story| (story.arrival, story.from_peer));
@@ -87,11 +91,16 @@ impl Node {
                         let (cold, headers) = (turn.clock.cold_start, call.request.headers_mut());
                         journey.note(|story| story.span.as_mut().map(|it| it.run(cold, headers)));
                     }
-                    let lease = Lease::new(self.clone(), turn, &call, journey.clone());
-                    let running = Running(Some(Box::pin(lease.run(call))));
+                    let has_waited = !turn.clock.queue.is_zero();
+                    let running =
+                        Running::new(Lease::new(self.clone(), turn, &call, journey.clone()), call);
                     match until(deadline, running.wait()).await.ok_or(late(true))? {
+                        // The next call gets its request out first, or the core would idle while we reply.
+                        Outcome::Ended(result) if has_waited => {
+                            return after_others(Box::new(result)).await;
+                        }
                         Outcome::Ended(result) => return result,
-                        Outcome::Unsent(unsent) => call = *unsent,
+                        Outcome::Unsent(unsent) => call = unsent,
                     }
                     (entry, dead_sandboxes) = (Entry::Unsent, dead_sandboxes + 1);
                     None
@@ -132,6 +141,11 @@ impl Node {
         let cause = "it keeps ending before a call reaches it".to_owned();
         Err(StartError::Failed(cause).into())
     }
+}
+
+async fn after_others<T>(value: Box<T>) -> T {
+    tokio::task::yield_now().await;
+    *value
 }
 
 /// Whether the peer surely did not start the call, and this node might.
@@ -179,6 +193,10 @@ fn describe(request: &FunctionRequest) -> Request {
 struct Running(Option<Pin<Box<dyn Future<Output = Outcome> + Send>>>);
 
 impl Running {
+    fn new(lease: Lease, call: Box<Call>) -> Self {
+        Self(Some(Box::pin(lease.run(call))))
+    }
+
     async fn wait(mut self) -> Outcome {
         let Some(running) = &mut self.0 else {
             unreachable!("only the end of this method takes it");

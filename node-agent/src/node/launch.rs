@@ -152,6 +152,7 @@ impl Launch {
             root: self.root(),
             audience: Default::default(),
             spoiled: false.into(),
+            was_brief: false.into(),
             runtime: self.runtime.clone(),
             endpoint,
         });

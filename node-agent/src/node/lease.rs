@@ -66,7 +66,7 @@ impl Lease {
 
     /// Dropping the future ends the call at once, with its sandbox. In a shared sandbox the call
     /// goes on while any caller waits there, so that its timeout still shows if it is stuck.
-    pub(super) async fn run(self, call: Call) -> Outcome {
+    pub(super) async fn run(self, call: Box<Call>) -> Outcome {
         if !self.turn.instance.is_shared() {
             return self.exchange(call).await;
         }
@@ -84,7 +84,7 @@ impl Lease {
         outcome.unwrap_or(Outcome::Ended(Err(CallError::Interrupted)))
     }
 
-    async fn exchange(mut self, call: Call) -> Outcome {
+    async fn exchange(mut self, call: Box<Call>) -> Outcome {
         let (delivery, deadline) = (call.delivery, call.deadline);
         let patience = call.lineage.patience();
         let beginning = self.within_timeout(async {
@@ -98,7 +98,7 @@ impl Lease {
                 self.is_unrun = true;
                 return Outcome::Unsent(call);
             }
-            Err(fault) => return Outcome::Ended(Err(self.fail(fault).await)),
+            Err(fault) => return Outcome::Ended(Err(Box::pin(self.fail(fault)).await)),
         };
         let core = self.turn.core;
         let (timings, rest) = match unfinished {
@@ -201,6 +201,7 @@ impl Lease {
         let instance = &self.turn.instance;
         self.usage =
             (instance.cpu_meter.lock()).end_call(&instance.sandbox, timings.run, self.counter);
+        instance.note_run(timings.run);
         let sharers = u32::try_from(instance.audience.receiver_count()).unwrap_or(u32::MAX);
         let began = self.turn.clock.began;
         let end = began + timings.run + timings.paused;

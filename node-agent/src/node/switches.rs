@@ -21,7 +21,8 @@ impl Switches {
 
     /// On one blocking thread, since waking it costs as much as a write.
     pub(super) fn write(self) {
-        if !self.0.is_empty() {
+        // Stand-ins have no cgroups to write.
+        if !self.0.is_empty() && !cfg!(feature = "stand-ins") {
             tokio::task::spawn_blocking(move || {
                 for sandbox in self.0 {
                     // It fails only for a sandbox that has died, which its own task reports.

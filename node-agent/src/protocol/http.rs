@@ -1,6 +1,7 @@
 //! Functions that are HTTP servers on `$PORT`.
 
 use std::{
+    mem,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -86,13 +87,16 @@ impl Server {
         })
     }
 
-    pub(super) async fn send(self: &Arc<Self>, call: Call) -> Result<(Head, ReplyBody), Fault> {
-        match self.exchange(call.request).await {
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        mut call: Box<Call>,
+    ) -> Result<(Head, ReplyBody), Fault> {
+        match self.exchange(mem::take(&mut call.request)).await {
             Ok(reply) => Ok(reply),
-            Err(SendError::Unsent(request)) => Err(Fault::Unsent(Box::new(Call {
-                request: *request,
-                ..call
-            }))),
+            Err(SendError::Unsent(request)) => {
+                call.request = *request;
+                Err(Fault::Unsent(call))
+            }
             Err(SendError::Broken(error)) => Err(error.into()),
         }
     }

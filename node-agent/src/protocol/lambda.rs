@@ -97,7 +97,7 @@ impl Runtime {
 
     pub(super) async fn send(
         &self,
-        call: Call,
+        call: Box<Call>,
         timeout: Duration,
     ) -> Result<(Head, ReplyBody), Fault> {
         let id = call.id.to_string();
@@ -108,7 +108,7 @@ impl Runtime {
             biased;
             Ok(posted) = answer => posted,
             _ = self.sandbox.exited() => return Err(if self.api.withdraw() {
-                Fault::Unsent(Box::new(call))
+                Fault::Unsent(call)
             } else {
                 Fault::Broken("its runtime exited".to_owned())
             }),

@@ -69,7 +69,7 @@ pub(super) async fn init(
 
 pub(super) async fn run(
     server: &Arc<Server>,
-    call: Call,
+    call: Box<Call>,
     timeout: Duration,
 ) -> Result<(Head, ReplyBody), Fault> {
     let payload = call.payload();
@@ -90,7 +90,7 @@ pub(super) async fn run(
     let body = format!(r#"{{"value":{value},{}"#, &context.to_string()[1..]);
     match server.exchange(post("/run", body)).await {
         Ok(reply) => Ok(reply),
-        Err(SendError::Unsent(_)) => Err(Fault::Unsent(Box::new(call))),
+        Err(SendError::Unsent(_)) => Err(Fault::Unsent(call)),
         Err(SendError::Broken(error)) => Err(error.into()),
     }
 }

@@ -6,34 +6,36 @@
 use std::mem::take;
 
 use corelane_proto::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use tonic::body::Body;
 
 use super::{Peer, Server, Upload, http::deadline, pages};
 use crate::{
-    call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, function_request},
+    call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, Reply, function_request},
     error::CallError,
     family::inherit_trace,
     protocol::FUNCTION_ERROR,
 };
 
 pub(super) const PREFIX: &str = "/2015-03-31/functions/";
+pub(super) const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
 /// The one credential that every SDK sends as it is.
 const SESSION_TOKEN: &str = "x-amz-security-token";
 const LATEST: &str = "$LATEST";
 const UNHANDLED: HeaderValue = HeaderValue::from_static("Unhandled");
 
 impl Server {
-    pub(super) async fn aws_call(&self, request: Request<Upload>, peer: &Peer) -> Response<Body> {
-        let id = CallId::new();
-        let outcome = self.run_aws_call(id, request, peer).await;
-        let mut response = outcome.unwrap_or_else(|error| failure(&error));
-        let headers = response.headers_mut();
-        headers.insert("x-amzn-requestid", id.into());
-        self.sign(headers, id);
-        response
+    pub(super) async fn aws_call(
+        &self,
+        id: CallId,
+        request: Request<Upload>,
+        peer: &Peer,
+    ) -> Result<Box<Call>, CallError> {
+        let mut function = String::new();
+        let call = self.read_aws_call(id, request, peer, &mut function).await;
+        call.inspect_err(|error| self.node.turn_away(id, &function, error))
     }
 
     /// `function` gets the name as soon as that is known.
@@ -43,7 +45,7 @@ impl Server {
         request: Request<Upload>,
         peer: &Peer,
         function: &mut String,
-    ) -> Result<Call, CallError> {
+    ) -> Result<Box<Call>, CallError> {
         let (mut head, upload) = request.into_parts();
         let deadline = deadline(&head.headers);
         let kind = head.headers.get("x-amz-invocation-type");
@@ -63,16 +65,7 @@ impl Server {
         Call::new(id, take(function), request, deadline, Delivery::Whole)
     }
 
-    async fn run_aws_call(
-        &self,
-        id: CallId,
-        request: Request<Upload>,
-        peer: &Peer,
-    ) -> Result<Response<Body>, CallError> {
-        let mut function = String::new();
-        let call = self.read_aws_call(id, request, peer, &mut function).await;
-        let call = call.inspect_err(|error| self.node.turn_away(id, &function, error))?;
-        let mut reply = self.node.invoke(call).await?;
+    pub(super) fn aws_reply(&self, mut reply: Reply) -> Result<Response<Body>, CallError> {
         let status = std::mem::replace(&mut reply.head.status, StatusCode::OK);
         let headers = &mut reply.head.headers;
         headers.insert("x-amz-executed-version", HeaderValue::from_static(LATEST));
@@ -140,7 +133,7 @@ fn passed_on(sent: &HeaderMap) -> HeaderMap {
     headers
 }
 
-fn failure(error: &CallError) -> Response<Body> {
+pub(super) fn failure(error: &CallError) -> Response<Body> {
     let (status, message) = (error.codes().1, error.to_string());
     let mut headers = error.headers();
     let mut response = if error.may_have_started() {

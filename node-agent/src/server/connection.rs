@@ -11,6 +11,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use futures::FutureExt;
 use http::{HeaderValue, Request, Version, header::CONNECTION};
 use hyper::service::service_fn;
 use hyper_util::{
@@ -69,16 +70,15 @@ impl Server {
         let service = service_fn(|request: Request<_>| {
             let is_http1 = request.version() < Version::HTTP_2;
             is_http2.store(!is_http1, Relaxed);
-            let (server, peer, activity) = (self.clone(), peer.clone(), activity.clone());
-            let work = activity.begin_request();
-            async move {
-                let mut response = server.respond(request, &peer, &activity).await;
+            let (server, work) = (self.clone(), activity.begin_request());
+            let response = (self.clone()).respond(request, peer.clone(), activity.clone());
+            response.map(move |mut response| {
                 if is_http1 && *server.phase.borrow() >= Phase::Draining {
                     let close = HeaderValue::from_static("close");
                     response.headers_mut().insert(CONNECTION, close);
                 }
                 Ok::<_, Infallible>(work.finish(response))
-            }
+            })
         });
         let mut connection = pin!((self.protocols).serve_connection(TokioIo::new(stream), service));
 

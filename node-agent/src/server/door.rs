@@ -185,7 +185,8 @@ impl Door {
         let turn_away = |error: &_| server.node.turn_away(id, function, error);
         let mut call = reading.await.inspect_err(turn_away)?;
         parents.bequeath(&mut call, &self.caller);
-        server.answer(call).await
+        let delivery = call.delivery;
+        server.http_reply(server.node.invoke(call).await?, delivery)
     }
 }
 

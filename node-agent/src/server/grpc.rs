@@ -25,7 +25,7 @@ use crate::{
     },
     error::CallError,
     family::inherit_trace,
-    headers::messages,
+    headers::{messages, names::GRPC_TIMEOUT},
     load_report::LoadReports,
     transit::Piece,
 };
@@ -50,17 +50,14 @@ struct JustPayload {
 impl Server {
     pub(super) async fn grpc_call(
         &self,
+        id: CallId,
         request: Request<Upload>,
         peer: &Peer,
         delivery: Delivery,
-    ) -> Response<Body> {
-        let id = CallId::new();
-        let outcome = self.run_grpc_call(id, request, peer, delivery).await;
-        outcome.unwrap_or_else(|error| {
-            let mut response = status(&error).into_http();
-            self.sign(response.headers_mut(), id);
-            response
-        })
+    ) -> Result<Box<Call>, CallError> {
+        let mut named = None;
+        let call = self.read_grpc_call(id, request, peer, delivery, &mut named);
+        (call.await).inspect_err(|error| self.node.turn_away(id, &named.unwrap_or_default(), error))
     }
 
     /// `announced` gets the function's name if the message starts with it.
@@ -71,9 +68,9 @@ impl Server {
         peer: &Peer,
         delivery: Delivery,
         announced: &mut Option<String>,
-    ) -> Result<Call, CallError> {
+    ) -> Result<Box<Call>, CallError> {
         let (head, mut upload) = request.into_parts();
-        let timeout = head.headers.get("grpc-timeout");
+        let timeout = head.headers.get(GRPC_TIMEOUT);
         let timeout = timeout.map(|value| parse_timeout(value.as_bytes()));
         let deadline = (timeout.transpose()?).and_then(|it| Instant::now().checked_add(it));
         let (limit, transit) = (MAX_PAYLOAD_BYTES + MAX_ENVELOPE_BYTES, self.node.transit());
@@ -93,18 +90,11 @@ impl Server {
         Call::new(id, function, request, deadline, delivery)
     }
 
-    async fn run_grpc_call(
+    pub(super) fn grpc_reply(
         &self,
+        mut reply: Reply,
         id: CallId,
-        request: Request<Upload>,
-        peer: &Peer,
-        delivery: Delivery,
     ) -> Result<Response<Body>, CallError> {
-        let mut named = None;
-        let call = self.read_grpc_call(id, request, peer, delivery, &mut named);
-        let call = (call.await)
-            .inspect_err(|error| self.node.turn_away(id, &named.unwrap_or_default(), error))?;
-        let mut reply = self.node.invoke(call).await?;
         let (timings, rest) = (reply.timings, reply.rest.take());
         let first = frame(&self.message(reply, id));
         let reports = self.reports.clone();
@@ -252,7 +242,9 @@ fn respond(
         let mut trailers = HeaderMap::new();
         match piece {
             Piece::Data(data) => return Ok(Frame::data(data)),
-            Piece::End(Ok(_)) => Status::ok("").add_header(&mut trailers)?,
+            Piece::End(Ok(_)) => {
+                _ = trailers.insert(Status::GRPC_STATUS, HeaderValue::from_static("0"))
+            }
             Piece::End(Err(error)) => status(&error).add_header(&mut trailers)?,
         }
         reports.attach(&mut trailers);

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use corelane_crds::parse_duration;
-use corelane_proto::header::{CORE, NODE, TIMEOUT};
 use futures::StreamExt;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Version, header};
 use http_body::Frame;
@@ -17,7 +16,10 @@ use crate::{
     access::Pass,
     call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, Reply, function_request},
     error::CallError,
-    headers::join_cookies,
+    headers::{
+        join_cookies,
+        names::{CORE, NODE, SERVER_TIMING, TIMEOUT},
+    },
     transit::{Piece, Pieces},
 };
 
@@ -27,21 +29,18 @@ impl Server {
     /// `target` is the function, and the path that it sees.
     pub(super) async fn http_call(
         &self,
+        id: CallId,
         request: Request<Upload>,
         target: (&str, &str),
         peer: &Peer,
-    ) -> Response<Body> {
-        let (id, (head, upload)) = (CallId::new(), request.into_parts());
+    ) -> Result<Box<Call>, CallError> {
         let reading = async {
+            let (head, upload) = request.into_parts();
             let pass = self.admit(&head, peer, target.0).await?;
             let request = Request::from_parts(head, upload);
             self.read_call(id, request, target, pass, peer).await
         };
-        let call = (reading.await).inspect_err(|error| self.node.turn_away(id, target.0, error));
-        let outcome = async { self.answer(call?).await };
-        let mut response = outcome.await.unwrap_or_else(|error| failure(&error));
-        self.sign(response.headers_mut(), id);
-        response
+        (reading.await).inspect_err(|error| self.node.turn_away(id, target.0, error))
     }
 
     /// For a request that has been let in.
@@ -52,7 +51,7 @@ impl Server {
         (function, path): (&str, &str),
         pass: Pass,
         peer: &Peer,
-    ) -> Result<Call, CallError> {
+    ) -> Result<Box<Call>, CallError> {
         let (mut head, upload) = request.into_parts();
         let deadline = deadline(&head.headers);
         self.access.withhold(&mut head.headers, pass);
@@ -75,20 +74,13 @@ impl Server {
         Call::new(id, function.into(), request, deadline?, delivery)
     }
 
-    pub(super) async fn answer(&self, call: Call) -> Result<Response<Body>, CallError> {
-        let delivery = call.delivery;
-        self.http_reply(self.node.invoke(call).await?, delivery)
-    }
-
     pub(super) fn http_reply(
         &self,
         reply: Reply,
         delivery: Delivery,
     ) -> Result<Response<Body>, CallError> {
         let mut headers = reply.head.headers;
-        if let Ok(timings) = HeaderValue::try_from(reply.timings.to_string()) {
-            headers.append("server-timing", timings);
-        }
+        headers.append(SERVER_TIMING, reply.timings.into());
         if let Some(node) = reply.node {
             headers.insert(NODE, node);
         }

@@ -8,7 +8,6 @@ use std::{
     fs::File,
     io::{self, Write},
     os::unix::fs::{FileTypeExt, OpenOptionsExt},
-    time::{Duration, Instant},
 };
 
 use nix::libc;
@@ -17,9 +16,7 @@ use super::{Log, Stream};
 
 /// UTF-8 never uses this byte.
 const FENCE: u8 = 0xff;
-/// A fence would be much of the overhead of a call this short, so a stream that has been
-/// silent for so many of them goes without.
-const SHORT_CALL: Duration = Duration::from_millis(1);
+/// In a hurry, a stream that has been silent for so many calls goes without a fence.
 const SILENT_CALLS: u32 = 64;
 /// Bounds our memory while the shim is stuck.
 const MAX_FENCES: usize = 256;
@@ -30,7 +27,6 @@ pub(super) struct Route {
     later: VecDeque<Log>,
     /// The function's end of the pipe.
     pub(super) inlet: Option<File>,
-    switched: Instant,
     silent_calls: u32,
 }
 
@@ -40,16 +36,14 @@ impl Route {
             current: log,
             later: VecDeque::new(),
             inlet: None,
-            switched: Instant::now(),
             silent_calls: 0,
         }
     }
 
     /// Sends all that the function writes from now on to `log`.
-    pub(super) fn switch(&mut self, log: Log, now: Instant) {
-        let was_short = now - std::mem::replace(&mut self.switched, now) < SHORT_CALL;
+    pub(super) fn switch(&mut self, log: Log, is_hurried: bool) {
         self.silent_calls = self.silent_calls.saturating_add(1);
-        let goes_without = was_short && self.silent_calls > SILENT_CALLS;
+        let goes_without = is_hurried && self.silent_calls > SILENT_CALLS;
         let fence = |mut inlet: &File| inlet.write_all(&[FENCE]).is_ok();
         if !goes_without && self.later.len() < MAX_FENCES && self.inlet.as_ref().is_some_and(fence)
         {

@@ -64,7 +64,7 @@ fn output_that_arrives_late_goes_to_the_log_of_its_time() {
     let mut function = inlet.try_clone().unwrap();
     logs.route(Stream::Stdout).inlet = Some(OwnedFd::from(inlet).into());
     function.write_all(b"early\nunended").unwrap();
-    logs.switch(&other.route(Stream::Stdout).current);
+    logs.switch(&other.route(Stream::Stdout).current, false);
     function.write_all(b"late \xff\n").unwrap();
     drop(function);
     logs.detach();
