@@ -11,6 +11,9 @@ from harness.client import Client
 from harness.node import Node
 from harness.resources import Resource
 
+# No child uses gRPC, whose handlers for a fork can hang or abort one that is started as a user.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
 
 @pytest.fixture
 def serve(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[..., Node]]:
