@@ -3,6 +3,9 @@
 mod causes;
 mod hints;
 mod json;
+mod rivals;
+#[cfg(test)]
+mod tests;
 mod text;
 mod trail;
 

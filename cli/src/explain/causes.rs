@@ -1,9 +1,10 @@
 //! Says why each part of a call took its time, and only what the records show.
 
 use corelane_lab::text::counted;
-use corelane_proto::{Explanation, Obstacle, Relation, Rivals};
+use corelane_proto::{Explanation, Obstacle, Relation};
 use corelane_scheduler::Strategy;
 
+use super::rivals::rivals;
 use super::trail::{Stay, Trail};
 use crate::units::time;
 
@@ -91,80 +92,30 @@ fn obstacle(obstacle: Obstacle) -> &'static str {
 }
 
 /// The strategy's order, and where the call stood in it.
-fn rule(call: &Explanation) -> Option<String> {
-    let strategy = strategy(call)?;
+fn rule(call: &Explanation) -> Vec<String> {
+    let Some(strategy) = strategy(call) else {
+        return Vec::new();
+    };
     let first = match strategy {
-        Strategy::Fifo | Strategy::Shared => {
-            return Some(format!(
-                "{strategy} takes calls in the order that they arrive."
-            ));
-        }
+        Strategy::Fifo | Strategy::Shared => return vec![format!("{strategy} goes by arrival.")],
         Strategy::Sept => "the shortest expected time",
         Strategy::Eect => "the earliest arrival plus expected time",
-        Strategy::Rect => "the earliest previous call of its function plus expected time",
-        Strategy::Fc => "the least expected time multiplied by its function's recent calls",
-        Strategy::Adaptive => "the least work left, sharing the cores among namespaces",
+        Strategy::Rect => "the function's previous arrival plus expected time",
+        Strategy::Fc => "the least expected time multiplied by the function's recent calls",
+        Strategy::Adaptive => "the least work left, and shares the cores among namespaces",
     };
-    let standing = match (call.expected_micros, call.cost_micros) {
-        (Some(expected), Some(cost)) if strategy == Strategy::Fc && cost > 0 => format!(
-            "This one was expected to take {}, which made {}.",
-            time(expected),
-            time(cost)
-        ),
-        (Some(expected), _) => format!("This one was expected to take {}.", time(expected)),
-        (None, guess) => format!(
-            "No call of its function had finished there, so it counted as {}.",
-            guess.filter(|&it| it > 0).map_or("0".to_owned(), time)
-        ),
+    let standing = match (call.expected_micros.map(time), call.cost_micros) {
+        (Some(expected), Some(cost)) if strategy == Strategy::Fc && cost > 0 => {
+            format!("was expected to take {expected}, which made {}", time(cost))
+        }
+        (Some(expected), _) => format!("was expected to take {expected}"),
+        (None, Some(guess @ 1..)) => format!("had no estimate yet, and counted as {}", time(guess)),
+        (None, _) => "had no estimate yet, and counted as 0".to_owned(),
     };
-    Some(format!("{strategy} goes by {first}. {standing}"))
-}
-
-fn rivals(call: &Explanation, relation: Relation) -> impl Iterator<Item = String> {
-    let groups = call.rivals.iter();
-    let groups = groups.filter(move |group| group.relation() == relation);
-    groups.map(|group| sentence(call, group))
-}
-
-fn sentence(call: &Explanation, group: &Rivals) -> String {
-    let whose = match &*group.function {
-        _ if group.hidden => "other namespaces",
-        "" => "further functions",
-        function => function,
-    };
-    let is_one = group.calls == 1;
-    let were = if is_one { "was" } else { "were" };
-    let goes_by_time = matches!(strategy(call), Some(Strategy::Sept | Strategy::Adaptive));
-    let did = match group.relation() {
-        Relation::AlreadyBegun => "had already begun".to_owned(),
-        Relation::RankedAhead if goes_by_time => format!("{were} expected to be shorter"),
-        Relation::RankedAhead => format!("{were} ranked ahead of it"),
-        Relation::ArrivedEarlier => "had arrived earlier".to_owned(),
-        Relation::Passed => "arrived later, but began first".to_owned(),
-        Relation::DuringPauses => "began meanwhile".to_owned(),
-        Relation::SharedCores | Relation::Unspecified => "ran at the same time".to_owned(),
-    };
-    let ranks = matches!(
-        group.relation(),
-        Relation::RankedAhead | Relation::DuringPauses
-    );
-    let (each, in_all) = if is_one {
-        ("", "")
-    } else {
-        (" each", " in all")
-    };
-    let expected = group.expected_micros.filter(|_| ranks);
-    let expected = expected.map(|it| format!("expected {}{each}, ", time(it)));
-    let figures = match group.hidden {
-        true => String::new(),
-        false => format!(
-            " ({}ran {}{in_all})",
-            expected.unwrap_or_default(),
-            time(group.run_micros)
-        ),
-    };
-    let calls = counted(group.calls as usize, "call");
-    format!("{calls} of {whose} {did}{figures}.")
+    vec![
+        format!("{strategy} goes by {first}."),
+        format!("This call {standing}."),
+    ]
 }
 
 fn moving(trail: &Trail, Stay { node, call }: Stay) -> Option<String> {
@@ -191,17 +142,21 @@ fn pausing(call: &Explanation) -> Vec<String> {
     if call.timings.unwrap_or_default().paused_micros == 0 {
         return Vec::new();
     }
-    let rule = "Adaptive pauses a call for those with less work left, and for namespaces that \
-                have had less of the cores.";
-    let rivals = rivals(call, Relation::DuringPauses);
-    [rule.to_owned()].into_iter().chain(rivals).collect()
+    let rule =
+        "Adaptive pauses a call for one with less work left, or for another namespace's share.";
+    let mut findings = vec![rule.to_owned()];
+    findings.extend(rivals(call, Relation::DuringPauses));
+    if findings.len() == 1 {
+        findings.push("No new call is on record for that time; paused ones take turns too.".into());
+    }
+    findings
 }
 
 fn running(call: &Explanation) -> Vec<String> {
     let run = call.timings.unwrap_or_default().run_micros;
     let mut findings = vec![match call.expected_micros {
         Some(expected) => format!("It was expected to run for {}.", time(expected)),
-        None => "No call of its function had finished there, so there was no estimate.".to_owned(),
+        None => "There was no estimate, as no call of its function had finished there.".to_owned(),
     }];
     if let Some(cpu) = call.cpu_micros.filter(|_| run >= MEASURED_MICROS) {
         findings.push(format!("It used {} of CPU in {}.", time(cpu), time(run)));

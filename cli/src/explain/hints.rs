@@ -42,7 +42,7 @@ pub(super) fn hints(id: &str, trail: &Trail) -> Vec<String> {
         }
     }
     if hints.is_empty() && trail.has_ended() && call.ran_here && parts.running > wait {
-        hints.push("Nothing in the scheduling: the time went into the function.".to_owned());
+        hints.push("Most of the time went into the function itself, so look there.".to_owned());
     }
     hints
 }
@@ -57,6 +57,7 @@ fn for_obstacle(obstacle: Obstacle, call: &Explanation) -> Option<&'static str> 
         }
         Obstacle::NamespaceMemory => "Raise the policy's limits.namespaceMemory.",
         Obstacle::MaxSandboxes => "Raise the Function's maxSandboxes, or its concurrency.",
+        Obstacle::BusySandboxes if call.obstacles.len() > 1 => return None,
         Obstacle::Image | Obstacle::Start | Obstacle::BusySandboxes => MIN_WARM,
         Obstacle::BackOff => STATUS,
         Obstacle::Unspecified => return None,

@@ -24,7 +24,7 @@ const NODES: &[Column] = &[
     column("WAITING", Figure, 0),
     column("PAUSED", Figure, 2),
     column("POOL", Figure, 1),
-    column("OF", Figure, 7),
+    column("POOL SIZE", Figure, 7),
     column("CALLS/S", Figure, 3),
     column("REFUSED/S", Figure, 4),
 ];

@@ -24,6 +24,8 @@ pub(super) struct Screen {
     is_zoomed: bool,
     /// The first row that each pane shows.
     offsets: [usize; PANES],
+    /// The most rows that each pane has had, so that panes do not jump as calls come and go.
+    most_rows: [usize; PANES],
     /// How many rows the pane in focus shows.
     page: usize,
 }
@@ -51,8 +53,11 @@ impl Screen {
             Layout::vertical([line, Constraint::Fill(1), line]).areas(frame.area());
         frame.render_widget(summary.bold(), top);
         frame.render_widget(KEYS.dim(), bottom);
+        for (most, table) in self.most_rows.iter_mut().zip(tables) {
+            *most = table.rows.len().max(*most);
+        }
         let mut area = body;
-        for (pane, height) in self.heights(tables, body.height).into_iter().enumerate() {
+        for (pane, height) in self.heights(body.height).into_iter().enumerate() {
             area.height = height;
             self.draw_pane(frame, area, pane, &tables[pane]);
             area.y += height;
@@ -60,13 +65,13 @@ impl Screen {
     }
 
     /// Hands out the lines one at a time, to each pane that has rows left.
-    fn heights(&self, tables: &[Table; PANES], mut room: u16) -> [u16; PANES] {
+    fn heights(&self, mut room: u16) -> [u16; PANES] {
         let mut heights = [0; PANES];
         if self.is_zoomed || usize::from(room) < PANES * (PANE_LINES + 1) {
             heights[self.focus] = room;
             return heights;
         }
-        let wanted = |pane: usize| PANE_LINES + tables[pane].rows.len().max(1);
+        let wanted = |pane: usize| PANE_LINES + self.most_rows[pane].max(1);
         while room > 0
             && let Some(pane) = (0..PANES)
                 .filter(|&pane| usize::from(heights[pane]) < wanted(pane))
@@ -85,8 +90,8 @@ impl Screen {
         let title = Line::from(format!("{} ", table.title)).bold().not_dim();
         let mut block = Block::new().borders(Borders::TOP);
         block = block.border_style(Style::new().dim());
-        if shown.len() < table.rows.len() {
-            let place = format!(" {} to {}", shown.start + 1, shown.end);
+        if !shown.is_empty() && shown.len() < table.rows.len() {
+            let place = format!(" rows {} to {}", shown.start + 1, shown.end);
             block = block.title(Line::from(place).right_aligned());
         }
         if pane == self.focus {

@@ -31,10 +31,10 @@ impl Node {
         let mut functions = Functions::new();
         for ids in revisions.chunks(STRIDE) {
             let overviews: Vec<_> = {
-                let state = self.0.state.lock();
+                let (state, now) = (self.0.state.lock(), self.0.origin.elapsed());
                 let overview = |&id| {
                     let deployed = state.revisions.get(id).filter(|it| wanted(&it.key))?;
-                    let overview = state.scheduler.overview(id)?;
+                    let overview = state.scheduler.overview(now, id)?;
                     Some((deployed.key.clone(), deployed.calls, overview))
                 };
                 ids.iter().filter_map(overview).collect()

@@ -81,7 +81,7 @@ impl Scheduler {
     }
 
     /// `None` once the function has been removed.
-    pub fn overview(&self, function: FunctionId) -> Option<Overview> {
+    pub fn overview(&self, now: Duration, function: FunctionId) -> Option<Overview> {
         if !self.is_active(function) {
             return None;
         }
@@ -94,7 +94,7 @@ impl Scheduler {
                 .iter()
                 .map(|&it| self.queue.count(function, it))
                 .sum(),
-            longest_wait: Duration::from_nanos(self.now - oldest.unwrap_or(self.now)),
+            longest_wait: now.saturating_sub(oldest.map_or(now, Duration::from_nanos)),
             sandboxes: stock.live,
             expected: (self.expected_range(function))
                 .map(|(least, most)| (Duration::from_nanos(least), Duration::from_nanos(most))),
@@ -145,15 +145,16 @@ impl Scheduler {
 
     fn sandbox_obstacle(&self, function: FunctionId) -> Option<Obstacle> {
         let stock = self.pool.stock(function);
+        let lacks_headroom = || !self.has_headroom_for(function);
         let prefers_waiting = self.is_adaptive() && stock.live > 0;
         Some(match self.functions[function].image {
             Image::Preparing => Obstacle::Image,
-            _ if !self.has_headroom_for(function) => Obstacle::Headroom,
-            _ if stock.idle() > 0 => return None,
+            _ if stock.idle() > 0 => return lacks_headroom().then_some(Obstacle::Headroom),
             _ if self.may_not_start(function) => Obstacle::BackOff,
             _ if self.pool.is_at_max(function) => Obstacle::MaxSandboxes,
             _ if !self.can_fit_tenant(function) => Obstacle::TenantMemory,
             _ if !self.fits(function, self.pool.memory().idle) => Obstacle::Memory,
+            _ if lacks_headroom() => Obstacle::Headroom,
             _ if prefers_waiting || self.starts_suffice(function) => Obstacle::BusySandboxes,
             _ => return None,
         })

@@ -1,0 +1,171 @@
+"""`corelane explain` against real nodes."""
+
+import json
+
+import grpc
+import pytest
+
+from harness.calls import FOR_EVER_MS, queued, running
+from harness.resources import function, policy
+from harness.runtimes import python
+
+
+class Explainer:
+    def __init__(self, corelane, node):
+        self.corelane, self.target = corelane, ("--addr", node.address)
+
+    def text(self, call):
+        return self.corelane.output("explain", call_id(call), *self.target)
+
+    def json(self, call):
+        output = self.corelane.output("explain", call_id(call), *self.target, "-o", "json")
+        return json.loads(output)
+
+    def top(self):
+        return json.loads(self.corelane.output("top", *self.target, "-o", "json"))
+
+    def in_flight(self, name):
+        [node] = self.top()["nodes"]
+        return next((it["callId"] for it in node["occupants"] if it["function"] == name), None)
+
+
+def call_id(call):
+    return call if isinstance(call, str) else call.headers["Corelane-Call-Id"]
+
+
+def rivals(account):
+    groups = account["stays"][0]["rivals"]
+    return {(it["relation"], it["function"]): it["calls"] for it in groups}
+
+
+def test_it_names_what_a_call_waited_behind_in_the_strategys_terms(corelane, serve):
+    names = "holder", "long", "media/thumb"
+    functions = (function(name, minWarm=1, timeout="10m") for name in names)
+    node = serve(policy(strategy="SEPT"), *functions)
+    explain = Explainer(corelane, node)
+    assert node.call("media/thumb").status == 200
+    thumb = explain.top()["functions"][0]["mostExpectedMicros"] // 1000
+    taught = node.call("long", f"/sleep?ms={thumb + 100}").timings["run"]
+    holder = running(node, "holder")
+    held = explain.in_flight("default/holder")
+    assert "still running" in explain.text(held)
+    long = queued(node, "long", "/info?token=secret")
+    thumbs = [queued(node, "media/thumb") for _ in range(3)]
+    holder.cancel()
+    assert [call.result().status for call in thumbs] == [200] * 3
+    long = long.result()
+
+    account = explain.json(long)
+    assert (account["stage"], account["status"], account["error"]) == ("Ended", 200, None)
+    assert (account["function"], account["route"]) == ("default/long", "/info")
+    assert account["timings"]["queueMicros"] / 1000 == pytest.approx(long.timings["queue"])
+    [stay] = account["stays"]
+    assert (stay["obstacles"], stay["core"]) == (["Cores"], node.cpus[0])
+    assert stay["expectedMicros"] / 1000 >= taught
+    assert rivals(account) == {
+        ("AlreadyBegun", "default/holder"): 1,
+        ("RankedAhead", "media/thumb"): 3,
+    }
+    text = explain.text(long)
+    assert "3 calls of media/thumb were expected to be shorter" in text
+    assert "SEPT goes by the shortest expected time.\n  This call was expected to take" in text
+    assert explain.json(held)["error"]["reason"] == "CallerGone"
+
+
+def test_a_refused_call_is_told_which_limit_held_it(corelane, serve, request):
+    node = serve(
+        policy(strategy="Shared", memoryPool="192Mi", queue={"maxWait": "1s"}),
+        function("capped", memory="64Mi", minWarm=1, maxSandboxes=1),
+        function("other", memory="64Mi", minWarm=1),
+        function("big", memory="128Mi"),
+    )
+    explain = Explainer(corelane, node)
+    for name in ("capped", "other"):
+        request.addfinalizer(running(node, name).cancel)
+
+    capped = explain.json(node.call("capped"))
+    assert capped["error"]["reason"] == "QueueTimeout"
+    assert capped["stays"][0]["obstacles"] == ["MaxSandboxes"]
+    assert rivals(capped) == {("AlreadyBegun", "default/capped"): 1}
+    assert "Raise the Function's maxSandboxes, or its concurrency." in capped["hints"]
+
+    def without_its_image_in_the_way():
+        text = explain.text(node.call("big"))
+        return "its image was not yet" not in text and text
+
+    text = node.wait("the image", without_its_image_in_the_way)
+    assert "there was no memory for another sandbox" in text
+    assert "1 call of default/other had already begun" in text
+    assert "Raise the policy's memoryPool" in text
+
+
+def test_it_names_what_a_call_was_paused_for(corelane, serve):
+    node = serve(function("long", minWarm=1, timeout="10m"), function("short", minWarm=1))
+    explain = Explainer(corelane, node)
+    long = node.send("long", f"/spin?ms={FOR_EVER_MS}")
+    held = node.wait("the call to run", lambda: explain.in_flight("default/long"))
+
+    def paused_for_a_short_call():
+        assert node.call("short", "/spin?ms=5").status == 200
+        return ("DuringPauses", "default/short") in rivals(explain.json(held))
+
+    node.wait("a pause", paused_for_a_short_call)
+    long.cancel()
+    node.wait("its end", lambda: explain.json(held)["stage"] == "Ended")
+    account = explain.json(held)
+    assert account["timings"]["pausedMicros"] > 0
+    assert list(rivals(account)) == [("DuringPauses", "default/short")]
+    assert "of default/short began meanwhile" in explain.text(held)
+
+
+def test_calls_that_failed_or_never_got_in_are_known_too(corelane, serve):
+    node = serve(function("a"), function("hasty", timeout="100ms"))
+    explain = Explainer(corelane, node)
+    cold = node.call("a")
+    assert "so it waited for a new one" in explain.text(cold)
+    assert explain.json(cold)["timings"]["coldStartMicros"] > 0
+
+    for reason, hint, call in [
+        ("Timeout", "Function's timeout", node.call("hasty", f"/sleep?ms={FOR_EVER_MS}")),
+        ("Crashed", "logs default/a --call", node.call("a", "/crash")),
+        ("UnknownFunction", "", node.call("missing")),
+        ("MalformedRequest", "", node.call("a", headers={"Corelane-Timeout": "soon"})),
+        ("DeadlineExceeded", "deadline", node.call("a", headers={"Corelane-Timeout": "1ns"})),
+    ]:
+        account = explain.json(call)
+        assert account["error"] == {"reason": reason, "message": call.text.strip()}
+        assert account["function"].startswith("default/")
+        assert hint in "".join(account["hints"])
+
+    with pytest.raises(grpc.RpcError) as refusal:
+        node.invoke("a/\x1b[2J")
+    text = explain.text(dict(refusal.value.trailing_metadata())["corelane-call-id"].upper())
+    assert r"a/\u{1b}[2J" in text and "\x1b" not in text
+
+    unknown = corelane.error("explain", "0" * 32, *explain.target, code=7)
+    assert "too old" in unknown and "go back" in unknown
+    assert "32 hexadecimal digits" in corelane.error("explain", "abc", code=2)
+
+
+def test_both_nodes_follow_a_moved_stream_to_its_end(corelane, serve):
+    far = serve(python("wire", "@.wire", timeout="10m"), flags=["--node-name", "far"])
+    near = serve(flags=["--peer", far.address, "--drain-delay", "0s"])
+    here, there = Explainer(corelane, near), Explainer(corelane, far)
+
+    whole = near.call("wire", "/flood?mib=2")
+    assert (here.json(whole)["status"], here.json(whole)["error"]) == (200, None)
+    assert here.json(whole)["timings"]["runMicros"] == there.json(whole)["timings"]["runMicros"]
+    assert f"handed to the peer at {far.address}" in here.text(whole)
+    assert "A peer handed it over" in there.text(whole)
+
+    head = b"HTTP/1.1 201 X\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nfirst\r\n"
+    call = near.send("wire", "/say?then=hang", body=head)
+    reply = call.connection.getresponse()
+    assert (there.json(reply)["stage"], there.json(reply)["node"]) == ("Running", "far")
+    assert here.json(reply)["stage"] == "Running"
+    reply.close()
+    call.cancel()
+    for explain in (here, there):
+        far.wait("its end", lambda explain=explain: explain.json(reply)["stage"] == "Ended")
+        account = explain.json(reply)
+        assert (account["status"], account["error"]["reason"]) == (201, "CallerGone")
