@@ -25,7 +25,9 @@ mod workload;
 
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser};
+use tokio::runtime::Builder;
 
 /// A function runtime that keeps short calls fast when a burst overloads a node.
 #[derive(Parser)]
@@ -59,11 +61,23 @@ enum Command {
     Completion(completion::Args),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let matches = Command::command().bin_name(program::name()).get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let outcome = match command {
+    let mut runtime = match command {
+        // One call is over sooner than a thread for each core would start.
+        Command::Invoke(_) => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+    let runtime = runtime.enable_all().build().context("cannot start");
+    match runtime.and_then(|runtime| runtime.block_on(run(command))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => exit::report(&error),
+    }
+}
+
+async fn run(command: Command) -> anyhow::Result<()> {
+    match command {
         Command::Serve(args) => serve::run(args).await,
         Command::Deploy(args) => deploy::run(*args).await,
         Command::Invoke(args) => invoke::run(args).await,
@@ -77,9 +91,5 @@ async fn main() -> ExitCode {
         Command::Report(args) => report::run(args).await,
         Command::Doctor(args) => doctor::run(args).await,
         Command::Completion(args) => completion::run(&args),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => exit::report(&error),
     }
 }

@@ -1,5 +1,8 @@
 //! Names from the command line. They go into URLs and selectors, so nothing else may pass.
 
+#[cfg(test)]
+mod fuzz;
+
 use crate::exit::Exit;
 
 pub(crate) fn label(text: &str) -> Result<String, &'static str> {

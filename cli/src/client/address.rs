@@ -1,5 +1,8 @@
 //! `--addr`.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::{env, net::IpAddr, str::FromStr};
 
 use http::uri::Authority;
