@@ -19,7 +19,7 @@ from harness.operated import Operated, operated
 from harness.programs import Agent
 from harness.resources import function, policy
 
-# Its API server connections come and go.
+# Its API server connections come and go. More may stay idle, for up to three minutes.
 SPARE_SOCKETS = 2
 
 
@@ -89,6 +89,6 @@ def _withdraw(cluster: Operated, agent: Agent, host: Node) -> dict[str, list[str
 def _settled(look: Callable[[], dict[str, list[str]]]) -> dict[str, list[str]]:
     """Looks no more once nothing is there, since a later look may catch a file being saved."""
     with suppress(TimeoutError):
-        wait_for("all to be removed", lambda: not any(look().values()), 120)
+        wait_for("all to be removed", lambda: not any(look().values()))
         return {}
     return {kind: found for kind, found in look().items() if found}
