@@ -12,17 +12,21 @@ from harness import tools
 from harness.client import PATIENCE, Client
 from harness.daemons import wait_for
 
-
-def command_line(node: Client, command: str, *arguments: object) -> list[str]:
-    words = [tools.binary("corelane"), command, f"--addr={node.address}"]
-    words += [f"--ca={node.ca}"] if node.ca else []
-    return [str(word) for word in (*words, *arguments)]
+# One node with its credentials, or a kubeconfig.
+Target = Client | Path
 
 
-def run(node: Client, *arguments: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
-    """With the node's credentials."""
-    options = {"text": True, "env": _environment(node), "timeout": PATIENCE} | options
-    line = command_line(node, *arguments)
+def _command_line(target: Target, command: str, *arguments: object) -> list[str]:
+    if isinstance(target, Path):
+        flags = [f"--kubeconfig={target}"]
+    else:
+        flags = [f"--addr={target.address}", *([f"--ca={target.ca}"] if target.ca else [])]
+    return [str(word) for word in (tools.binary("corelane"), command, *flags, *arguments)]
+
+
+def run(target: Target, *arguments: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
+    options = {"text": True, "env": _environment(target), "timeout": PATIENCE} | options
+    line = _command_line(target, *arguments)
     return subprocess.run(line, capture_output=True, check=False, **options)
 
 
@@ -54,19 +58,19 @@ class Started:
 
 
 @contextmanager
-def started(node: Client, *arguments: Any, **options: Any) -> Iterator[Started]:
+def started(target: Target, *arguments: Any, **options: Any) -> Iterator[Started]:
     """It is killed at the end of the block. Its input is a pipe."""
     with tempfile.TemporaryDirectory() as scratch:
         directory = Path(scratch)
         with (directory / "stdout").open("wb") as out, (directory / "stderr").open("wb") as err:
             options = {"stdin": subprocess.PIPE, "stdout": out, "stderr": err} | options
-            line = command_line(node, *arguments)
-            with subprocess.Popen(line, env=_environment(node), **options) as process:
+            line = _command_line(target, *arguments)
+            with subprocess.Popen(line, env=_environment(target), **options) as process:
                 try:
                     yield Started(process, directory)
                 finally:
                     process.kill()
 
 
-def _environment(node: Client) -> dict[str, str]:
-    return os.environ | {"CORELANE_TOKEN": node.token or ""}
+def _environment(target: Target) -> dict[str, str]:
+    return os.environ | {"CORELANE_TOKEN": getattr(target, "token", None) or ""}

@@ -32,7 +32,7 @@ def node(tmp_path_factory, image):
     functions = [
         function("a", image, env={"GREETING": "hello"}),
         function("shared", image, concurrency=8),
-        function("single", image, concurrency=8, maxSandboxes=1),
+        function("single", image, concurrency=8, maxSandboxes=1, timeout="1h"),
         function("small", image, memory="32Mi"),
     ]
     with Node(tmp_path_factory.mktemp("node"), *functions) as node:
@@ -86,7 +86,8 @@ def test_it_is_confined_exactly_as_the_function_is(node):
 
 
 def test_it_is_held_to_the_functions_memory(node):
-    assert shell(node, "busybox tail /dev/zero", name="small").returncode == 128 + signal.SIGKILL
+    result = shell(node, "read go; busybox tail /dev/zero", "-i", name="small", input="go\n")
+    assert result.returncode == 128 + signal.SIGKILL
 
 
 def test_it_sees_a_warm_sandbox_which_then_serves_no_call(node):
@@ -120,11 +121,12 @@ def test_two_commands_at_a_shared_sandbox_both_run(node):
 
 def test_a_hang_up_kills_it_even_while_nobody_reads(node):
     flood = ["exec", "a", *SHELL, "trap '' HUP TERM PIPE; busybox yes"]
+    folders = node.state_dir / "sandboxes"
     with started(node, *flood, stdout=subprocess.PIPE) as session:
         assert session.process.stdout.read(2) == b"y\n"
+        assert list(folders.glob("*/*.stdin"))
     node.wait("it to be killed", lambda: not commands_left(node))
     node.wait("the record", lambda: 'outcome="the caller has gone"' in node.stderr)
-    folders = node.state_dir / "sandboxes"
     node.wait("its pipes to go", lambda: not list(folders.glob("*/*.stdin")))
 
 

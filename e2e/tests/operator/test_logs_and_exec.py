@@ -1,6 +1,7 @@
-"""Who may read logs and run commands, and what a cluster's programs log."""
+"""Logs and commands in a cluster: rights, the format, and several nodes."""
 
 import json
+from contextlib import ExitStack
 from urllib.parse import quote
 
 import pytest
@@ -9,6 +10,7 @@ from harness import images
 from harness.callers import caller_token, grant
 from harness.commands import run, started
 from harness.daemons import wait_for
+from harness.forwarding import as_running_pod
 from harness.operated import operated
 from harness.resources import function
 
@@ -110,3 +112,41 @@ def test_every_line_is_json_and_a_function_can_forge_no_field(cluster, agent):
     for program in agent.program, cluster.operator:
         assert len(records(program)) > 1
         assert all({"timestamp", "level", "message"} <= it.keys() for it in records(program))
+
+
+def test_nodes_are_merged_and_followed_as_they_come_and_go(cluster, agent):
+    admin = cluster.plane.write_kubeconfig("logs-admin", cluster.plane.token)
+
+    def say(node, text):
+        node.wait("the probe", lambda: node.call("probe").status == 200)
+        node.call("probe", f"/info?log={text}")
+        node.wait(text, lambda: text in node.logs)
+
+    def shown(output):
+        return [(it["node"], it["message"]) for it in map(json.loads, output.splitlines())]
+
+    said = [("node-a", "line-1"), ("node-b", "line-2"), ("node-a", "line-3"), ("node-a", "line-4")]
+    logs = [admin, "logs", "probe", "-o", "json"]
+    with ExitStack() as stack:
+        stack.enter_context(as_running_pod(cluster, agent))
+        say(agent, "line-1")
+        follower = stack.enter_context(started(*logs, "-f", "--tail=1"))
+        follower.expect("line-1")
+        other = cluster.join("node-b")
+        # Before the CLI can know of the node.
+        say(other, "line-2")
+        stack.enter_context(as_running_pod(cluster, other))
+        follower.expect("line-2")
+        say(agent, "line-3")
+        assert shown(run(*logs, "--tail=3").stdout) == said[:3]
+
+        assert run(admin, "exec", "a", "--node=node-b", "--", *SERVER[:3], "exit 9").returncode == 9
+        assert "exit 9" in other.logs and "exit 9" not in agent.logs
+
+        other.close()
+        follower.expect("waiting for node-b")
+        say(agent, "line-4")
+        follower.expect("line-4")
+        assert shown(follower.stdout) == said
+        rest = run(*logs, "--tail=1")
+        assert shown(rest.stdout) == said[3:] and "leaving out node-b" in rest.stderr

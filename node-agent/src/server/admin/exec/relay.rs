@@ -7,6 +7,7 @@ use corelane_proto::{
     self as proto, ExecInput, ExecOutput, ExecStart, exec_input::Input, exec_output::Output,
 };
 use corelane_sandbox::{Error, Exec, Sandbox, TerminalSize};
+use nix::sys::signal::Signal;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::unix::pipe,
@@ -17,6 +18,7 @@ use tonic::{Status, Streaming};
 
 use crate::server::admin::streams::Outlet;
 
+const KILLED: u32 = 128 + Signal::SIGKILL as u32;
 const PIECE_BYTES: usize = 32 << 10;
 /// Output that is this quiet after the exit is held open by something left in the background.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
@@ -34,9 +36,10 @@ pub(super) async fn run(
     let (exec, output) = started.map_err(failure)?;
     let exited = CancellationToken::new();
     let code = async {
-        let code = exec.exited().await.map_err(failure);
+        let code = exec.exited().await;
         exited.cancel();
-        code
+        // containerd forgets a sandbox that has ended, and the kernel has killed all in it.
+        code.or_else(|error| sandbox.has_exited().then_some(KILLED).ok_or(failure(error)))
     };
     let stdout = forward(Some(output.stdout), Output::Stdout, outlet, &exited);
     let stderr = forward(output.stderr, Output::Stderr, outlet, &exited);
