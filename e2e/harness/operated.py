@@ -1,5 +1,6 @@
 """The real operator and real agents on a control plane, as plain processes with no kubelet."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -81,6 +82,18 @@ class Operated:
         agent = self.start_agent(node, flags=flags)
         agent.wait_until_ready()
         return agent
+
+    def add_pod(self, workload: str, node: str, port_name: str, address: str) -> None:
+        """One of a workload's, as its controller and a kubelet would show it, at this address."""
+        pod = self.system.get(workload)["spec"]["template"]
+        name = pod["metadata"]["name"] = f"{port_name}-{node}"
+        pod["spec"]["nodeName"] = node
+        host, _, number = address.partition(":")
+        (port,) = (it for it in pod["spec"]["containers"][0]["ports"] if it["name"] == port_name)
+        port["containerPort"] = int(number)
+        self.system.apply({"apiVersion": "v1", "kind": "Pod", **pod})
+        status = json.dumps({"status": {"podIP": host}})
+        self.system("patch", "pod", name, "--subresource=status", f"--patch={status}")
 
     def status(self, name: str, kind: str = "function") -> dict[str, Any]:
         """With the conditions by type. It is empty until it describes the latest generation."""

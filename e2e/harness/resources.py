@@ -1,6 +1,6 @@
 """Corelane's resources as dictionaries, for `corelane serve` and for kubectl."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,28 @@ def function(
 
 def policy(name: str = "default", **spec: object) -> Resource:
     return _resource("FunctionPolicy", {"name": name}, spec)
+
+
+def foreign_definition(
+    group: str, kind: str, plural: str, scope: str = "Namespaced", versions: Sequence[str] = ("v1",)
+) -> Resource:
+    """Another project's CRD. It has no schema, as no package holds the real one."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"served": True, "schema": schema, "subresources": {"status": {}}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"{plural}.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+        },
+        "spec": {
+            "group": group,
+            "names": {"kind": kind, "plural": plural},
+            "scope": scope,
+            "versions": [version | {"name": v, "storage": v == "v1"} for v in versions],
+        },
+    }
 
 
 def qualified(name: str) -> str:

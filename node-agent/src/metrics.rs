@@ -32,11 +32,12 @@ impl Metrics {
     }
 }
 
-pub(crate) fn page(node: Node, access: Access) -> String {
+/// Unless it `is_named`, all functions count as `other`.
+pub(crate) fn page(node: Node, access: Access, is_named: bool) -> String {
     render(move |page| {
         let metrics = node.metrics();
         demand::write(page, &node.demand())?;
-        metrics.calls.write(page, node.named_series())?;
+        metrics.calls.write(page, node.named_series(), is_named)?;
         write_moves(page, &node)?;
         page.expiries(access.expiries())?;
         metrics.link.get().map_or(Ok(()), |link| {

@@ -1,5 +1,7 @@
 """What a platform team would have set up for the Gateway API."""
 
+from harness.resources import foreign_definition
+
 GROUP = "gateway.networking.k8s.io"
 PLURALS = {
     "BackendTLSPolicy": "backendtlspolicies",
@@ -13,23 +15,8 @@ PLURALS = {
 
 
 def definition(kind):
-    """Without a schema, as no package holds the real one. Traefik is what reads the fields."""
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {"served": True, "schema": schema, "subresources": {"status": {}}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {
-            "name": f"{PLURALS[kind]}.{GROUP}",
-            "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
-        },
-        "spec": {
-            "group": GROUP,
-            "names": {"kind": kind, "plural": PLURALS[kind]},
-            "scope": "Cluster" if kind == "GatewayClass" else "Namespaced",
-            "versions": [version | {"name": v, "storage": v == "v1"} for v in ("v1", "v1beta1")],
-        },
-    }
+    scope = "Cluster" if kind == "GatewayClass" else "Namespaced"
+    return foreign_definition(GROUP, kind, PLURALS[kind], scope, ["v1", "v1beta1"])
 
 
 def install(kubectl, port):

@@ -1,6 +1,5 @@
 """The scaling signal, and the recipe in docs/scaling.md on a real Prometheus."""
 
-import json
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -31,16 +30,6 @@ def test_the_gauges_follow_the_queue(agents, token):
     demand = ["waiting_calls", "queued_work_core_seconds", "unmet_memory_bytes", "busy_cores"]
     wait_for("the node to be idle", lambda: not any(map(gauges(agent).get, demand)))
     assert gauges(agent)["cores"] == len(agent.status()["cpus"])
-
-
-def add_pod(cluster, agent):
-    """The DaemonSet's, as its controller and a kubelet would show it."""
-    template = cluster.system.get("daemonset", "corelane-agent")["spec"]["template"]
-    template["metadata"]["name"] = agent.name
-    template["spec"]["nodeName"] = agent.name
-    cluster.system.apply({"apiVersion": "v1", "kind": "Pod", **template})
-    status = json.dumps({"status": {"podIP": agent.address.partition(":")[0]}})
-    cluster.system("patch", "pod", agent.name, "--subresource=status", f"--patch={status}")
 
 
 def prometheus(cluster, site):
@@ -74,7 +63,7 @@ def test_the_recipe_asks_for_more_nodes_than_those_that_are_full(cluster, site, 
     _, autoscaler = yaml.safe_load_all(manifests.read_text())
     cores, memory = (each["external"]["metric"]["name"] for each in autoscaler["spec"]["metrics"])
     for agent in agents:
-        add_pod(cluster, agent)
+        cluster.add_pod("daemonset/corelane-agent", agent.name, "calls", agent.address)
         assert agent.call("wide", "/spin?ms=100").status == 200
 
     with full(agents[0]), full(agents[1]), prometheus(cluster, site):

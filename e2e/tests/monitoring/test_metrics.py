@@ -1,7 +1,10 @@
 """What calls add to a node's metrics."""
 
+import subprocess
+
 import pytest
 
+from harness import tools
 from harness.calls import queued, running, wait_for_queue
 from harness.metrics import gauges
 from harness.node import Node
@@ -95,6 +98,16 @@ def test_a_caller_cannot_make_series(far):
         assert far.call(f"made/up{number}").status == 404
     assert growth(before, counted(far)) == {calls("other", "rejected"): 20}
     assert "made" not in far.get("/metrics").text
+
+
+def test_a_user_who_may_not_list_functions_sees_them_summed(far):
+    before = counted(far)
+    far.call("app")
+    far.wait("the count", lambda: growth(before, counted(far)))
+    command = [tools.program("curl"), "--silent", "--noproxy", "*", f"http://{far.address}/metrics"]
+    page = subprocess.check_output(command, user="nobody", text=True)
+    answered = sum(count for name, count in counted(far).items() if '"ok"' in name)
+    assert f"{calls('other', 'ok')} {answered}\n" in page and "default/" not in page
 
 
 def test_promtool_passes_the_page(far):

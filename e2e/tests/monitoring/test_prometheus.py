@@ -9,43 +9,28 @@ import time
 import pytest
 
 from harness.chart import CHART
-from harness.client import Client
 from harness.daemons import wait_for
 from harness.node import CPUS
 from harness.operated import operated
 from harness.prometheus import Prometheus, promtool
-from harness.resources import function
+from harness.resources import foreign_definition, function
 
 VALUES = [f"monitoring.{it}.enabled=true" for it in ("podMonitor", "rules", "dashboard")]
 VALUES += ["monitoring.podMonitor.interval=1s", "identity.renewal=3s"]
-# No package holds the real ones.
 KINDS = {"PodMonitor": "podmonitors", "PrometheusRule": "prometheusrules"}
-
-
-def definition(kind):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{KINDS[kind]}.monitoring.coreos.com"},
-        "spec": {
-            "group": "monitoring.coreos.com",
-            "names": {"kind": kind, "plural": KINDS[kind]},
-            "scope": "Namespaced",
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-        },
-    }
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with operated(tmp_path_factory.mktemp("cluster")) as cluster:
-        cluster.kubectl.apply(*map(definition, KINDS))
-        cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        cluster.kubectl.apply(
+            *(foreign_definition("monitoring.coreos.com", *it) for it in KINDS.items())
+        )
+        cluster.kubectl.wait_for_definitions()
         cluster.system.helm("upgrade", "corelane", CHART, f"--set={','.join(VALUES)}")
-        (container,) = template(cluster, "deployment/corelane-operator")["spec"]["containers"]
+        pod = cluster.system.get("deployment/corelane-operator")["spec"]["template"]
         cluster.operator.terminate()
-        cluster.operator.command += container["args"]
+        cluster.operator.command += pod["spec"]["containers"][0]["args"]
         cluster.operator.start()
         wait_for("a token", lambda: renewal(cluster))
         yield cluster
@@ -68,37 +53,19 @@ def agent(cluster):
 
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory, cluster, agent):
-    add_pod(cluster, "daemonset/corelane-agent", "calls", agent.address)
-    add_pod(cluster, "deployment/corelane-operator", "probes", probes(cluster).address)
+    cluster.add_pod("daemonset/corelane-agent", agent.name, "calls", agent.address)
+    cluster.add_pod(
+        "deployment/corelane-operator", agent.name, "probes", cluster.operator.probes.address
+    )
     monitor = cluster.system.get("podmonitor", "corelane-metrics")
     with Prometheus(tmp_path_factory.mktemp("prometheus"), cluster.system, monitor) as prometheus:
         wait_for("both scrapes", lambda: len(prometheus.query("up == 1")) == 2)
         yield prometheus
 
 
-def template(cluster, workload):
-    return cluster.system.get(workload)["spec"]["template"]
-
-
-def probes(cluster):
-    return Client(re.search(r"--probe-listen=(\S+)", " ".join(cluster.operator.command))[1])
-
-
 def renewal(cluster):
     annotations = cluster.system.get("podmonitor", "corelane-metrics")["metadata"]["annotations"]
     return annotations.get("corelane.dev/token-renewed")
-
-
-def add_pod(cluster, workload, port_name, address):
-    """The workload's own, at the address of the process that stands in for it."""
-    pod, (host, _, number) = template(cluster, workload), address.partition(":")
-    name = pod["metadata"]["name"] = workload.partition("/")[2]
-    pod["spec"]["nodeName"] = "node-a"
-    (port,) = (it for it in pod["spec"]["containers"][0]["ports"] if it["name"] == port_name)
-    port["containerPort"] = int(number)
-    cluster.system.apply({"apiVersion": "v1", "kind": "Pod", **pod})
-    status = json.dumps({"status": {"podIP": host}})
-    cluster.system("patch", "pod", name, "--subresource=status", f"--patch={status}")
 
 
 def test_prometheus_learns_how_the_agent_and_the_operator_stand(prometheus):
@@ -117,7 +84,7 @@ def test_prometheus_learns_how_the_agent_and_the_operator_stand(prometheus):
 
 
 def test_promtool_passes_both_pages(cluster, agent):
-    for target in agent, probes(cluster):
+    for target in agent, cluster.operator.probes:
         promtool("check", "metrics", stdin=target.get("/metrics").text)
 
 

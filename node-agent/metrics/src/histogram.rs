@@ -28,6 +28,14 @@ impl Histogram {
             .fetch_add((value * RESOLUTION + 0.5) as u64, Relaxed);
     }
 
+    /// Takes in the values of one with the same bounds.
+    pub fn add(&self, other: &Self) {
+        for (own, theirs) in self.counts.iter().zip(&other.counts) {
+            own.fetch_add(theirs.load(Relaxed), Relaxed);
+        }
+        self.sum.fetch_add(other.sum.load(Relaxed), Relaxed);
+    }
+
     pub(crate) fn sum(&self) -> f64 {
         self.sum.load(Relaxed) as f64 / RESOLUTION
     }

@@ -34,7 +34,7 @@ pub(crate) struct Calls {
 impl Default for Calls {
     fn default() -> Self {
         Self {
-            other: Arc::new(Series::new("other".into())),
+            other: Arc::new(Series::other()),
             reasons: Mutex::default(),
             queue: Histogram::new(SECONDS),
             cold_start: Histogram::new(SECONDS),
@@ -92,9 +92,17 @@ impl Calls {
         }
     }
 
-    pub(super) fn write(&self, page: &mut Page, mut named: Vec<Arc<Series>>) -> fmt::Result {
-        named.push(self.other.clone());
-        functions::write(page, &named)?;
+    pub(super) fn write(
+        &self,
+        page: &mut Page,
+        mut all: Vec<Arc<Series>>,
+        is_named: bool,
+    ) -> fmt::Result {
+        all.push(self.other.clone());
+        if !is_named {
+            all = vec![Arc::new(Series::sum(&all))];
+        }
+        functions::write(page, &all)?;
         let reasons = self.reasons.lock().clone();
         let reasons = reasons.iter();
         page.family(

@@ -32,13 +32,32 @@ pub(crate) struct Series {
 }
 
 impl Series {
-    pub(super) fn new(function: Arc<str>) -> Self {
+    fn new(function: Arc<str>) -> Self {
         Self {
             function,
             outcomes: Default::default(),
             phase_micros: Default::default(),
             duration: Histogram::new(SECONDS),
         }
+    }
+
+    pub(super) fn other() -> Self {
+        Self::new("other".into())
+    }
+
+    pub(super) fn sum(all: &[Arc<Self>]) -> Self {
+        let sum = Self::other();
+        for series in all {
+            sum.duration.add(&series.duration);
+            for (total, part) in sum.counters().zip(series.counters()) {
+                total.fetch_add(part.load(Relaxed), Relaxed);
+            }
+        }
+        sum
+    }
+
+    fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
+        self.outcomes.iter().chain(&self.phase_micros)
     }
 
     pub(super) fn count(&self, outcome: Outcome) {

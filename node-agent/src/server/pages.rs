@@ -28,7 +28,10 @@ impl Server {
             },
             "/metrics" => {
                 self.access.check(head, peer, Right::METRICS).await?;
-                let body = metrics::page(self.node.clone(), self.access.clone());
+                // Only RBAC grants this right apart from the right to call.
+                let is_named = self.access.tells_namespaces_apart()
+                    || (self.access.check(head, peer, Right::status("")).await).is_ok();
+                let body = metrics::page(self.node.clone(), self.access.clone(), is_named);
                 page(StatusCode::OK, corelane_metrics::CONTENT_TYPE, body)
             }
             "/statusz" => {
