@@ -8,8 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
-from benchmarks.overhead import routes
+from benchmarks.overhead import baselines, routes
 from benchmarks.overhead.placement import DIRECTORY, pinned_node
 from benchmarks.overhead.rows import Row, interleave, percentile
 from harness import footprint, images, tools
@@ -48,10 +49,16 @@ def disturbance(rounds: int) -> Iterator[Row]:
     names = [f"f{number}" for number in range(STARTS)]
     resources = [policy(memoryPool="8Gi"), function("probe", minWarm=1)]
     resources += [function(name, memory="64Mi") for name in names]
-    with pinned_node(*resources) as node:
-        warm = routes.http(node, ["/fn/default/probe/"])
+    with (
+        pinned_node(*resources) as node,
+        baselines.bare_probe() as probe,
+        baselines.haproxy(probe) as proxy,
+    ):
+        ways = {"": routes.http(node, ["/fn/default/probe/"])}
+        # It shows what containerd and runc cost anything that shares their CPUs.
+        ways[", through HAProxy instead"] = routes.http(proxy, ["/"])
 
-        def during_starts() -> float:
+        def during_starts(warm: routes.Route) -> float:
             with ThreadPoolExecutor(STARTS) as pool:
                 calls = [pool.submit(node.call, name) for name in names]
                 micros: list[float] = []
@@ -62,12 +69,16 @@ def disturbance(rounds: int) -> Iterator[Row]:
                 node.call(name, "/crash")
             return percentile(micros, 99)
 
-        def without() -> float:
+        def without(warm: routes.Route) -> float:
             time.sleep(4 * SETTLE_SECONDS)
             return percentile(warm.latencies(10_000), 99)
 
-        theirs, ours = interleave(max(3, rounds // 4), without, during_starts)
-    yield Row(f"warm p99 during {STARTS} cold starts", "without them", "µs", ours, theirs, 2)
+        samplers = (partial(it, way) for way in ways.values() for it in (without, during_starts))
+        samples = interleave(max(3, rounds // 3), *samplers)
+    for how, quiet, busy in zip(ways, samples[::2], samples[1::2], strict=True):
+        yield Row(
+            f"warm p99 during {STARTS} cold starts{how}", "without them", "µs", busy, quiet, 2
+        )
 
 
 @contextmanager
