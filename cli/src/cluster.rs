@@ -105,9 +105,13 @@ impl Cluster {
             },
             kube::Error::Auth(error) => Exit::Access.because(format!("cannot log in: {error}")),
             error => {
-                let error = anyhow::Error::from(error);
-                let cause = error.root_cause();
-                Exit::Retry.because(format!("cannot reach the API server at {url}: {cause}"))
+                let cause = anyhow::Error::from(error).root_cause().to_string();
+                // The TLS error's type is lost on its way here.
+                let exit = match cause.contains("certificate") {
+                    true => Exit::Access,
+                    false => Exit::Retry,
+                };
+                exit.because(format!("cannot reach the API server at {url}: {cause}"))
             }
         }
     }
