@@ -7,11 +7,11 @@ fn a_value_on_a_bound_belongs_to_that_bucket() {
         histogram.observe(value);
     }
     let page = render(move |page| page.single("wait_seconds", "Waits.", &histogram));
-    let expected = r#"corelane_wait_seconds_sum 9.75
-corelane_wait_seconds_count 4
-corelane_wait_seconds_bucket{le="1.0"} 2
-corelane_wait_seconds_bucket{le="2.0"} 3
+    let expected = r#"corelane_wait_seconds_bucket{le="1"} 2
+corelane_wait_seconds_bucket{le="2"} 3
 corelane_wait_seconds_bucket{le="+Inf"} 4
+corelane_wait_seconds_sum 9.75
+corelane_wait_seconds_count 4
 "#;
     assert!(page.ends_with(expected), "{page}");
 }
