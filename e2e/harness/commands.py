@@ -25,9 +25,9 @@ def _command_line(target: Target, command: str, *arguments: object) -> list[str]
 
 
 def run(target: Target, *arguments: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
-    options = {"text": True, "env": _environment(target), "timeout": PATIENCE} | options
+    defaults: dict[str, Any] = {"text": True, "env": _environment(target), "timeout": PATIENCE}
     line = _command_line(target, *arguments)
-    return subprocess.run(line, capture_output=True, check=False, **options)
+    return subprocess.run(line, capture_output=True, check=False, **defaults | options)
 
 
 class Started:
@@ -63,9 +63,9 @@ def started(target: Target, *arguments: Any, **options: Any) -> Iterator[Started
     with tempfile.TemporaryDirectory() as scratch:
         directory = Path(scratch)
         with (directory / "stdout").open("wb") as out, (directory / "stderr").open("wb") as err:
-            options = {"stdin": subprocess.PIPE, "stdout": out, "stderr": err} | options
+            defaults: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": out, "stderr": err}
             line = _command_line(target, *arguments)
-            with subprocess.Popen(line, env=_environment(target), **options) as process:
+            with subprocess.Popen(line, env=_environment(target), **defaults | options) as process:
                 try:
                     yield Started(process, directory)
                 finally:
