@@ -3,7 +3,10 @@
 import json
 import os
 import shlex
+import socket
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -63,3 +66,11 @@ class Terminal:
             return advice[-1] not in self.run(*words, code=None).stderr
 
         wait_for("the grant to work", is_past_it)
+
+
+@contextmanager
+def closed_port() -> Iterator[str]:
+    """An address that refuses connections, and that nothing else can take meanwhile."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"

@@ -3,12 +3,12 @@
 import base64
 import json
 import re
-import socket
 
 import pytest
 
 from harness.node import Node
 from harness.resources import function
+from harness.terminal import closed_port
 
 
 @pytest.fixture(scope="module")
@@ -75,9 +75,7 @@ def test_json_says_whether_a_retry_is_safe(invoke):
 
 
 def test_a_node_that_is_away_is_safe_to_retry(corelane):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{closed.getsockname()[1]}"
+    with closed_port() as address:
         assert "kubectl corelane" in corelane.error("invoke", "a", "--addr", address, code=4)
 
 

@@ -1,7 +1,6 @@
 """The CLI on a real API server. With no kubelet to forward a port, calls go by --addr."""
 
 import json
-import socket
 from contextlib import contextmanager
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from harness import oci, tools
 from harness.daemons import wait_for
 from harness.operated import NAMESPACE, operated
-from harness.terminal import Terminal
+from harness.terminal import Terminal, closed_port
 
 
 @pytest.fixture(scope="module")
@@ -105,16 +104,30 @@ def test_help_has_the_name_that_was_typed(admin):
 
 
 def test_only_the_command_line_chooses_the_cluster(cluster, admin):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        node = {"CORELANE_ADDR": f"127.0.0.1:{closed.getsockname()[1]}", "CORELANE_TOKEN": "x"}
+    with closed_port() as address:
+        node = {"CORELANE_ADDR": address, "CORELANE_TOKEN": "x"}
         call = ("corelane", "invoke", "hello")
-        assert node["CORELANE_ADDR"] in admin.run(*call, code=4, **node).stderr
+        assert address in admin.run(*call, code=4, **node).stderr
         for flag in "--kube", "--context=test", f"--kubeconfig={cluster.plane.kubeconfig}":
             admin.run(*call, flag, *admin.flags, CORELANE_CA="nothing", **node)
         assert "no agent is ready" in admin.run(*call, "--kube", code=4, **node).stderr
     assert "typo" in admin.plugin("invoke", "hello", "--context=typo", code=2).stderr
     assert "absent" in admin.plugin("invoke", "hello", code=2, KUBECONFIG="absent").stderr
+
+
+def test_a_login_plugin_and_the_proxy_variables_are_followed(cluster, admin, tmp_path):
+    version = "client.authentication.k8s.io/v1"
+    login = {"apiVersion": version, "kind": "ExecCredential"}
+    login["status"] = {"token": cluster.plane.token}
+    plugin = {"apiVersion": version, "command": "echo", "args": [json.dumps(login)]}
+    config = json.loads(cluster.plane.kubeconfig.read_text())
+    config["users"][0]["user"] = {"exec": plugin | {"interactiveMode": "Never"}}
+    (kubeconfig := tmp_path / "kubeconfig").write_text(json.dumps(config))
+    with closed_port() as address:
+        variables = {"KUBECONFIG": kubeconfig, "HTTPS_PROXY": f"http://{address}"}
+        admin.plugin("invoke", "hello", NO_PROXY="127.0.0.1", **variables)
+        error = admin.plugin("invoke", "hello", code=4, **variables).stderr
+    assert "cannot reach the API server" in error
 
 
 def test_no_token_goes_to_a_node_that_the_cluster_does_not_vouch_for(admin, cluster):
