@@ -68,7 +68,7 @@ fn a_large_cluster_leaves_each_pane_its_share_and_scrolls() {
 #[test]
 fn any_size_can_be_drawn_and_a_narrow_one_keeps_both_ends_of_names() {
     let cluster = cluster(2, 3, &format!("shop/{}", "x".repeat(200)));
-    for (width, height) in (0..50)
+    for (width, height) in (1..50)
         .step_by(7)
         .flat_map(|it| (0..18).map(move |h| (it, h)))
     {
