@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import tools
+from harness.client import PATIENCE, Client
 from harness.daemons import Daemon, accepts, free_port, wait_for
+
+SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class Collector(Daemon):
 
     def spans(self, trace: str) -> list[Span]:
         spans = []
-        for batch in self.log.read_text().split("ResourceSpans #")[1:]:
+        # Only the start of another shows that a batch is whole.
+        for batch in self.output.split("ResourceSpans #")[1:-1]:
             resource, *texts = batch.split("Span #")
             spans += [_span(resource, text) for text in texts]
         return [span for span in spans if span.trace == trace]
@@ -48,12 +52,17 @@ class Collector(Daemon):
         """A call's own span comes after its parts."""
 
         def whole() -> list[Span] | None:
+            self._send_empty_batch()
             spans = self.spans(trace)
             count = sum("faas.invocation_id" in span.attributes for span in spans)
-            # The last may have been only half written.
-            return spans if count >= calls and spans == self.spans(trace) else None
+            return spans if count >= calls else None
 
         return wait_for(f"{calls} calls in the trace {trace}", whole)
+
+    def _send_empty_batch(self) -> None:
+        with Client(f"127.0.0.1:{self.port}").channel() as channel:
+            export = channel.unary_unary(f"/{SERVICE}/Export")
+            export(b"\x0a\x00", timeout=PATIENCE)
 
 
 def _span(resource: str, text: str) -> Span:

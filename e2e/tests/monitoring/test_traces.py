@@ -15,7 +15,7 @@ from harness.calls import running
 from harness.certificates import authority, issue
 from harness.chains import chain
 from harness.client import PATIENCE, message
-from harness.collector import Collector
+from harness.collector import SERVICE, Collector
 from harness.node import Node
 from harness.resources import function
 from harness.runtimes import aws, whisk
@@ -195,8 +195,7 @@ def test_spans_go_over_mutual_tls_with_the_given_headers(serve, tmp_path):
         return b""
 
     methods = {"Export": grpc.unary_unary_rpc_method_handler(export)}
-    service = "opentelemetry.proto.collector.trace.v1.TraceService"
-    handler = grpc.method_handlers_generic_handler(service, methods)
+    handler = grpc.method_handlers_generic_handler(SERVICE, methods)
     server = grpc.server(ThreadPoolExecutor(1), [handler])
     pairs = [(own.key.read_bytes(), own.crt.read_bytes())]
     trust = grpc.ssl_server_credentials(pairs, signer.crt.read_bytes(), require_client_auth=True)
