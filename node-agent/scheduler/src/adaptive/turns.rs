@@ -52,6 +52,9 @@ pub(crate) struct Turns {
     passed: Vec<Account>,
     /// No tenant counts as having used less, so none can save up while it is quiet.
     floor: Nanos,
+    /// The sum of the tenants' `unseated`, each taken up to `most_counted`.
+    counted: usize,
+    most_counted: usize,
 }
 
 #[derive(Debug, Default)]
@@ -151,12 +154,25 @@ impl Turns {
         self.tenants[tenant].unseated
     }
 
+    pub(crate) fn counted_unseated(&self) -> usize {
+        self.counted
+    }
+
+    pub(crate) fn count_unseated_up_to(&mut self, most: usize) {
+        self.most_counted = most;
+        self.counted = self.tenants.values().map(|it| it.unseated.min(most)).sum();
+    }
+
     pub(crate) fn replace(&mut self, old: Option<Claim>, new: Option<Claim>) {
         if old == new {
             return;
         }
         if let Some(old) = old {
-            self.tenants[old.account.tenant].unseated -= usize::from(old.has_begun());
+            if old.has_begun() {
+                let unseated = &mut self.tenants[old.account.tenant].unseated;
+                self.counted -= usize::from(*unseated <= self.most_counted);
+                *unseated -= 1;
+            }
             self.line(old.account).claims.remove(&old);
             // Only there can the next claim be a cheaper one.
             if old.account.is_overdue {
@@ -164,7 +180,11 @@ impl Turns {
             }
         }
         if let Some(new) = new {
-            self.tenants[new.account.tenant].unseated += usize::from(new.has_begun());
+            if new.has_begun() {
+                let unseated = &mut self.tenants[new.account.tenant].unseated;
+                *unseated += 1;
+                self.counted += usize::from(*unseated <= self.most_counted);
+            }
             let standing = self.standing(new.account, new.cost);
             let line = self.line(new.account);
             line.claims.insert(new);

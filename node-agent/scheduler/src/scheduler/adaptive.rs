@@ -23,7 +23,7 @@ use slotmap::SecondaryMap;
 pub(super) use self::growth::Demand;
 use crate::adaptive::job::Job;
 use crate::adaptive::seats::Seats;
-use crate::adaptive::turns::Turns;
+use crate::adaptive::turns::{TenantId, Turns};
 use crate::{CallId, FunctionId, Nanos, SandboxId};
 
 #[derive(Debug, Default)]
@@ -33,6 +33,8 @@ pub(super) struct Adaptive {
     pub(super) jobs: SecondaryMap<SandboxId, Job>,
     /// The calls that have begun and want a seat, in arrival order.
     pub(super) unseated: BTreeSet<(u64, SandboxId)>,
+    /// The jobs that began as brief ones while too many calls were paused.
+    reserve: Vec<(SandboxId, TenantId)>,
     /// When jobs other than owners are due for review.
     timers: BTreeSet<(Nanos, SandboxId)>,
     /// A call whose turn has come, and which waits for memory for its function's first sandbox.

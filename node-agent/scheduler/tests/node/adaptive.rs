@@ -80,7 +80,7 @@ fn an_unseen_function_lends_its_core_during_its_first_call() {
 
 #[test]
 fn calls_that_turn_to_the_cpu_are_noticed_midway() {
-    for count in [1, 3, 12] {
+    for count in [1, 3, 12, 40] {
         let mut world = World::new(adaptive(1));
         let [short, sleeper] = [SHORT, SLEEP].map(|work| world.known(0, work));
         for _ in 0..count {
@@ -93,6 +93,10 @@ fn calls_that_turn_to_the_cpu_are_noticed_midway() {
         });
         let quick = responses.iter().filter(|&&it| it <= 20).count();
         assert!(quick >= 5 && world.pauses() > 0, "{count}: {responses:?}");
+        assert!(
+            responses.iter().all(|&it| it <= 100),
+            "{count}: {responses:?}"
+        );
     }
 }
 

@@ -40,6 +40,7 @@ pub(crate) struct Node {
     pub(crate) waiting: BTreeMap<CallId, FunctionId>,
     pub(crate) log: Vec<Action>,
     prepared: BTreeSet<FunctionId>,
+    pub(crate) time_paused: BTreeMap<CallId, Duration>,
 }
 
 impl Node {
@@ -54,6 +55,7 @@ impl Node {
             waiting: BTreeMap::new(),
             log: Vec::new(),
             prepared: BTreeSet::new(),
+            time_paused: BTreeMap::new(),
         }
     }
 
@@ -191,10 +193,17 @@ impl Node {
     pub(crate) fn wait(&mut self, millis: u64) {
         let end = self.now + Duration::from_millis(millis);
         while let Some(due) = self.scheduler.poll_timeout().filter(|&due| due <= end) {
-            self.now = self.now.max(due);
+            self.advance(self.now.max(due));
             self.tell(|it, now| it.handle_timeout(now));
         }
-        self.now = end;
+        self.advance(end);
+    }
+
+    fn advance(&mut self, to: Duration) {
+        for call in self.paused() {
+            *self.time_paused.entry(call).or_default() += to - self.now;
+        }
+        self.now = to;
     }
 
     /// Lets every fetch, start and stop succeed at once.

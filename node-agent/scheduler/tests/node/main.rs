@@ -8,6 +8,7 @@ mod driver;
 mod estimates;
 mod neighbours;
 mod order;
+mod overshoot;
 mod pool;
 mod properties;
 mod revisions;

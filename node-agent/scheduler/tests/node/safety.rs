@@ -111,10 +111,11 @@ proptest! {
     fn no_call_is_queued_and_paused_for_more_than_max_wait(max_wait in 1..4_u64, load in loads()) {
         let mut world = World::new(waiting_at_most(max_wait, 1));
         play(&mut world, &load);
-        for story in world.stories.values() {
-            // The world counts each pause in whole ticks.
-            let rounding = TICK * story.pauses.max(1);
-            prop_assert!(story.queued + story.paused <= max_wait * 1000 + rounding);
+        for (call, story) in &world.stories {
+            let paused = world.node.time_paused.get(call).copied().unwrap_or_default();
+            // Time in the queue is rounded up to a tick.
+            let waited = Duration::from_millis(story.queued.saturating_sub(TICK)) + paused;
+            prop_assert!(waited <= Duration::from_secs(max_wait), "{waited:?}");
         }
     }
 

@@ -22,7 +22,6 @@ pub(crate) struct Story {
     delay: f64,
     pub(crate) queued: u64,
     pub(crate) paused: u64,
-    pub(crate) pauses: u64,
     pub(crate) longest_pause: u64,
     pause: u64,
     age: u64,
@@ -168,7 +167,6 @@ impl World {
                 story.queued += TICK;
             } else {
                 story.paused += TICK;
-                story.pauses += u64::from(story.pause == 0);
                 story.pause += TICK;
                 story.longest_pause = story.longest_pause.max(story.pause);
             }

@@ -2,19 +2,25 @@
 //!
 //! Each paused call holds a sandbox and takes its moments. They are bounded where calls begin, and
 //! not where they are paused, or a tenant at the bound could keep its cores from all others.
+//! Calls that were lent a core and turn to computing have begun already, and can overshoot the bound
+//! by any number. They must not shut out other tenants, nor brief calls.
 
 use super::claims::{Bid, Step};
-use crate::adaptive::turns::{Account, Claim, Claimant};
+use crate::adaptive::turns::{Account, Claim, Claimant, TenantId};
 use crate::scheduler::Scheduler;
-use crate::{MILLISECOND, Nanos};
+use crate::{MILLISECOND, Nanos, SandboxId};
 
 /// A tenant with this many for each core pauses more of its own only for a `BRIEF` call.
 pub(super) const MANY_PAUSED: usize = 8;
 /// With this many for each core, only calls that are known to be `BRIEF` begin. A tenant's own count
 /// twice, so that it leaves room for the others.
 const TOO_MANY_PAUSED: usize = 24;
-/// With this many, none does.
+/// With this many, they also need a place in the reserve.
 const MOST_PAUSED: usize = 32;
+/// No more of one tenant's count against the others, as it stops here unless it overshoots.
+pub(super) const MOST_OF_A_TENANT: usize = MOST_PAUSED / 2;
+/// A call keeps its place until it ends, so those that only seemed brief cannot pile up.
+const RESERVE: usize = MOST_PAUSED - TOO_MANY_PAUSED;
 /// Such a call soon gives its seat back.
 const BRIEF: Nanos = 100 * MILLISECOND;
 
@@ -52,6 +58,23 @@ impl Scheduler {
             || self.adaptive.turns.unseated(claim.account.tenant) < MANY_PAUSED * self.config.cores
     }
 
+    pub(super) fn has_most_paused(&self, tenant: TenantId) -> bool {
+        self.paused_per_core(tenant) >= MOST_PAUSED
+    }
+
+    /// Gives a job that is beginning a place in the reserve, if it is let in only for being brief.
+    pub(super) fn book_reserve(&mut self, sandbox: SandboxId) {
+        let job = &self.adaptive.jobs[sandbox];
+        let tenant = job.account.tenant;
+        if !self.adaptive.unseated.is_empty()
+            && job.expected < BRIEF
+            && self.paused_per_core(tenant) >= TOO_MANY_PAUSED
+            && self.has_reserve(tenant)
+        {
+            self.adaptive.reserve.push((sandbox, tenant));
+        }
+    }
+
     fn serve_first(&mut self, account: Account, suits: impl Fn(&Self, &Claim) -> bool) -> bool {
         loop {
             let found = self
@@ -78,9 +101,21 @@ impl Scheduler {
         let (Claimant::Function(function) | Claimant::Overdue(function)) = claim.claimant else {
             return true;
         };
-        let own = self.adaptive.turns.unseated(claim.account.tenant);
-        let each = (self.adaptive.unseated.len() + own) / self.config.cores.max(1);
+        let tenant = claim.account.tenant;
+        let each = self.paused_per_core(tenant);
         let is_brief = || claim.cost < BRIEF && self.queue.backlog.known(function).is_learned();
-        each < TOO_MANY_PAUSED || (each < MOST_PAUSED && is_brief())
+        each < TOO_MANY_PAUSED || (is_brief() && (each < MOST_PAUSED || self.has_reserve(tenant)))
+    }
+
+    fn paused_per_core(&self, tenant: TenantId) -> usize {
+        let turns = &self.adaptive.turns;
+        (turns.counted_unseated() + turns.unseated(tenant)) / self.config.cores.max(1)
+    }
+
+    /// Here too a tenant's own count twice.
+    fn has_reserve(&self, tenant: TenantId) -> bool {
+        let reserve = &self.adaptive.reserve;
+        let own = reserve.iter().filter(|it| it.1 == tenant).count();
+        reserve.len() + own < RESERVE * self.config.cores
     }
 }

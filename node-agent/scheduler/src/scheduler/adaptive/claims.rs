@@ -182,6 +182,10 @@ impl Scheduler {
     }
 
     fn room_for(&self, function: FunctionId, sandbox: Option<SandboxId>) -> Share {
+        // A long wait must not pass for a brief call and fill the reserve.
+        if sandbox.is_none() && self.has_most_paused(self.functions[function].tenant) {
+            return -1.0;
+        }
         let reach = self.reach(function, sandbox);
         (self.adaptive.seats).room(self.functions[function].pausable, &reach)
     }

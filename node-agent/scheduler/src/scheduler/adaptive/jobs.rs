@@ -29,6 +29,7 @@ impl Scheduler {
         self.pool.shift(self.now, sandbox, State::Busy, lane);
         (self.queue).shift(self.now, call, function, Stage::Running(sandbox));
         self.add_call(call, sandbox, estimate);
+        self.book_reserve(sandbox);
         self.occupy(sandbox, place);
         self.send_first_call(
             call,
@@ -99,6 +100,7 @@ impl Scheduler {
             .jobs
             .contains_key(sandbox)
             .then(|| self.lift(sandbox))?;
+        self.adaptive.reserve.retain(|it| it.0 != sandbox);
         self.adaptive.jobs.remove(sandbox)
     }
 

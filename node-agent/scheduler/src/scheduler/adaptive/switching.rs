@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::admission::MOST_OF_A_TENANT;
 use crate::adaptive::job::Role;
 use crate::cores::Lane;
 use crate::pool::State;
@@ -22,6 +23,7 @@ impl Scheduler {
     /// Takes over whatever holds a lane, and clears the cores that are gone.
     pub(in crate::scheduler) fn configure_adaptive(&mut self) {
         let count = self.config.cores.max(1);
+        (self.adaptive.turns).count_unseated_up_to(MOST_OF_A_TENANT * count);
         let cores = &mut self.adaptive.seats.cores;
         cores.resize(count.max(cores.len()), Default::default());
         for sandbox in self.jobs() {
