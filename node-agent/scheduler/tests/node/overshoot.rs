@@ -6,8 +6,8 @@ use crate::adaptive::{SHORT, SLEEP};
 use crate::world::{Work, World, adaptive};
 
 const TURNS: Work = Work(200, 60_000);
-/// A call that seemed about to end keeps its core until its next review, within a second.
-const LONGEST_RESPONSE: u64 = 1100;
+/// A call that seemed about to end keeps its core until its next review.
+const LONGEST_RESPONSE: u64 = 100;
 
 /// Leaves 40 of the function's calls for each core paused, or nearly.
 fn overshoot(world: &mut World, sleepers: &[FunctionId]) {

@@ -134,7 +134,7 @@ impl Scheduler {
             Role::Guest if job.loan.is_some() => GUEST_REVIEW,
             Role::Guest | Role::Standing => (job.age / 4).clamp(GUEST_REVIEW, longest),
             Role::Owner if known.is_none() => job.age.clamp(MOMENT, longest),
-            Role::Owner => now.max(job.age).clamp(MOMENT, longest),
+            Role::Owner => now.clamp(MOMENT, longest),
         };
         let then = match job.role {
             Role::Owner | Role::Guest => left(job.age.saturating_add(wait)),
