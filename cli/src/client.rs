@@ -6,6 +6,8 @@ mod credentials;
 mod refusal;
 mod site;
 
+use std::time::Duration;
+
 use self::{address::Address, credentials::Credentials};
 pub(crate) use self::{
     connector::{Channel, Connector},
@@ -47,6 +49,12 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    /// For a request that a node ends when its token expires.
+    pub(crate) fn lasting(mut self, time: Duration) -> Self {
+        self.credentials.needed_for = time;
+        self
+    }
+
     pub(crate) async fn open(&self) -> anyhow::Result<Site> {
         self.open_in(self.namespace.as_deref()).await
     }

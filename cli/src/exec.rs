@@ -21,10 +21,12 @@ use self::input::RawMode;
 use crate::{
     client::{Site, Target},
     exit,
+    workload::to_micros,
 };
 
 /// As a shell reports a death by SIGPIPE.
 const CLOSED_PIPE: u8 = 141;
+const MAX_TIME: Duration = Duration::from_hours(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -47,12 +49,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let (site, function) = args.target.open_function(&args.function).await?;
+    let time = args.timeout.unwrap_or(MAX_TIME).min(MAX_TIME);
+    let target = args.target.lasting(time);
+    let (site, function) = target.open_function(&args.function).await?;
     let start = ExecStart {
         function,
         command: args.command,
         terminal: args.tty.then(input::terminal_size),
-        timeout_micros: (args.timeout).map(|it| it.as_micros().try_into().unwrap_or(u64::MAX)),
+        timeout_micros: args.timeout.map(to_micros),
     };
     let (sender, mut output) = begin(&site, start).await?;
     let _raw = (args.stdin && args.tty).then(RawMode::enter).transpose()?;

@@ -17,14 +17,13 @@ use self::trail::Trail;
 use crate::client::{self, Channel, Target};
 use crate::exit::Exit;
 use crate::format::{self, Format};
+use crate::name;
 use crate::units::time;
-
-const ID_DIGITS: usize = 32;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// As `invoke`, the header Corelane-Call-Id and the logs give it
-    #[arg(value_name = "CALL-ID", value_parser = call_id)]
+    #[arg(value_name = "CALL-ID", value_parser = name::call_id)]
     id: String,
     #[command(flatten)]
     format: Format,
@@ -48,12 +47,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         true => format::print_json(&json::describe(&args.id, &trail)),
         false => format::print_text(&text::describe(&args.id, &trail)),
     }
-}
-
-fn call_id(text: &str) -> Result<String, &'static str> {
-    let id = text.trim().to_ascii_lowercase();
-    let is_valid = id.len() == ID_DIGITS && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    (is_valid.then_some(id)).ok_or("a call id is 32 hexadecimal digits")
 }
 
 fn unknown(id: &str, answers: &[ExplainResponse], asked: usize) -> anyhow::Error {

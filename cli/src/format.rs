@@ -1,8 +1,12 @@
 //! `-o json`.
 
-use std::{io::Write, path::Path};
+use std::{
+    io::{self, Write},
+    path::Path,
+};
 
 use serde::Serialize;
+use serde_json::{Serializer, ser::Formatter};
 
 use crate::output::write_file;
 
@@ -38,7 +42,24 @@ pub(crate) fn print_text(text: &str) -> anyhow::Result<()> {
 /// On one line, so that a stream of them is JSON Lines.
 pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
     write_file(Path::new("-"), |out| {
-        serde_json::to_writer(&mut *out, value)?;
+        value.serialize(&mut Serializer::with_formatter(&mut *out, NoControls))?;
         writeln!(out)
     })
+}
+
+/// JSON lets the controls above ASCII's first 32 through, and some terminals obey them.
+struct NoControls;
+
+impl Formatter for NoControls {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        mut text: &str,
+    ) -> io::Result<()> {
+        while let Some((at, control)) = text.char_indices().find(|(_, it)| it.is_control()) {
+            write!(out, "{}\\u{:04x}", &text[..at], u32::from(control))?;
+            text = &text[at + control.len_utf8()..];
+        }
+        out.write_all(text.as_bytes())
+    }
 }

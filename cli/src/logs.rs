@@ -11,19 +11,22 @@ use futures::TryStreamExt;
 
 use self::show::Pending;
 use crate::{
-    client::{self, Channel, Site, Target},
-    format::Format,
+    client::{self, Channel, Site},
+    listing::Listing,
+    name,
+    workload::to_micros,
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// NAME or NAMESPACE/NAME [default: all in the namespace]
+    #[arg(conflicts_with = "all_namespaces")]
     function: Option<String>,
     /// Go on with new lines, also from nodes that join
     #[arg(short, long)]
     follow: bool,
     /// Only the lines of this call
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = name::call_id)]
     call: Option<String>,
     /// Begin with the last N lines
     #[arg(long, value_name = "N")]
@@ -31,36 +34,28 @@ pub(crate) struct Args {
     /// Only lines younger than this, such as 90s or 1h
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     since: Option<Duration>,
-    /// The functions of every namespace
-    #[arg(short = 'A', long, conflicts_with = "function")]
-    all_namespaces: bool,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    target: Target,
+    listing: Listing,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let (site, scope) = match &args.function {
-        Some(function) => args.target.open_function(function).await?,
-        None => {
-            let site = args.target.open().await?;
-            let scope = site.scope(args.all_namespaces).to_owned();
-            (site, scope)
-        }
+        Some(function) => args.listing.target.open_function(function).await?,
+        None => args.listing.open().await?,
     };
     let (namespace, name) = scope.split_once('/').unwrap_or((&scope, ""));
     let request = LogsRequest {
         namespace: namespace.to_owned(),
         name: name.to_owned(),
         call_id: args.call.unwrap_or_default(),
-        max_age_micros: (args.since).map(|age| age.as_micros().try_into().unwrap_or(u64::MAX)),
+        max_age_micros: args.since.map(to_micros),
         tail: args.tail,
         ..Default::default()
     };
 
     let answers = site.ask_all(async |channel| read(&site, channel, &request).await);
-    let (mut pending, mut cursors) = (Pending::new(args.format.is_json()), HashMap::new());
+    let mut pending = Pending::new(args.listing.format.is_json());
+    let mut cursors = HashMap::new();
     for (node, batches) in client::answered(answers.await?)? {
         for batch in batches {
             cursors.insert(node.clone(), batch.through_unix_nanos);

@@ -11,6 +11,7 @@ mod exit;
 mod explain;
 mod format;
 mod invoke;
+mod listing;
 mod logs;
 mod name;
 mod output;

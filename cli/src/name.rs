@@ -15,6 +15,12 @@ pub(crate) fn subdomain(text: &str) -> Result<String, &'static str> {
         .ok_or("a name is lower-case letters, digits, hyphens and dots")
 }
 
+pub(crate) fn call_id(text: &str) -> Result<String, &'static str> {
+    let id = text.trim().to_ascii_lowercase();
+    let is_valid = id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    (is_valid.then_some(id)).ok_or("a call id is 32 hexadecimal digits")
+}
+
 /// The namespace that `NAMESPACE/NAME` or else `--namespace` gives, and the name.
 pub(crate) fn function<'a>(
     text: &'a str,

@@ -12,8 +12,7 @@ use std::io::{self, IsTerminal};
 
 use self::model::{Cluster, Reading};
 use self::watch::Question;
-use crate::client::Target;
-use crate::format::{self, Format};
+use crate::{format, listing::Listing};
 
 /// What each node tells the live view of, every second.
 const LIVE_FUNCTIONS: u32 = 500;
@@ -23,19 +22,14 @@ pub(crate) struct Args {
     /// Print one view and exit, as it does if stdout is no terminal
     #[arg(long)]
     once: bool,
-    /// Name the functions of every namespace
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
-    all_namespaces: bool,
     #[command(flatten)]
-    format: Format,
-    #[command(flatten)]
-    target: Target,
+    listing: Listing,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let is_live = !args.once && !args.format.is_json() && io::stdout().is_terminal();
-    let site = args.target.open().await?;
-    let namespace = site.scope(args.all_namespaces).to_owned();
+    let is_json = args.listing.format.is_json();
+    let is_live = !args.once && !is_json && io::stdout().is_terminal();
+    let (site, namespace) = args.listing.open().await?;
     let question = Question {
         site,
         namespace: namespace.clone(),
@@ -56,7 +50,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     };
     if is_live {
         live::show(cluster, question).await
-    } else if args.format.is_json() {
+    } else if is_json {
         format::print_json(&json::describe(&cluster))
     } else {
         format::print_text(&panes::plain(&cluster))

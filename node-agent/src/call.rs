@@ -1,5 +1,8 @@
 //! A call and its reply, whichever protocol carried them.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::{
     fmt::{self, Write},
     time::Duration,
@@ -213,7 +216,13 @@ impl CallId {
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        u128::from_str_radix(text, 16).ok().map(Self)
+        let is_whole = text.len() == 32 && !text.starts_with('+');
+        is_whole.then(|| u128::from_str_radix(text, 16).ok().map(Self))?
+    }
+
+    /// One that a user asks about.
+    pub(crate) fn given(text: &str) -> Result<Self, CallError> {
+        Self::parse(text).ok_or_else(|| CallError::malformed("a call id is 32 hexadecimal digits"))
     }
 }
 

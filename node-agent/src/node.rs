@@ -17,9 +17,12 @@ mod launch;
 mod lease;
 mod legacy;
 mod meter;
+mod phase;
 mod place;
 mod pulls;
 mod recent;
+mod refusal;
+mod reports;
 mod rollout;
 mod snapshot;
 mod spill;
@@ -35,12 +38,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use corelane_crds::{FunctionReport, NodePolicy, NodeReport, Rollout};
+use corelane_crds::{NodePolicy, Rollout};
 use corelane_proto::CallRecord;
 use corelane_sandbox::Runtime;
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, watch},
+    sync::Notify,
     time::{self, Instant},
 };
 
@@ -53,7 +56,7 @@ use self::{
 pub(crate) use self::{
     demand::Demand,
     journey::{Journey, Story},
-    state::Phase,
+    phase::Phase,
 };
 use crate::{
     Resources, function_log::FunctionLog, mesh::Mesh, metrics::Metrics, server::Server,
@@ -136,35 +139,6 @@ impl Node {
         state.functions.keys().map(|key| key.to_string()).collect()
     }
 
-    /// Says that the first full configuration is in.
-    pub fn mark_configured(&self) {
-        self.update(State::mark_configured);
-    }
-
-    pub fn report(&self) -> NodeReport {
-        self.0.state.lock().report()
-    }
-
-    pub(crate) fn function_report(&self, function: &str) -> Option<FunctionReport> {
-        self.0.state.lock().function_report(function)
-    }
-
-    /// Waits for any report to change, and names the functions whose reports may have.
-    pub(crate) async fn changed_functions(&self) -> Vec<String> {
-        self.0.reports_changed.notified().await;
-        let mut state = self.0.state.lock();
-        state.changed.drain().map(|key| key.to_string()).collect()
-    }
-
-    pub(crate) fn phase(&self) -> watch::Receiver<Phase> {
-        self.0.state.lock().phase.subscribe()
-    }
-
-    /// What keeps the node from being ready, if anything does.
-    pub(crate) fn unready_reason(&self) -> Option<String> {
-        self.0.state.lock().unready_reason()
-    }
-
     pub(crate) fn waiting_calls(&self) -> usize {
         self.0.state.lock().waiters.len()
     }
@@ -194,30 +168,6 @@ impl Node {
     /// The time of day at the scheduler's time zero.
     fn epoch(&self) -> SystemTime {
         SystemTime::now() - self.0.origin.elapsed()
-    }
-
-    /// Turns unready, and hands to peers every call that they take. One that no gateway can
-    /// know of closes at once.
-    pub(crate) fn drain(&self) {
-        self.update(|state| match state.has_been_ready {
-            true => state.advance_phase(Phase::Draining),
-            false => state.advance_phase(Phase::Closing),
-        });
-    }
-
-    /// Has every connection closed once it has had its answers.
-    pub(crate) fn close(&self) {
-        self.update(|state| state.advance_phase(Phase::Closing));
-    }
-
-    /// Refuses the queued calls, and ends every sandbox.
-    pub(crate) async fn stop(&self) {
-        self.update(|state| state.advance_phase(Phase::Stopped));
-        for function in self.functions() {
-            self.remove(&function);
-        }
-        self.0.runtime.shutdown().await;
-        self.0.log.flush();
     }
 
     /// Feeds in the events that no call or sandbox brings: time, and changes of cores.

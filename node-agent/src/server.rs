@@ -66,7 +66,7 @@ impl Server {
         Ok(Arc::new(Self {
             node_header: (node_name.parse())
                 .map_err(|_| anyhow::anyhow!("the node name {node_name:?} is not plain text"))?,
-            services: Services::start(&node, &node_name, &access, &reports)?,
+            services: Services::start(&node, &access, &reports)?,
             reports,
             protocols: connection::protocols(),
             doors: Shares::new(door::SHARED_CONNECTIONS),

@@ -1,6 +1,6 @@
 //! What a connection trusts, and the token that it shows.
 
-use std::{env, path::PathBuf, sync::Arc};
+use std::{env, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use corelane_access::{
@@ -35,6 +35,9 @@ pub(super) struct Credentials {
     /// Holds the token to show [env: CORELANE_TOKEN_FILE, or the token itself in CORELANE_TOKEN]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// How long a request needs its token, which cannot be renewed on the way.
+    #[arg(skip)]
+    pub(super) needed_for: Duration,
 }
 
 impl Credentials {
@@ -81,7 +84,8 @@ impl Credentials {
             if let Some(token) = self.token_of_file()? {
                 return anyhow::Ok((token, None));
             }
-            let (account, token) = Account::choose(installation, service_account).await?;
+            let chosen = Account::choose(installation, service_account, self.needed_for);
+            let (account, token) = chosen.await?;
             let token = shared(token);
             tokio::spawn(account.clone().renew(token.clone()));
             Ok((token, Some(account)))
@@ -101,6 +105,7 @@ impl Credentials {
             ca: path(&self.ca, "CORELANE_CA"),
             server_name: (self.server_name.clone()).or(variable("CORELANE_SERVER_NAME")),
             token_file: path(&self.token_file, "CORELANE_TOKEN_FILE"),
+            needed_for: self.needed_for,
         }
     }
 

@@ -18,7 +18,7 @@ use crate::{client::Token, exit::Exit};
 /// What a namespace's own account is called, whatever the release's name.
 const USUAL_NAME: &str = "corelane-cli";
 /// The least that Kubernetes allows.
-const LIFETIME_SECONDS: i64 = 600;
+const LIFETIME: Duration = Duration::from_mins(10);
 /// Leaves room for two renewals to fail.
 const RENEWAL: Duration = Duration::from_secs(180);
 
@@ -27,20 +27,23 @@ pub(crate) struct Account {
     installation: Installation,
     namespace: String,
     name: String,
+    lifetime: Duration,
 }
 
 impl Account {
     /// The one that is named; or else the release's, which is for administrators; or else the
-    /// namespace's.
+    /// namespace's. Its tokens last `longer` than usual.
     pub(crate) async fn choose(
         installation: &Installation,
         named: Option<&str>,
+        longer: Duration,
     ) -> anyhow::Result<(Self, HeaderValue)> {
         let cluster = &installation.cluster;
         let account = |namespace: &str, name: &str| Self {
             installation: installation.clone(),
             namespace: namespace.to_owned(),
             name: name.to_owned(),
+            lifetime: LIFETIME + longer,
         };
         let own = account(&cluster.namespace, named.unwrap_or(USUAL_NAME));
         if named.is_none() {
@@ -84,7 +87,7 @@ impl Account {
         let request = TokenRequest {
             spec: TokenRequestSpec {
                 audiences: vec![AUDIENCE.to_owned()],
-                expiration_seconds: Some(LIFETIME_SECONDS),
+                expiration_seconds: self.lifetime.as_secs().try_into().ok(),
                 bound_object_ref: None,
             },
             ..TokenRequest::default()

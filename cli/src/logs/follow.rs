@@ -3,6 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::anyhow;
+use corelane_lab::text::printable;
 use corelane_proto::{LogBatch, LogsRequest, logs_client::LogsClient};
 use tokio::{
     sync::mpsc,
@@ -82,7 +83,8 @@ pub(super) async fn run(
                 let source = sources.entry(node.clone()).or_default();
                 source.is_followed = false;
                 if !std::mem::replace(&mut source.is_missed, true) {
-                    eprintln!("warning: waiting for {node} to come back: {cause:#}");
+                    let warning = format!("waiting for {node} to come back: {cause:#}");
+                    eprintln!("warning: {}", printable(&warning));
                 }
             }
             Event::Refused(error) => return pending.show_through(u64::MAX).and(Err(error)),

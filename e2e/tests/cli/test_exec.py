@@ -170,6 +170,14 @@ def test_a_failure_names_its_cause(node, arguments, cause):
     assert result.returncode != 0 and cause in result.stderr
 
 
+def test_it_does_not_outlive_its_function(serve, image):
+    node = serve(function("a", image))
+    with waiting_shell(node) as session:
+        node.apply()
+        assert session.wait() == 7 and "was ended: there is no function" in session.stderr
+    node.wait("it to be killed", lambda: not commands_left(node))
+
+
 def test_a_namespace_has_four_at_once_and_none_holds_up_a_drain(serve, image):
     node = serve(function("a", image), flags=["--drain-timeout=24h"])
     with ExitStack() as stack:

@@ -138,9 +138,12 @@ def test_calls_that_failed_or_never_got_in_are_known_too(corelane, serve):
         assert hint in "".join(account["hints"])
 
     with pytest.raises(grpc.RpcError) as refusal:
-        node.invoke("a/\x1b[2J")
-    text = explain.text(dict(refusal.value.trailing_metadata())["corelane-call-id"].upper())
-    assert r"a/\u{1b}[2J" in text and "\x1b" not in text
+        node.invoke("a/\x1b[2J\x9b2J")
+    hostile = dict(refusal.value.trailing_metadata())["corelane-call-id"].upper()
+    text = explain.text(hostile)
+    assert r"a/\u{1b}[2J\u{9b}2J" in text and "\x1b" not in text
+    raw = corelane.output("explain", hostile, *explain.target, "-o", "json")
+    assert raw.strip().isprintable() and json.loads(raw)["function"] == "a/\x1b[2J\x9b2J"
 
     unknown = corelane.error("explain", "0" * 32, *explain.target, code=7)
     assert "too old" in unknown and "go back" in unknown

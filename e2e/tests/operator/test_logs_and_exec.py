@@ -91,6 +91,18 @@ def test_each_right_can_name_one_function_and_implies_no_other(cluster, agent):
     assert runner.call("a").status == 403
 
 
+@pytest.mark.parametrize("kind", ["rolebinding", "serviceaccount"])
+def test_a_command_ends_with_its_right_or_its_token(cluster, agent, kind):
+    name = f"loses-{kind}"
+    runner = agent.using(token=grant(cluster.kubectl, name, "exec"))
+    wait_for("the right", lambda: run(runner, "exec", "b", *TRUE).returncode == 0)
+    shell = ["--", "busybox", "sh", "-c", "echo begun; read line"]
+    with started(runner, "exec", "b", "-i", *shell) as session:
+        session.expect("begun")
+        cluster.kubectl("delete", kind, name)
+        assert session.wait() == REFUSED and "the command was ended" in session.stderr
+
+
 def test_an_editor_runs_a_command_and_the_log_says_who(cluster, agent):
     editor = holder(cluster, agent, "edit")
     command = ["b", "--", "busybox", "echo", "audited"]

@@ -4,7 +4,10 @@ use corelane_access::{Credential, Refusal, Right};
 use corelane_crds::Revision;
 
 use super::{Access, Gate};
-use crate::{call::check_function, error::CallError};
+use crate::{
+    call::{check_function, namespace_of},
+    error::CallError,
+};
 
 impl Access {
     /// The caller needs no credential, since only its own sandbox can reach its door.
@@ -15,8 +18,7 @@ impl Access {
     ) -> Result<(), CallError> {
         check_function(function)?;
         let (namespace, name) = (caller.namespace.as_str(), caller.service_account.as_str());
-        if function.split('/').next() == Some(namespace) || self.0.public.read().contains(function)
-        {
+        if namespace_of(function) == namespace || self.0.public.read().contains(function) {
             return Ok(());
         }
         let Gate::Kubernetes(decisions) = &self.0.gate else {

@@ -8,7 +8,7 @@ use tokio::time::{self, Instant};
 use tonic::transport::Channel;
 
 use super::{DIAL_TIMEOUT, Link};
-use crate::call::until;
+use crate::call::{namespace_of, until};
 
 /// Their names fit in one request.
 const BATCH: usize = 200;
@@ -19,7 +19,7 @@ const RETRY: Duration = Duration::from_secs(3);
 impl Link {
     /// Counts a function that the node has heard of, wherever it runs, or one that has gone.
     pub(super) fn count_host(&self, function: &str, change: isize) {
-        let namespace = function.split('/').next().unwrap_or_default();
+        let namespace = namespace_of(function);
         self.namespaces.send_if_modified(|counts| {
             let known = counts.len();
             let count = counts.entry(namespace.to_owned()).or_default();

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use slotmap::{DefaultKey, DenseSlotMap};
 
 use super::Node;
-use crate::family::Lineage;
+use crate::{call::namespace_of, family::Lineage};
 
 #[derive(Default)]
 pub(super) struct Abroad(Mutex<DenseSlotMap<DefaultKey, Lineage>>);
@@ -28,7 +28,7 @@ impl Abroad {
     /// Failing that, any of its namespace that waits for a peer, since two chains that cross in
     /// opposite directions would each hold what the other needs.
     pub(super) fn foster_parent(&self, child: &Lineage, function: &str) -> Option<CallId> {
-        let (away, namespace) = (self.0.lock(), function.split('/').next());
+        let (away, namespace) = (self.0.lock(), Some(namespace_of(function)));
         let children = || away.values().filter(|it| it.parent.is_some());
         let above = children().filter(|it| it.root == child.root && it.depth < child.depth);
         let is_neighbours =

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use corelane_sandbox::State as SandboxState;
-use corelane_scheduler::{Action, CallId, ChainLimit, FunctionId, Placement, Refusal, SandboxId};
+use corelane_scheduler::{Action, CallId, FunctionId, Placement, SandboxId};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -12,13 +12,10 @@ use super::{
     in_flight::{Badge, Begun, Clock},
     instance::Instance,
     launch::{self, Launch},
-    state::{Cpus, Phase, State},
+    state::{Cpus, State},
     switches::Switches,
 };
-use crate::{
-    error::{CallError, StartError},
-    mesh::Remote,
-};
+use crate::{error::CallError, mesh::Remote};
 
 /// A call that waits for its turn.
 pub(super) struct Waiter {
@@ -274,44 +271,5 @@ impl State {
             }
             None => self.scheduler.handle_gone(self.now, id),
         }
-    }
-
-    fn refuse(&mut self, call: CallId, refusal: Refusal) {
-        let Some(waiter) = self.waiters.remove(&call) else {
-            return;
-        };
-        let function = self.functions.get(&waiter.function);
-        let deployed = function.map(|function| &self.revisions[function.serving]);
-        let error = match (refusal, deployed) {
-            (Refusal::QueueFull, _) => CallError::QueueFull("queue.maxCalls"),
-            (Refusal::QueueBytes, _) => CallError::QueueFull("queue.maxBytes"),
-            (Refusal::QueueShare, _) => CallError::QueueFull("limits.namespaceQueuePercent"),
-            (Refusal::WaitedTooLong, _) => CallError::QueueTimeout,
-            (Refusal::ChainTooLarge(limit), _) => CallError::ChainTooLarge(field_of(limit)),
-            (Refusal::ChainBlocked(limit), _) => CallError::ChainBlocked(field_of(limit)),
-            _ if self.current_phase() == Phase::Stopped => CallError::Draining,
-            (Refusal::Removed, _) | (_, None) => {
-                CallError::UnknownFunction(waiter.function.to_string())
-            }
-            (Refusal::TooLarge, Some(deployed)) => CallError::Start(StartError::ExceedsPool {
-                memory: deployed.revision.memory,
-                pool: self.memory_pool(),
-            }),
-            (Refusal::PrepareFailed(_) | Refusal::StartFailed(_), Some(deployed)) => {
-                let error = deployed.failure.as_ref().map(|it| it.error.clone());
-                let error = deployed.refusal.clone().or(error);
-                error.unwrap_or_else(StartError::replaced).into()
-            }
-        };
-        self.tally.refused += u64::from(error.retry_delay().is_some());
-        let _ = waiter.turn.send(Err(error));
-    }
-}
-
-fn field_of(limit: ChainLimit) -> &'static str {
-    match limit {
-        ChainLimit::MemoryPool => "the node's memoryPool",
-        ChainLimit::TenantMemory => "the policy's limits.namespaceMemory",
-        ChainLimit::MaxSandboxes => "the function's maxSandboxes",
     }
 }

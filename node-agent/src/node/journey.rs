@@ -62,8 +62,8 @@ pub(crate) struct Move {
     pub(crate) after: Duration,
 }
 
-/// Held by each task that works for a call. The call ends when the last lets go, which none may
-/// do under the node's lock.
+/// Held by each task that works for a call, which ends when the last lets go. Its lock is taken
+/// before the node's, so nothing under that may hold one.
 #[derive(Clone)]
 pub(crate) struct Journey(Arc<Shared>);
 

@@ -8,7 +8,7 @@ use corelane_scheduler::Usage;
 use tokio::time::timeout;
 
 use self::reply::gather;
-use super::{Journey, Node, dispatch::Turn, journey::Run, state::Phase};
+use super::{Journey, Node, dispatch::Turn, journey::Run, phase::Phase};
 use crate::{
     call::{Call, Reply, Timings},
     error::CallError,

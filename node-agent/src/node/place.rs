@@ -9,7 +9,8 @@ use super::{
     Node, Story,
     dispatch::{Verdict, VerdictSender, Waiter},
     in_flight::Badge,
-    state::{Phase, State},
+    phase::Phase,
+    state::State,
 };
 use crate::{call::until, error::CallError, transit::Kept};
 

@@ -2,7 +2,7 @@
 
 use std::{cell::OnceCell, sync::Arc, time::Duration};
 
-use corelane_crds::{Failure, FunctionReport, Revision, Rollout};
+use corelane_crds::{Revision, Rollout};
 use corelane_sandbox::Image;
 use corelane_scheduler::{FunctionId, FunctionSpec};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -256,43 +256,10 @@ impl State {
         }
         !is_broken(id) && self.sandboxes_to_warm(function, id) == 0
     }
-
-    pub(super) fn function_report(&self, key: &str) -> Option<FunctionReport> {
-        let function = self.functions.get(key)?;
-        let serving = &self.revisions[function.serving];
-        let warm_sandboxes = self.scheduler.ready_sandboxes(function.serving);
-        Some(FunctionReport {
-            serving: Some(serving.revision.id.clone()),
-            started: serving.started,
-            warm_sandboxes: warm_sandboxes.try_into().unwrap_or(u32::MAX),
-            failure: function.revisions().rev().find_map(|id| self.failure(id)),
-        })
-    }
-
-    fn failure(&self, id: FunctionId) -> Option<Failure> {
-        let Deployed {
-            revision, failure, ..
-        } = &self.revisions[id];
-        let (memory, pool) = (revision.memory, self.memory_pool());
-        let too_large = (memory > pool).then(|| StartError::ExceedsPool { memory, pool }.into());
-        let refused = self.revisions[id].refusal.clone().map(StartFailure::from);
-        let lasting = refused.or(too_large);
-        let failure = lasting.as_ref().or(failure.as_ref())?;
-        let mut message = failure.error.to_string();
-        if !failure.output.is_empty() {
-            message += "; its log ends:\n";
-            message += &failure.output.join("\n");
-        }
-        Some(Failure {
-            revision: revision.id.clone(),
-            reason: failure.error.reason().to_owned(),
-            message,
-        })
-    }
 }
 
 impl Function {
-    fn revisions(&self) -> impl DoubleEndedIterator<Item = FunctionId> {
+    pub(super) fn revisions(&self) -> impl DoubleEndedIterator<Item = FunctionId> {
         std::iter::once(self.serving).chain(self.successors.iter().copied())
     }
 }

@@ -11,7 +11,8 @@ use corelane_scheduler::{
 use super::{
     Node,
     dispatch::{Verdict, VerdictSender},
-    state::{Phase, State},
+    phase::Phase,
+    state::State,
 };
 use crate::{
     error::CallError,

@@ -6,45 +6,25 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::{NodePolicy, NodeReport};
+use corelane_crds::NodePolicy;
 use corelane_sandbox::CpuSet;
 use corelane_scheduler::{CallId, Config, FunctionId, Placement, SandboxId, Scheduler, Strategy};
 use slotmap::SecondaryMap;
 use tokio::sync::watch;
 
-use super::switches::Switches;
 use super::{
     borrowing::Borrower,
     dispatch::{Slot, Waiter},
     in_flight::Begun,
     legacy::Inheritance,
+    phase::Phase,
     rollout::{Deployed, Function},
     spill::Routing,
+    switches::Switches,
     tally::Tally,
     walls::Problems,
 };
 use crate::{Resources, metrics::SeriesTable, pod::Cores};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Phase {
-    Unconfigured,
-    /// Takes calls, but its `minWarm` sandboxes are still starting.
-    Warming,
-    /// Functions that warm later do not undo this, or each would take every node out of service.
-    Ready,
-    /// Unready, but it still takes calls, and hands them to peers if it can.
-    Draining,
-    /// Its port is closed.
-    Closing,
-    Stopped,
-}
-
-impl Phase {
-    /// Waits for `goal` or any later phase.
-    pub(crate) async fn reached(phase: &mut watch::Receiver<Self>, goal: Self) {
-        let _ = phase.wait_for(|now| *now >= goal).await;
-    }
-}
 
 pub(super) struct State {
     pub(super) scheduler: Scheduler,
@@ -77,8 +57,8 @@ pub(super) struct State {
     pub(super) is_configured: bool,
     pub(super) has_been_ready: bool,
     /// When the node turns ready, however much is still warming.
-    ready_by: Duration,
-    resources: Resources,
+    pub(super) ready_by: Duration,
+    pub(super) resources: Resources,
 }
 
 impl State {
@@ -174,77 +154,16 @@ impl State {
         self.policy.max_bytes.min(room)
     }
 
-    pub(super) fn report(&self) -> NodeReport {
-        NodeReport {
-            strategy: self.policy.strategy.to_string(),
-            cpus: self.cpus.cores.cpus.clone(),
-            exclusive: self.cpus.cores.exclusive,
-            runtime_problem: self.problems.runtime.clone(),
-            egress_problem: self.problems.egress.clone(),
-            memory_pool: self.memory_pool(),
-        }
-    }
-
     /// Whether a running call that uses no CPU keeps others waiting.
     pub(super) fn idle_cores_delay_calls(&self) -> bool {
         use Strategy::{Eect, Fc, Fifo, Rect, Sept};
         matches!(self.policy.strategy, Fifo | Sept | Eect | Rect | Fc) && !self.waiters.is_empty()
     }
-
-    pub(super) fn current_phase(&self) -> Phase {
-        *self.phase.borrow()
-    }
-
-    /// A node never goes back to an earlier phase.
-    pub(super) fn advance_phase(&mut self, next: Phase) {
-        if next > self.current_phase() {
-            self.phase.send_replace(next);
-        }
-    }
-
-    pub(super) fn mark_configured(&mut self) {
-        self.is_configured = true;
-        if self.current_phase() == Phase::Unconfigured {
-            self.claim_inheritance();
-            self.phase.send_replace(Phase::Warming);
-            self.ready_by = self.now.saturating_add(self.resources.max_warm_up);
-        }
-        self.check_ready();
-    }
-
-    pub(super) fn check_ready(&mut self) {
-        if self.current_phase() == Phase::Warming && self.warming_function().is_none() {
-            self.phase.send_replace(Phase::Ready);
-            self.has_been_ready = true;
-        }
-    }
-
-    pub(super) fn unready_reason(&self) -> Option<String> {
-        match self.current_phase() {
-            Phase::Unconfigured => Some("waiting for the configuration".to_owned()),
-            Phase::Warming => self.warming_function().map(|key| format!("warming {key}")),
-            Phase::Ready => None,
-            Phase::Draining | Phase::Closing | Phase::Stopped => Some("shutting down".to_owned()),
-        }
-    }
-
-    /// A broken or very slow function must not keep the node from serving the others.
-    fn warming_function(&self) -> Option<&str> {
-        let is_awaited = |id: FunctionId| {
-            let deployed = &self.revisions[id];
-            let keeps_warm = deployed.revision.min_warm > 0 && self.now <= self.ready_by;
-            let wants_warmth = keeps_warm || self.is_inheriting(id);
-            wants_warmth && deployed.failure.is_none() && self.scheduler.is_warming(id)
-        };
-        let mut functions = self.functions.iter();
-        let (key, _) = functions.find(|(_, function)| is_awaited(function.serving))?;
-        Some(key)
-    }
 }
 
 /// Turns the scheduler's core numbers into the machine's CPUs.
 pub(super) struct Cpus {
-    cores: Cores,
+    pub(super) cores: Cores,
     each: Vec<CpuSet>,
     all: CpuSet,
 }

@@ -16,7 +16,7 @@ use super::{
     http::{ReplyBody, Server},
 };
 use crate::{
-    call::{Call, FunctionRequest, Head},
+    call::{Call, FunctionRequest, Head, namespace_of},
     error::{CallError, StartFailure},
     family,
 };
@@ -74,7 +74,7 @@ pub(super) async fn run(
 ) -> Result<(Head, ReplyBody), Fault> {
     let payload = call.payload();
     let value = parameters(&payload).map_err(Fault::Unfit)?;
-    let namespace = call.function.split('/').next();
+    let namespace = namespace_of(&call.function);
     let sent = |name| (call.request.headers().get(name)).and_then(|it| it.to_str().ok());
     let context = json!({
         "namespace": namespace,

@@ -6,7 +6,7 @@ pub(super) mod exec;
 pub(super) mod logs;
 mod streams;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use corelane_access::Right;
 use corelane_proto::{
@@ -49,6 +49,21 @@ impl<'a> Scope<'a> {
 #[derive(Clone)]
 pub(super) struct Sender(pub(super) http::request::Parts, pub(super) Arc<Peer>);
 
+impl Sender {
+    fn of<T>(request: &Request<T>) -> Result<&Self, Status> {
+        let sender = request.extensions().get();
+        sender.ok_or_else(|| Status::internal("the sender is unknown"))
+    }
+
+    /// Once it has shown a right, its connection is no longer held to a stranger's limits.
+    async fn check(&self, access: &Access, right: Right<'_>) -> Result<(), CallError> {
+        let Self(head, peer) = self;
+        access.check(head, peer, right).await?;
+        peer.is_known.store(true, Relaxed);
+        Ok(())
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Service {
     pub(super) node: Node,
@@ -56,14 +71,8 @@ pub(super) struct Service {
 }
 
 impl Service {
-    pub(super) async fn authorise<T>(
-        &self,
-        request: &Request<T>,
-        right: Right<'_>,
-    ) -> Result<(), Status> {
-        let sender = request.extensions().get::<Sender>();
-        let Sender(head, peer) = sender.ok_or_else(|| Status::internal("the sender is unknown"))?;
-        let checked = self.access.check(head, peer, right).await;
+    async fn authorise<T>(&self, request: &Request<T>, right: Right<'_>) -> Result<(), Status> {
+        let checked = Sender::of(request)?.check(&self.access, right).await;
         checked.map_err(|error| status(&error))
     }
 
@@ -78,9 +87,7 @@ impl Service {
             Err(refusal) if may_be_partial && refusal.code() == Code::PermissionDenied => false,
             Err(refusal) => return Err(refusal),
         };
-        let id = CallId::parse(&request.get_ref().call_id);
-        let id =
-            id.ok_or_else(|| Status::invalid_argument("a call id is 32 hexadecimal digits"))?;
+        let id = CallId::given(&request.get_ref().call_id).map_err(|error| status(&error))?;
         let Some(found) = self.node.find_call(id).await else {
             return Ok(None);
         };

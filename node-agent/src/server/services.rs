@@ -26,7 +26,6 @@ pub(super) struct Services(Routes);
 impl Services {
     pub(super) fn start(
         node: &Node,
-        node_name: &str,
         access: &Access,
         reports: &LoadReports,
     ) -> anyhow::Result<Self> {
@@ -43,7 +42,7 @@ impl Services {
             node: node.clone(),
             access: access.clone(),
         };
-        let logs = LogsServer::new(LogsService::new(admin.clone(), node_name));
+        let logs = LogsServer::new(LogsService::new(admin.clone()));
         let exec = ExecServer::new(ExecService::new(admin.clone()));
         let admin = AdminServer::new(admin);
         let (latest, older) = (reflection().build_v1()?, reflection().build_v1alpha()?);

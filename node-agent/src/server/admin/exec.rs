@@ -2,10 +2,7 @@
 
 mod relay;
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use corelane_access::Right;
 use corelane_proto::{ExecInput, ExecOutput, ExecStart, exec_input::Input, exec_server::Exec};
@@ -17,8 +14,7 @@ use super::{
     streams::{Answer, HEARTBEAT, Outlet, Streams},
 };
 use crate::{
-    Node,
-    call::{CallId, check_function},
+    call::{CallId, check_function, namespace_of},
     error::CallError,
     node::Phase,
     server::grpc::status,
@@ -28,6 +24,8 @@ use crate::{
 const COMMANDS_PER_NAMESPACE: usize = 4;
 const COMMANDS_PER_NODE: usize = 16;
 const MAX_TIME: Duration = Duration::from_hours(1);
+/// How often a running command's right is looked up again.
+const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(in crate::server) struct ExecService {
     admin: Service,
@@ -54,31 +52,28 @@ impl Exec for ExecService {
         request: Request<Streaming<ExecInput>>,
     ) -> Result<Response<Self::RunStream>, Status> {
         let refuse = |error| status(&error);
-        let sender = request.extensions().get::<Sender>().cloned();
-        let Sender(head, peer) = sender.ok_or_else(|| Status::internal("the sender is unknown"))?;
-        let access = &self.admin.access;
-        let user = access.identify(&head, &peer).await.map_err(refuse)?;
+        let (access, sender) = (&self.admin.access, Sender::of(&request)?.clone());
+        let Sender(head, peer) = &sender;
+        let user = access.identify(head, peer).await.map_err(refuse)?;
         let mut input = request.into_inner();
         let start = receive_start(&mut input).await?;
         let limit = check(&start).map_err(refuse)?;
 
         let (function, from) = (start.function.clone(), peer.channel.remote.ip());
-        if let Err(error) = access.check(&head, &peer, Right::exec(&function)).await {
+        if let Err(error) = sender.check(access, Right::exec(&function)).await {
             tracing::warn!(function, user, %from, "exec refused");
             return Err(refuse(error));
         }
-        peer.is_known.store(true, Relaxed);
-        let (namespace, _) = function.split_once('/').unwrap_or_default();
         self.admin.node.check_visit(&function).map_err(refuse)?;
-        self.commands.answer(namespace, |outlet| {
-            let (node, id, command) = (self.admin.node.clone(), CallId::new(), &start.command);
+        self.commands.answer(namespace_of(&function), |outlet| {
+            let (admin, id, command) = (self.admin.clone(), CallId::new(), &start.command);
             tracing::info!(exec = %id, function, user, %from, ?command, "exec began");
             let record = Record {
                 id,
                 outcome: "the caller has gone".to_owned(),
             };
             async move {
-                let ended = within_limits(&node, limit, &start, input, &outlet).await;
+                let ended = within_limits(&admin, &sender, limit, &start, input, &outlet).await;
                 record.close(&ended);
                 relay::send_exit_code(&outlet, ended?).await
             }
@@ -110,12 +105,14 @@ fn check(start: &ExecStart) -> Result<Duration, CallError> {
 
 /// Gives the exit code. However it ends, the sandbox goes with it.
 async fn within_limits(
-    node: &Node,
+    admin: &Service,
+    sender: &Sender,
     limit: Duration,
     start: &ExecStart,
     input: Streaming<ExecInput>,
     outlet: &Outlet<ExecOutput>,
 ) -> Result<u32, Status> {
+    let node = &admin.node;
     let work = async {
         let visit = node.visit(&start.function).await;
         let visit = visit.map_err(|error| status(&error))?;
@@ -131,6 +128,10 @@ async fn within_limits(
     tokio::select! {
         code = work => code,
         gone = heartbeats => gone,
+        // With no details, since they would say that nothing was started.
+        cause = until_barred(admin, sender, &start.function) => {
+            Err(Status::new(cause.codes().0, format!("the command was ended: {cause}")))
+        }
         () = sleep(limit) => Err(Status::deadline_exceeded(format!(
             "the command did not end within {limit:?}"
         ))),
@@ -138,6 +139,17 @@ async fn within_limits(
         () = Phase::reached(&mut phase, Phase::Draining) => Err(Status::aborted(
             "the command was ended, because the node is shutting down"
         )),
+    }
+}
+
+/// Waits until the right, its credential or the function is gone.
+async fn until_barred(admin: &Service, sender: &Sender, function: &str) -> CallError {
+    loop {
+        sleep(REVIEW_INTERVAL).await;
+        let right = sender.check(&admin.access, Right::exec(function)).await;
+        if let Err(cause) = right.and_then(|()| admin.node.check_visit(function)) {
+            return cause;
+        }
     }
 }
 

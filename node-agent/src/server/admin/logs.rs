@@ -27,15 +27,13 @@ const LAST_LINES: Duration = Duration::from_millis(500);
 
 pub(in crate::server) struct LogsService {
     admin: Service,
-    node_name: String,
     readers: Arc<Streams>,
 }
 
 impl LogsService {
-    pub(in crate::server) fn new(admin: Service, node_name: &str) -> Self {
+    pub(in crate::server) fn new(admin: Service) -> Self {
         Self {
             admin,
-            node_name: node_name.to_owned(),
             readers: Streams::new("readers of logs", READERS_PER_NAMESPACE, READERS_PER_NODE),
         }
     }
@@ -52,7 +50,6 @@ impl Logs for LogsService {
         let (scope, selection) = parse(request.get_ref()).map_err(|error| status(&error))?;
         let reader = Reader {
             admin: self.admin.clone(),
-            node_name: self.node_name.clone(),
             request,
             scope,
             selection,
@@ -71,10 +68,9 @@ fn parse(request: &LogsRequest) -> Result<(String, Selection), CallError> {
         scope = format!("{namespace}/{name}");
         check_function(&scope)?;
     }
-    let malformed = || CallError::malformed("a call id is 32 hexadecimal digits");
     let call = match request.call_id.as_str() {
         "" => None,
-        id => Some((CallId::parse(id).filter(|_| id.len() == 32)).ok_or_else(malformed)?),
+        id => Some(CallId::given(id)?),
     };
     let selection = Selection {
         namespace,
@@ -86,7 +82,6 @@ fn parse(request: &LogsRequest) -> Result<(String, Selection), CallError> {
 
 struct Reader {
     admin: Service,
-    node_name: String,
     request: Request<LogsRequest>,
     scope: String,
     selection: Selection,
@@ -94,10 +89,8 @@ struct Reader {
 
 impl Reader {
     async fn authorise(&self) -> Result<(), Status> {
-        (self
-            .admin
-            .authorise(&self.request, Right::logs(&self.scope)))
-        .await
+        let right = Right::logs(&self.scope);
+        self.admin.authorise(&self.request, right).await
     }
 
     async fn run(self, outlet: Outlet<LogBatch>) -> Result<(), Status> {
@@ -137,7 +130,7 @@ impl Reader {
 
     fn message(&self, batch: function_log::Batch) -> LogBatch {
         LogBatch {
-            node: self.node_name.clone(),
+            node: self.admin.node.mesh().node_name.clone(),
             lines: batch.lines.iter().map(|line| line.to_message()).collect(),
             gaps: batch.gaps,
             through_unix_nanos: batch.through,

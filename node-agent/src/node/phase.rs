@@ -1,0 +1,119 @@
+//! A node's life, from its first configuration to its stop.
+
+use corelane_scheduler::FunctionId;
+use tokio::sync::watch;
+
+use super::{Node, state::State};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Unconfigured,
+    /// Takes calls, but its `minWarm` sandboxes are still starting.
+    Warming,
+    /// Functions that warm later do not undo this, or each would take every node out of service.
+    Ready,
+    /// Unready, but it still takes calls, and hands them to peers if it can.
+    Draining,
+    /// Its port is closed.
+    Closing,
+    Stopped,
+}
+
+impl Phase {
+    /// Waits for `goal` or any later phase.
+    pub(crate) async fn reached(phase: &mut watch::Receiver<Self>, goal: Self) {
+        let _ = phase.wait_for(|now| *now >= goal).await;
+    }
+}
+
+impl Node {
+    /// Says that the first full configuration is in.
+    pub fn mark_configured(&self) {
+        self.update(State::mark_configured);
+    }
+
+    pub(crate) fn phase(&self) -> watch::Receiver<Phase> {
+        self.0.state.lock().phase.subscribe()
+    }
+
+    /// What keeps the node from being ready, if anything does.
+    pub(crate) fn unready_reason(&self) -> Option<String> {
+        self.0.state.lock().unready_reason()
+    }
+
+    /// Turns unready, and hands to peers every call that they take. One that no gateway can
+    /// know of closes at once.
+    pub(crate) fn drain(&self) {
+        self.update(|state| match state.has_been_ready {
+            true => state.advance_phase(Phase::Draining),
+            false => state.advance_phase(Phase::Closing),
+        });
+    }
+
+    /// Has every connection closed once it has had its answers.
+    pub(crate) fn close(&self) {
+        self.update(|state| state.advance_phase(Phase::Closing));
+    }
+
+    /// Refuses the queued calls, and ends every sandbox.
+    pub(crate) async fn stop(&self) {
+        self.update(|state| state.advance_phase(Phase::Stopped));
+        for function in self.functions() {
+            self.remove(&function);
+        }
+        self.0.runtime.shutdown().await;
+        self.0.log.flush();
+    }
+}
+
+impl State {
+    pub(super) fn current_phase(&self) -> Phase {
+        *self.phase.borrow()
+    }
+
+    /// A node never goes back to an earlier phase.
+    fn advance_phase(&mut self, next: Phase) {
+        if next > self.current_phase() {
+            self.phase.send_replace(next);
+        }
+    }
+
+    fn mark_configured(&mut self) {
+        self.is_configured = true;
+        if self.current_phase() == Phase::Unconfigured {
+            self.claim_inheritance();
+            self.phase.send_replace(Phase::Warming);
+            self.ready_by = self.now.saturating_add(self.resources.max_warm_up);
+        }
+        self.check_ready();
+    }
+
+    pub(super) fn check_ready(&mut self) {
+        if self.current_phase() == Phase::Warming && self.warming_function().is_none() {
+            self.phase.send_replace(Phase::Ready);
+            self.has_been_ready = true;
+        }
+    }
+
+    fn unready_reason(&self) -> Option<String> {
+        match self.current_phase() {
+            Phase::Unconfigured => Some("waiting for the configuration".to_owned()),
+            Phase::Warming => self.warming_function().map(|key| format!("warming {key}")),
+            Phase::Ready => None,
+            Phase::Draining | Phase::Closing | Phase::Stopped => Some("shutting down".to_owned()),
+        }
+    }
+
+    /// A broken or very slow function must not keep the node from serving the others.
+    fn warming_function(&self) -> Option<&str> {
+        let is_awaited = |id: FunctionId| {
+            let deployed = &self.revisions[id];
+            let keeps_warm = deployed.revision.min_warm > 0 && self.now <= self.ready_by;
+            let wants_warmth = keeps_warm || self.is_inheriting(id);
+            wants_warmth && deployed.failure.is_none() && self.scheduler.is_warming(id)
+        };
+        let mut functions = self.functions.iter();
+        let (key, _) = functions.find(|(_, function)| is_awaited(function.serving))?;
+        Some(key)
+    }
+}
