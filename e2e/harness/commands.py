@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -58,13 +58,15 @@ class Started:
 
 
 @contextmanager
-def started(target: Target, *arguments: Any, **options: Any) -> Iterator[Started]:
+def started(
+    target: Target, *arguments: Any, wrapper: Sequence[str] = (), **options: Any
+) -> Iterator[Started]:
     """It is killed at the end of the block. Its input is a pipe."""
     with tempfile.TemporaryDirectory() as scratch:
         directory = Path(scratch)
         with (directory / "stdout").open("wb") as out, (directory / "stderr").open("wb") as err:
             defaults: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": out, "stderr": err}
-            line = _command_line(target, *arguments)
+            line = [*wrapper, *_command_line(target, *arguments)]
             with subprocess.Popen(line, env=_environment(target), **defaults | options) as process:
                 try:
                     yield Started(process, directory)

@@ -139,15 +139,11 @@ def test_a_terminal_follows_ours_and_ours_is_put_back(node):
         def resize(rows, columns):
             fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
 
-        def control():
-            os.setsid()
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-
         resize(30, 100)
         settings = termios.tcgetattr(theirs)
         script = "trap 'exit 7' INT; while :; do busybox stty size; busybox usleep 20000; done"
         command = [node, "exec", "a", "-it", *SHELL, script]
-        with started(*command, stdin=theirs, preexec_fn=control) as session:
+        with started(*command, stdin=theirs, wrapper=["setsid", "--ctty"]) as session:
             session.expect("30 100")
             resize(40, 120)
             session.expect("40 120")

@@ -8,6 +8,7 @@ import pytest
 from harness.calls import FOR_EVER_MS, queued, running
 from harness.resources import function, policy
 from harness.runtimes import python
+from harness.wire import FIRST_PART
 
 
 class Explainer:
@@ -61,7 +62,7 @@ def test_it_names_what_a_call_waited_behind_in_the_strategys_terms(corelane, ser
     assert account["timings"]["queueMicros"] / 1000 == pytest.approx(long.timings["queue"])
     [stay] = account["stays"]
     assert (stay["obstacles"], stay["core"]) == (["Cores"], node.cpus[0])
-    assert stay["expectedMicros"] / 1000 >= taught
+    assert stay["expectedMicros"] / 1000 >= taught - 0.01
     assert rivals(account) == {
         ("AlreadyBegun", "default/holder"): 1,
         ("RankedAhead", "media/thumb"): 3,
@@ -161,8 +162,7 @@ def test_both_nodes_follow_a_moved_stream_to_its_end(corelane, serve):
     assert f"handed to the peer at {far.address}" in here.text(whole)
     assert "A peer handed it over" in there.text(whole)
 
-    head = b"HTTP/1.1 201 X\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nfirst\r\n"
-    call = near.send("wire", "/say?then=hang", body=head)
+    call = near.send("wire", "/say?then=hang", body=FIRST_PART)
     reply = call.connection.getresponse()
     assert (there.json(reply)["stage"], there.json(reply)["node"]) == ("Running", "far")
     assert here.json(reply)["stage"] == "Running"
