@@ -1,12 +1,13 @@
 # `make image` builds the same programs into an image without Docker.
 FROM rust:1.95-bookworm AS build
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends protobuf-compiler libprotobuf-dev
+    && apt-get install --yes --no-install-recommends protobuf-compiler
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo build --locked --release --workspace --bins \
+    cargo build --locked --release --workspace \
+        --bin corelane --bin corelane-agent --bin corelane-operator \
     && install -D --target-directory=/programs \
         target/release/corelane target/release/corelane-agent target/release/corelane-operator
 

@@ -9,23 +9,25 @@ IN_E2E := cd e2e && $(AS_ROOT) env PYTHONDONTWRITEBYTECODE=1
 CORELANE_BIN ?= target/release
 RELEASE := $(IN_E2E) CORELANE_BIN=$(CORELANE_BIN)
 PREFIX ?= /usr/local
-AS_INSTALLER := $(shell test -w "$(PREFIX)" || echo sudo)
+AS_INSTALLER = $(shell mkdir -p "$(PREFIX)/bin" 2>/dev/null && test -w "$(PREFIX)/bin" || echo sudo)
+# Each program takes minutes to link. With --workspace, all targets share their dependencies' builds.
+BUILD := cargo build --release --workspace --locked
 # Quoted, so that a missing tool fails instead of leaving its first argument to be run.
 tool = "$$($(IN_E2E) python3 -m harness.tools $(1))"
 
-.PHONY: help install example demo docs quick test test-cluster bench fuzz image lint format release prerequisites node-tools
+.PHONY: help install example demo docs quick test test-cluster bench fuzz image lint format release command prerequisites node-tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-install: release ## Copy corelane into PREFIX/bin, also as a plugin for kubectl
+install: command ## Copy corelane into PREFIX/bin, also as a plugin for kubectl
 	$(AS_INSTALLER) install -D $(CORELANE_BIN)/corelane "$(PREFIX)/bin/corelane"
 	$(AS_INSTALLER) ln --symbolic --force corelane "$(PREFIX)/bin/kubectl-corelane"
 
 example: node-tools ## Build the image of the example function, and install what runs it
 	$(IN_E2E) python3 -m demo.example
 
-demo: release ## Send one burst under four strategies, and compare them
+demo: command ## Send one burst under four strategies, and compare them
 	$(RELEASE) python3 -m demo
 
 quick: prerequisites ## Unit and property tests: no root, no containers
@@ -44,10 +46,11 @@ bench: release node-tools $(VENV)/installed ## Run the benchmarks; BENCH=--help 
 fuzz: prerequisites ## Fuzz every parser; FUZZ=--help lists the options
 	cd e2e && PYTHONDONTWRITEBYTECODE=1 python3 -m fuzz $(FUZZ)
 
-image: release ## Build the container image as an OCI layout in target/image
+image: prerequisites ## Build the container image as an OCI layout in target/image
+	$(BUILD) --bin corelane --bin corelane-agent --bin corelane-operator
 	$(RELEASE) python3 -m harness.product_image
 
-docs: release $(VENV)/installed ## Generate the CRDs and the manual's reference pages
+docs: command $(VENV)/installed ## Generate the CRDs and the manual's reference pages
 	UPDATE_CRDS=1 cargo test --workspace --locked --test definitions
 	$(RELEASE) $(VENV)/bin/python -m reference
 
@@ -65,7 +68,10 @@ format: $(VENV)/installed ## Format all code
 	cd e2e && $(VENV)/bin/ruff format
 
 release: prerequisites ## Build the programs into target/release
-	cargo build --release --workspace --bins --locked
+	$(BUILD) --bins
+
+command: prerequisites
+	$(BUILD) --bin corelane
 
 prerequisites:
 	@command -v cargo >/dev/null || { echo "Corelane needs Rust 1.95: see https://rustup.rs" >&2; exit 1; }
