@@ -5,7 +5,7 @@
   labels: {severity: warning}
   annotations:
     summary: The agent on {{ $labels.node }} cannot be scraped.
-    description: Unless it is finishing long calls before it stops, run `corelane doctor`.
+    description: Unless it is finishing long calls before it stops, run `kubectl corelane doctor`.
 - alert: CorelaneAgentDisconnected
   expr: corelane_operator_connected{$AGENT} == 0
   for: 10m
@@ -46,14 +46,14 @@
   labels: {severity: warning}
   annotations:
     summary: "{{ $labels.node }} refuses {{ $value | humanizePercentage }} of its calls for lack of room."
-    description: Add nodes or cores. `corelane top` shows what fills the queue.
+    description: Add nodes or cores. `kubectl corelane top -A` shows what fills the queue.
 - alert: CorelaneBacklog
   expr: corelane_queued_work_core_seconds{$AGENT} / corelane_cores{$AGENT} > 60
   for: 10m
   labels: {severity: warning}
   annotations:
     summary: The queue on {{ $labels.node }} would take {{ $value | humanizeDuration }} to empty.
-    description: Add nodes or cores. `corelane top` shows what fills the queue.
+    description: Add nodes or cores. `kubectl corelane top -A` shows what fills the queue.
 - alert: CorelanePoolTooSmall
   expr: corelane_unmet_memory_bytes{$AGENT} > 0
   for: 15m
@@ -70,7 +70,7 @@
   labels: {severity: warning}
   annotations:
     summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.function }} get no answer from it."
-    description: It crashes, times out or cannot start. See its status and `corelane logs`.
+    description: It crashes, times out or cannot start. See its status and `kubectl corelane logs`.
 - alert: CorelaneFunctionsNotReady
   expr: corelane_operator_functions{$OPERATOR, ready="false"} > 0
   for: 30m
