@@ -14,9 +14,7 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpListener, time};
 
-use crate::metrics;
-
-use crate::lobby::Lobby;
+use crate::{lobby::Lobby, metrics};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

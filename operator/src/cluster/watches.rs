@@ -23,8 +23,10 @@ use kube::{
 use serde::de::DeserializeOwned;
 
 use super::{Cluster, members};
-use crate::index::{Endpoints, Event, Key};
-use crate::metrics::Action;
+use crate::{
+    index::{Endpoints, Event, Key},
+    metrics::Action,
+};
 
 enum Change {
     Of(Box<Event>),
