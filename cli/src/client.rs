@@ -16,7 +16,7 @@ pub(crate) use self::{
     site::{Agent, Site, answered},
 };
 use crate::{
-    cluster::{Cluster, Kubeconfig},
+    cluster::{Cluster, Kubeconfig, Purpose},
     exit::Exit,
     name, program,
 };
@@ -34,7 +34,8 @@ pub(crate) struct Target {
     kube: bool,
     #[command(flatten)]
     kubeconfig: Kubeconfig,
-    /// On a cluster, get a token for this ServiceAccount of the namespace [default: corelane-cli]
+    /// On a cluster, get a token for this ServiceAccount of the namespace
+    /// [default: corelane-cli, or corelane-exec for exec]
     #[arg(long, value_name = "NAME", value_parser = name::subdomain, conflicts_with = "token_file")]
     service_account: Option<String>,
     /// On a cluster, talk only to this node's agent
@@ -49,9 +50,8 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    /// For a request that a node ends when its token expires.
-    pub(crate) fn lasting(mut self, time: Duration) -> Self {
-        self.credentials.needed_for = time;
+    pub(crate) fn for_exec(mut self, time: Duration) -> Self {
+        self.credentials.purpose = Purpose::Exec(time);
         self
     }
 

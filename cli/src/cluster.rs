@@ -2,35 +2,20 @@
 
 mod account;
 mod installation;
+mod kubeconfig;
 mod pods;
 
-use std::{env, path::PathBuf};
-
-use anyhow::{Context, anyhow};
-use corelane_access::tls;
+use anyhow::Context;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::{
-    Api, Client, Config,
-    api::PostParams,
-    config::{self, KubeConfigOptions, KubeconfigError},
-};
+use kube::{Api, Client, api::PostParams};
 
 pub(crate) use self::{
-    account::Account,
+    account::{Account, Purpose},
     installation::Installation,
+    kubeconfig::Kubeconfig,
     pods::{AgentPod, AgentPods, is_ready},
 };
-use crate::{exit::Exit, name};
-
-#[derive(Clone, Debug, clap::Args)]
-pub(crate) struct Kubeconfig {
-    /// Go to the cluster of this context
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-    /// Go to the cluster in this file, in place of $KUBECONFIG or ~/.kube/config
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-}
+use crate::exit::Exit;
 
 #[derive(Clone)]
 pub(crate) struct Cluster {
@@ -38,59 +23,15 @@ pub(crate) struct Cluster {
     pub(crate) url: String,
     /// The one that the command is about.
     pub(crate) namespace: String,
-}
-
-impl Kubeconfig {
-    pub(crate) fn is_named(&self) -> bool {
-        self.context.is_some() || self.kubeconfig.is_some()
-    }
-
-    /// These options again, for a command that we suggest.
-    pub(crate) fn flags(&self) -> String {
-        let file = (self.kubeconfig.iter()).map(|it| ("kubeconfig", it.display().to_string()));
-        let flags = file.chain(self.context.clone().map(|it| ("context", it)));
-        (flags.map(|(flag, value)| format!(" --{flag} {}", shell_word(&value)))).collect()
-    }
-
-    pub(crate) async fn load(&self, namespace: Option<&str>) -> anyhow::Result<Cluster> {
-        tls::install_provider();
-        let config = self.config().await.map_err(|error| {
-            // The lines after a parser's first quote the file, which holds credentials.
-            let error = error.to_string();
-            let cause = error.lines().next().unwrap_or_default();
-            Exit::Usage.because(format!("cannot use the kubeconfig: {cause}"))
-        })?;
-        let namespace = name::label(namespace.unwrap_or(&config.default_namespace));
-        Ok(Cluster {
-            namespace: namespace.map_err(|rule| anyhow!("the context's namespace: {rule}"))?,
-            url: (config.cluster_url.to_string().trim_end_matches('/')).to_owned(),
-            client: config.try_into().context("cannot use the kubeconfig")?,
-        })
-    }
-
-    async fn config(&self) -> Result<Config, KubeconfigError> {
-        let file = match &self.kubeconfig {
-            Some(path) => config::Kubeconfig::read_from(path),
-            None => config::Kubeconfig::read(),
-        };
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        let is_wanted = self.is_named() || env::var_os("KUBECONFIG").is_some();
-        match file {
-            // A pod has none.
-            Err(absent @ (KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)))
-                if !is_wanted =>
-            {
-                Config::incluster().map_err(|_| absent)
-            }
-            file => Config::from_custom_kubeconfig(file?, &options).await,
-        }
-    }
+    kubeconfig: Kubeconfig,
 }
 
 impl Cluster {
+    /// The start of a command that we suggest.
+    pub(crate) fn kubectl(&self) -> String {
+        format!("kubectl{}", self.kubeconfig.flags("--context"))
+    }
+
     /// The error of a request, with its exit code.
     pub(crate) fn failure(&self, error: kube::Error) -> anyhow::Error {
         let url = &self.url;

@@ -1,5 +1,6 @@
 //! `corelane deploy`: creates or updates a Function, and waits for it to start.
 
+mod apply;
 mod rollout;
 mod spec;
 
@@ -10,14 +11,13 @@ use corelane_crds::{Function, RESTART_ANNOTATION, parse_duration};
 use jiff::Timestamp;
 use kube::{
     Api,
-    api::{ApiResource, DynamicObject, Patch, PatchParams},
+    api::{ApiResource, DynamicObject},
 };
 use serde_json::json;
 
-use self::{rollout::Rollout, spec::Spec};
+use self::{apply::apply, rollout::Rollout, spec::Spec};
 use crate::{
-    cluster::{Kubeconfig, status_of},
-    exit::Exit,
+    cluster::Kubeconfig,
     format::{Format, print_json, print_text},
     name, program,
 };
@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// Return once the API server has it
     #[arg(long, conflicts_with = "wait")]
     no_wait: bool,
+    /// Replace fields besides the image that something else has set, such as `kubectl apply`
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -57,25 +60,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     // Makes a new revision, so that a tag which has moved is looked up again.
     let now = (RESTART_ANNOTATION.to_owned(), Timestamp::now().to_string());
     wanted.metadata.annotations = Some([now].into());
-    let options = PatchParams::apply(program::NAME).force();
-    let mut applied = match api.patch(name, &options, &Patch::Apply(wanted)).await {
-        Ok(applied) => applied,
-        Err(error) => {
-            let error = match status_of(&error) {
-                Some(403) => Exit::Access.because(format!(
-                    "{}\nThe role `edit` lets you create and patch functions.",
-                    cluster.failure(error)
-                )),
-                Some(404) => {
-                    (cluster.installation().await.err()).unwrap_or_else(|| cluster.failure(error))
-                }
-                _ => cluster.failure(error),
-            };
-            return Err(error).with_context(|| format!("cannot deploy {function}"));
-        }
-    };
+    let applied = apply(&cluster, &api, wanted, args.force).await;
+    let mut applied = applied.with_context(|| format!("cannot deploy {function}"))?;
 
-    let mut summary = format!("{function} is applied");
+    let mut summary = format!("{function} is applied to the cluster at {}", cluster.url);
     if !args.no_wait {
         let mut rollout = Rollout::new(&function, applied);
         let outcome = rollout.follow(&cluster, api, args.wait).await;
@@ -83,13 +71,12 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         if outcome.is_err() && args.format.is_json() {
             print_json(&applied)?;
         }
-        let (program, flags) = (program::PLUGIN, args.kubeconfig.flags());
-        let call = match program::is_plugin() {
-            true => format!("{program} invoke {function}{flags}"),
-            false if flags.is_empty() => format!("{} invoke {function} --kube", program::NAME),
-            false => format!("{} invoke {function}{flags}", program::NAME),
+        let flags = match program::is_plugin() || args.kubeconfig.is_named() {
+            true => args.kubeconfig.flags("--context"),
+            false => " --kube".to_owned(),
         };
-        summary = format!("{function} is ready: {}\nCall it: {call}", outcome?);
+        let call = format!("{} invoke {function}{flags}", program::name());
+        summary += &format!("\n{function} is ready: {}\nCall it: {call}", outcome?);
     }
     match args.format.is_json() {
         true => print_json(&applied),

@@ -53,8 +53,12 @@ async fn check_cluster(target: &Target, findings: &mut Findings) -> Option<()> {
 
     let pods = pods::check(&installation, target.has_address(), findings).await;
     rights::check(&installation, findings).await;
-    let fix = "Delete the Secret of the authority, and the operator makes a new one.";
-    let trusted = findings.need(Check::Certificates, installation.authorities().await, fix)?;
+    let fix = format!(
+        "The operator publishes the authority, and a role of the chart lets you read it:\n  {}\n  {}",
+        installation.operator_logs(),
+        installation.upgrade("")
+    );
+    let trusted = findings.need(Check::Certificates, installation.authorities().await, &fix)?;
     certificates::check_authorities(&installation, &trusted, findings);
 
     let fix = "Check --ca and --token-file.";

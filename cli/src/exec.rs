@@ -50,7 +50,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let time = args.timeout.unwrap_or(MAX_TIME).min(MAX_TIME);
-    let target = args.target.lasting(time);
+    let target = args.target.for_exec(time);
     let (site, function) = target.open_function(&args.function).await?;
     let start = ExecStart {
         function,

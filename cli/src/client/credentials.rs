@@ -1,6 +1,6 @@
 //! What a connection trusts, and the token that it shows.
 
-use std::{env, path::PathBuf, sync::Arc, time::Duration};
+use std::{env, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 use corelane_access::{
@@ -13,7 +13,7 @@ use parking_lot::RwLock;
 
 use super::{Connector, address::Address};
 use crate::{
-    cluster::{Account, Installation},
+    cluster::{Account, Installation, Purpose},
     exit::Exit,
 };
 
@@ -35,9 +35,8 @@ pub(super) struct Credentials {
     /// Holds the token to show [env: CORELANE_TOKEN_FILE, or the token itself in CORELANE_TOKEN]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// How long a request needs its token, which cannot be renewed on the way.
     #[arg(skip)]
-    pub(super) needed_for: Duration,
+    pub(super) purpose: Purpose,
 }
 
 impl Credentials {
@@ -67,6 +66,12 @@ impl Credentials {
     ) -> anyhow::Result<(Connector, Option<Account>)> {
         let uses_tls = address.and_then(|address| address.uses_tls);
         let is_gateway = uses_tls == Some(true);
+        let is_exposed = uses_tls == Some(false) && !address.is_some_and(Address::is_loopback);
+        if is_exposed && self.token_file.is_none() {
+            let advice = "the cluster's token does not leave this machine in the clear: \
+                          take http:// off --addr, or give a token of your own in --token-file";
+            return Err(Exit::Usage.because(advice));
+        }
         let trusted = async {
             if uses_tls == Some(false) {
                 return Ok(None);
@@ -84,7 +89,7 @@ impl Credentials {
             if let Some(token) = self.token_of_file()? {
                 return anyhow::Ok((token, None));
             }
-            let chosen = Account::choose(installation, service_account, self.needed_for);
+            let chosen = Account::choose(installation, service_account, self.purpose);
             let (account, token) = chosen.await?;
             let token = shared(token);
             tokio::spawn(account.clone().renew(token.clone()));
@@ -105,7 +110,7 @@ impl Credentials {
             ca: path(&self.ca, "CORELANE_CA"),
             server_name: (self.server_name.clone()).or(variable("CORELANE_SERVER_NAME")),
             token_file: path(&self.token_file, "CORELANE_TOKEN_FILE"),
-            needed_for: self.needed_for,
+            purpose: self.purpose,
         }
     }
 

@@ -15,39 +15,66 @@ use kube::{Api, api::PostParams};
 use super::{Installation, status_of};
 use crate::{client::Token, exit::Exit};
 
-/// What a namespace's own account is called, whatever the release's name.
-const USUAL_NAME: &str = "corelane-cli";
 /// The least that Kubernetes allows.
 const LIFETIME: Duration = Duration::from_mins(10);
 /// Leaves room for two renewals to fail.
 const RENEWAL: Duration = Duration::from_secs(180);
+
+/// Most commands show their token to every node. The right to exec opens functions' Secrets, so
+/// it has an account of its own.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Purpose {
+    #[default]
+    Usual,
+    /// For this long, in which the token cannot be renewed.
+    Exec(Duration),
+}
+
+impl Purpose {
+    /// Of the names of its role and its accounts.
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Usual => "cli",
+            Self::Exec(_) => "exec",
+        }
+    }
+
+    fn lifetime(self) -> Duration {
+        match self {
+            Self::Usual => LIFETIME,
+            Self::Exec(time) => LIFETIME + time,
+        }
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Account {
     installation: Installation,
     namespace: String,
     name: String,
-    lifetime: Duration,
+    purpose: Purpose,
 }
 
 impl Account {
     /// The one that is named; or else the release's, which is for administrators; or else the
-    /// namespace's. Its tokens last `longer` than usual.
+    /// namespace's.
     pub(crate) async fn choose(
         installation: &Installation,
         named: Option<&str>,
-        longer: Duration,
+        purpose: Purpose,
     ) -> anyhow::Result<(Self, HeaderValue)> {
         let cluster = &installation.cluster;
         let account = |namespace: &str, name: &str| Self {
             installation: installation.clone(),
             namespace: namespace.to_owned(),
             name: name.to_owned(),
-            lifetime: LIFETIME + longer,
+            purpose,
         };
-        let own = account(&cluster.namespace, named.unwrap_or(USUAL_NAME));
+        // Whatever the release is called.
+        let usual = format!("corelane-{}", purpose.suffix());
+        let own = account(&cluster.namespace, named.unwrap_or(&usual));
         if named.is_none() {
-            let shared = account(&installation.namespace, &installation.role());
+            let shared = account(&installation.namespace, &installation.role(purpose));
             match shared.request().await {
                 Ok(granted) => return Ok((shared, header(granted)?)),
                 Err(error) if matches!(status_of(&error), Some(403 | 404)) => {}
@@ -71,15 +98,19 @@ impl Account {
 
     /// How it gets its rights in the command's namespace.
     pub(crate) fn grant(&self) -> String {
-        let (namespace, role) = (
-            &self.installation.cluster.namespace,
-            self.installation.role(),
-        );
+        let cluster = &self.installation.cluster;
+        let (kubectl, namespace) = (cluster.kubectl(), &cluster.namespace);
+        let role = self.installation.role(self.purpose);
+        // One account may need both roles.
+        let binding = match self.name == role {
+            true => role.clone(),
+            false => format!("{}-{role}", self.name),
+        };
         format!(
             "An admin of the namespace can grant that:\n  \
-             kubectl create rolebinding {} --namespace {namespace} --clusterrole {role} \
+             {kubectl} create rolebinding {binding} --namespace {namespace} --clusterrole {role} \
              --serviceaccount {}:{}",
-            self.name, self.namespace, self.name
+            self.namespace, self.name
         )
     }
 
@@ -87,7 +118,7 @@ impl Account {
         let request = TokenRequest {
             spec: TokenRequestSpec {
                 audiences: vec![AUDIENCE.to_owned()],
-                expiration_seconds: self.lifetime.as_secs().try_into().ok(),
+                expiration_seconds: self.purpose.lifetime().as_secs().try_into().ok(),
                 bound_object_ref: None,
             },
             ..TokenRequest::default()
@@ -106,8 +137,9 @@ impl Account {
             ),
             Some(404) => format!(
                 "there is no ServiceAccount {self} to get a token for. Make it:\n  \
-                 kubectl create serviceaccount {name} --namespace {namespace}\n\
+                 {} create serviceaccount {name} --namespace {namespace}\n\
                  It needs rights to functions. {}",
+                self.installation.cluster.kubectl(),
                 self.grant()
             ),
             _ => return self.installation.cluster.failure(error),
@@ -122,9 +154,9 @@ impl fmt::Display for Account {
 }
 
 impl Installation {
-    /// The ClusterRole with all that the CLI asks of agents, and the account that has it everywhere.
-    fn role(&self) -> String {
-        format!("{}-cli", self.name)
+    /// The name of a ClusterRole, and of the account that has it everywhere.
+    fn role(&self, purpose: Purpose) -> String {
+        format!("{}-{}", self.name, purpose.suffix())
     }
 }
 

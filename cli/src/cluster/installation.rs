@@ -68,7 +68,14 @@ impl Installation {
     /// The command that applies the chart again, with these options after it.
     pub(crate) fn upgrade(&self, options: &str) -> String {
         let (release, namespace) = (&self.release, &self.namespace);
-        format!("helm upgrade {release} CHART --namespace {namespace} --reuse-values{options}")
+        let helm = format!("helm{}", self.cluster.kubeconfig.flags("--kube-context"));
+        format!("{helm} upgrade {release} CHART --namespace {namespace} --reuse-values{options}")
+    }
+
+    /// The command that shows them.
+    pub(crate) fn operator_logs(&self) -> String {
+        let (kubectl, name, namespace) = (self.cluster.kubectl(), &self.name, &self.namespace);
+        format!("{kubectl} logs --namespace {namespace} deployment/{name}-operator")
     }
 
     pub(crate) fn service(&self) -> anyhow::Result<Authority> {
@@ -82,14 +89,14 @@ impl Installation {
     }
 
     pub(crate) async fn authorities(&self) -> anyhow::Result<Certificates> {
-        let (name, namespace) = (&self.name, &self.namespace);
+        let name = &self.name;
         let published = self.api::<ConfigMap>().get_opt(&format!("{name}-ca")).await;
         let published = published.map_err(|error| self.cluster.failure(error))?;
         let pem = published.and_then(|published| published.data?.remove("ca.crt"));
         let pem = pem.ok_or_else(|| {
             Exit::Retry.because(format!(
-                "the operator has not published the ConfigMap {name}-ca\n\
-                 See why: kubectl logs --namespace {namespace} deployment/{name}-operator"
+                "the operator has not published the ConfigMap {name}-ca\nSee why: {}",
+                self.operator_logs()
             ))
         })?;
         files::certificates(&pem).with_context(|| format!("cannot use the ConfigMap {name}-ca"))

@@ -116,8 +116,9 @@ impl Installation {
         Exit::Access.because(format!(
             "you may not get {wanted} in {namespace}, which is the way to the agents\n\
              Give --addr for a way of your own, or have a cluster admin run:\n  \
-             kubectl create rolebinding {binding} --namespace {namespace} --role {name}-connect \
+             {} create rolebinding {binding} --namespace {namespace} --role {name}-connect \
              --user {}",
+            self.cluster.kubectl(),
             shell_word(&user)
         ))
     }

@@ -21,10 +21,9 @@ pub(super) fn check_authorities(
     trusted: &Certificates,
     findings: &mut Findings,
 ) {
-    let (name, namespace) = (&installation.name, &installation.namespace);
     let fix = format!(
-        "The operator renews it half way through tls.caLifetime. See whether it can:\n  \
-         kubectl logs --namespace {namespace} deployment/{name}-operator"
+        "The operator renews it half way through tls.caLifetime. See whether it can:\n  {}",
+        installation.operator_logs()
     );
     let last = trusted.iter().filter_map(Holder::of).map(|it| it.expires);
     check_expiry("the authority", last.max(), &fix, findings);

@@ -86,7 +86,8 @@ impl<'a> Examiner<'a> {
             let fix = format!(
                 "See that agent.nodeSelector and agent.tolerations fit a node, and allow \
                  privileged pods:\n  \
-                 kubectl label namespace {} pod-security.kubernetes.io/enforce=privileged",
+                 {} label namespace {} pod-security.kubernetes.io/enforce=privileged",
+                installation.cluster.kubectl(),
                 installation.namespace
             );
             findings.fault(Check::Agents, refusal.unwrap_or("no node has one"), &fix);
@@ -138,7 +139,8 @@ impl<'a> Examiner<'a> {
             format!("Free the node, or lower the {component}'s memory and CPU in the values.")
         } else {
             let pods = format!("--namespace {namespace} --selector {selector}");
-            format!("See why:\n  kubectl describe pods {pods}\n  kubectl logs {pods}")
+            let kubectl = installation.cluster.kubectl();
+            format!("See why:\n  {kubectl} describe pods {pods}\n  {kubectl} logs {pods}")
         }
     }
 

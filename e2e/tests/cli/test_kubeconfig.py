@@ -113,6 +113,7 @@ def test_only_the_command_line_chooses_the_cluster(cluster, admin):
         assert "no agent is ready" in admin.run(*call, "--kube", code=4, **node).stderr
     assert "typo" in admin.plugin("invoke", "hello", "--context=typo", code=2).stderr
     assert "absent" in admin.plugin("invoke", "hello", code=2, KUBECONFIG="absent").stderr
+    admin.plugin("invoke", "hello", KUBECONFIG=f"absent:{cluster.plane.kubeconfig}")
 
 
 def test_a_login_plugin_and_the_proxy_variables_are_followed(cluster, admin, tmp_path):
@@ -136,6 +137,14 @@ def test_no_token_goes_to_a_node_that_the_cluster_does_not_vouch_for(admin, clus
     assert "invalid peer certificate" in error
 
 
+def test_no_token_of_the_cluster_leaves_in_the_clear(admin):
+    with closed_port() as address:
+        # The CLI does not take this for loopback, though it leads there.
+        exposed = address.replace("127.0.0.1", "http://0.0.0.0")
+        call = ("kubectl", "corelane", "invoke", "hello", "--addr", exposed)
+        assert "in the clear" in admin.run(*call, code=2).stderr
+
+
 def test_an_editor_is_told_each_grant_and_gains_nothing_elsewhere(cluster, admin, user):
     editor = user("editor", "view", "edit")
     assert "shop/cart is ready" in editor.plugin("deploy", "cart", "--image", cluster.image).stdout
@@ -149,7 +158,14 @@ def test_an_editor_is_told_each_grant_and_gains_nothing_elsewhere(cluster, admin
     assert "`edit`" in editor.plugin("deploy", "default/a", "--image=a", code=6).stderr
     unbound = ("invoke", "cart", "--service-account=unbound")
     editor.run("kubectl", "create", "serviceaccount", "unbound")
-    assert "--serviceaccount shop:unbound" in editor.plugin(*unbound, code=6).stderr
+    error = editor.plugin(*unbound, "--context=test", code=6).stderr
+    assert "kubectl --context test create" in error and "--serviceaccount shop:unbound" in error
+
+    command = ("kubectl", "corelane", "exec", "cart", *editor.flags)
+    error = editor.run(*command, "--service-account=corelane-cli", "--", "absent", code=6).stderr
+    assert "corelane-cli may not exec" in error and "--clusterrole corelane-exec" in error
+    editor.follow_advice(cluster.kubectl, *command, "--", "absent")
+    assert "absent" in editor.run(*command, "--", "absent", code=None).stderr
 
     editor.follow_advice(cluster.kubectl, *forwarded)
     assert "no agent is ready" in editor.run(*forwarded, code=4).stderr
@@ -160,12 +176,13 @@ def test_a_viewer_gets_no_token(user):
     assert "may not create serviceaccounts/token for shop/corelane-cli" in error
 
 
-def test_the_borrowed_role_holds_nothing_that_edit_lacks(cluster):
+def test_the_borrowed_roles_hold_nothing_that_edit_lacks(cluster):
     def rights(*roles):
         rules = [it for role in roles for it in cluster.kubectl.get("clusterrole", role)["rules"]]
         return {(kind, verb) for it in rules for kind in it["resources"] for verb in it["verbs"]}
 
-    assert rights("corelane-cli") <= rights("corelane-view", "corelane-edit", "corelane-invoke")
+    edit = rights("corelane-view", "corelane-edit", "corelane-invoke")
+    assert rights("corelane-cli", "corelane-exec") <= edit
 
 
 def test_deploy_sets_what_is_given_and_unsets_what_no_longer_is(cluster, admin):
@@ -181,6 +198,23 @@ def test_deploy_sets_what_is_given_and_unsets_what_no_longer_is(cluster, admin):
     spec = admin.json(*deploy, "--no-wait")["spec"]
     assert (spec["memory"], spec["access"], "env" in spec) == ("256Mi", "Authenticated", False)
     assert "spec.memory" in admin.plugin(*deploy, "--memory=lots", code=2).stderr
+
+
+def test_deploy_keeps_what_others_have_set_unless_forced(cluster, admin):
+    env = [{"name": "THEIRS", "value": "1"}]
+    theirs = {"apiVersion": "corelane.dev/v1alpha1", "kind": "Function"}
+    spec = {"image": f"{cluster.image}-old", "env": env, "memory": "64Mi"}
+    cluster.kubectl.apply(theirs | {"metadata": {"name": "shared"}, "spec": spec})
+    cluster.kubectl("annotate", "function", "shared", "corelane.dev/restartedAt=once")
+    deploy = ("deploy", "shared", "--no-wait", "--image", cluster.image)
+
+    error = admin.plugin(*deploy, "-e", "OURS=2", "--memory=128Mi", code=2).stderr
+    assert "spec.env" in error and "spec.memory" in error and "--force" in error
+    assert cluster.kubectl.get("function", "shared")["spec"].items() >= spec.items()
+    assert admin.json(*deploy)["spec"].items() >= (spec | {"image": cluster.image}).items()
+    forced = admin.json(*deploy, "-e", "OURS=2", "--force")["spec"]
+    assert (forced["env"], forced["memory"]) == ([{"name": "OURS", "value": "2"}], "64Mi")
+    cluster.kubectl("delete", "function", "shared")
 
 
 def test_deploying_again_follows_a_tag_that_moved(cluster, admin, tmp_path):
