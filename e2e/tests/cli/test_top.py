@@ -52,6 +52,8 @@ class Pty:
         termios.tcsetwinsize(self.slave, (30, self.width))
 
     def read(self):
+        # crossterm leaves a key that comes with a resize unread until the next key.
+        os.write(self.master, b".")
         with contextlib.suppress(BlockingIOError):
             while True:
                 self.written += os.read(self.master, 1 << 16)
