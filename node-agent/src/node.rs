@@ -79,6 +79,7 @@ struct Shared {
     metrics: Metrics,
     abroad: Abroad,
     pulls: Pulls,
+    switchboard: switches::Switchboard,
     tokens: tokens::Tokens,
     /// It takes the calls that sandboxes make.
     server: OnceLock<Weak<Server>>,
@@ -100,6 +101,7 @@ impl Node {
             metrics: Metrics::default(),
             abroad: Abroad::default(),
             pulls: Pulls::default(),
+            switchboard: switches::Switchboard::start(),
             tokens: Default::default(),
             server: OnceLock::new(),
             origin: Instant::now(),
@@ -231,7 +233,7 @@ impl Node {
             state.time_locked += held;
         }
         drop(state);
-        switches.write();
+        self.0.switchboard.write(switches);
         outcome
     }
 }

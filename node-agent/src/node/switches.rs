@@ -1,8 +1,13 @@
 //! The freezes, thaws and moves that follow from one event.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, mpsc},
+    thread,
+};
 
 use corelane_sandbox::{Sandbox, State};
+use tokio::runtime::Handle;
 
 /// The sandboxes whose wishes the kernel has yet to hear of. Those that are to run come first,
 /// so that no call waits for another sandbox to freeze.
@@ -18,17 +23,31 @@ impl Switches {
             false => {}
         }
     }
+}
 
-    /// On one blocking thread, since waking it costs as much as a write.
-    pub(super) fn write(self) {
+/// One thread is enough, since the kernel takes such writes one at a time. It is also much quicker
+/// to wake than one of tokio's blocking threads.
+pub(super) struct Switchboard(mpsc::Sender<Switches>);
+
+impl Switchboard {
+    pub(super) fn start() -> Self {
+        let (sender, events) = mpsc::channel::<Switches>();
+        let runtime = Handle::current();
+        thread::spawn(move || {
+            // It may be the last to drop a sandbox.
+            let _context = runtime.enter();
+            for sandbox in events.into_iter().flat_map(|switches| switches.0) {
+                // It fails only for a sandbox that has died, which its own task reports.
+                let _ = sandbox.settle();
+            }
+        });
+        Self(sender)
+    }
+
+    pub(super) fn write(&self, switches: Switches) {
         // Stand-ins have no cgroups to write.
-        if !self.0.is_empty() && !cfg!(feature = "stand-ins") {
-            tokio::task::spawn_blocking(move || {
-                for sandbox in self.0 {
-                    // It fails only for a sandbox that has died, which its own task reports.
-                    let _ = sandbox.settle();
-                }
-            });
+        if !switches.0.is_empty() && !cfg!(feature = "stand-ins") {
+            let _ = self.0.send(switches);
         }
     }
 }
