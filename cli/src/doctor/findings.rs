@@ -75,8 +75,7 @@ impl Findings {
     }
 
     pub(super) fn need<T>(&mut self, check: Check, got: anyhow::Result<T>, fix: &str) -> Option<T> {
-        got.map_err(|error| drop(self.error(check, &error, fix)))
-            .ok()
+        got.map_err(|error| _ = self.error(check, &error, fix)).ok()
     }
 
     /// Nodes with the same finding share one.
