@@ -10,16 +10,17 @@ use std::sync::Arc;
 use corelane_access::logging;
 use corelane_crds::Revision;
 use corelane_sandbox::Log;
+use corelane_text::printable_with_tabs;
 use parking_lot::Mutex;
 
+pub(crate) use self::{
+    line::now,
+    store::{Batch, Selection},
+};
 use self::{
     line::{Line, Source},
     stdout::Stdout,
     store::Store,
-};
-pub(crate) use self::{
-    line::{now, printable},
-    store::{Batch, Selection},
 };
 use crate::{call::CallId, protocol};
 
@@ -100,7 +101,7 @@ impl RevisionLog {
         Arc::new(move |stream, line| {
             let text = match log.marker.and_then(|marker| line.strip_suffix(marker)) {
                 Some("") => return,
-                unmarked => printable(unmarked.unwrap_or(line)),
+                unmarked => printable_with_tabs(unmarked.unwrap_or(line)),
             };
             log.output.add(Line {
                 time: now(),

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+pub use corelane_text::{printable, printable_with_tabs};
+
 /// A spreadsheet that expects another separator starts a new cell after these.
 const CELL_BREAKS: [char; 4] = [';', '\t', '\r', '\n'];
 
@@ -35,24 +37,6 @@ pub(crate) fn unguarded(cell: &str) -> Cow<'_, str> {
             rest.filter(|rest| is_formula(rest)).unwrap_or(piece)
         })
         .collect()
-}
-
-/// Spells out control characters, and those that reorder or break a line.
-pub fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for char in text.chars() {
-        let invisible = matches!(
-            char,
-            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
-                | '\u{fffe}' | '\u{ffff}'
-        );
-        if char.is_control() || invisible {
-            shown.extend(char.escape_default());
-        } else {
-            shown.push(char);
-        }
-    }
-    shown
 }
 
 /// Printable, and cut to fit a column.

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::Context;
-use corelane_lab::text::printable;
+use corelane_lab::text::{printable, printable_with_tabs};
 use corelane_proto::{LogBatch, LogGap, LogLine};
 use jiff::Timestamp;
 use serde_json::json;
@@ -78,10 +78,9 @@ fn text(node: &str, line: &LogLine) -> String {
     let call = Some(&*line.call_id).filter(|id| !id.is_empty());
     let (time, call) = (timestamp(line.unix_nanos), call.unwrap_or("-"));
     let (function, stream, text) = (&line.function, &line.stream, &line.text);
-    let whole = format!("{time} [{node} {function} {call} {stream}] {text}");
-    // Tabs are harmless, and stack traces are made of them.
-    let pieces: Vec<_> = whole.split('\t').map(printable).collect();
-    pieces.join("\t")
+    printable_with_tabs(&format!(
+        "{time} [{node} {function} {call} {stream}] {text}"
+    ))
 }
 
 fn json(node: &str, line: &LogLine) -> String {

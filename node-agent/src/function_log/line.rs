@@ -27,7 +27,7 @@ pub(crate) struct Line {
     pub(super) source: Arc<Source>,
     pub(super) call: Option<CallId>,
     pub(super) stream: Stream,
-    /// Already [`printable`].
+    /// Already printable.
     pub(super) text: Box<str>,
 }
 
@@ -74,18 +74,4 @@ impl Line {
 pub(crate) fn now() -> u64 {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
     u64::try_from(elapsed.unwrap_or_default().as_nanos()).unwrap_or_default()
-}
-
-/// Escapes what could move a terminal's cursor or begin a line of its own.
-pub(crate) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        let is_separator = matches!(character, '\u{2028}' | '\u{2029}');
-        if is_separator || character.is_control() && character != '\t' {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use corelane_crds::{ContainerRuntime, Revision};
 use corelane_sandbox::{CpuSet, Exit, Image, Sandbox, Spec};
 use corelane_scheduler::{FunctionId, SandboxId};
+use corelane_text::printable_with_tabs;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -13,7 +14,7 @@ use super::{Node, cpu_meter::CpuMeter, instance::Instance, tokens::Projection};
 use crate::{
     error::{Root, StartError, StartFailure},
     family::{self, Family},
-    function_log::{RevisionLog, printable},
+    function_log::RevisionLog,
     protocol::{self, Endpoint},
 };
 
@@ -185,7 +186,7 @@ impl Launch {
         }
         // It goes into the Function's status, which more people may read than its Secrets.
         for line in &mut failure.output {
-            *line = printable(&self.revision.mask_also(line, &self.tokens.secrets()));
+            *line = printable_with_tabs(&self.revision.mask_also(line, &self.tokens.secrets()));
         }
         self.node.update(|state| {
             state.note_failure(self.function, failure);
