@@ -17,6 +17,7 @@ use crate::{
     error::CallError,
     family::Lineage,
     headers::{self, Peer},
+    node::Journey,
     transit::Pieces,
 };
 
@@ -141,6 +142,8 @@ pub(crate) struct Reply {
     pub(crate) payload: Bytes,
     /// What follows `payload`, if the function is still producing it.
     pub(crate) rest: Option<Pieces>,
+    /// Keeps the call from ending while the reply may yet be dropped.
+    pub(crate) journey: Option<Journey>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -119,7 +119,12 @@ impl Service {
         let payload = std::mem::take(&mut reply.payload);
         let (data, rest) = match reply.rest.take() {
             Some(rest) => (payload, Some(rest)),
-            None => download::spool(payload, reply.timings, self.0.transit())?,
+            None => download::spool(
+                payload,
+                reply.timings,
+                reply.journey.take(),
+                self.0.transit(),
+            )?,
         };
         (first.head, first.data) = (Some(wire::encode_head(&reply)), data);
         let Some(rest) = rest else {

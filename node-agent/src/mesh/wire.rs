@@ -137,6 +137,7 @@ pub(super) fn decode_head(head: pb::Head, node: Option<HeaderValue>) -> Option<R
         timings: head.timings.unwrap_or_default().into(),
         payload: Bytes::new(),
         rest: None,
+        journey: None,
     })
 }
 

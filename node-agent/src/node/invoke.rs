@@ -58,9 +58,12 @@ impl Node {
         story.payload_bytes = call.request.body().size_hint().lower();
         story.span = CallSpan::begin(call.request.headers_mut());
         let journey = Journey::begin(self, story);
-        let outcome = self.see_through(call, &journey).await;
-        match &outcome {
-            Ok(reply) => journey.note(|story| story.status = Some(reply.head.status)),
+        let mut outcome = self.see_through(call, &journey).await;
+        match &mut outcome {
+            Ok(reply) => {
+                journey.note(|story| story.status = Some(reply.head.status));
+                reply.journey = Some(journey);
+            }
             Err(error) => journey.fail(error),
         }
         outcome

@@ -122,6 +122,7 @@ impl Lease {
             timings,
             payload,
             rest,
+            journey: None,
         }))
     }
 

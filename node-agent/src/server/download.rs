@@ -7,6 +7,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use crate::{
     call::Timings,
     error::CallError,
+    node::Journey,
     transit::{Outbox, Piece, Pieces, SMALL_BYTES, Transit},
 };
 
@@ -14,6 +15,7 @@ use crate::{
 pub(crate) fn spool(
     body: Bytes,
     timings: Timings,
+    journey: Option<Journey>,
     transit: &Transit,
 ) -> Result<(Bytes, Option<Pieces>), CallError> {
     if body.len() <= SMALL_BYTES {
@@ -22,6 +24,9 @@ pub(crate) fn spool(
     let (mut outbox, rest) = Outbox::new(transit);
     outbox.push(&body);
     if outbox.is_excessive() {
+        if let Some(journey) = journey {
+            journey.fail(&CallError::ReplyDropped);
+        }
         return Err(CallError::ReplyDropped);
     }
     tokio::spawn(outbox.close(Ok(timings)));

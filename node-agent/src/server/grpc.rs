@@ -95,7 +95,7 @@ impl Server {
         mut reply: Reply,
         id: CallId,
     ) -> Result<Response<Body>, CallError> {
-        let (timings, rest) = (reply.timings, reply.rest.take());
+        let (timings, rest, journey) = (reply.timings, reply.rest.take(), reply.journey.take());
         let first = frame(&self.message(reply, id));
         let reports = self.reports.clone();
         if let Some(rest) = rest {
@@ -107,7 +107,7 @@ impl Server {
             ));
         }
         Ok(
-            match download::spool(first, timings, self.node.transit())? {
+            match download::spool(first, timings, journey, self.node.transit())? {
                 (whole, None) => respond(
                     stream::iter([Piece::Data(whole), Piece::End(Ok(timings))]),
                     reports,

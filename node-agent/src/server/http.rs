@@ -92,7 +92,12 @@ impl Server {
             Delivery::Whole => {
                 let length = reply.payload.len().into();
                 headers.entry(header::CONTENT_LENGTH).or_insert(length);
-                download::spool(reply.payload, reply.timings, self.node.transit())?
+                download::spool(
+                    reply.payload,
+                    reply.timings,
+                    reply.journey,
+                    self.node.transit(),
+                )?
             }
         };
         let mut response = Response::new(body(first, rest));
