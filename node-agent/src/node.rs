@@ -129,8 +129,14 @@ impl Node {
         self.update(|state| state.deploy(function.into(), rollout));
     }
 
-    /// Refuses the function's queued calls, and lets its running ones finish.
+    /// For a function that was deleted.
     pub fn remove(&self, function: &str) {
+        self.withdraw(function);
+        (self.0.recent).note_deleted(function, self.0.origin.elapsed());
+    }
+
+    /// Refuses the function's queued calls, and lets its running ones finish.
+    pub(crate) fn withdraw(&self, function: &str) {
         self.update(|state| state.remove(function));
         self.0.tokens.forget(function);
         self.0.log.forget(function);
@@ -160,8 +166,10 @@ impl Node {
     /// The calls that ran here, of the functions that are `wanted`.
     pub(crate) async fn recent_calls(&self, wanted: impl Fn(&str) -> bool) -> Vec<CallRecord> {
         let (mut calls, epoch) = (Vec::new(), self.epoch());
+        let deletions = self.0.recent.deletions();
         let reading = self.0.recent.read(Shelf::Runs, |record| {
-            calls.extend(wanted(&record.function).then(|| record.export(epoch)));
+            let is_told = wanted(&record.function) && !deletions.hide(record);
+            calls.extend(is_told.then(|| record.export(epoch)));
         });
         reading.await;
         calls

@@ -1,11 +1,15 @@
 """`corelane explain` against real nodes."""
 
 import json
+import socket
+from contextlib import ExitStack
 
 import grpc
 import pytest
 
 from harness.calls import FOR_EVER_MS, queued, running
+from harness.client import PATIENCE
+from harness.metrics import gauges
 from harness.resources import function, policy
 from harness.runtimes import python
 from harness.wire import FIRST_PART
@@ -172,3 +176,78 @@ def test_both_nodes_follow_a_moved_stream_to_its_end(corelane, serve):
         far.wait("its end", lambda explain=explain: explain.json(reply)["stage"] == "Ended")
         account = explain.json(reply)
         assert (account["status"], account["error"]["reason"]) == (201, "CallerGone")
+
+
+def test_whoever_gets_a_deleted_functions_name_gets_none_of_its_calls(corelane, serve):
+    fifo, kept = policy(strategy="FIFO"), function("kept", minWarm=1)
+    vault = function("bank/vault", minWarm=1, timeout="10m")
+    node = serve(fifo, kept, vault)
+    explain = Explainer(corelane, node)
+    ended = node.call("bank/vault", "/echo")
+    refused = node.call("bank/vault", headers={"Corelane-Timeout": "1ns"})
+    holder, waiter = running(node, "bank/vault"), queued(node, "kept")
+    held = explain.in_flight("bank/vault")
+    assert "/echo" in corelane.output("record", *explain.target)
+
+    def has_vault():
+        return "bank/vault" in [it["function"] for it in explain.top()["functions"]]
+
+    def assert_unknown():
+        for call in ended, refused, held:
+            corelane.error("explain", call_id(call), *explain.target, code=7)
+
+    node.apply(fifo, kept)
+    node.wait("the deletion", lambda: not has_vault())
+    node.apply(fifo, kept, vault)
+    node.wait("its successor", has_vault)
+    assert_unknown()
+    assert held not in json.dumps(explain.top())
+
+    holder.cancel()
+    [rival] = explain.json(waiter.result())["stays"][0]["rivals"]
+    assert (rival["function"], rival["hidden"], rival["calls"]) == (None, True, 1)
+    assert explain.json(node.call("bank/vault", "/info"))["route"] == "/info"
+    assert_unknown()
+    trace = corelane.output("record", *explain.target)
+    [row] = (line for line in trace.splitlines() if "bank/vault" in line)
+    assert "/info" in row and "default/kept" in trace
+
+
+def test_a_reply_that_is_dropped_at_the_last_moment_counts_as_failed(corelane, serve):
+    # Payloads in transit then get 128Mi.
+    small = policy(queue={"maxBytes": "64Mi"})
+    node = serve(small, function("a", memory="256Mi", concurrency=2, minWarm=1))
+    largest, dropped = 32 << 20, []
+
+    def leave_unread(stack):
+        host, port = node.address.rsplit(":", 1)
+        caller = stack.enter_context(socket.create_connection((host, int(port)), PATIENCE))
+        caller.sendall(f"GET /fn/default/a/bytes?count={largest - 4096} HTTP/1.0\r\n\r\n".encode())
+        assert caller.recv(12, socket.MSG_WAITALL).endswith(b"200")
+
+    def fits(size):
+        try:
+            node.invoke("a", f"/bytes?count={size}")
+        except grpc.RpcError as refusal:
+            trailers = dict(refusal.trailing_metadata())
+            assert trailers["corelane-error"] == "ReplyDropped"
+            dropped.append(trailers["corelane-call-id"])
+            return False
+        return True
+
+    def find_the_edge():
+        """There a payload fits the room that is left, but not with gRPC's envelope around it."""
+        low, high = 0, largest
+        with ExitStack() as stack:
+            for _ in range(4):
+                leave_unread(stack)
+            while high - low > 16:
+                middle = (low + high) // 2
+                low, high = (middle, high) if fits(middle) else (low, middle)
+        return dropped
+
+    node.wait("a dropped reply", find_the_edge)
+    explain = Explainer(corelane, node)
+    for call in dropped:
+        assert explain.json(call)["error"]["reason"] == "ReplyDropped"
+    assert gauges(node)['call_errors_total{reason="ReplyDropped"}'] == len(dropped)

@@ -63,12 +63,12 @@ impl Link {
 
     fn deploy(&self, key: &str, mut deployment: Deployment, is_new: bool, own_pool: &str) {
         self.access.set_public(key, deployment.public);
-        if !deployment.pools.is_empty() {
-            self.node.set_elsewhere(key, deployment.pools);
-            return self.node.remove(key);
-        }
         if is_new {
             self.node.remove(key);
+        }
+        if !deployment.pools.is_empty() {
+            self.node.set_elsewhere(key, deployment.pools);
+            return self.node.withdraw(key);
         }
         let tokens = serde_json::from_slice(&deployment.tokens).unwrap_or_default();
         (self.node).set_tokens(key, tokens, deployment.tokens_coming);

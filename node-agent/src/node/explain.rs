@@ -43,6 +43,7 @@ impl Node {
             });
             reading.await;
         }
+        let found = found.filter(|(record, _)| !self.0.recent.deletions().hide(record));
         found.map(|(record, stage)| Found {
             record,
             stage,
@@ -53,13 +54,14 @@ impl Node {
     /// How far back it knows every call.
     pub(crate) fn remembered(&self) -> Duration {
         let [runs, others] = [Shelf::Runs, Shelf::Others].map(|it| self.0.recent.horizon(it));
-        self.0.origin.elapsed().saturating_sub(runs.max(others))
+        let horizon = runs.max(others).max(self.0.recent.deletions().horizon());
+        self.0.origin.elapsed().saturating_sub(horizon)
     }
 
-    /// Its rivals are by function, and of every namespace.
+    /// Its rivals are by function, and of every namespace. Deleted functions have no name.
     pub(crate) async fn explain(&self, found: Found) -> Explanation {
         let (call, rare) = (&found.record, found.record.rare());
-        let mut survey = Survey::new(call);
+        let mut survey = Survey::new(call, self.0.recent.deletions());
         found
             .begun
             .iter()

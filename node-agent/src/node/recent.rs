@@ -1,5 +1,6 @@
 //! The last calls that ended, for `corelane record` and `corelane explain`.
 
+mod deletions;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-pub(super) use self::record::Record;
+pub(super) use self::{deletions::Deletions, record::Record};
 use super::Story;
 use crate::call::CallId;
 
@@ -26,7 +27,11 @@ const SHARED_ROUTES: usize = 1024;
 const STRIDE: usize = 512;
 
 #[derive(Default)]
-pub(super) struct RecentCalls(Mutex<Shelves>);
+pub(super) struct RecentCalls {
+    shelves: Mutex<Shelves>,
+    /// Readers take a copy, and calls never touch it.
+    deletions: Mutex<Arc<Deletions>>,
+}
 
 #[derive(Default)]
 struct Shelves {
@@ -79,7 +84,7 @@ impl RecentCalls {
             Some(_) => (Shelf::Runs, KEPT_RUNS),
             None => (Shelf::Others, KEPT_OTHERS),
         };
-        let mut shelves = self.0.lock();
+        let mut shelves = self.shelves.lock();
         if let Some(path) = &story.path {
             record.route = shelves.routes.share(path.path());
         }
@@ -98,27 +103,37 @@ impl RecentCalls {
     /// It is kept until the call is pushed.
     pub(super) fn note_relayed(&self, story: &Story, origin: Instant) {
         let record = Record::new(story, origin);
-        self.0.lock().relayed.insert(story.id, record);
+        self.shelves.lock().relayed.insert(story.id, record);
     }
 
     pub(super) fn relayed(&self, id: CallId) -> Option<Record> {
-        self.0.lock().relayed.get(&id).cloned()
+        self.shelves.lock().relayed.get(&id).cloned()
+    }
+
+    /// Whoever gets the name next must not get the records.
+    pub(super) fn note_deleted(&self, function: &str, now: Duration) {
+        Arc::make_mut(&mut self.deletions.lock()).add(function, now);
+    }
+
+    /// Nothing may be told of a record that these hide, but that there was a call.
+    pub(super) fn deletions(&self) -> Arc<Deletions> {
+        self.deletions.lock().clone()
     }
 
     /// Every call that ended after this is on the shelf. It is on the scheduler's clock.
     pub(super) fn horizon(&self, shelf: Shelf) -> Duration {
-        self.0.lock().rings[shelf as usize].horizon
+        self.shelves.lock().rings[shelf as usize].horizon
     }
 
     /// Shows the records that are there now, oldest first, but for any that are forgotten meanwhile.
     pub(super) async fn read(&self, shelf: Shelf, mut see: impl FnMut(&Record)) {
         let serials = {
-            let ring = &self.0.lock().rings[shelf as usize];
+            let ring = &self.shelves.lock().rings[shelf as usize];
             ring.forgotten..ring.forgotten + ring.records.len()
         };
         for first in serials.clone().step_by(STRIDE) {
             {
-                let ring = &self.0.lock().rings[shelf as usize];
+                let ring = &self.shelves.lock().rings[shelf as usize];
                 let [from, to] = [first, serials.end.min(first + STRIDE)]
                     .map(|serial| serial.saturating_sub(ring.forgotten));
                 ring.records.range(from..to).for_each(&mut see);

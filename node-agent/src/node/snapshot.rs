@@ -44,7 +44,12 @@ impl Node {
             }
             tokio::task::yield_now().await;
         }
+        let deletions = self.0.recent.deletions();
         for (call, stage) in begun {
+            if deletions.hide(&call) {
+                snapshot.occupants.push(nameless(&occupant(&call, stage)));
+                continue;
+            }
             if let Some(function) = functions.get_mut(&call.function) {
                 function.running_calls += u32::from(stage == Stage::Running);
                 function.paused_calls += u32::from(stage == Stage::Paused);
@@ -53,11 +58,7 @@ impl Node {
         }
         for occupant in &mut snapshot.occupants {
             if !wanted(&occupant.function) {
-                *occupant = Occupant {
-                    stage: occupant.stage,
-                    core: occupant.core,
-                    ..Occupant::default()
-                };
+                *occupant = nameless(occupant);
             }
         }
         snapshot.omitted_functions = count(functions.len().saturating_sub(most));
@@ -91,6 +92,14 @@ impl State {
             occupants: self.sandboxes.values().filter_map(start).collect(),
             ..NodeSnapshot::default()
         }
+    }
+}
+
+fn nameless(occupant: &Occupant) -> Occupant {
+    Occupant {
+        stage: occupant.stage,
+        core: occupant.core,
+        ..Occupant::default()
     }
 }
 

@@ -102,7 +102,10 @@ impl Service {
                 seen.push(namespace.to_owned());
             }
         }
-        let may_see = |namespace: &str| sees_all || seen.iter().any(|it| it == namespace);
+        // A deleted function is in none.
+        let may_see = |namespace: &str| {
+            !namespace.is_empty() && (sees_all || seen.iter().any(|it| it == namespace))
+        };
         call.rivals = discretion::sum_up(call.rivals, may_see);
         Ok(Some(call))
     }

@@ -15,7 +15,7 @@ use corelane_scheduler::{Obstacle, Strategy};
 
 use crate::{
     call::{CallId, micros, namespace_of},
-    node::recent::Record,
+    node::recent::{Deletions, Record},
 };
 
 /// A call's times are rounded, so two things that one event did may seem this far apart.
@@ -23,6 +23,7 @@ const SLACK: Duration = Duration::from_micros(20);
 
 pub(super) struct Survey<'a> {
     call: &'a Record,
+    deletions: Arc<Deletions>,
     /// Its time in this node's queue.
     wait: Range<Duration>,
     pauses: Option<(Duration, Duration)>,
@@ -40,11 +41,12 @@ struct Group {
 }
 
 impl<'a> Survey<'a> {
-    pub(super) fn new(call: &'a Record) -> Self {
+    pub(super) fn new(call: &'a Record, deletions: Arc<Deletions>) -> Self {
         let rare = call.rare();
         let waited = rare.moved.map_or(call.timings().queue, |it| it.after);
         Self {
             call,
+            deletions,
             wait: call.arrival() + rare.from_peer.unwrap_or_default()..call.arrival() + waited,
             pauses: rare.pauses,
             unended: HashSet::new(),
@@ -67,7 +69,8 @@ impl<'a> Survey<'a> {
             if self.unended.contains(&other.id) {
                 return;
             }
-            let key = (relation, other.function.clone());
+            let name = (!self.deletions.hide(other)).then(|| other.function.clone());
+            let key = (relation, name.unwrap_or_default());
             let group = self.groups.entry(key).or_default();
             group.calls += 1;
             group.run += other.timings().run;

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{KEPT_OTHERS, RecentCalls, Record, Shelf};
+use super::{KEPT_OTHERS, RecentCalls, Record, Shelf, deletions::KEPT_DELETIONS};
 use crate::{
     call::CallId,
     node::{Story, journey::Run},
@@ -53,4 +53,22 @@ async fn a_reader_that_is_overtaken_sees_no_record_twice() {
         seen.into_iter()
             .eq((0..super::STRIDE).chain(2000..KEPT_OTHERS))
     );
+}
+
+#[test]
+fn calls_from_before_a_deletion_stay_hidden_however_many_follow() {
+    let (recent, origin, seconds) = (RecentCalls::default(), Instant::now(), Duration::from_secs);
+    let is_hidden = |function: &str, arrival| {
+        let mut story = Story::new(CallId::new(), origin + seconds(arrival));
+        (story.function, story.end) = (function.into(), origin + seconds(1_000_000));
+        recent.deletions().hide(&Record::new(&story, origin))
+    };
+    recent.note_deleted("a/f", seconds(5));
+    assert!(is_hidden("a/f", 4) && !is_hidden("a/f", 6) && !is_hidden("a/g", 4));
+
+    let last = 3 * KEPT_DELETIONS as u64;
+    (10..=last).for_each(|it| recent.note_deleted(&format!("b/{it}"), seconds(it)));
+    assert!(is_hidden("a/f", 4));
+    assert!((10..=last).all(|it| is_hidden(&format!("b/{it}"), it - 1)));
+    assert!(!is_hidden("a/g", last - KEPT_DELETIONS as u64 / 2));
 }

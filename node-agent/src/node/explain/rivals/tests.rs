@@ -27,7 +27,7 @@ fn call(function: &str, [arrival, turn, end]: [u64; 3], expected: u64) -> Record
 }
 
 fn relations(subject: &Record, other: &Record) -> Vec<Relation> {
-    let mut survey = Survey::new(subject);
+    let mut survey = Survey::new(subject, Default::default());
     survey.add(other);
     survey.finish().iter().map(|it| it.relation()).collect()
 }
@@ -67,7 +67,7 @@ fn a_limit_of_its_own_is_not_blamed_on_others() {
 #[test]
 fn a_call_that_ends_during_the_survey_counts_once() {
     let (subject, other) = (call("a/f", [10, 20, 30], 5), call("b/g", [1, 2, 40], 1));
-    let mut survey = Survey::new(&subject);
+    let mut survey = Survey::new(&subject, Default::default());
     survey.add_unended(&other);
     survey.add(&other);
     assert_eq!(survey.finish()[0].calls, 1);
