@@ -18,6 +18,8 @@ use crate::client::{Agent, Site};
 /// How long a line waits for earlier ones from other nodes.
 const HOLD: Duration = Duration::from_millis(250);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// Listing the agents costs the API server far more than a retry costs a node.
+const RETRIES_PER_LIST: usize = 5;
 /// Three of a node's heartbeats.
 const SILENCE: Duration = Duration::from_secs(30);
 
@@ -107,8 +109,10 @@ async fn list_agents(site: Site, events: mpsc::Sender<Event>) {
     let mut agents = Vec::new();
     loop {
         agents = site.agents().await.unwrap_or(agents);
-        let _ = events.send(Event::Agents(agents.clone())).await;
-        sleep(RETRY_INTERVAL).await;
+        for _ in 0..RETRIES_PER_LIST {
+            let _ = events.send(Event::Agents(agents.clone())).await;
+            sleep(RETRY_INTERVAL).await;
+        }
     }
 }
 
