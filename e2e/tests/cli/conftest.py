@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from harness import tools
+from harness.cli import command_line
 
 
 class Corelane:
@@ -14,8 +14,7 @@ class Corelane:
         self.folder = folder
 
     def start(self, *args):
-        command = [tools.binary("corelane"), *map(str, args)]
-        pipe = subprocess.PIPE
+        command, pipe = command_line(*args), subprocess.PIPE
         return subprocess.Popen(command, cwd=self.folder, stdout=pipe, stderr=pipe, text=True)
 
     def run(self, *args, code=0):

@@ -14,7 +14,7 @@ import pytest
 
 from harness import footprint, images, oci, tools
 from harness.calls import running
-from harness.commands import run, started
+from harness.cli import run, started
 from harness.node import Node
 from harness.resources import function
 

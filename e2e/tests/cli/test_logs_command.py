@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from harness.commands import run, started
+from harness.cli import run, started
 from harness.node import Node
 from harness.resources import function
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness import images
 from harness.callers import caller_token, grant
-from harness.commands import run, started
+from harness.cli import run, started
 from harness.daemons import wait_for
 from harness.forwarding import as_running_pod
 from harness.operated import operated

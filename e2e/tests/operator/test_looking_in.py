@@ -5,7 +5,7 @@ import uuid
 
 from harness.callers import caller_token
 from harness.calls import queued, running
-from harness.commands import run
+from harness.cli import run
 from harness.daemons import wait_for
 from harness.resources import function, policy
 
