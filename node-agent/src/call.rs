@@ -237,18 +237,18 @@ impl fmt::Display for CallId {
 
 impl From<CallId> for HeaderValue {
     fn from(id: CallId) -> Self {
-        header_value(id)
+        header_value(id, 32)
     }
 }
 
 impl From<Timings> for HeaderValue {
     fn from(timings: Timings) -> Self {
-        header_value(timings)
+        header_value(timings, 64)
     }
 }
 
-fn header_value(value: impl fmt::Display) -> HeaderValue {
-    let mut text = String::with_capacity(64);
+fn header_value(value: impl fmt::Display, room: usize) -> HeaderValue {
+    let mut text = String::with_capacity(room);
     let _ = write!(text, "{value}");
     text.try_into().expect("it is printable ASCII")
 }

@@ -25,7 +25,7 @@ pub(crate) const MAX_DEPTH: u32 = 16;
 
 pub(crate) const TRACE_PARENT: HeaderName = HeaderName::from_static("traceparent");
 pub(crate) const TRACE_STATE: HeaderName = HeaderName::from_static("tracestate");
-const TRACE_HEADERS: [HeaderName; 4] = [
+static TRACE_HEADERS: [HeaderName; 4] = [
     TRACE_PARENT,
     TRACE_STATE,
     HeaderName::from_static("baggage"),
@@ -190,14 +190,15 @@ impl Drop for Membership {
 
 /// Copies the trace headers that `to` lacks.
 pub(crate) fn inherit_trace(from: &HeaderMap, to: &mut HeaderMap) {
-    let has_own_trace = to.contains_key(TRACE_PARENT);
-    for name in TRACE_HEADERS {
+    let mut has_own_trace = None;
+    for name in from.keys().filter(|name| TRACE_HEADERS.contains(name)) {
+        let has_own_trace = *has_own_trace.get_or_insert_with(|| to.contains_key(TRACE_PARENT));
         // A state belongs to the span that it came with.
-        if to.contains_key(&name) || (has_own_trace && name == TRACE_STATE) {
+        if to.contains_key(name) || (has_own_trace && name == TRACE_STATE) {
             continue;
         }
-        for value in from.get_all(&name) {
-            to.append(&name, value.clone());
+        for value in from.get_all(name) {
+            to.append(name, value.clone());
         }
     }
 }

@@ -19,7 +19,7 @@ pub(super) fn refuse(head: &Parts, is_in_domain: bool) -> Result<(), Refusal> {
     let agent = head.headers.get(header::USER_AGENT);
     let agent = agent.map_or(&b""[..], |agent| agent.as_bytes());
     let is_browser = USER_AGENTS.iter().any(|it| agent.starts_with(it));
-    let mark = MARKS.iter().find(|it| head.headers.contains_key(*it));
+    let mark = head.headers.keys().find(|it| MARKS.contains(it));
     let cause = if let Some(mark) = mark
         .map(HeaderName::as_str)
         .or(is_browser.then_some("user-agent"))

@@ -29,8 +29,8 @@ use crate::{
 const MAX_ATTEMPTS: usize = 3;
 
 impl Node {
-    pub(crate) async fn invoke(&self, call: Box<Call>) -> Result<Reply, CallError> {
-        self.follow(call, None).await
+    pub(crate) fn invoke(&self, call: Box<Call>) -> impl Future<Output = Result<Reply, CallError>> {
+        self.follow(call, None)
     }
 
     pub(crate) async fn invoke_for_peer(

@@ -6,7 +6,7 @@ mod record;
 mod tests;
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -60,7 +60,7 @@ struct Ring {
 
 /// Most calls repeat a route, and share one copy of it.
 #[derive(Default)]
-struct Routes(HashSet<Arc<str>>);
+struct Routes(foldhash::HashSet<Arc<str>>);
 
 impl Routes {
     fn share(&mut self, path: &str) -> Arc<str> {

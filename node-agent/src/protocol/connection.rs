@@ -61,7 +61,7 @@ impl Connection {
         &mut self,
         request: FunctionRequest,
     ) -> Result<Response<Incoming>, SendError> {
-        if drive(&mut self.io, self.sender.ready()).await.is_err() {
+        if !self.sender.is_ready() && drive(&mut self.io, self.sender.ready()).await.is_err() {
             return Err(SendError::Unsent(Box::new(request)));
         }
         let response = drive(&mut self.io, self.sender.try_send_request(request)).await;

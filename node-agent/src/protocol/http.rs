@@ -176,6 +176,9 @@ pub(crate) struct ReplyBody {
 
 impl ReplyBody {
     pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
+        if self.body.is_end_stream() {
+            self.release_connection();
+        }
         while let Some(connection) = &mut self.connection {
             match connection.drive(self.body.frame()).await.transpose()? {
                 Some(frame) if frame.is_data() => {

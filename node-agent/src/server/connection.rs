@@ -11,7 +11,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use http::{HeaderValue, Request, Version, header::CONNECTION};
 use hyper::service::service_fn;
 use hyper_util::{
@@ -82,12 +82,20 @@ impl Server {
         });
         let mut connection = pin!((self.protocols).serve_connection(TokioIo::new(stream), service));
 
+        let parting = async {
+            tokio::select! {
+                biased;
+                () = self.time_to_part(&activity, &is_http2) => false,
+                () = expiry(expires) => false,
+                () = activity.abandoned(self.limits) => true,
+            }
+        };
+        // This polls it only when it was itself woken, and not with every request.
+        let mut parting = FuturesUnordered::from_iter([parting]);
         let is_abandoned = tokio::select! {
             biased;
             _ = Inline::new(&mut connection) => return,
-            () = self.time_to_part(&activity, &is_http2) => false,
-            () = expiry(expires) => false,
-            () = activity.abandoned(self.limits) => true,
+            is_abandoned = parting.select_next_some() => is_abandoned,
         };
         connection.as_mut().graceful_shutdown();
         if is_abandoned && timeout(LAST_WORDS, &mut connection).await.is_ok() {
