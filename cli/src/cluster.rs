@@ -1,6 +1,7 @@
 //! The API server that a kubeconfig names. Its credential goes nowhere else.
 
 mod account;
+mod connection;
 mod installation;
 mod kubeconfig;
 mod pods;

@@ -9,7 +9,7 @@ use kube::{
     config::{self, KubeConfigOptions, KubeconfigError},
 };
 
-use super::{Cluster, shell_word};
+use super::{Cluster, connection, shell_word};
 use crate::{exit::Exit, name};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -47,7 +47,7 @@ impl Kubeconfig {
         Ok(Cluster {
             namespace: namespace.map_err(|rule| anyhow!("the context's namespace: {rule}"))?,
             url: (config.cluster_url.to_string().trim_end_matches('/')).to_owned(),
-            client: config.try_into().context("cannot use the kubeconfig")?,
+            client: connection::client(config).context("cannot use the kubeconfig")?,
             kubeconfig: self.clone(),
         })
     }
