@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -74,8 +75,14 @@ class Injector:
         how = self._choices.choice([signal.SIGTERM, signal.SIGKILL])
         os.kill(containerd := footprint.containerd(self._host), how)
         self.kill_sandbox()
-        # Else the next fault could be aimed at it as it goes.
+        # Else the next fault could be aimed at it as it goes, or start an agent that finds none.
         wait_for("containerd to end", lambda: not footprint.is_alive(containerd))
+        wait_for("containerd to be back", self._containerd_answers)
+
+    def _containerd_answers(self) -> bool:
+        with suppress(subprocess.CalledProcessError):
+            return bool(footprint.ctr(self._host, "version"))
+        return False
 
     def hang_containerd(self) -> None:
         with footprint.hanging_containerd(self._host):
