@@ -30,6 +30,7 @@ DEBIAN = {
     "mke2fs": "e2fsprogs",
     "mmdebstrap": "mmdebstrap",
     "nft": "nftables",
+    "nghttp": "nghttp2-client",
     "node": "nodejs",
     "openssl": "openssl",
     "pip3": "python3-pip",

@@ -155,8 +155,8 @@ def test_payloads_that_are_with_a_peer_hold_back_uploads_and_not_replies(serve, 
 
 def test_another_user_of_the_machine_cannot_pass_for_a_peer(far):
     def status(user):
-        command = [tools.program("curl"), "-sS", "--noproxy", "*", "--http2-prior-knowledge", "-D-"]
-        command += ["-o", os.devnull, "-H", "content-type: application/grpc", "--data-binary", "@-"]
+        # Debian 12's curl may hang on an answer that overtakes its upload.
+        command = [tools.program("nghttp"), "-vn", "--data=-", "-Hcontent-type: application/grpc"]
         command += [f"http://{far.address}/corelane.mesh.v1.Mesh/Locate"]
         done = subprocess.run(command, input=bytes(5), user=user, capture_output=True, check=True)
         return int(re.search(rb"grpc-status: (\d+)", done.stdout)[1])
