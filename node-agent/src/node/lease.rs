@@ -20,6 +20,7 @@ use crate::{
 /// A call that nobody waits for may still end in this time, which saves its sandbox.
 pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(100);
 
+#[expect(clippy::large_enum_variant, reason = "nearly all are the large one")]
 pub(super) enum Outcome {
     Ended(Result<Reply, CallError>),
     /// The sandbox had died before it saw the request.
