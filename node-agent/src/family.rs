@@ -190,9 +190,8 @@ impl Drop for Membership {
 
 /// Copies the trace headers that `to` lacks.
 pub(crate) fn inherit_trace(from: &HeaderMap, to: &mut HeaderMap) {
-    let mut has_own_trace = None;
+    let has_own_trace = to.contains_key(TRACE_PARENT);
     for name in from.keys().filter(|name| TRACE_HEADERS.contains(name)) {
-        let has_own_trace = *has_own_trace.get_or_insert_with(|| to.contains_key(TRACE_PARENT));
         // A state belongs to the span that it came with.
         if to.contains_key(name) || (has_own_trace && name == TRACE_STATE) {
             continue;
