@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use corelane_crds::parse_duration;
 use corelane_lab::Run;
+use corelane_model::parse_duration;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::client::Target;

@@ -7,7 +7,8 @@ mod spec;
 use std::time::Duration;
 
 use anyhow::Context;
-use corelane_crds::{Function, RESTART_ANNOTATION, parse_duration};
+use corelane_crds::{Function, RESTART_ANNOTATION};
+use corelane_model::parse_duration;
 use jiff::Timestamp;
 use kube::{
     Api,

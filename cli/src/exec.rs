@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use corelane_crds::parse_duration;
+use corelane_model::parse_duration;
 use corelane_proto::{
     ExecInput, ExecOutput, ExecStart, exec_client::ExecClient, exec_input::Input,
     exec_output::Output,

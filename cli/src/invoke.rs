@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::Context;
-use corelane_crds::parse_duration;
+use corelane_model::parse_duration;
 use corelane_proto::{Header, InvokeRequest, InvokeResponse, invoker_client::InvokerClient};
 use serde_json::json;
 use tonic::Status;

@@ -5,7 +5,7 @@ mod show;
 
 use std::{collections::HashMap, time::Duration};
 
-use corelane_crds::parse_duration;
+use corelane_model::parse_duration;
 use corelane_proto::{LogBatch, LogsRequest, logs_client::LogsClient};
 use futures::TryStreamExt;
 

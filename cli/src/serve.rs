@@ -12,11 +12,8 @@ use std::{
 use corelane_agent::{
     Access, Limits, Node, ProviderArgs, Resources, Settings, StandaloneAccessArgs,
 };
-use corelane_crds::{
-    Revision, Rollout,
-    manifests::{self, Manifests},
-    parse_duration,
-};
+use corelane_crds::manifests::{self, Manifests};
+use corelane_model::{Revision, Rollout, parse_duration};
 use corelane_sandbox::CpuSet;
 
 use crate::client::DEFAULT_ADDR;
@@ -67,7 +64,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    corelane_access::logging::init()?;
+    corelane_telemetry::logging::init()?;
     let access = Access::standalone(args.access, args.listen)?;
     let loaded = stamps(&args.paths);
     let manifests = manifests::load(&args.paths)?;

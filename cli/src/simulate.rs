@@ -8,11 +8,10 @@ use std::path::Path;
 
 use anyhow::Context;
 use clap::builder::RangedU64ValueParser;
-use corelane_crds::format_bytes;
 use corelane_lab::sim::{self, Setting, Sizing};
 use corelane_lab::text::counted;
 use corelane_lab::{Run, Workload};
-use corelane_scheduler::Strategy;
+use corelane_model::{Strategy, format_bytes};
 
 use self::cluster::ClusterArgs;
 use self::node::NodeArgs;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use corelane_crds::parse_duration;
 use corelane_lab::burst::{Burst, Mix};
 use corelane_lab::{Micros, Source, Workload, trace};
+use corelane_model::parse_duration;
 
 use crate::output::write_file;
 

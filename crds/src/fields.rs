@@ -14,7 +14,7 @@ pub(crate) use self::{
     bounded::{Count, List, Size, Span},
     text::{
         Audience, EnvName, FileName, HostPath, Image, Key, Label, LabelKey, LabelValue, MountPath,
-        Name, OCI, Registry, RuntimeName, UrlPath,
+        Name, Registry, RuntimeName, UrlPath,
     },
 };
 

@@ -5,6 +5,7 @@ mod inputs;
 
 use std::time::Duration;
 
+use corelane_model::WhenIdle;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -142,13 +143,6 @@ pub(crate) enum Protocol {
     Http,
     Lambda,
     OpenWhisk,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-pub enum WhenIdle {
-    #[default]
-    Frozen,
-    Throttled,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

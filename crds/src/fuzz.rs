@@ -1,12 +1,12 @@
 use corelane_fuzz::{fields, text};
+use corelane_model::{
+    NodePolicy, Revision, format_bytes, format_duration, parse_bytes, parse_duration,
+    registry::{self, Listing},
+};
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::{
-    Declared, FunctionPolicySpec, NodePolicy, Revision, Source, format_bytes, format_duration,
-    manifests, parse_bytes, parse_duration,
-    registry::{self, Listing},
-};
+use crate::{Declared, FunctionPolicySpec, Source, manifests};
 
 const MANIFESTS: &str = "apiVersion: corelane.dev/v1alpha1
 kind: Function

@@ -1,5 +1,6 @@
 use std::fmt::Display;
 
+use corelane_model::text::excerpt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -14,23 +15,10 @@ pub struct Invalid {
 impl Invalid {
     pub fn new(field: impl Display, message: impl Display) -> Self {
         Self {
-            field: tidy(field),
-            message: tidy(message),
+            field: excerpt(field),
+            message: excerpt(message),
         }
     }
-}
-
-/// Users' text is quoted in errors, and must neither flood a log nor forge its lines.
-pub(crate) fn tidy(text: impl Display) -> String {
-    let text = text.to_string();
-    let mut shown = String::new();
-    for c in text.chars().take(600) {
-        match c.is_control() {
-            true => shown.extend(c.escape_default()),
-            false => shown.push(c),
-        }
-    }
-    shown
 }
 
 /// Reads `value`, which stands at `field`.

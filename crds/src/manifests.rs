@@ -2,24 +2,23 @@
 
 mod data;
 mod document;
-mod files;
 #[cfg(test)]
 mod tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    fmt::Display,
     path::{Path, PathBuf},
 };
 
+use corelane_model::{
+    NodePolicy, Revision,
+    registry::OCI,
+    yaml::{self, Error},
+};
 use serde_json::Value;
 
 use self::document::{Document, Resource};
-use crate::{
-    Declared, FunctionPolicySpec, NodePolicy, Revision, Source, SourceRef,
-    fields::{Image, OCI},
-    invalid::tidy,
-};
+use crate::{Declared, FunctionPolicySpec, Source, SourceRef, fields::Image};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Manifests {
@@ -32,28 +31,12 @@ pub struct Manifests {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{}: {problem}", file.display())]
-pub struct Error {
-    pub file: PathBuf,
-    pub problem: String,
-}
-
-impl Error {
-    fn new(file: &Path, problem: impl Display) -> Self {
-        Self {
-            file: file.into(),
-            problem: tidy(problem),
-        }
-    }
-}
-
 /// Each path is a file, or a folder of `.yaml`, `.yml` and `.json` files.
 pub fn load(paths: &[PathBuf]) -> Result<Manifests, Error> {
-    let files = files::list(paths)?;
+    let files = yaml::list(paths)?;
     let mut found = Found::default();
     for file in &files {
-        for (i, value) in files::read(file)?.into_iter().enumerate() {
+        for (i, value) in yaml::read(file)?.into_iter().enumerate() {
             found.add(file, &format!("document {}", i + 1), value)?;
         }
     }
@@ -75,16 +58,6 @@ pub fn load(paths: &[PathBuf]) -> Result<Manifests, Error> {
         public,
         notes: found.notes,
     })
-}
-
-/// The untyped documents of a file or folder, each with its file.
-pub fn documents(path: &Path) -> Result<Vec<(PathBuf, Value)>, Error> {
-    let mut documents = Vec::new();
-    for file in files::list(&[path.to_owned()])? {
-        let values = files::read(&file)?.into_iter();
-        documents.extend(values.map(|value| (file.clone(), value)));
-    }
-    Ok(documents)
 }
 
 #[derive(Default)]
@@ -115,7 +88,7 @@ impl<'a> Found<'a> {
             }
             Resource::Function(mut function) => {
                 if let Some(layout) = function.oci_layout() {
-                    let layout = files::beside(file, layout)?;
+                    let layout = yaml::beside(file, layout)?;
                     function.spec.image = Image(format!("{OCI}{}", layout.display()));
                 }
                 self.functions.insert(title.clone(), *function);

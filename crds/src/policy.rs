@@ -3,10 +3,12 @@
 mod egress;
 mod providers;
 mod tenants;
+#[cfg(test)]
+mod tests;
 
 use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
 
-use corelane_scheduler::Strategy;
+use corelane_model::{NodePolicy, Strategy};
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -18,11 +20,10 @@ use self::{
     tenants::{Limits, Namespaces, Runtime},
 };
 use crate::{
-    FunctionPolicyStatus, Invalid, NodePolicy,
+    FunctionPolicyStatus, Invalid,
     definitions::{POLICY_SPEC, check_shape},
     fields::{Count, Label, LabelKey, LabelValue, List, Registry, Size, Span, rules},
     invalid::{ensure, parse},
-    node_policy::strategy_name,
 };
 
 /// The policy that the operator creates, and that gives way to every other.
@@ -73,7 +74,6 @@ pub struct FunctionPolicySpec {
     #[schemars(schema_with = "selector_schema")]
     node_selector: BTreeMap<LabelKey, LabelValue>,
     /// The order in which queued calls get a core.
-    #[serde(with = "strategy_name")]
     #[schemars(schema_with = "strategy_schema")]
     strategy: Strategy,
     /// How many of a function's last calls make up its expected running time.
@@ -239,7 +239,7 @@ impl Default for Queue {
 }
 
 fn strategy_schema(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "string", "enum": strategy_name::all()})
+    json_schema!({"type": "string", "enum": Strategy::ALL})
 }
 
 fn selector_schema(generator: &mut SchemaGenerator) -> Schema {

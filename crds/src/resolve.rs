@@ -9,21 +9,17 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+use corelane_model::{Revision, check_execve, registry::OCI, short_hash};
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use self::resolver::{Resolver, TOO_LARGE};
 pub use self::source::{Source, SourceKind, SourceRef};
 use crate::{
-    FunctionSpec, Invalid, Revision, check_execve,
-    fields::OCI,
+    FunctionSpec, Invalid,
     function::{self, EnvFrom, EnvVar, MountSpec},
     invalid::ensure,
-    revision::short_hash,
 };
-
-/// Where functions listen.
-pub const PORT: u16 = 8080;
 
 /// A new value makes a new revision, and so looks the image up again.
 pub const RESTART_ANNOTATION: &str = "corelane.dev/restartedAt";

@@ -5,7 +5,8 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::Parser;
 use corelane_agent::{Access, Limits, Resources, Settings, StandaloneAccessArgs, stand_in};
-use corelane_crds::{Rollout, manifests};
+use corelane_crds::manifests;
+use corelane_model::Rollout;
 
 const CORES: usize = 64;
 const ROUNDS: usize = 10;

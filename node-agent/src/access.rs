@@ -16,7 +16,7 @@ mod tests;
 
 use std::{collections::HashSet, sync::Arc};
 
-use corelane_access::{AUDIENCE, Credential, Decisions, Refusal, Right, jwt};
+use corelane_auth::{AUDIENCE, Credential, Decisions, Refusal, Right, jwt};
 use corelane_crds::Domain;
 use corelane_proto::header;
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION, request::Parts};

@@ -4,8 +4,8 @@ mod start;
 
 use std::time::Duration;
 
-use corelane_access::Refusal;
-use corelane_crds::{format_bytes, format_duration};
+use corelane_auth::Refusal;
+use corelane_model::{format_bytes, format_duration};
 use corelane_proto::header;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tonic::Code;

@@ -5,7 +5,7 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
-use corelane_crds::Revision;
+use corelane_model::Revision;
 use corelane_proto::header::CALL_ID;
 use http::{HeaderMap, HeaderName};
 use parking_lot::Mutex;

@@ -7,10 +7,9 @@ mod store;
 
 use std::{ops::Range, sync::Arc};
 
-use corelane_access::logging;
-use corelane_crds::Revision;
+use corelane_model::{Revision, text::printable_with_tabs};
 use corelane_sandbox::Log;
-use corelane_text::printable_with_tabs;
+use corelane_telemetry::logging;
 use parking_lot::Mutex;
 
 use self::{

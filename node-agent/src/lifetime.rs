@@ -9,8 +9,8 @@ use std::{
 };
 
 use anyhow::Context;
-use corelane_access::logging;
 use corelane_sandbox::{Options, PrivateContainerd, Runtime};
+use corelane_telemetry::logging;
 use futures::FutureExt;
 use socket2::SockRef;
 use tokio::{

@@ -3,13 +3,13 @@
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::Parser;
-use corelane_access::logging;
 use corelane_agent::{
     Access, ClusterAccessArgs, Limits, ProviderArgs, Resources, Settings,
     link::{self, LinkArgs},
     pod::{self, Pod, PodArgs},
 };
-use corelane_crds::parse_duration;
+use corelane_model::parse_duration;
+use corelane_telemetry::logging;
 
 /// Serves function calls on one Kubernetes node.
 #[derive(Parser)]
@@ -24,7 +24,7 @@ enum Command {
 #[derive(clap::Args)]
 struct RunArgs {
     /// Where to take gRPC and HTTP calls
-    #[arg(long, default_value_t = corelane_access::everywhere(7070))]
+    #[arg(long, default_value_t = corelane_auth::everywhere(7070))]
     listen: SocketAddr,
     /// This node's name in the cluster
     #[arg(long, env = "NODE_NAME")]

@@ -13,7 +13,7 @@ use std::{
     },
 };
 
-use corelane_metrics::{Page, Total, render};
+use corelane_telemetry::{Page, Total, render};
 
 use self::calls::Calls;
 pub(crate) use self::functions::{Series, SeriesTable};

@@ -39,7 +39,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use corelane_crds::{NodePolicy, Rollout};
+use corelane_model::{NodePolicy, Rollout};
 use corelane_proto::CallRecord;
 use corelane_sandbox::Runtime;
 use parking_lot::Mutex;

@@ -12,7 +12,7 @@ mod watchdog;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use corelane_crds::{Protocol, Revision};
+use corelane_model::{Protocol, Revision};
 use corelane_sandbox::{Image, Sandbox};
 use futures::{FutureExt, future::BoxFuture};
 

@@ -9,8 +9,9 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use corelane_access::tls::{self, AGENT_NAME, Clients};
-use corelane_crds::{Domain, parse_duration};
+use corelane_auth::tls::{self, AGENT_NAME, Clients};
+use corelane_crds::Domain;
+use corelane_model::parse_duration;
 use corelane_proto::control::{CertificateRequest, IssuedCertificate, SERVER_NAME};
 use parking_lot::Mutex;
 use rcgen::{

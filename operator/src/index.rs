@@ -27,7 +27,8 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::{Revision, SourceRef, TokenRequest};
+use corelane_crds::SourceRef;
+use corelane_model::{Revision, TokenRequest};
 use jiff::Timestamp;
 
 use self::{

@@ -45,10 +45,10 @@ pub struct Args {
     #[command(flatten)]
     names: Names,
     /// Where agents connect, with TLS
-    #[arg(long, default_value_t = corelane_access::everywhere(7443))]
+    #[arg(long, default_value_t = corelane_auth::everywhere(7443))]
     listen: SocketAddr,
     /// Where /healthz, /readyz and /metrics are served
-    #[arg(long, default_value_t = corelane_access::everywhere(7080))]
+    #[arg(long, default_value_t = corelane_auth::everywhere(7080))]
     probe_listen: SocketAddr,
     #[command(flatten)]
     certificates: CertificateArgs,
@@ -59,7 +59,7 @@ pub struct Args {
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(args: Args) -> anyhow::Result<()> {
     args.certificates.check()?;
-    corelane_access::tls::install_provider();
+    corelane_auth::tls::install_provider();
     // Each agent takes a descriptor, and a container may start with only 1,024.
     let (_, most_files) = getrlimit(RLIMIT_NOFILE)?;
     setrlimit(RLIMIT_NOFILE, most_files, most_files)?;

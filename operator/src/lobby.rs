@@ -34,7 +34,7 @@ impl Lobby {
     /// Closes the connections for which there is no seat.
     pub(crate) async fn accept(&mut self, listener: &TcpListener) -> (TcpStream, Seat) {
         loop {
-            let (stream, remote) = corelane_access::accept(listener).await;
+            let (stream, remote) = corelane_auth::accept(listener).await;
             match self.seat(remote.ip()) {
                 Some(seat) => return (stream, seat),
                 None => tracing::debug!("refusing {remote}: too many strangers are connected"),

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use corelane_access::logging;
 use corelane_operator::Args;
+use corelane_telemetry::logging;
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {

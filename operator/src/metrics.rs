@@ -5,7 +5,7 @@ use std::{
     time::SystemTime,
 };
 
-use corelane_metrics::{Total, render};
+use corelane_telemetry::{Total, render};
 use parking_lot::Mutex;
 
 use crate::index::Census;

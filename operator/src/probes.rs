@@ -29,7 +29,7 @@ pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>) -> Infa
                 "/readyz" | "/healthz" => (StatusCode::OK, "ok\n"),
                 "/metrics" => {
                     let page =
-                        Response::builder().header(CONTENT_TYPE, corelane_metrics::CONTENT_TYPE);
+                        Response::builder().header(CONTENT_TYPE, corelane_telemetry::CONTENT_TYPE);
                     return page.body(metrics::page());
                 }
                 _ => (StatusCode::NOT_FOUND, "not found\n"),

@@ -14,7 +14,7 @@ mod turns;
 use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use corelane_crds::{
+use corelane_model::{
     NodePolicy, Revision,
     registry::{self, DOCKER_HUB, Listing},
 };

@@ -8,7 +8,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use corelane_access::Refusal;
+use corelane_auth::Refusal;
 use corelane_proto::{
     control::{
         self, CertificateRequest, IssuedCertificate, MAX_MESSAGE_BYTES,

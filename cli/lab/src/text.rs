@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-pub use corelane_text::{printable, printable_with_tabs};
+pub use corelane_model::text::{printable, printable_with_tabs};
 
 /// A spreadsheet that expects another separator starts a new cell after these.
 const CELL_BREAKS: [char; 4] = [';', '\t', '\r', '\n'];

@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use corelane_access::{Dialer, Stream, tls};
+use corelane_auth::{Dialer, Stream, tls};
 use corelane_proto::header::AUTHORIZATION;
 use futures::future::BoxFuture;
 use http::{HeaderMap, Request, StatusCode, Uri, uri::Authority};

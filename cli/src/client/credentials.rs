@@ -3,7 +3,7 @@
 use std::{env, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
-use corelane_access::{
+use corelane_auth::{
     Dialer,
     files::{self, Certificates},
     tls,

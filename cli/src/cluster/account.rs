@@ -4,7 +4,7 @@
 use std::{fmt, time::Duration};
 
 use anyhow::Context;
-use corelane_access::{AUDIENCE, files};
+use corelane_auth::{AUDIENCE, files};
 use http::HeaderValue;
 use k8s_openapi::api::{
     authentication::v1::{TokenRequest, TokenRequestSpec},

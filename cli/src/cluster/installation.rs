@@ -1,7 +1,7 @@
 //! Finds the chart's release, and the authority that its operator publishes.
 
 use anyhow::Context;
-use corelane_access::files::{self, Certificates};
+use corelane_auth::files::{self, Certificates};
 use http::uri::Authority;
 use k8s_openapi::{
     NamespaceResourceScope,

@@ -3,7 +3,7 @@
 use std::{env, io::ErrorKind, path::PathBuf};
 
 use anyhow::{Context, anyhow};
-use corelane_access::tls;
+use corelane_auth::tls;
 use kube::{
     Config,
     config::{self, KubeConfigOptions, KubeconfigError},

@@ -3,7 +3,7 @@
 use std::{io, sync::Arc};
 
 use anyhow::Context;
-use corelane_access::{Dialer, Stream};
+use corelane_auth::{Dialer, Stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 

@@ -2,8 +2,9 @@
 
 use std::{pin::pin, time::Duration};
 
-use corelane_crds::{FunctionStatus, format_duration};
+use corelane_crds::FunctionStatus;
 use corelane_lab::text::printable;
+use corelane_model::format_duration;
 use futures::StreamExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;

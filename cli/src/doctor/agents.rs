@@ -1,7 +1,7 @@
 //! What the agents themselves say, over the way that calls take.
 
-use corelane_crds::NodeReport;
 use corelane_lab::text::counted;
+use corelane_model::NodeReport;
 use serde::Deserialize;
 
 use super::{Check, Findings, findings::Found};

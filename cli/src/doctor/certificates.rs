@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use corelane_access::{
+use corelane_auth::{
     files::{self, Certificates},
     tls::{self, Holder},
 };

@@ -1,8 +1,8 @@
 //! Says why each part of a call took its time, and only what the records show.
 
 use corelane_lab::text::counted;
+use corelane_model::Strategy;
 use corelane_proto::{EndCause, Explanation, Obstacle, Relation, SandboxEnd};
-use corelane_scheduler::Strategy;
 
 use super::rivals::rivals;
 use super::trail::{Stay, Trail};

@@ -1,7 +1,7 @@
 //! What would have spared a call its error, or a notable part of its time.
 
+use corelane_model::Strategy;
 use corelane_proto::{EndCause, Explanation, Obstacle, Relation, SandboxEnd};
-use corelane_scheduler::Strategy;
 
 use super::causes::{full_limit, obstacles, strategy};
 use super::trail::Trail;

@@ -1,8 +1,8 @@
 //! Puts into words the calls that one waited behind, or was paused for.
 
 use corelane_lab::text::counted;
+use corelane_model::Strategy;
 use corelane_proto::{Explanation, Relation, Rivals};
-use corelane_scheduler::Strategy;
 
 use super::causes::strategy;
 use crate::units::time;

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use corelane_agent::MAX_PAYLOAD_BYTES;
-use corelane_crds::format_bytes;
+use corelane_model::format_bytes;
 
 /// Takes text, `@FILE` or `@-`.
 pub(super) fn read(data: OsString) -> anyhow::Result<Vec<u8>> {

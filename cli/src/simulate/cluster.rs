@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use corelane_crds::parse_duration;
 use corelane_lab::Micros;
 use corelane_lab::sim::{Gateway, Network, Setup};
+use corelane_model::parse_duration;
 
 use super::up_to;
 use crate::workload::to_micros;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use corelane_crds::{parse_bytes, parse_duration};
 use corelane_lab::Micros;
 use corelane_lab::sim::{Setting, Setup};
-use corelane_scheduler::{Config, Strategy};
+use corelane_model::{Strategy, parse_bytes, parse_duration};
+use corelane_scheduler::Config;
 
 use super::up_to;
 use crate::workload::to_micros;

@@ -2,15 +2,15 @@
 
 use std::{ops::Deref, time::Duration};
 
+use corelane_model::units::{
+    BYTES_PATTERN, DURATION_PATTERN, MAX_LENGTH, format_bytes, format_duration, parse_bytes,
+    parse_duration,
+};
 use schemars::{JsonSchema, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
 use super::{inline_schema, rules};
-use crate::units::{
-    BYTES_PATTERN, DURATION_PATTERN, MAX_LENGTH, format_bytes, format_duration, parse_bytes,
-    parse_duration,
-};
 
 /// Reads a scalar, or says what is allowed in its place.
 fn read<'de, D: Deserializer<'de>, T>(

@@ -8,9 +8,6 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::{inline_schema, rules};
 
-/// Marks an image as the path of an OCI layout.
-pub(crate) const OCI: &str = "oci:";
-
 /// Defines a string of at most `max` characters that matches `form` and not `except`.
 macro_rules! text {
     ($name:ident, max: $max:literal, form: $form:expr, $(except: $except:expr,)? hint: $hint:expr $(, in_cluster: $rule:expr)?) => {

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
+use corelane_model::{TokenMount, TokenRequest};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    TokenMount, TokenRequest,
-    fields::{Audience, Count, FileName},
-};
+use crate::fields::{Audience, Count, FileName};
 
 /// The API server gives none shorter.
 type Seconds = Count<600, 86_400>;

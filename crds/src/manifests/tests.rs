@@ -1,6 +1,6 @@
 use std::{fs, time::Duration};
 
-use corelane_scheduler::Strategy;
+use corelane_model::Strategy;
 use proptest::prelude::*;
 use tempfile::TempDir;
 
@@ -61,8 +61,8 @@ fn reads_the_sample() {
     let policy = NodePolicy {
         strategy: Strategy::Sept,
         max_wait: Duration::from_secs(10),
-        egress: crate::EgressPolicy {
-            allow: vec![crate::Opening {
+        egress: corelane_model::EgressPolicy {
+            allow: vec![corelane_model::Opening {
                 ranges: ["10.1.2.3/32".parse().unwrap()].into(),
                 ..Default::default()
             }],

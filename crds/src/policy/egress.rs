@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
+use corelane_model::{EgressPolicy, Opening};
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    EgressPolicy, Invalid, Opening,
+    Invalid,
     fields::{Address, Count, Label, List, rules},
     invalid::ensure,
 };

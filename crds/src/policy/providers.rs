@@ -1,12 +1,10 @@
 //! Who may pull with the node's own registry credentials.
 
+use corelane_model::ProviderGrant;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    ProviderGrant,
-    fields::{Label, List, Registry},
-};
+use crate::fields::{Label, List, Registry};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a mapping with registries")]

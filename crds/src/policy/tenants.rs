@@ -1,12 +1,10 @@
 //! What a policy lets each namespace's functions have, and what they run under.
 
+use corelane_model::ContainerRuntime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    ContainerRuntime,
-    fields::{Count, HostPath, Label, List, RuntimeName, Size},
-};
+use crate::fields::{Count, HostPath, Label, List, RuntimeName, Size};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a mapping")]

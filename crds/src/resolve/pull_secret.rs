@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
-use serde::Deserialize;
-
-use crate::{
-    RegistryAuth, Source,
+use corelane_model::{
+    RegistryAuth,
     registry::{canonical, host_matches, is_under, split},
 };
+use serde::Deserialize;
+
+use crate::Source;
 
 #[derive(Deserialize)]
 struct DockerConfig {

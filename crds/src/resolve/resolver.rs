@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::ByteString;
+use corelane_model::{Action, Mount, PORT, Protocol, Revision};
 
-use super::{PORT, Source, SourceKind, SourceRef, expand::expand, pull_secret};
+use super::{Source, SourceKind, SourceRef, expand::expand, pull_secret};
 use crate::{
-    Action, FunctionSpec, Invalid, Mount, Protocol, Revision,
+    FunctionSpec, Invalid,
     function::{self, EnvFrom, EnvVar, MountSpec},
 };
 
@@ -85,7 +85,7 @@ impl<'a> Resolver<'a> {
         let main = spec.open_whisk.as_ref().and_then(|it| it.main.as_deref());
         Ok(Action {
             main: main.unwrap_or("main").to_owned(),
-            code: ByteString(code),
+            code,
         })
     }
 

@@ -20,7 +20,7 @@ use std::{
     sync::Arc,
 };
 
-use corelane_crds::EgressPolicy;
+use corelane_model::EgressPolicy;
 use ipnet::IpNet;
 use tokio_util::task::AbortOnDropHandle;
 

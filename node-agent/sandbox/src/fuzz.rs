@@ -1,7 +1,7 @@
 use std::path::{Component, Path};
 
-use corelane_crds::Mount;
 use corelane_fuzz::{fields, text};
+use corelane_model::Mount;
 
 use crate::{CpuSet, spec::validate_mount, user::User};
 

@@ -14,7 +14,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use corelane_crds::RegistryAuth;
+use corelane_model::RegistryAuth;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use weak_table::WeakValueHashMap;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use corelane_crds::check_execve;
+use corelane_model::check_execve;
 use serde_json::{Value, json};
 
 use crate::{

@@ -11,7 +11,7 @@ mod tests;
 
 use std::{path::PathBuf, sync::Arc};
 
-use corelane_crds::{RegistryAuth, registry::repository};
+use corelane_model::{RegistryAuth, registry::repository};
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::Instant};
 

@@ -10,7 +10,7 @@ use std::{
     path::Path,
 };
 
-use corelane_crds::Mount;
+use corelane_model::Mount;
 use nix::{
     errno::Errno,
     fcntl::{OFlag, OpenHow, ResolveFlag, openat2, renameat},

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use corelane_crds::ContainerRuntime;
+use corelane_model::ContainerRuntime;
 use tokio::{
     sync::watch,
     time::{sleep, timeout},

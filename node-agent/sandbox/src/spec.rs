@@ -3,7 +3,7 @@ use std::{
     path::{Component, Path},
 };
 
-use corelane_crds::{ContainerRuntime, Mount};
+use corelane_model::{ContainerRuntime, Mount};
 
 use crate::{CpuSet, Error, Log, Result};
 

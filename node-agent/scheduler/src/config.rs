@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::Strategy;
+use corelane_model::{NodePolicy, Strategy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
@@ -42,15 +42,16 @@ impl Config {
 
 impl Default for Config {
     fn default() -> Self {
+        let policy = NodePolicy::default();
         Self {
-            strategy: Strategy::default(),
+            strategy: policy.strategy,
             cores: 1,
-            history_size: 10,
-            fair_choice_window: Duration::from_secs(60),
+            history_size: policy.history_size,
+            fair_choice_window: policy.fair_choice_window,
             memory_pool: 8 << 30,
-            max_calls: 10_000,
-            max_bytes: 512 << 20,
-            max_wait: Duration::from_secs(300),
+            max_calls: policy.max_calls,
+            max_bytes: policy.max_bytes,
+            max_wait: policy.max_wait,
             idle_grace: Duration::from_millis(100),
             tenant_memory: u64::MAX,
             tenant_queue_percent: 100,

@@ -27,7 +27,6 @@ pub use action::{Action, ChainLimit, Placement, Refusal};
 pub use config::{Config, FunctionSpec, Request, Usage};
 pub use estimates::Estimates;
 pub use scheduler::{Obstacle, Overview, Prospect, Scheduler, StopCause};
-pub use strategy::{Strategy, UnknownStrategy};
 
 slotmap::new_key_type! {
     /// One revision of a function.

@@ -9,6 +9,7 @@ mod ranking;
 use std::collections::BTreeMap;
 use std::ops::Index;
 
+use corelane_model::Strategy;
 use slotmap::{SecondaryMap, SlotMap};
 
 pub(crate) use self::call::{Call, Kin, Stage};
@@ -20,8 +21,8 @@ use crate::adaptive::profile::Kind;
 use crate::adaptive::turns::TenantId;
 use crate::list::{Links, List};
 use crate::spill::ledger::Ledger;
-use crate::strategy::Outlook;
-use crate::{CallId, FunctionId, Nanos, Request, SandboxId, Strategy};
+use crate::strategy::{Outlook, priority};
+use crate::{CallId, FunctionId, Nanos, Request, SandboxId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
@@ -92,7 +93,7 @@ impl Queue {
             deadline: None,
             is_abandoned: false,
             outlook,
-            rank: (self.strategy.priority(&outlook), self.arrivals),
+            rank: (priority(self.strategy, &outlook), self.arrivals),
         });
         self.join_line(id);
         if stage.is_queued() {

@@ -21,6 +21,7 @@ mod warming;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use corelane_model::Strategy;
 use slotmap::{SecondaryMap, SlotMap};
 
 use self::adaptive::Adaptive;
@@ -36,7 +37,7 @@ use crate::cores::Cores;
 use crate::pool::Pool;
 use crate::queue::Queue;
 use crate::window::Window;
-use crate::{Action, CallId, Config, FunctionId, Nanos, Refusal, SandboxId, Strategy, nanos};
+use crate::{Action, CallId, Config, FunctionId, Nanos, Refusal, SandboxId, nanos};
 
 /// One node's queue, cores and sandboxes.
 #[derive(Debug, Default)]

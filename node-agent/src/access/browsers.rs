@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use corelane_access::Refusal;
+use corelane_auth::Refusal;
 use http::{HeaderName, header, request::Parts, uri::Authority};
 
 /// A page cannot remove these. `Sec-Fetch-Mode` is not among them, since Node's fetch sends it too.

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use corelane_access::{
+use corelane_auth::{
     Stream,
     tls::{AGENT_NAME, Holder},
 };

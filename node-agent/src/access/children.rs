@@ -1,7 +1,7 @@
 //! Which functions a function may call.
 
-use corelane_access::{Credential, Refusal, Right};
-use corelane_crds::Revision;
+use corelane_auth::{Credential, Refusal, Right};
+use corelane_model::Revision;
 
 use super::{Access, Gate};
 use crate::{

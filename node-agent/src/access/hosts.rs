@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use corelane_access::tls::Identity;
+use corelane_auth::tls::Identity;
 use corelane_crds::Domain;
 use http::{HeaderMap, Uri, header::HOST, uri::Authority};
 use parking_lot::RwLock;

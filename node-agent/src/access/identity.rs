@@ -1,6 +1,6 @@
 //! Names a caller, for the log.
 
-use corelane_access::Credential;
+use corelane_auth::Credential;
 use http::request::Parts;
 
 use super::{Access, Gate, credential};

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use corelane_access::{
+use corelane_auth::{
     Dialer,
     files::{self, Certificates},
     tls::{self, AGENT_NAME, Clients, HTTP2, Holder, Identity},

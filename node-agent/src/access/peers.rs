@@ -2,7 +2,7 @@
 
 use std::io;
 
-use corelane_access::{Right, Stream};
+use corelane_auth::{Right, Stream};
 use corelane_proto::header;
 use http::{HeaderMap, request::Parts};
 

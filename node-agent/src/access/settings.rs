@@ -3,8 +3,9 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
-use corelane_access::{Decisions, tls};
-use corelane_crds::{Domain, parse_duration};
+use corelane_auth::{Decisions, tls};
+use corelane_crds::Domain;
+use corelane_model::parse_duration;
 
 use super::{
     Access, Gate,

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use corelane_crds::{format_bytes, format_duration};
+use corelane_model::{format_bytes, format_duration};
 use nix::sys::signal::Signal;
 
 /// Why a function has no sandbox to offer.

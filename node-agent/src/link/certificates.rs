@@ -3,7 +3,7 @@
 use std::{convert::Infallible, time::Duration};
 
 use anyhow::Result;
-use corelane_access::{files, tls};
+use corelane_auth::{files, tls};
 use corelane_proto::control::{
     CertificateRequest, IssuedCertificate, certificates_client::CertificatesClient,
 };

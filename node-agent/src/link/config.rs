@@ -1,7 +1,6 @@
 //! Reads configuration from an operator that may be of a newer release.
 
-use corelane_crds::{NodePolicy, Rollout};
-use corelane_scheduler::Strategy;
+use corelane_model::{NodePolicy, Rollout, Strategy};
 use serde_json::Value;
 
 /// A strategy that this agent lacks must not cost it the policy's limits.

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, convert::Infallible, future::pending, time::Duration};
 
 use anyhow::Result;
-use corelane_access::{files, tls};
+use corelane_auth::{files, tls};
 use tokio::time::{self, Instant};
 use tonic::transport::Channel;
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use corelane_crds::Revision;
+use corelane_model::Revision;
 use corelane_proto::control::{Config, Deployment, Digest};
 use tokio::sync::mpsc;
 use tonic::Streaming;

@@ -1,6 +1,6 @@
 //! Looks up the tags for which only this node has credentials.
 
-use corelane_crds::Revision;
+use corelane_model::Revision;
 use corelane_proto::control::Digest;
 use tokio::sync::mpsc;
 

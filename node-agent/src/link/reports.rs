@@ -3,7 +3,7 @@
 use std::{collections::HashMap, convert::Infallible, time::Duration};
 
 use anyhow::Result;
-use corelane_crds::FunctionReport;
+use corelane_model::FunctionReport;
 use corelane_proto::control::{Digest, Report};
 use tokio::{sync::mpsc, time};
 

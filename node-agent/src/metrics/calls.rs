@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
-use corelane_metrics::{Histogram, Page, Total};
+use corelane_telemetry::{Histogram, Page, Total};
 use parking_lot::Mutex;
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use corelane_metrics::{Page, Total};
+use corelane_telemetry::{Page, Total};
 
 use crate::node::Demand;
 

@@ -12,7 +12,7 @@ use std::{
     },
 };
 
-use corelane_metrics::{Histogram, Page, Total};
+use corelane_telemetry::{Histogram, Page, Total};
 
 use super::outcome::Outcome;
 use crate::call::{Timings, micros};

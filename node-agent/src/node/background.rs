@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use corelane_model::Strategy;
 use corelane_sandbox::Sandbox;
 use corelane_scheduler::{
-    CallId, Placement, SandboxId, Strategy,
+    CallId, Placement, SandboxId,
     background::{Action, Call, Pace},
 };
 use slotmap::SecondaryMap;

@@ -8,9 +8,9 @@ mod workload;
 
 use std::time::Duration;
 
-use corelane_crds::Protocol;
+use corelane_model::{Protocol, Strategy};
 use corelane_proto::{self as pb, Explanation, Stage, Waiting};
-use corelane_scheduler::{Obstacle, Strategy};
+use corelane_scheduler::Obstacle;
 
 use self::rivals::{Survey, turn_of};
 pub(super) use self::{

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::{ContainerRuntime, NodePolicy, Revision, WhenIdle};
+use corelane_model::{ContainerRuntime, NodePolicy, Revision, WhenIdle};
 use corelane_sandbox::Sandbox;
 use corelane_scheduler::Usage;
 use parking_lot::Mutex;

@@ -2,10 +2,9 @@
 
 use std::sync::{Arc, Weak};
 
-use corelane_crds::{ContainerRuntime, Revision};
+use corelane_model::{ContainerRuntime, Revision, text::printable_with_tabs};
 use corelane_sandbox::{CpuSet, Exit, Image, Sandbox, Spec};
 use corelane_scheduler::{FunctionId, SandboxId};
-use corelane_text::printable_with_tabs;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;

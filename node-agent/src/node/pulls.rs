@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::Revision;
+use corelane_model::Revision;
 use corelane_sandbox::{CredentialProviders, Image, ImageRequest};
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::timeout};

@@ -1,6 +1,6 @@
 //! What a node says of itself and of its functions, to the operator and on its status page.
 
-use corelane_crds::{Failure, FunctionReport, NodeReport};
+use corelane_model::{Failure, FunctionReport, NodeReport};
 use corelane_scheduler::FunctionId;
 
 use super::{Node, rollout::Deployed, state::State};

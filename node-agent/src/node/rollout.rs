@@ -2,7 +2,7 @@
 
 use std::{cell::OnceCell, sync::Arc, time::Duration};
 
-use corelane_crds::{Revision, Rollout};
+use corelane_model::{Revision, Rollout};
 use corelane_sandbox::Image;
 use corelane_scheduler::{FunctionId, FunctionSpec};
 use tokio_util::sync::{CancellationToken, DropGuard};

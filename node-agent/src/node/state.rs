@@ -6,10 +6,10 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::NodePolicy;
+use corelane_model::{NodePolicy, Strategy};
 use corelane_sandbox::CpuSet;
 use corelane_scheduler::{
-    CallId, Config, FunctionId, Placement, SandboxId, Scheduler, Strategy, background::Background,
+    CallId, Config, FunctionId, Placement, SandboxId, Scheduler, background::Background,
 };
 use slotmap::SecondaryMap;
 use tokio::sync::watch;

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use corelane_crds::{Mount, Revision, Token, TokenMount, TokenRequest};
+use corelane_model::{Mount, Revision, Token, TokenMount, TokenRequest};
 use corelane_sandbox::Sandbox;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};

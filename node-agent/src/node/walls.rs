@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use corelane_crds::{ContainerRuntime, NodePolicy, Revision};
+use corelane_model::{ContainerRuntime, NodePolicy, Revision};
 use corelane_scheduler::{FunctionId, Placement};
 use ipnet::IpNet;
 

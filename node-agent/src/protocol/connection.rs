@@ -13,7 +13,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use corelane_crds::{PORT, format_bytes};
+use corelane_model::{PORT, format_bytes};
 use corelane_sandbox::Sandbox;
 use http::Response;
 use http_body_util::Full;

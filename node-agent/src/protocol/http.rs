@@ -10,7 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use corelane_crds::{PORT, Revision};
+use corelane_model::{PORT, Revision};
 use corelane_sandbox::Sandbox;
 use http::Response;
 use http_body::Body;

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use corelane_crds::{Action, Revision};
+use corelane_model::{Action, Revision};
 use http::{HeaderValue, Method, Request, StatusCode, Uri, header};
 use http_body_util::Full;
 use serde_json::{json, value::RawValue};
@@ -38,9 +38,9 @@ pub(super) async fn init(
     revision: &Revision,
     action: &Action,
 ) -> Result<(), StartFailure> {
-    let (code, binary) = match str::from_utf8(&action.code.0) {
+    let (code, binary) = match str::from_utf8(&action.code) {
         Ok(text) if !text.contains('\0') => (text.to_owned(), false),
-        _ => (BASE64_STANDARD.encode(&action.code.0), true),
+        _ => (BASE64_STANDARD.encode(&action.code), true),
     };
     // Some runtimes give an action no other variables than these.
     let mut env = revision.env.clone();

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use corelane_crds::PORT;
+use corelane_model::PORT;
 use http::{Request, header::HOST};
 use http_body_util::Full;
 use tokio::time::{Instant, sleep, timeout};

@@ -1,6 +1,6 @@
 //! OpenFaaS's watchdog, which stands between us and the function in its images.
 
-use corelane_crds::{PORT, Revision};
+use corelane_model::{PORT, Revision};
 use corelane_sandbox::Image;
 use http::Uri;
 

@@ -8,7 +8,7 @@ mod streams;
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use corelane_access::Right;
+use corelane_auth::Right;
 use corelane_proto::{
     CallRecord, ExplainRequest, ExplainResponse, Explanation, NodeSnapshot, Output,
     RecentCallsRequest, SnapshotRequest, admin_server::Admin,

@@ -8,8 +8,8 @@ use std::{
     time::Duration,
 };
 
-use corelane_access::accept;
-use corelane_crds::Revision;
+use corelane_auth::accept;
+use corelane_model::Revision;
 use http::{Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http1::Builder, service::service_fn};

@@ -21,7 +21,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use corelane_access::Stream;
+use corelane_auth::Stream;
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 use http_body_util::BodyExt;

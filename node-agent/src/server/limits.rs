@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::parse_duration;
+use corelane_model::parse_duration;
 use http::HeaderMap;
 use nix::sys::resource::{self, getrlimit};
 use parking_lot::Mutex;

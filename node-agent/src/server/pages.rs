@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use corelane_access::Right;
+use corelane_auth::Right;
 use http::{HeaderValue, Request, Response, StatusCode, header, request::Parts};
 use http_body_util::Full;
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ impl Server {
                 let is_named = self.access.tells_namespaces_apart()
                     || (self.access.check(head, peer, Right::status("")).await).is_ok();
                 let body = metrics::page(self.node.clone(), self.access.clone(), is_named);
-                page(StatusCode::OK, corelane_metrics::CONTENT_TYPE, body)
+                page(StatusCode::OK, corelane_telemetry::CONTENT_TYPE, body)
             }
             "/statusz" => {
                 let mut query = head.uri.query().unwrap_or_default().split('&');

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use corelane_access::Refusal;
+use corelane_auth::Refusal;
 use corelane_proto::mesh::mesh_server::MeshServer;
 use http::{Request, Response};
 use tonic::body::Body;

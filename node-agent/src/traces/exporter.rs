@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use corelane_access::{files, tls};
+use corelane_auth::{files, tls};
 use opentelemetry_otlp::WithTonicConfig;
 use opentelemetry_sdk::{
     Resource,

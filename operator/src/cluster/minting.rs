@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use corelane_crds::{Token, TokenRequest, parse_duration};
+use corelane_model::{Token, TokenRequest, parse_duration};
 use k8s_openapi::api::{authentication::v1 as authentication, core::v1::ServiceAccount};
 use kube::{Api, api::PostParams};
 

@@ -3,8 +3,8 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use corelane_access::AUDIENCE;
-use corelane_crds::TokenRequest;
+use corelane_auth::AUDIENCE;
+use corelane_model::TokenRequest;
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{

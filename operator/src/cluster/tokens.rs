@@ -1,6 +1,6 @@
 //! Tells real agents from everybody else.
 
-use corelane_access::{Refusal, Tokens};
+use corelane_auth::{Refusal, Tokens};
 use tokio::sync::Semaphore;
 
 use super::Cluster;

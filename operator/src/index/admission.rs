@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use corelane_crds::{NodePolicy, Revision};
+use corelane_model::{NodePolicy, Revision};
 
 use super::{Index, Key, Task, writes::Verdict};
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::{FunctionReport, NodePolicy, NodeReport, Revision};
+use corelane_model::{FunctionReport, NodePolicy, NodeReport, Revision};
 
 use super::{
     Config, Index, Key, RECONNECT_GRACE, Report, Task, Timer, peers::Told, ranges::Public,

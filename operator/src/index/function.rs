@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use corelane_crds::{Declared, Failure, FunctionReport, Invalid, NodePolicy, Revision};
+use corelane_crds::{Declared, Invalid};
+use corelane_model::{Failure, FunctionReport, NodePolicy, Revision};
 use serde::{Deserialize, Serialize};
 
 use super::{Key, identity::Tokens, messages::Deployment};

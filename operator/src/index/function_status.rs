@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use corelane_crds::{Failure, FunctionStatus, Revision};
+use corelane_crds::FunctionStatus;
+use corelane_model::{Failure, Revision};
 
 use super::{
     Index, Key,

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use corelane_crds::{Declared, Invalid, Revision};
+use corelane_crds::{Declared, Invalid};
+use corelane_model::Revision;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::{Revision, Token, TokenRequest};
+use corelane_model::{Revision, Token, TokenRequest};
 
 use super::{Index, Key, Target, Task, Timer, writes::Verdict};
 use crate::backoff;

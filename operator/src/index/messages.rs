@@ -7,10 +7,8 @@ use std::{
     sync::Arc,
 };
 
-use corelane_crds::{
-    FunctionPolicyStatus, FunctionReport, FunctionStatus, NodePolicy, NodeReport, Revision, Source,
-    SourceRef, Token, TokenRequest,
-};
+use corelane_crds::{FunctionPolicyStatus, FunctionStatus, Source, SourceRef};
+use corelane_model::{FunctionReport, NodePolicy, NodeReport, Revision, Token, TokenRequest};
 use corelane_proto::control::{Digest, Membership};
 use ipnet::IpNet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;

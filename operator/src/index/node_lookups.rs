@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, hash_map::Entry};
 
-use corelane_crds::Revision;
+use corelane_model::Revision;
 use corelane_proto::control::Digest;
 
 use super::{Index, Key, Task, agents::Agent};

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use corelane_crds::NodePolicy;
+use corelane_model::NodePolicy;
 use corelane_proto::control::{Membership, Peer};
 
 use super::{Index, Key, Machine};

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
-use corelane_crds::{FunctionPolicySpec, Invalid, NodePolicy};
+use corelane_crds::{FunctionPolicySpec, Invalid};
+use corelane_model::NodePolicy;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 

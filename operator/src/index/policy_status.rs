@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use corelane_crds::{FunctionPolicyStatus, NodeReport};
+use corelane_crds::FunctionPolicyStatus;
+use corelane_model::NodeReport;
 
 use super::{Index, Key, agents::Agent, policies::Policy, writes::Verdict};
 

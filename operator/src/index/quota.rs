@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use corelane_crds::{Protocol, Revision, format_bytes};
+use corelane_model::{Protocol, Revision, format_bytes};
 
 use super::{Index, Key, function::Latest};
 
@@ -110,7 +110,7 @@ fn size(revision: &Revision) -> usize {
     let files = revision.mounts.iter().flat_map(|mount| &mount.files);
     let files = files.map(|(name, content)| name.len() + content.len());
     let code = match &revision.protocol {
-        Protocol::OpenWhisk(action) => action.main.len() + action.code.0.len(),
+        Protocol::OpenWhisk(action) => action.main.len() + action.code.len(),
         Protocol::Http | Protocol::Lambda => 0,
     };
     let lengths = strings.map(String::len).chain(files);

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use corelane_crds::{CLOSED_RANGES, EgressPolicy};
+use corelane_model::{CLOSED_RANGES, EgressPolicy};
 use ipnet::IpNet;
 
 use super::{Index, Key};

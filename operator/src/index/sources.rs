@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use corelane_crds::{Declared, Invalid, Revision, Source, SourceRef};
+use corelane_crds::{Declared, Invalid, Source, SourceRef};
+use corelane_model::Revision;
 
 use super::{Index, Key, Task};
 

@@ -1,5 +1,5 @@
-use corelane_crds::registry::{DOCKER_HUB, split};
 use corelane_fuzz::{bytes, text};
+use corelane_model::registry::{DOCKER_HUB, split};
 use reqwest::Url;
 
 use super::{

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use corelane_crds::{
+use corelane_model::{
     EgressPolicy, NodePolicy, Reach,
     registry::{DOCKER_HUB, Listing, host_listing},
 };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use corelane_crds::{RegistryAuth, sha256};
+use corelane_model::{RegistryAuth, sha256};
 use http::{
     Method, StatusCode,
     header::{ACCEPT, WWW_AUTHENTICATE},

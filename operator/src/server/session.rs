@@ -2,8 +2,8 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use corelane_access::Refusal;
-use corelane_crds::Rollout;
+use corelane_auth::Refusal;
+use corelane_model::Rollout;
 use corelane_proto::control;
 use tokio::{
     sync::{mpsc, oneshot},

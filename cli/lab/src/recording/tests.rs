@@ -1,4 +1,5 @@
-use corelane_scheduler::{Config, Strategy};
+use corelane_model::Strategy;
+use corelane_scheduler::Config;
 
 use super::*;
 use crate::burst::{Burst, Mix};

@@ -2,7 +2,8 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 
-use corelane_scheduler::{FunctionSpec, Refusal, Strategy};
+use corelane_model::Strategy;
+use corelane_scheduler::{FunctionSpec, Refusal};
 
 use super::Setup;
 use crate::limits::MAX_WARM_SANDBOXES;

@@ -3,7 +3,8 @@ mod costs;
 mod queueing;
 mod schedules;
 
-use corelane_scheduler::{Config, Strategy};
+use corelane_model::Strategy;
+use corelane_scheduler::Config;
 
 use super::*;
 use crate::{Call, Function, Names, micros, seconds};

@@ -1,6 +1,6 @@
 use std::{fs, io, os::unix::ffi::OsStrExt, path::Path, time::Duration};
 
-use corelane_crds::sha256;
+use corelane_model::sha256;
 
 use super::{Cgroup, CgroupParent, PREFIX, Version, subdirectories};
 use crate::{Result, error::Context};

@@ -6,7 +6,7 @@ use containerd_client::{
     services::v1::{self as api, container, containers_client::ContainersClient},
     types::v1::Status as TaskStatus,
 };
-use corelane_crds::ContainerRuntime;
+use corelane_model::ContainerRuntime;
 use prost::Message;
 use prost_types::Any;
 use tonic::{Code, transport::Channel};

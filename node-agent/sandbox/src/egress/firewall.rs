@@ -5,7 +5,7 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use corelane_crds::{CLOSED_RANGES, EgressPolicy};
+use corelane_model::{CLOSED_RANGES, EgressPolicy};
 use ipnet::IpNet;
 
 use super::{forwarding::Plan, link, refusals::LOG_GROUP};

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use corelane_crds::sha256;
+use corelane_model::sha256;
 use serde::Deserialize;
 
 use crate::{Error, Result, Spec};

@@ -1,7 +1,7 @@
 use std::fs;
 
-use corelane_crds::sha256;
 use corelane_fuzz::{fields, text};
+use corelane_model::sha256;
 
 use super::layout;
 use crate::testing::spec;

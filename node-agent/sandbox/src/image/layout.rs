@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use corelane_crds::sha256;
+use corelane_model::sha256;
 use oci_spec::image::{Arch, Descriptor, ImageIndex, ImageManifest, Os};
 use serde::de::DeserializeOwned;
 

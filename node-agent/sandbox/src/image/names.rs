@@ -6,7 +6,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use containerd_client::services::v1 as api;
-use corelane_crds::registry::repository;
+use corelane_model::registry::repository;
 use prost_types::{FieldMask, Timestamp};
 use tokio::{runtime::Handle, sync::Mutex};
 use tonic::Code;

@@ -1,6 +1,6 @@
 //! Pulling through the CRI, which follows the node's mirror and TLS settings.
 
-use corelane_crds::{RegistryAuth, registry::repository};
+use corelane_model::{RegistryAuth, registry::repository};
 use k8s_cri::v1::{self as cri, AuthConfig, ImageSpec, ImageStatusRequest, PullImageRequest};
 use serde::Deserialize;
 use tonic::{Code, Response};

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::{manifests, parse_duration};
+use corelane_model::{parse_duration, yaml};
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{ProviderPaths, pattern};
@@ -85,7 +85,7 @@ impl Provider {
 /// The configuration is a file, or a folder of them.
 pub(super) fn load(paths: &ProviderPaths) -> Result<Vec<Provider>, String> {
     let failed = |cause| format!("cannot read the credential providers: {cause}");
-    let documents = manifests::documents(&as_we_see_it(&paths.config, paths.host_pid));
+    let documents = yaml::documents(&as_we_see_it(&paths.config, paths.host_pid));
     let mut providers = Vec::new();
     for (file, document) in documents.map_err(|error| failed(error.to_string()))? {
         let in_file = |cause: String| failed(format!("{}: {cause}", file.display()));

@@ -1,6 +1,6 @@
 //! The patterns of `matchImages`, and of the keys in a plugin's answer.
 
-use corelane_crds::registry::canonical;
+use corelane_model::registry::canonical;
 
 /// Hosts match label by label, where `*` is any text. Ports are equal, and paths a prefix.
 pub(super) fn matches(pattern: &str, repository: &str) -> bool {

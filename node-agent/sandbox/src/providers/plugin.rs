@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fs::File, io, process::Stdio, time::Duration};
 
-use corelane_crds::RegistryAuth;
+use corelane_model::RegistryAuth;
 use nix::sched::{CloneFlags, setns};
 use serde::Deserialize;
 use serde_json::json;

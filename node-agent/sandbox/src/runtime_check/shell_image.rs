@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path, process::Command};
 
-use corelane_crds::sha256;
+use corelane_model::sha256;
 use oci_spec::image::Arch;
 use serde_json::{Value, json};
 

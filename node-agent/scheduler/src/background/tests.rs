@@ -1,8 +1,8 @@
+use corelane_model::Strategy;
 use proptest::prelude::{ProptestConfig, any, prop, proptest};
 use slotmap::SlotMap;
 
 use super::*;
-use crate::Strategy;
 
 /// Times are in milliseconds.
 #[derive(Default)]

@@ -1,7 +1,9 @@
 //! Each function's calls by stage, and the other books that follow a call from stage to stage.
 
+use corelane_model::Strategy;
+
 use super::{Queue, Stage};
-use crate::{CallId, FunctionId, Strategy};
+use crate::{CallId, FunctionId};
 
 impl Queue {
     pub(crate) fn rerank(&mut self, strategy: Strategy) {
@@ -10,7 +12,7 @@ impl Queue {
         queued.iter().for_each(|&id| self.leave_line(id));
         self.strategy = strategy;
         for call in self.calls.values_mut() {
-            call.rank.0 = strategy.priority(&call.outlook);
+            call.rank.0 = crate::strategy::priority(strategy, &call.outlook);
         }
         queued.iter().for_each(|&id| self.join_line(id));
     }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use corelane_model::Strategy;
+
 use super::Scheduler;
 use super::functions::Image;
 use crate::adaptive::profile::Kind;
 use crate::pool::State;
 use crate::queue::Stage;
-use crate::{CallId, FunctionId, Nanos, Request, SandboxId, Strategy};
+use crate::{CallId, FunctionId, Nanos, Request, SandboxId};
 
 const WAITING: [Stage; 3] = [Stage::Ranked, Stage::Parked, Stage::Cold];
 

@@ -5,12 +5,14 @@ mod needs;
 
 use std::time::Duration;
 
+use corelane_model::Strategy;
+
 use super::Scheduler;
 use super::functions::Image;
 use crate::adaptive::job::Role;
 use crate::queue::Stage;
 use crate::spill::forecast::{Begun, Forecast, Need, band};
-use crate::{CallId, FunctionId, MILLISECOND, Nanos, Request, SECOND, Strategy};
+use crate::{CallId, FunctionId, MILLISECOND, Nanos, Request, SECOND};
 
 /// A forecast looks at no more than this many calls that have begun, for each core.
 const MOST_BEGUN: usize = 16;

@@ -1,4 +1,5 @@
-use corelane_scheduler::{Config, Strategy};
+use corelane_model::Strategy;
+use corelane_scheduler::Config;
 
 pub(crate) fn config(strategy: Strategy, cores: usize, memory_pool: u64) -> Config {
     Config {

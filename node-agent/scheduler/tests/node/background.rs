@@ -1,5 +1,6 @@
 //! Sandboxes that may be at work after a reply.
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 use crate::driver::{Node, State, config};

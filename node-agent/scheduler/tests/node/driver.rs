@@ -5,6 +5,7 @@ mod checks;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 pub(crate) use crate::common::config;

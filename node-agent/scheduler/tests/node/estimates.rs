@@ -1,6 +1,6 @@
 //! Handing what is known to another scheduler.
 
-use corelane_scheduler::*;
+use corelane_model::Strategy;
 
 use crate::driver::{Node, config};
 

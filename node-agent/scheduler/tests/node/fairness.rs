@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use corelane_scheduler::{Action, CallId, Config, FunctionId, Strategy as Policy};
+use corelane_model::Strategy as Policy;
+use corelane_scheduler::{Action, CallId, Config, FunctionId};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 

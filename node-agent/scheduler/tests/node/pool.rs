@@ -1,5 +1,6 @@
 //! The memory pool.
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 use crate::driver::{Node, State, config};

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use corelane_scheduler::{Action, Config, FunctionId, FunctionSpec, Strategy as Policy, Usage};
+use corelane_model::Strategy as Policy;
+use corelane_scheduler::{Action, Config, FunctionId, FunctionSpec, Usage};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 

@@ -1,5 +1,6 @@
 //! Rolling out and removing functions.
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 use crate::driver::{Node, config};

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use corelane_scheduler::{Config, FunctionId, Refusal, Strategy as Policy};
+use corelane_model::Strategy as Policy;
+use corelane_scheduler::{Config, FunctionId, Refusal};
 use proptest::collection::vec;
 use proptest::prelude::*;
 

@@ -1,6 +1,7 @@
 //! Starts that fail or are stuck.
 
-use corelane_scheduler::{Action, FunctionId, Refusal, SandboxId, Strategy as Policy};
+use corelane_model::Strategy as Policy;
+use corelane_scheduler::{Action, FunctionId, Refusal, SandboxId};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;

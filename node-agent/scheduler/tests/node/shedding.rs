@@ -1,6 +1,7 @@
 //! What a full queue refuses.
 
-use corelane_scheduler::{CallId, Config, FunctionId, Refusal, Request, Strategy as Policy};
+use corelane_model::Strategy as Policy;
+use corelane_scheduler::{CallId, Config, FunctionId, Refusal, Request};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 use crate::driver::{Node, State, config};

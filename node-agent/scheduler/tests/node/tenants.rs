@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use corelane_scheduler::{Config, FunctionSpec, Placement, Refusal, Strategy as Policy};
+use corelane_model::Strategy as Policy;
+use corelane_scheduler::{Config, FunctionSpec, Placement, Refusal};
 use proptest::prelude::*;
 use proptest::sample::select;
 

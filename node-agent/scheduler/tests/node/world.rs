@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 use crate::driver::{Node, State, config};

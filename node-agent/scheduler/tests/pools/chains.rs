@@ -1,5 +1,6 @@
 //! Parents that wait for children.
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 use crate::world::Step::{Collect, Send, Spin, Wait};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use corelane_scheduler::*;
+use corelane_model::Strategy;
 
 use crate::world::Step::{Spin, Wait};
 use crate::world::{World, config};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

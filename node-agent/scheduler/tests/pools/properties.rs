@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use corelane_scheduler::{
-    Config, FunctionId, FunctionSpec, Placement, Refusal, Strategy as Policy,
-};
+use corelane_model::Strategy as Policy;
+use corelane_scheduler::{Config, FunctionId, FunctionSpec, Placement, Refusal};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 

@@ -1,5 +1,6 @@
 //! Many calls in one sandbox.
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 use crate::model::State;

@@ -1,5 +1,6 @@
 //! Starts that take half a minute, under `Adaptive`.
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 use crate::model::State;

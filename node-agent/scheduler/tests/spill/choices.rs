@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use corelane_scheduler::{Config, Strategy};
+use corelane_model::Strategy;
+use corelane_scheduler::Config;
 
 use crate::world::{LONG, MEDIUM, MEMORY, SHORT, START, TIMES, World, config, ms};
 

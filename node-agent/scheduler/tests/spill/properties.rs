@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use corelane_model::Strategy as Order;
 use corelane_scheduler::spill::{Load, Message, Mode, Offer};
-use corelane_scheduler::{Config, Request, Strategy as Order};
+use corelane_scheduler::{Config, Request};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use corelane_scheduler::Strategy;
+use corelane_model::Strategy;
 use corelane_scheduler::spill::Mode;
 
 use crate::world::{LONG, MEDIUM, SHORT, World, ms};

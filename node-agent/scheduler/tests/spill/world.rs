@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use corelane_model::Strategy;
 use corelane_scheduler::spill::{Answer, ExchangeId, Leaver, Message, Route, Spill, Step, Ticket};
 use corelane_scheduler::{
-    Action, CallId, Config, FunctionId, FunctionSpec, Request, SandboxId, Scheduler, Strategy,
+    Action, CallId, Config, FunctionId, FunctionSpec, Request, SandboxId, Scheduler,
 };
 
 pub(crate) const SHORT: usize = 0;

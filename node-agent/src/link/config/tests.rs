@@ -1,4 +1,4 @@
-use corelane_crds::{FunctionReport, NodePolicy, NodeReport, Revision, Rollout};
+use corelane_model::{FunctionReport, NodePolicy, NodeReport, Revision, Rollout};
 use serde_json::json;
 
 use super::{policy, rollout};

@@ -9,7 +9,7 @@ fn ten_thousand_functions_make_a_bounded_page() {
     let mut table = SeriesTable::default();
     let held: Vec<_> = (0..10_000).filter_map(|it| admit(&mut table, it)).collect();
     assert_eq!(held.len(), MAX_NAMED_FUNCTIONS);
-    let page = corelane_metrics::render(move |page| write(page, &table.all()));
+    let page = corelane_telemetry::render(move |page| write(page, &table.all()));
     let series = page.lines().filter(|line| line.contains("function=\""));
     assert_eq!(series.count(), 14_000);
 }

@@ -1,4 +1,4 @@
-use corelane_crds::Revision;
+use corelane_model::Revision;
 use slotmap::KeyData;
 
 use super::*;

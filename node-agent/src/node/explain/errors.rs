@@ -3,9 +3,9 @@
 
 use std::time::SystemTime;
 
-use corelane_crds::{PORT, Protocol, Revision};
+use corelane_model::{PORT, Protocol, Revision, Strategy};
 use corelane_sandbox::Sandbox;
-use corelane_scheduler::{Prospect, Strategy};
+use corelane_scheduler::Prospect;
 
 use super::on_the_wire;
 use crate::{

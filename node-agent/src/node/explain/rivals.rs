@@ -10,8 +10,9 @@ use std::{
     time::Duration,
 };
 
+use corelane_model::Strategy;
 use corelane_proto::{Relation, Rivals};
-use corelane_scheduler::{Obstacle, Strategy};
+use corelane_scheduler::Obstacle;
 
 use crate::{
     call::{CallId, micros, namespace_of},

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use corelane_crds::format_bytes;
+use corelane_model::format_bytes;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Lease;

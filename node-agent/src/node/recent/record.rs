@@ -6,8 +6,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use corelane_model::Strategy;
 use corelane_proto::CallRecord;
-use corelane_scheduler::{Obstacle, Strategy};
+use corelane_scheduler::Obstacle;
 use http::StatusCode;
 use tokio::time::Instant;
 

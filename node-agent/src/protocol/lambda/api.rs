@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use corelane_access::accept;
+use corelane_auth::accept;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};

@@ -48,7 +48,7 @@ impl FunctionError {
 impl From<FunctionError> for CallError {
     fn from(FunctionError(json): FunctionError) -> Self {
         let quoted = String::from_utf8_lossy(&json[..json.len().min(MAX_QUOTED_BYTES)]);
-        let quoted = corelane_text::printable(&quoted);
+        let quoted = corelane_model::text::printable(&quoted);
         Self::BadReply(format!("its stream ended in the error {quoted}"))
     }
 }

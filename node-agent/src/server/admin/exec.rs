@@ -4,7 +4,7 @@ mod relay;
 
 use std::{sync::Arc, time::Duration};
 
-use corelane_access::Right;
+use corelane_auth::Right;
 use corelane_proto::{ExecInput, ExecOutput, ExecStart, exec_input::Input, exec_server::Exec};
 use tokio::time::{sleep, timeout};
 use tonic::{Request, Response, Status, Streaming};

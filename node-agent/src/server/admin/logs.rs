@@ -2,7 +2,7 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use corelane_access::Right;
+use corelane_auth::Right;
 use corelane_proto::{LogBatch, LogsRequest, logs_server::Logs};
 use tokio::time::{Instant, timeout};
 use tonic::{Request, Response, Status};

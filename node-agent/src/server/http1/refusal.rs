@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use corelane_access::Stream;
+use corelane_auth::Stream;
 use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 use jiff::{Timestamp, fmt::rfc2822::DateTimePrinter};

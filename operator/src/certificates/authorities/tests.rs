@@ -1,6 +1,6 @@
 use std::time::{Duration, SystemTime};
 
-use corelane_access::{files, tls};
+use corelane_auth::{files, tls};
 use rcgen::{Certificate, CertificateParams, KeyPair};
 use rustls::{
     RootCertStore,

@@ -1,4 +1,5 @@
-use corelane_crds::{Failure, SourceKind, SourceRef};
+use corelane_crds::{SourceKind, SourceRef};
+use corelane_model::Failure;
 use serde_json::json;
 
 use super::world::{World, function, with_env, with_secret};

@@ -5,9 +5,8 @@ use std::{
     time::Duration,
 };
 
-use corelane_crds::{
-    Failure, FunctionReport, NodePolicy, NodeReport, Revision, Source, SourceKind, SourceRef, Token,
-};
+use corelane_crds::{Source, SourceKind, SourceRef};
+use corelane_model::{Failure, FunctionReport, NodePolicy, NodeReport, Revision, Token};
 use corelane_proto::control::{Digest, Membership};
 use jiff::Timestamp;
 use kube::api::DynamicObject;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use corelane_scheduler::{Action, CallId, Placement, Refusal, SandboxId, Strategy};
+use corelane_model::Strategy;
+use corelane_scheduler::{Action, CallId, Placement, Refusal, SandboxId};
 
 use super::{Node, Pending};
 use crate::Micros;

@@ -1,4 +1,4 @@
-use corelane_crds::Opening;
+use corelane_model::Opening;
 
 use super::*;
 

@@ -1,10 +1,12 @@
 //! What a call is expected to take, and where the strategy would put it.
 
+use corelane_model::Strategy;
+
 use crate::adaptive::profile::{Estimate, Kind};
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::spill::forecast::Need;
-use crate::{FunctionId, Nanos, Request, SECOND, Strategy};
+use crate::{FunctionId, Nanos, Request, SECOND};
 
 /// Stands in for a function none of whose calls has finished.
 const UNKNOWN: Nanos = SECOND;

@@ -1,5 +1,6 @@
 //! Checks every action against the scheduler's promises.
 
+use corelane_model::Strategy;
 use corelane_scheduler::*;
 
 use super::{Node, Sandbox, State};

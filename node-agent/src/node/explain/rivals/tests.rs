@@ -1,7 +1,8 @@
 use std::time::Duration;
 
+use corelane_model::Strategy;
 use corelane_proto::Relation;
-use corelane_scheduler::{Obstacle, Prospect, Strategy};
+use corelane_scheduler::{Obstacle, Prospect};
 use tokio::time::Instant;
 
 use super::Survey;

@@ -1,7 +1,8 @@
-//! From paths to untyped documents.
+//! Reads YAML and JSON files into untyped documents, as kubectl does.
 
 use std::{
     collections::HashSet,
+    fmt::Display,
     fs::{self, File},
     io::{self, Read},
     path::{self, Path, PathBuf},
@@ -11,14 +12,39 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::Value;
 use serde_saphyr::Error as YamlError;
 
-use super::Error;
-use crate::format_bytes;
+use crate::{format_bytes, text::excerpt};
 
 const MAX_FILE_SIZE: u64 = 16 << 20;
 const MAX_DEPTH: usize = 32;
 const MAX_VALUES: usize = 1_000_000;
 
-pub(super) fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {problem}", file.display())]
+pub struct Error {
+    pub file: PathBuf,
+    pub problem: String,
+}
+
+impl Error {
+    pub fn new(file: &Path, problem: impl Display) -> Self {
+        Self {
+            file: file.into(),
+            problem: excerpt(problem),
+        }
+    }
+}
+
+/// The untyped documents of a file or folder, each with its file.
+pub fn documents(path: &Path) -> Result<Vec<(PathBuf, Value)>, Error> {
+    let mut documents = Vec::new();
+    for file in list(&[path.to_owned()])? {
+        let values = read(&file)?.into_iter();
+        documents.extend(values.map(|value| (file.clone(), value)));
+    }
+    Ok(documents)
+}
+
+pub fn list(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
     let mut files = Vec::new();
     for path in paths {
         match path.is_dir() {
@@ -48,7 +74,7 @@ fn list_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub(super) fn read(file: &Path) -> Result<Vec<Value>, Error> {
+pub fn read(file: &Path) -> Result<Vec<Value>, Error> {
     let text = read_text(file).map_err(|error| Error::new(file, error))?;
     if text.trim().is_empty() {
         // A save that failed half-way must not remove every function.
@@ -78,7 +104,7 @@ fn read_text(file: &Path) -> io::Result<String> {
     )
 }
 
-pub(super) fn parse(text: &str) -> Result<Vec<Value>, String> {
+pub fn parse(text: &str) -> Result<Vec<Value>, String> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
@@ -139,6 +165,6 @@ fn normalize(value: &mut Value) {
 }
 
 /// Makes `path` absolute, taking it as relative to the folder of `file`.
-pub(super) fn beside(file: &Path, path: &str) -> Result<PathBuf, Error> {
+pub fn beside(file: &Path, path: &str) -> Result<PathBuf, Error> {
     path::absolute(file.with_file_name(path)).map_err(|error| Error::new(file, error))
 }

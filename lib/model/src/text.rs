@@ -3,6 +3,8 @@
 #[cfg(test)]
 mod tests;
 
+use std::fmt::Display;
+
 /// Spells out control characters, and those that reorder or break a line.
 pub fn printable(text: &str) -> String {
     spell_out(text, None)
@@ -11,6 +13,11 @@ pub fn printable(text: &str) -> String {
 /// For lines of logs: tabs are harmless there, and stack traces are made of them.
 pub fn printable_with_tabs(text: &str) -> String {
     spell_out(text, Some('\t'))
+}
+
+/// For errors that quote users' text, which must not flood a log either.
+pub fn excerpt(text: impl Display) -> String {
+    printable(&text.to_string().chars().take(600).collect::<String>())
 }
 
 fn spell_out(text: &str, spared: Option<char>) -> String {

@@ -1,8 +1,9 @@
-//! Writes the `/metrics` page of the agent and the operator.
+//! The programs' own log, and the `/metrics` page of the agent and the operator.
 //!
-//! Nothing is registered. Each program keeps plain numbers, and names them when it is scraped.
+//! No metric is registered. Each program keeps plain numbers, and names them when it is scraped.
 
 mod histogram;
+pub mod logging;
 mod page;
 #[cfg(test)]
 mod tests;

@@ -10,7 +10,6 @@ pub mod files;
 mod fuzz;
 pub mod jwt;
 mod listening;
-pub mod logging;
 mod refusal;
 mod right;
 pub mod tls;

@@ -1,30 +1,24 @@
 mod egress;
 mod providers;
-#[cfg(test)]
-mod tests;
 
 use std::{collections::BTreeSet, fmt, time::Duration};
 
-use corelane_scheduler::{Config, Strategy};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub use self::{
     egress::{CLOSED_RANGES, EgressPolicy, Opening, Reach},
     providers::ProviderGrant,
 };
 use crate::{
-    Revision, WhenIdle,
-    fields::OCI,
-    format_bytes,
-    registry::{self, Listing},
+    Revision, Strategy, WhenIdle, format_bytes,
+    registry::{self, Listing, OCI},
 };
 
 /// A FunctionPolicy as one node applies it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodePolicy {
-    #[serde(serialize_with = "strategy_name::serialize")]
-    #[serde(deserialize_with = "strategy_name::or_default")]
+    #[serde(deserialize_with = "known_or_default")]
     pub strategy: Strategy,
     pub history_size: usize,
     pub fair_choice_window: Duration,
@@ -120,15 +114,14 @@ impl NodePolicy {
 
 impl Default for NodePolicy {
     fn default() -> Self {
-        let config = Config::default();
         Self {
-            strategy: config.strategy,
-            history_size: config.history_size,
-            fair_choice_window: config.fair_choice_window,
+            strategy: Strategy::default(),
+            history_size: 10,
+            fair_choice_window: Duration::from_secs(60),
             memory_pool: None,
-            max_calls: config.max_calls,
-            max_bytes: config.max_bytes,
-            max_wait: config.max_wait,
+            max_calls: 10_000,
+            max_bytes: 512 << 20,
+            max_wait: Duration::from_secs(300),
             egress: EgressPolicy::default(),
             allow_root: BTreeSet::new(),
             allow_throttled: BTreeSet::new(),
@@ -145,30 +138,7 @@ impl Default for NodePolicy {
     }
 }
 
-/// Takes the exact name only, as the API server does.
-pub(crate) mod strategy_name {
-    use corelane_scheduler::Strategy;
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub(crate) fn all() -> Vec<String> {
-        Strategy::ALL.iter().map(Strategy::to_string).collect()
-    }
-
-    pub(crate) fn serialize<S: Serializer>(value: &Strategy, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_str(value)
-    }
-
-    /// For messages, in which a newer release may name a strategy that we lack.
-    pub(crate) fn or_default<'de, D: Deserializer<'de>>(from: D) -> Result<Strategy, D::Error> {
-        Ok(String::deserialize(from)?.parse().unwrap_or_default())
-    }
-
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Strategy, D::Error> {
-        let name = String::deserialize(from)?;
-        let known = Strategy::ALL.iter().find(|it| it.to_string() == name);
-        known.copied().ok_or_else(|| {
-            let allowed = all().join(", ");
-            D::Error::custom(format!("{name:?} is not a strategy: use one of {allowed}"))
-        })
-    }
+/// A newer operator may name a strategy that this release lacks.
+fn known_or_default<'de, D: Deserializer<'de>>(from: D) -> Result<Strategy, D::Error> {
+    Ok(String::deserialize(from)?.parse().unwrap_or_default())
 }

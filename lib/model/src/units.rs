@@ -27,9 +27,9 @@ const BYTES: [(&str, u64); 9] = [
     ("", 1),
 ];
 
-pub(crate) const MAX_LENGTH: usize = 32;
-pub(crate) const DURATION_PATTERN: &str = r"^([0-9]+(\.[0-9]+)?(h|m|s|ms|us|µs|ns))+$";
-pub(crate) const BYTES_PATTERN: &str = r"^[0-9]+(\.[0-9]+)?(Ti|Gi|Mi|Ki|T|G|M|k)?$";
+pub const MAX_LENGTH: usize = 32;
+pub const DURATION_PATTERN: &str = r"^([0-9]+(\.[0-9]+)?(h|m|s|ms|us|µs|ns))+$";
+pub const BYTES_PATTERN: &str = r"^[0-9]+(\.[0-9]+)?(Ti|Gi|Mi|Ki|T|G|M|k)?$";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum UnitError {

@@ -1,6 +1,7 @@
+use corelane_model::{NodePolicy, Reach, Revision};
 use serde_json::{Value, json};
 
-use crate::{FunctionPolicySpec, NodePolicy, Reach, Revision};
+use crate::FunctionPolicySpec;
 
 fn policy(spec: &Value) -> NodePolicy {
     let spec = FunctionPolicySpec::parse(spec).unwrap();

@@ -1,5 +1,7 @@
 //! Which registry an image is in, and patterns that stand for registries.
 
+/// Marks an image as the path of an OCI layout.
+pub const OCI: &str = "oci:";
 pub const DOCKER_HUB: &str = "docker.io";
 /// The entry of `registries` that stands for every registry at a public address.
 const ANY: &str = "*";
@@ -36,7 +38,7 @@ pub fn canonical(host: &str) -> &str {
 }
 
 /// `*` stands for one label of a host name.
-pub(crate) fn host_matches(pattern: &str, host: &str) -> bool {
+pub fn host_matches(pattern: &str, host: &str) -> bool {
     let (pattern, pattern_port) = pattern.split_once(':').unwrap_or((pattern, ""));
     let (host, port) = host.split_once(':').unwrap_or((host, ""));
     let (patterns, labels) = (pattern.split('.'), host.split('.'));
@@ -45,7 +47,7 @@ pub(crate) fn host_matches(pattern: &str, host: &str) -> bool {
         && (patterns.zip(labels)).all(|(it, label)| it == "*" || it.eq_ignore_ascii_case(label))
 }
 
-pub(crate) fn is_under(path: &str, prefix: &str) -> bool {
+pub fn is_under(path: &str, prefix: &str) -> bool {
     let ends_a_part = |rest: &str| rest.is_empty() || rest.starts_with(['/', ':', '@']);
     prefix.is_empty() || path.strip_prefix(prefix).is_some_and(ends_a_part)
 }

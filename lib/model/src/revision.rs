@@ -6,10 +6,13 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::ByteString;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{TokenMount, WhenIdle, sha256};
+use crate::{TokenMount, sha256};
+
+/// Where functions listen.
+pub const PORT: u16 = 8080;
 
 /// A Function with every reference resolved: all that a node needs to run it.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,12 +56,20 @@ pub enum Protocol {
     OpenWhisk(Action),
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum WhenIdle {
+    #[default]
+    Frozen,
+    Throttled,
+}
+
 /// What an OpenWhisk runtime gets in `/init`.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Action {
     pub main: String,
     /// Empty if the image has it.
-    pub code: ByteString,
+    #[serde(with = "base64_bytes")]
+    pub code: Vec<u8>,
 }
 
 impl Revision {
@@ -79,7 +90,7 @@ impl Revision {
 
 /// Revisions with one id are taken to have one image and size, so their author must be unable to
 /// find two. That takes 128 bits.
-pub(crate) fn short_hash(text: &str) -> String {
+pub fn short_hash(text: &str) -> String {
     sha256(text.as_bytes())[..32].to_owned()
 }
 
@@ -132,21 +143,41 @@ impl fmt::Debug for Mount {
     }
 }
 
+mod base64_bytes {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub(super) fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        // The decoder's own message quotes a byte, which may be a Secret's.
+        let decoded = BASE64_STANDARD.decode(String::deserialize(from)?);
+        decoded.map_err(|_| D::Error::custom("invalid base64"))
+    }
+}
+
 mod base64_files {
     use std::collections::BTreeMap;
 
-    use k8s_openapi::ByteString;
-    use serde::{Deserialize, Deserializer, Serializer};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
     type Files = BTreeMap<String, Vec<u8>>;
 
+    #[derive(Serialize, Deserialize)]
+    struct File(#[serde(with = "super::base64_bytes")] Vec<u8>);
+
     pub(super) fn serialize<S: Serializer>(files: &Files, to: S) -> Result<S::Ok, S::Error> {
-        let encoded = files.iter();
-        to.collect_map(encoded.map(|(name, bytes)| (name, ByteString(bytes.clone()))))
+        to.collect_map(
+            files
+                .iter()
+                .map(|(name, bytes)| (name, File(bytes.clone()))),
+        )
     }
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Files, D::Error> {
-        let files = BTreeMap::<String, ByteString>::deserialize(from)?.into_iter();
-        Ok(files.map(|(name, bytes)| (name, bytes.0)).collect())
+        let files = BTreeMap::<String, File>::deserialize(from)?.into_iter();
+        Ok(files.map(|(name, file)| (name, file.0)).collect())
     }
 }

@@ -1,0 +1,28 @@
+//! The plain types that all of Corelane speaks in. Nothing here knows Kubernetes.
+
+mod execve;
+mod hash;
+mod node_policy;
+pub mod registry;
+mod report;
+mod revision;
+mod strategy;
+pub mod text;
+mod token;
+pub mod units;
+pub mod yaml;
+
+pub use self::{
+    execve::check_execve,
+    hash::sha256,
+    node_policy::{
+        CLOSED_RANGES, ContainerRuntime, EgressPolicy, NodePolicy, Opening, ProviderGrant, Reach,
+    },
+    report::{Failure, FunctionReport, NodeReport},
+    revision::{
+        Action, Mount, PORT, Protocol, RegistryAuth, Revision, Rollout, WhenIdle, short_hash,
+    },
+    strategy::{Strategy, UnknownStrategy},
+    token::{Token, TokenMount, TokenRequest},
+    units::{UnitError, format_bytes, format_duration, parse_bytes, parse_duration},
+};
