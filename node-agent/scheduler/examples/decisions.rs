@@ -3,7 +3,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use corelane_scheduler::{Action, CallId, Config, FunctionId, FunctionSpec, Request, Scheduler};
+use corelane_scheduler::{Action, CallId, Config, FunctionSpec, Request, RevisionId, Scheduler};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 const CALL: Duration = Duration::from_millis(1);
@@ -12,7 +12,7 @@ const CALLS_A_ROUND: u32 = 50_000;
 /// A node where one call arrives for each that ends.
 struct Node {
     scheduler: Scheduler,
-    functions: Vec<FunctionId>,
+    functions: Vec<RevisionId>,
     running: VecDeque<(Duration, CallId)>,
     now: Duration,
     random: Xoshiro256PlusPlus,

@@ -1,17 +1,17 @@
 use std::time::Duration;
 
-use crate::{CallId, FunctionId, SandboxId};
+use crate::{CallId, RevisionId, SandboxId};
 
 /// What the driver must do, in the order given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     /// Fetch the function's image, holding no core, and answer with `handle_prepared`. It comes
     /// before the function's first `Start`, and again after a failure to prepare.
-    Prepare { function: FunctionId },
+    Prepare { function: RevisionId },
     /// Answer with `handle_ready` or `handle_lost`, even if the function is removed meanwhile.
     Start {
         sandbox: SandboxId,
-        function: FunctionId,
+        function: RevisionId,
         placement: Placement,
     },
     /// Thaw and pin the sandbox, send it the call, and answer with `handle_finish` or
@@ -60,11 +60,11 @@ pub enum Refusal {
     QueueBytes,
     /// Its tenant holds as much of the queue as it may.
     QueueShare,
-    WaitedTooLong,
+    QueueTimeout,
     /// One sandbox of the function needs more than the whole memory pool, or than its tenant may hold.
     TooLarge,
     Removed,
-    PrepareFailed(FunctionId),
+    PrepareFailed(RevisionId),
     /// That start has just failed, or the function still backs off after it.
     StartFailed(SandboxId),
     /// It and the calls that wait for it would not fit even on an empty node.

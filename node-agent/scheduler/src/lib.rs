@@ -30,7 +30,7 @@ pub use scheduler::{Obstacle, Overview, Prospect, Scheduler, StopCause};
 
 slotmap::new_key_type! {
     /// One revision of a function.
-    pub struct FunctionId;
+    pub struct RevisionId;
     pub struct CallId;
     pub struct SandboxId;
 }

@@ -18,12 +18,12 @@ pub(crate) use self::stock::Stock;
 use crate::adaptive::turns::TenantId;
 use crate::cores::Lane;
 use crate::list::{Links, List};
-use crate::{FunctionId, FunctionSpec, Nanos, SandboxId};
+use crate::{FunctionSpec, Nanos, RevisionId, SandboxId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Pool {
     sandboxes: SlotMap<SandboxId, Sandbox>,
-    stocks: SecondaryMap<FunctionId, Stock>,
+    stocks: SecondaryMap<RevisionId, Stock>,
     stock_links: Links<SandboxId>,
     planned: List<SandboxId>,
     thawed: List<SandboxId>,
@@ -37,7 +37,7 @@ pub(crate) struct Pool {
 impl Pool {
     pub(crate) fn add_function(
         &mut self,
-        function: FunctionId,
+        function: RevisionId,
         spec: FunctionSpec,
         tenant: TenantId,
     ) {
@@ -49,7 +49,7 @@ impl Pool {
     }
 
     /// All its sandboxes must be stopping or gone.
-    pub(crate) fn remove_function(&mut self, function: FunctionId) {
+    pub(crate) fn remove_function(&mut self, function: RevisionId) {
         self.rank_victims();
         self.eviction.forget(function);
         self.stocks.remove(function);
@@ -58,7 +58,7 @@ impl Pool {
     /// `change` may touch only the limits: `min_warm`, `max_sandboxes` and `idle_timeout`.
     pub(crate) fn respecify(
         &mut self,
-        function: FunctionId,
+        function: RevisionId,
         change: impl FnOnce(&mut FunctionSpec),
     ) {
         let stock = &mut self.stocks[function];
@@ -66,7 +66,7 @@ impl Pool {
         self.eviction.touch(function);
     }
 
-    pub(crate) fn reserve(&mut self, function: FunctionId, is_reserved: bool) {
+    pub(crate) fn reserve(&mut self, function: RevisionId, is_reserved: bool) {
         let stock = &mut self.stocks[function];
         let (tenant, idle) = (stock.tenant, stock.idle_memory());
         self.sums.update(tenant, |it| *it.idle_for(stock) -= idle);
@@ -75,7 +75,7 @@ impl Pool {
         self.eviction.touch(function);
     }
 
-    pub(crate) fn record_cold_start(&mut self, function: FunctionId, time: Nanos) {
+    pub(crate) fn record_cold_start(&mut self, function: RevisionId, time: Nanos) {
         let known = &mut self.stocks[function].cold_start;
         *known = Some(known.map_or(time, |old| old.midpoint(time)));
     }
@@ -87,7 +87,7 @@ impl Pool {
     }
 
     /// Adds a planned sandbox with no lane.
-    pub(crate) fn plan(&mut self, function: FunctionId) -> SandboxId {
+    pub(crate) fn plan(&mut self, function: RevisionId) -> SandboxId {
         let name = self.stocks[function].spec.name;
         *self.by_name.entry(name).or_default() += 1;
         self.stocks[function].existing += 1;
@@ -132,7 +132,7 @@ impl Pool {
 
     /// Whether `max_sandboxes` forbids one more. A stopping one may still hold connections, and a
     /// new revision needs one to prove itself.
-    pub(crate) fn is_at_max(&self, function: FunctionId) -> bool {
+    pub(crate) fn is_at_max(&self, function: RevisionId) -> bool {
         let Stock { spec, existing, .. } = &self.stocks[function];
         (spec.max_sandboxes).is_some_and(|most| *existing > 0 && self.by_name[&spec.name] >= most)
     }
@@ -184,7 +184,7 @@ impl Pool {
         self.sandboxes.get(id)
     }
 
-    pub(crate) fn stock(&self, function: FunctionId) -> &Stock {
+    pub(crate) fn stock(&self, function: RevisionId) -> &Stock {
         &self.stocks[function]
     }
 
@@ -213,7 +213,7 @@ impl Pool {
     }
 
     /// A function's sandboxes that are planned, starting or idle.
-    pub(crate) fn unused(&self, function: FunctionId) -> Vec<SandboxId> {
+    pub(crate) fn unused(&self, function: RevisionId) -> Vec<SandboxId> {
         self.stocks[function].unused(&self.stock_links).collect()
     }
 

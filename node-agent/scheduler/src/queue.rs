@@ -22,7 +22,7 @@ use crate::adaptive::turns::TenantId;
 use crate::list::{Links, List};
 use crate::spill::ledger::Ledger;
 use crate::strategy::{Outlook, priority};
-use crate::{CallId, FunctionId, Nanos, Request, SandboxId};
+use crate::{CallId, Nanos, Request, RevisionId, SandboxId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
@@ -39,21 +39,21 @@ pub(crate) struct Queue {
     timely: List<CallId>,
     queued_links: Links<CallId>,
     queued_bytes: u128,
-    lines: SecondaryMap<FunctionId, [List<CallId>; 3]>,
+    lines: SecondaryMap<RevisionId, [List<CallId>; 3]>,
     line_links: Links<CallId>,
     /// The queued calls that others wait for, by their parent's serial number and their own.
     children: BTreeMap<(u64, u64), CallId>,
 }
 
 impl Queue {
-    pub(crate) fn add_function(&mut self, function: FunctionId, tenant: TenantId) {
+    pub(crate) fn add_function(&mut self, function: RevisionId, tenant: TenantId) {
         self.lines.insert(function, Default::default());
         self.backlog.add_function(function);
         self.holdings.add_function(function, tenant);
         self.ledger.add_function(function);
     }
 
-    pub(crate) fn remove_function(&mut self, function: FunctionId) {
+    pub(crate) fn remove_function(&mut self, function: RevisionId) {
         self.backlog.remove_function(function);
         self.holdings.remove_function(function);
         self.ledger.remove_function(function);
@@ -63,7 +63,7 @@ impl Queue {
     pub(crate) fn spend_id(&mut self) -> CallId {
         let stage = Stage::Running(SandboxId::default());
         let id = self.insert(
-            FunctionId::default(),
+            RevisionId::default(),
             stage,
             &Request::default(),
             Outlook::default(),
@@ -74,7 +74,7 @@ impl Queue {
 
     pub(crate) fn insert(
         &mut self,
-        function: FunctionId,
+        function: RevisionId,
         stage: Stage,
         request: &Request,
         outlook: Outlook,
@@ -114,7 +114,7 @@ impl Queue {
     }
 
     /// Moves a call to another stage, and perhaps to another revision.
-    pub(crate) fn shift(&mut self, now: Nanos, id: CallId, function: FunctionId, stage: Stage) {
+    pub(crate) fn shift(&mut self, now: Nanos, id: CallId, function: RevisionId, stage: Stage) {
         self.leave_line(id);
         let call = &mut self.calls[id];
         let change = (call.stage.is_queued(), stage.is_queued());

@@ -37,14 +37,14 @@ use crate::cores::Cores;
 use crate::pool::Pool;
 use crate::queue::Queue;
 use crate::window::Window;
-use crate::{Action, CallId, Config, FunctionId, Nanos, Refusal, SandboxId, nanos};
+use crate::{Action, CallId, Config, Nanos, Refusal, RevisionId, SandboxId, nanos};
 
 /// One node's queue, cores and sandboxes.
 #[derive(Debug, Default)]
 pub struct Scheduler {
     config: Config,
     now: Nanos,
-    functions: SlotMap<FunctionId, Function>,
+    functions: SlotMap<RevisionId, Function>,
     window: Window,
     queue: Queue,
     cores: Cores,
@@ -108,7 +108,7 @@ impl Scheduler {
         while let Some((due, call)) = self.next_expiry()
             && due <= self.now
         {
-            self.refuse(call, Refusal::WaitedTooLong);
+            self.refuse(call, Refusal::QueueTimeout);
         }
         while let Some((due, sandbox)) = self.next_freeze()
             && due <= self.now

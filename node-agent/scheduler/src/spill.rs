@@ -29,7 +29,7 @@ pub use self::message::{Answer, Load, MOST_OFFERS, Message, Offer};
 use self::peers::Peers;
 use self::search::Pause;
 use self::taking::Booking;
-use crate::{CallId, FunctionId, Nanos, Scheduler, nanos};
+use crate::{CallId, Nanos, RevisionId, Scheduler, nanos};
 
 /// An exchange that is not answered by then has failed.
 pub const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -58,7 +58,7 @@ pub struct Spill<P, F> {
     askers: VecDeque<(P, Nanos)>,
     next_invitation: Option<Nanos>,
     /// The functions that it declined lately for want of a sandbox, and when.
-    misses: VecDeque<(FunctionId, Nanos)>,
+    misses: VecDeque<(RevisionId, Nanos)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use corelane_sandbox::State as SandboxState;
 use corelane_scheduler::{
-    Action, CallId, FunctionId, Placement, SandboxId,
+    Action, CallId, Placement, RevisionId, SandboxId,
     background::{self, Pace},
 };
 use tokio::sync::oneshot;
@@ -61,7 +61,7 @@ pub(super) struct Turn {
 
 /// A sandbox, from the decision to start it until it is gone.
 pub(super) struct Slot {
-    pub(super) function: FunctionId,
+    pub(super) function: RevisionId,
     pub(super) tenant: u64,
     /// `None` while it is idle or paused.
     pub(super) placement: Option<Placement>,
@@ -129,7 +129,7 @@ impl State {
         }
     }
 
-    fn prepare(&mut self, node: &Node, function: FunctionId) {
+    fn prepare(&mut self, node: &Node, function: RevisionId) {
         if self.is_refused(function) {
             return self.scheduler.handle_prepared(self.now, function, false);
         }
@@ -140,7 +140,7 @@ impl State {
         }
     }
 
-    fn start(&mut self, node: &Node, id: SandboxId, function: FunctionId, placement: Placement) {
+    fn start(&mut self, node: &Node, id: SandboxId, function: RevisionId, placement: Placement) {
         let deployed = self.revisions.get(function);
         let deployed = deployed.filter(|it| it.refusal.is_none());
         let Some((deployed, image)) = deployed.and_then(|it| Some((it, it.image.clone()?))) else {

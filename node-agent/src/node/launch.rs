@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use corelane_model::{ContainerRuntime, Revision, text::printable_with_tabs};
 use corelane_sandbox::{CpuSet, Exit, Image, Sandbox, Spec};
-use corelane_scheduler::{FunctionId, SandboxId};
+use corelane_scheduler::{RevisionId, SandboxId};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -22,7 +22,7 @@ use crate::{
     protocol::{self, Endpoint},
 };
 
-pub(super) async fn prepare_image(node: Node, function: FunctionId, revision: Arc<Revision>) {
+pub(super) async fn prepare_image(node: Node, function: RevisionId, revision: Arc<Revision>) {
     let image = node.fetch_image(&revision).await;
     node.update(|state| {
         let ok = image.is_ok();
@@ -39,7 +39,7 @@ pub(super) async fn prepare_image(node: Node, function: FunctionId, revision: Ar
 pub(super) struct Launch {
     pub(super) node: Node,
     pub(super) id: SandboxId,
-    pub(super) function: FunctionId,
+    pub(super) function: RevisionId,
     pub(super) key: Arc<str>,
     pub(super) revision: Arc<Revision>,
     pub(super) image: Image,

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use corelane_scheduler::FunctionId;
+use corelane_scheduler::RevisionId;
 
 use super::{Node, state::State};
 use crate::succession::{Bequest, Legacy};
@@ -14,7 +14,7 @@ const MAX_WARM_UP: Duration = Duration::from_secs(60);
 pub(super) struct Inheritance {
     /// Until the configuration says which functions there still are.
     unclaimed: Legacy,
-    warming: HashSet<FunctionId>,
+    warming: HashSet<RevisionId>,
     warm_by: Duration,
 }
 
@@ -42,7 +42,7 @@ impl State {
     }
 
     /// Whether readiness still waits for this function on the predecessor's account.
-    pub(super) fn is_inheriting(&self, id: FunctionId) -> bool {
+    pub(super) fn is_inheriting(&self, id: RevisionId) -> bool {
         self.now <= self.inheritance.warm_by && self.inheritance.warming.contains(&id)
     }
 

@@ -1,6 +1,6 @@
 //! A node's life, from its first configuration to its stop.
 
-use corelane_scheduler::FunctionId;
+use corelane_scheduler::RevisionId;
 use tokio::sync::watch;
 
 use super::{Node, state::State};
@@ -120,7 +120,7 @@ impl State {
 
     /// A broken or very slow function must not keep the node from serving the others.
     fn warming_function(&self) -> Option<&str> {
-        let is_awaited = |id: FunctionId| {
+        let is_awaited = |id: RevisionId| {
             let deployed = &self.revisions[id];
             let keeps_warm = deployed.revision.min_warm > 0 && self.now <= self.ready_by;
             let wants_warmth = keeps_warm || self.is_inheriting(id);

@@ -16,7 +16,7 @@ impl State {
             (Refusal::QueueFull, _) => CallError::QueueFull("queue.maxCalls"),
             (Refusal::QueueBytes, _) => CallError::QueueFull("queue.maxBytes"),
             (Refusal::QueueShare, _) => CallError::QueueFull("limits.namespaceQueuePercent"),
-            (Refusal::WaitedTooLong, _) => CallError::QueueTimeout,
+            (Refusal::QueueTimeout, _) => CallError::QueueTimeout,
             (Refusal::ChainTooLarge(limit), _) => CallError::ChainTooLarge(field_of(limit)),
             (Refusal::ChainBlocked(limit), _) => CallError::ChainBlocked(field_of(limit)),
             _ if self.current_phase() == Phase::Stopped => CallError::Draining,

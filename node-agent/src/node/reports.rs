@@ -1,7 +1,7 @@
 //! What a node says of itself and of its functions, to the operator and on its status page.
 
 use corelane_model::{Failure, FunctionReport, NodeReport};
-use corelane_scheduler::FunctionId;
+use corelane_scheduler::RevisionId;
 
 use super::{Node, rollout::Deployed, state::State};
 use crate::error::{StartError, StartFailure};
@@ -47,7 +47,7 @@ impl State {
         })
     }
 
-    pub(super) fn failure(&self, id: FunctionId) -> Option<Failure> {
+    pub(super) fn failure(&self, id: RevisionId) -> Option<Failure> {
         let Deployed {
             revision, failure, ..
         } = &self.revisions[id];

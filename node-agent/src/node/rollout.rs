@@ -4,7 +4,7 @@ use std::{cell::OnceCell, sync::Arc, time::Duration};
 
 use corelane_model::{Revision, Rollout};
 use corelane_sandbox::Image;
-use corelane_scheduler::{FunctionId, FunctionSpec};
+use corelane_scheduler::{FunctionSpec, RevisionId};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{invoke::fingerprint, state::State};
@@ -17,9 +17,9 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(300);
 
 pub(super) struct Function {
-    pub(super) serving: FunctionId,
+    pub(super) serving: RevisionId,
     /// Revisions that take over once they are warm, oldest first.
-    successors: Vec<FunctionId>,
+    successors: Vec<RevisionId>,
     /// Whether anybody vouches for a revision. If not, one broken revision may replace another.
     has_stable: bool,
     /// Set at its first call.
@@ -59,7 +59,7 @@ impl State {
         }
         let mut successors = Vec::new();
         for (revision, needs_proof) in stable.into_iter().chain(candidate) {
-            let is_same = |id: &&FunctionId| self.revisions[**id].revision.id == revision.id;
+            let is_same = |id: &&RevisionId| self.revisions[**id].revision.id == revision.id;
             let same = known.iter().chain(&successors).find(is_same).copied();
             let id = self.register(same, &key, revision);
             self.revisions[id].needs_proof = needs_proof;
@@ -94,7 +94,7 @@ impl State {
     }
 
     /// Limits may change without making a new revision.
-    fn register(&mut self, same: Option<FunctionId>, key: &Arc<str>, new: Revision) -> FunctionId {
+    fn register(&mut self, same: Option<RevisionId>, key: &Arc<str>, new: Revision) -> RevisionId {
         let revision = Arc::new(new);
         if let Some(id) = same {
             self.scheduler.set_pausable(self.now, id, revision.pausable);
@@ -145,14 +145,14 @@ impl State {
         }
     }
 
-    fn retire(&mut self, revisions: impl IntoIterator<Item = FunctionId>) {
+    fn retire(&mut self, revisions: impl IntoIterator<Item = RevisionId>) {
         for id in revisions {
             self.scheduler.remove_function(self.now, id);
             self.revisions.remove(id);
         }
     }
 
-    pub(super) fn keep_warm(&mut self, id: FunctionId) {
+    pub(super) fn keep_warm(&mut self, id: RevisionId) {
         let min_warm = match self.is_refused(id) {
             true => 0,
             false => self.revisions[id].revision.min_warm as usize,
@@ -160,14 +160,14 @@ impl State {
         self.scheduler.set_min_warm(self.now, id, min_warm);
     }
 
-    pub(super) fn note_started(&mut self, id: FunctionId) {
+    pub(super) fn note_started(&mut self, id: RevisionId) {
         self.tally.starts += 1;
         if let Some(deployed) = self.revisions.get_mut(id) {
             (deployed.started, deployed.failure) = (true, None);
         }
     }
 
-    pub(super) fn note_failure(&mut self, id: FunctionId, failure: StartFailure) {
+    pub(super) fn note_failure(&mut self, id: RevisionId, failure: StartFailure) {
         self.tally.failed_starts += 1;
         if let Some(deployed) = self.revisions.get_mut(id) {
             tracing::warn!("{}: {}", deployed.key, failure.error);
@@ -189,7 +189,7 @@ impl State {
     }
 
     /// Follows up on anything that happened to a revision or its sandboxes.
-    pub(super) fn note_change(&mut self, id: FunctionId) {
+    pub(super) fn note_change(&mut self, id: RevisionId) {
         if let Some(key) = self.revisions.get(id).map(|deployed| deployed.key.clone()) {
             self.advance(&key);
             self.changed.insert(key);
@@ -245,7 +245,7 @@ impl State {
         self.functions.insert(key.clone(), function);
     }
 
-    fn warm(&mut self, function: &Function, id: FunctionId) {
+    fn warm(&mut self, function: &Function, id: RevisionId) {
         let count = self.sandboxes_to_warm(function, id);
         if self.revisions[id].needs_proof && !self.is_awaited(function, id) {
             self.scheduler.prove(self.now, id, count);
@@ -255,7 +255,7 @@ impl State {
     }
 
     /// Whether callers would gain by the revision's taking over soon.
-    fn is_awaited(&self, function: &Function, id: FunctionId) -> bool {
+    fn is_awaited(&self, function: &Function, id: RevisionId) -> bool {
         let (serving, next) = (&self.revisions[function.serving], &self.revisions[id]);
         let is_warm = self.scheduler.ready_sandboxes(function.serving) > 0;
         let may_mend = serving.failure.is_some() && next.failure.is_none();
@@ -266,7 +266,7 @@ impl State {
         (is_warm && (serving.calls > 0 || serving.revision.min_warm > 0)) || may_mend || has_calls()
     }
 
-    fn sandboxes_to_warm(&self, function: &Function, id: FunctionId) -> usize {
+    fn sandboxes_to_warm(&self, function: &Function, id: RevisionId) -> usize {
         let deployed = &self.revisions[id];
         let held = self.scheduler.ready_sandboxes(function.serving);
         let in_doubt = deployed.needs_proof || deployed.failure.is_some();
@@ -274,7 +274,7 @@ impl State {
             .max(in_doubt.into())
     }
 
-    fn may_take_over(&self, function: &Function, id: FunctionId) -> bool {
+    fn may_take_over(&self, function: &Function, id: RevisionId) -> bool {
         let is_broken = |id| !self.revisions[id].started && self.failure(id).is_some();
         if self.revisions[id].started {
             return !self.scheduler.is_warming(id);
@@ -289,7 +289,7 @@ impl State {
 }
 
 impl Function {
-    pub(super) fn revisions(&self) -> impl DoubleEndedIterator<Item = FunctionId> {
+    pub(super) fn revisions(&self) -> impl DoubleEndedIterator<Item = RevisionId> {
         std::iter::once(self.serving).chain(self.successors.iter().copied())
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use corelane_proto::mesh::{Function, Offers};
 use corelane_scheduler::{
-    FunctionId, Request,
+    Request, RevisionId,
     spill::{Answer, Leaver, Mode, Route, Spill, Step, Ticket},
 };
 
@@ -135,14 +135,14 @@ impl State {
     }
 
     /// A function that this node has, may run, and has the memory for.
-    fn runnable(&self, key: &str) -> Option<(Arc<str>, FunctionId)> {
+    fn runnable(&self, key: &str) -> Option<(Arc<str>, RevisionId)> {
         let (name, function) = self.functions.get_key_value(key)?;
         let deployed = &self.revisions[function.serving];
         let fits = deployed.refusal.is_none() && deployed.revision.memory <= self.memory_pool();
         fits.then(|| (name.clone(), function.serving))
     }
 
-    fn revision_id(&self, function: FunctionId) -> &str {
+    fn revision_id(&self, function: RevisionId) -> &str {
         &self.revisions[function].revision.id
     }
 

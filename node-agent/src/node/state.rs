@@ -9,7 +9,7 @@ use std::{
 use corelane_model::{NodePolicy, Strategy};
 use corelane_sandbox::CpuSet;
 use corelane_scheduler::{
-    CallId, Config, FunctionId, Placement, SandboxId, Scheduler, background::Background,
+    CallId, Config, Placement, RevisionId, SandboxId, Scheduler, background::Background,
 };
 use slotmap::SecondaryMap;
 use tokio::sync::watch;
@@ -40,7 +40,7 @@ pub(super) struct State {
     pub(super) problems: Problems,
     pub(super) cpus: Cpus,
     pub(super) functions: foldhash::HashMap<Arc<str>, Function>,
-    pub(super) revisions: SecondaryMap<FunctionId, Deployed>,
+    pub(super) revisions: SecondaryMap<RevisionId, Deployed>,
     pub(super) sandboxes: SecondaryMap<SandboxId, Slot>,
     pub(super) histories: Histories,
     pub(super) borrowers: Vec<Borrower>,

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use corelane_model::{ContainerRuntime, NodePolicy, Revision};
-use corelane_scheduler::{FunctionId, Placement};
+use corelane_scheduler::{Placement, RevisionId};
 use ipnet::IpNet;
 
 use super::{Node, Phase, state::State};
@@ -116,7 +116,7 @@ impl State {
         })
     }
 
-    pub(super) fn is_refused(&self, id: FunctionId) -> bool {
+    pub(super) fn is_refused(&self, id: RevisionId) -> bool {
         self.revisions
             .get(id)
             .is_some_and(|it| it.refusal.is_some())

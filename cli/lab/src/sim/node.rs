@@ -4,7 +4,7 @@ mod actions;
 
 use std::time::Duration;
 
-use corelane_scheduler::{CallId, Config, FunctionId, Request, SandboxId, Scheduler};
+use corelane_scheduler::{CallId, Config, Request, RevisionId, SandboxId, Scheduler};
 use foldhash::HashMap;
 use slotmap::SecondaryMap;
 
@@ -26,9 +26,9 @@ pub(super) struct Node<'a> {
     /// When the warm-up ended and the workload's time began.
     origin: Nanos,
     /// For those of the workload's functions that it has had to do with.
-    ids: HashMap<u32, FunctionId>,
+    ids: HashMap<u32, RevisionId>,
     tenants: Names,
-    cold_starts: SecondaryMap<FunctionId, Nanos>,
+    cold_starts: SecondaryMap<RevisionId, Nanos>,
     calls: SecondaryMap<CallId, Pending>,
     running: SecondaryMap<SandboxId, CallId>,
     /// Since a call last came or ended.
@@ -80,7 +80,7 @@ impl<'a> Node<'a> {
     }
 
     /// Adds the function if this is the first that the node sees of it.
-    pub(super) fn function(&mut self, function: u32) -> FunctionId {
+    pub(super) fn function(&mut self, function: u32) -> RevisionId {
         if let Some(&id) = self.ids.get(&function) {
             return id;
         }

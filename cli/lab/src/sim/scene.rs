@@ -65,7 +65,7 @@ fn namespace(function: &str) -> Option<&str> {
 fn reason(refusal: Refusal) -> &'static str {
     match refusal {
         Refusal::QueueFull | Refusal::QueueBytes | Refusal::QueueShare => "QueueFull",
-        Refusal::WaitedTooLong => "WaitedTooLong",
+        Refusal::QueueTimeout => "WaitedTooLong",
         Refusal::TooLarge => "ExceedsMemoryPool",
         Refusal::ChainTooLarge(_) => "ChainTooLarge",
         Refusal::ChainBlocked(_) => "ChainBlocked",

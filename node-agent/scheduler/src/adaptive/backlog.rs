@@ -10,11 +10,11 @@ use super::share::Share;
 use crate::changed::Changed;
 use crate::list::Links;
 use crate::queue::{Call, Stage};
-use crate::{CallId, FunctionId};
+use crate::{CallId, RevisionId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
-    functions: SecondaryMap<FunctionId, Entry>,
+    functions: SecondaryMap<RevisionId, Entry>,
     class_links: Links<CallId>,
     changed: Changed,
 }
@@ -27,26 +27,26 @@ struct Entry {
 }
 
 impl Backlog {
-    pub(crate) fn add_function(&mut self, function: FunctionId) {
+    pub(crate) fn add_function(&mut self, function: RevisionId) {
         self.functions.insert(function, Entry::default());
         self.changed.add_function(function);
     }
 
-    pub(crate) fn remove_function(&mut self, function: FunctionId) {
+    pub(crate) fn remove_function(&mut self, function: RevisionId) {
         self.functions.remove(function);
         self.changed.remove_function(function);
     }
 
-    pub(crate) fn profile(&mut self, function: FunctionId) -> &mut Profile {
+    pub(crate) fn profile(&mut self, function: RevisionId) -> &mut Profile {
         &mut self.functions[function].profile
     }
 
-    pub(crate) fn known(&self, function: FunctionId) -> &Profile {
+    pub(crate) fn known(&self, function: RevisionId) -> &Profile {
         &self.functions[function].profile
     }
 
     /// Neither function may have calls in line.
-    pub(crate) fn inherit(&mut self, old: FunctionId, new: FunctionId) {
+    pub(crate) fn inherit(&mut self, old: RevisionId, new: RevisionId) {
         *self.profile(new) = std::mem::take(self.profile(old));
     }
 
@@ -70,19 +70,19 @@ impl Backlog {
     }
 
     /// One of the calls in the function's lines has just become overdue.
-    pub(crate) fn add_overdue(&mut self, function: FunctionId) {
+    pub(crate) fn add_overdue(&mut self, function: RevisionId) {
         self.functions[function].overdue += 1;
         self.touch(function);
     }
 
-    pub(crate) fn has_overdue(&self, function: FunctionId) -> bool {
+    pub(crate) fn has_overdue(&self, function: RevisionId) -> bool {
         self.functions[function].overdue > 0
     }
 
     /// The first call of the function's cheapest class.
     pub(crate) fn best(
         &self,
-        function: FunctionId,
+        function: RevisionId,
         room: impl Fn() -> Share,
     ) -> Option<(CallId, Estimate)> {
         let profile = &self.functions[function].profile;
@@ -97,11 +97,11 @@ impl Backlog {
     }
 
     /// Notes that the function's claim to a core may have changed.
-    pub(crate) fn touch(&mut self, function: FunctionId) {
+    pub(crate) fn touch(&mut self, function: RevisionId) {
         self.changed.push(function);
     }
 
-    pub(crate) fn pop_changed(&mut self) -> Option<FunctionId> {
+    pub(crate) fn pop_changed(&mut self) -> Option<RevisionId> {
         self.changed.pop()
     }
 }

@@ -3,7 +3,7 @@
 use super::profile::{Estimate, Kind};
 use super::share::{Reading, Share};
 use super::turns::{Account, Claim};
-use crate::{CallId, FunctionId, MILLISECOND, Nanos, SECOND};
+use crate::{CallId, MILLISECOND, Nanos, RevisionId, SECOND};
 
 /// A call that is unfrozen for less than this may not have had the CPU at all.
 pub(crate) const SHORTEST_MOMENT: Nanos = 5 * MILLISECOND;
@@ -33,7 +33,7 @@ pub(crate) enum Role {
 
 #[derive(Debug, Default)]
 pub(crate) struct Job {
-    pub(crate) function: FunctionId,
+    pub(crate) function: RevisionId,
     pub(crate) account: Account,
     /// A start has none.
     pub(crate) kind: Option<Kind>,

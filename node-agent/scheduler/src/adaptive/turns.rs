@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use slotmap::SlotMap;
 
-use crate::{FunctionId, Nanos, SECOND, SandboxId};
+use crate::{Nanos, RevisionId, SECOND, SandboxId};
 
 /// How far an account may get ahead of another because its calls are shorter.
 pub(crate) const LEEWAY: Nanos = 2 * SECOND;
@@ -22,9 +22,9 @@ pub(crate) struct Account {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Claimant {
     /// For the best of its queued calls.
-    Function(FunctionId),
+    Function(RevisionId),
     /// For the first of its queued calls, while any is overdue.
-    Overdue(FunctionId),
+    Overdue(RevisionId),
     /// A call that has begun, and lost its core.
     Job(SandboxId),
 }

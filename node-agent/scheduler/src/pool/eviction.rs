@@ -11,7 +11,7 @@ use slotmap::{SecondaryMap, SlotMap};
 
 use super::{Sandbox, Stock};
 use crate::changed::Changed;
-use crate::{FunctionId, Nanos, SECOND, SandboxId};
+use crate::{Nanos, RevisionId, SECOND, SandboxId};
 
 /// A sandbox that saves twice the time for its memory is kept for this much longer.
 const HALF_LIFE: Nanos = 30 * SECOND;
@@ -21,7 +21,7 @@ const MOST_USES: u32 = 256;
 #[derive(Debug, Default)]
 pub(super) struct Eviction {
     order: BTreeSet<Candidate>,
-    offers: SecondaryMap<FunctionId, Offer>,
+    offers: SecondaryMap<RevisionId, Offer>,
     changed: Changed,
     spare_memory: u128,
     pub(super) weighs: bool,
@@ -43,23 +43,23 @@ struct Offer {
 }
 
 impl Eviction {
-    pub(super) fn add(&mut self, function: FunctionId) {
+    pub(super) fn add(&mut self, function: RevisionId) {
         self.offers.insert(function, Offer::default());
         self.changed.add_function(function);
     }
 
-    pub(super) fn touch(&mut self, function: FunctionId) {
+    pub(super) fn touch(&mut self, function: RevisionId) {
         self.changed.push(function);
     }
 
-    pub(super) fn forget(&mut self, function: FunctionId) {
+    pub(super) fn forget(&mut self, function: RevisionId) {
         self.offers.remove(function);
         self.changed.remove_function(function);
     }
 
     pub(super) fn refresh(
         &mut self,
-        stocks: &SecondaryMap<FunctionId, Stock>,
+        stocks: &SecondaryMap<RevisionId, Stock>,
         sandboxes: &SlotMap<SandboxId, Sandbox>,
     ) {
         while let Some(function) = self.changed.pop() {

@@ -2,7 +2,7 @@
 
 use crate::adaptive::turns::TenantId;
 use crate::cores::Lane;
-use crate::{FunctionId, Nanos};
+use crate::{Nanos, RevisionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum State {
@@ -18,7 +18,7 @@ pub(crate) enum State {
 
 #[derive(Debug)]
 pub(crate) struct Sandbox {
-    pub(crate) function: FunctionId,
+    pub(crate) function: RevisionId,
     pub(crate) tenant: TenantId,
     pub(crate) state: State,
     /// The lane that it holds, or last held if idle. A start that no call asked for has none.

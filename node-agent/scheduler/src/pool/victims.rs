@@ -2,7 +2,7 @@
 
 use super::Pool;
 use crate::adaptive::turns::TenantId;
-use crate::{FunctionId, SandboxId};
+use crate::{RevisionId, SandboxId};
 
 impl Pool {
     /// The idle sandbox to evict next. A reserved one goes only if the planned ones would not fit
@@ -21,7 +21,7 @@ impl Pool {
     }
 
     /// The function's next sandbox to evict, if it has had no call and no `min_warm` needs it.
-    pub(crate) fn never_used(&self, function: FunctionId) -> Option<SandboxId> {
+    pub(crate) fn never_used(&self, function: RevisionId) -> Option<SandboxId> {
         let stock = self.stock(function);
         (stock.coldest()).filter(|&it| stock.spare() > 0 && self[it].uses == 0)
     }

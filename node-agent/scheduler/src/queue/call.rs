@@ -2,7 +2,7 @@
 
 use crate::adaptive::profile::Kind;
 use crate::strategy::Outlook;
-use crate::{CallId, FunctionId, Nanos, SandboxId};
+use crate::{CallId, Nanos, RevisionId, SandboxId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -37,7 +37,7 @@ impl Stage {
 
 #[derive(Debug)]
 pub(crate) struct Call {
-    pub(crate) function: FunctionId,
+    pub(crate) function: RevisionId,
     pub(crate) stage: Stage,
     /// When it was queued, went cold or began to run.
     pub(crate) since: Nanos,

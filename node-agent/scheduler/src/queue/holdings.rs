@@ -10,7 +10,7 @@ use slotmap::SecondaryMap;
 use super::Call;
 use crate::adaptive::turns::TenantId;
 use crate::changed::Changed;
-use crate::{CallId, FunctionId};
+use crate::{CallId, RevisionId};
 
 /// What a queue can run out of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,13 +28,13 @@ pub(crate) struct Candidate {
     pub(crate) serial: u64,
     pub(crate) call: CallId,
     /// A call that moves to another revision is briefly offered by both.
-    pub(crate) function: FunctionId,
+    pub(crate) function: RevisionId,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Holdings {
     tenants: SecondaryMap<TenantId, [Holding; 2]>,
-    functions: SecondaryMap<FunctionId, Offer>,
+    functions: SecondaryMap<RevisionId, Offer>,
     /// The tenants by how much they hold, each with its first candidate.
     order: [BTreeSet<(u128, Candidate)>; 2],
     changed: Changed,
@@ -66,7 +66,7 @@ impl Room {
 }
 
 impl Holdings {
-    pub(super) fn add_function(&mut self, function: FunctionId, tenant: TenantId) {
+    pub(super) fn add_function(&mut self, function: RevisionId, tenant: TenantId) {
         let offer = Offer {
             tenant,
             ..Offer::default()
@@ -79,13 +79,13 @@ impl Holdings {
     }
 
     /// It must have no queued calls.
-    pub(super) fn remove_function(&mut self, function: FunctionId) {
+    pub(super) fn remove_function(&mut self, function: RevisionId) {
         self.offer(function, [None; 2]);
         self.functions.remove(function);
         self.changed.remove_function(function);
     }
 
-    pub(super) fn tenant(&self, function: FunctionId) -> TenantId {
+    pub(super) fn tenant(&self, function: RevisionId) -> TenantId {
         self.functions[function].tenant
     }
 
@@ -102,17 +102,17 @@ impl Holdings {
     }
 
     /// Notes that the function's candidates may have changed.
-    pub(crate) fn touch(&mut self, function: FunctionId) {
+    pub(crate) fn touch(&mut self, function: RevisionId) {
         self.changed.push(function);
     }
 
     /// Answer with `offer`.
-    pub(crate) fn pop_changed(&mut self) -> Option<FunctionId> {
+    pub(crate) fn pop_changed(&mut self) -> Option<RevisionId> {
         self.changed.pop()
     }
 
     /// Takes the function's candidate for each `Room`.
-    pub(crate) fn offer(&mut self, function: FunctionId, new: [Option<Candidate>; 2]) {
+    pub(crate) fn offer(&mut self, function: RevisionId, new: [Option<Candidate>; 2]) {
         let offer = &mut self.functions[function];
         let old = std::mem::replace(&mut offer.candidates, new);
         for (room, holding) in self.tenants[offer.tenant].iter_mut().enumerate() {

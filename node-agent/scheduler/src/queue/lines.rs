@@ -3,7 +3,7 @@
 use corelane_model::Strategy;
 
 use super::{Queue, Stage};
-use crate::{CallId, FunctionId};
+use crate::{CallId, RevisionId};
 
 impl Queue {
     pub(crate) fn rerank(&mut self, strategy: Strategy) {
@@ -18,7 +18,7 @@ impl Queue {
     }
 
     /// Hands what is known of one revision's calls on to the next.
-    pub(crate) fn inherit(&mut self, old: FunctionId, new: FunctionId) {
+    pub(crate) fn inherit(&mut self, old: RevisionId, new: RevisionId) {
         let ranked = |function| self.lines[function][0].iter(&self.line_links);
         let calls: Vec<_> = ranked(old).chain(ranked(new)).collect();
         calls.iter().for_each(|&id| self.leave_line(id));
@@ -27,13 +27,13 @@ impl Queue {
     }
 
     /// The first of a function's calls to have reached a stage short of running.
-    pub(crate) fn first(&self, function: FunctionId, stage: Stage) -> Option<CallId> {
+    pub(crate) fn first(&self, function: RevisionId, stage: Stage) -> Option<CallId> {
         self.lines[function][stage.line()?].front()
     }
 
     pub(crate) fn newest_first(
         &self,
-        function: FunctionId,
+        function: RevisionId,
         stage: Stage,
     ) -> impl Iterator<Item = CallId> {
         let line = stage.line().map(|line| &self.lines[function][line]);
@@ -41,7 +41,7 @@ impl Queue {
             .flat_map(|it| it.iter_back(&self.line_links))
     }
 
-    pub(crate) fn count(&self, function: FunctionId, stage: Stage) -> usize {
+    pub(crate) fn count(&self, function: RevisionId, stage: Stage) -> usize {
         let lines = &self.lines[function];
         stage.line().map_or(0, |line| lines[line].len())
     }

@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Queue;
 use super::call::Rank;
 use crate::adaptive::turns::TenantId;
-use crate::{CallId, FunctionId};
+use crate::{CallId, RevisionId};
 
 #[derive(Debug, Default)]
 pub(super) struct Ranking {
     order: BTreeMap<Rank, CallId>,
     aside: BTreeMap<(TenantId, Rank), CallId>,
-    held: BTreeMap<(FunctionId, Rank), CallId>,
+    held: BTreeMap<(RevisionId, Rank), CallId>,
     recalled: BTreeSet<TenantId>,
 }
 
@@ -50,7 +50,7 @@ impl Queue {
         );
     }
 
-    pub(crate) fn release(&mut self, function: FunctionId) {
+    pub(crate) fn release(&mut self, function: RevisionId) {
         self.ranked.release(function);
     }
 }
@@ -60,7 +60,7 @@ impl Ranking {
         self.order.insert(rank, call);
     }
 
-    pub(super) fn remove(&mut self, tenant: TenantId, function: FunctionId, rank: Rank) {
+    pub(super) fn remove(&mut self, tenant: TenantId, function: RevisionId, rank: Rank) {
         if self.order.remove(&rank).is_none() {
             self.aside.remove(&(tenant, rank));
             self.held.remove(&(function, rank));
@@ -69,14 +69,14 @@ impl Ranking {
         self.release(function);
     }
 
-    fn hold(&mut self, tenant: TenantId, function: FunctionId, rank: Rank) {
+    fn hold(&mut self, tenant: TenantId, function: RevisionId, rank: Rank) {
         let call = self.order.remove(&rank);
         self.held.extend(call.map(|call| ((function, rank), call)));
         self.recall(tenant);
     }
 
     /// Brings back the first of the function's held calls. Its leaving brings back the next.
-    fn release(&mut self, function: FunctionId) {
+    fn release(&mut self, function: RevisionId) {
         if let Some((&(owner, rank), &call)) = self.held.range((function, (0, 0))..).next()
             && owner == function
         {

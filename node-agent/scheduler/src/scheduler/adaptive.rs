@@ -25,7 +25,7 @@ pub(super) use self::growth::Demand;
 use crate::adaptive::job::Job;
 use crate::adaptive::seats::Seats;
 use crate::adaptive::turns::{TenantId, Turns};
-use crate::{CallId, FunctionId, Nanos, SandboxId};
+use crate::{CallId, Nanos, RevisionId, SandboxId};
 
 #[derive(Debug, Default)]
 pub(super) struct Adaptive {
@@ -39,9 +39,9 @@ pub(super) struct Adaptive {
     /// When jobs other than owners are due for review.
     timers: BTreeSet<(Nanos, SandboxId)>,
     /// A call whose turn has come, and which waits for memory for its function's first sandbox.
-    pub(super) hungry: Option<(CallId, FunctionId)>,
+    pub(super) hungry: Option<(CallId, RevisionId)>,
     /// The functions that make no claim until that call is fed.
-    held_back: BTreeSet<FunctionId>,
+    held_back: BTreeSet<RevisionId>,
     /// How long the latest start took, which stands in for functions that have had none.
     cold_start: Option<Nanos>,
 }

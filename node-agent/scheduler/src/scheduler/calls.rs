@@ -6,14 +6,14 @@ use super::Scheduler;
 use crate::adaptive::job::Role;
 use crate::adaptive::share::Reading;
 use crate::queue::Stage;
-use crate::{Action, CallId, FunctionId, Nanos, Refusal, Request, SandboxId, Usage, nanos};
+use crate::{Action, CallId, Nanos, Refusal, Request, RevisionId, SandboxId, Usage, nanos};
 
 impl Scheduler {
     /// The call gets one `Run`, `Join` or `Refuse`, unless it is cancelled first.
     pub fn handle_arrival(
         &mut self,
         now: Duration,
-        function: FunctionId,
+        function: RevisionId,
         request: Request,
     ) -> CallId {
         self.handle_late_arrival(now, Duration::ZERO, function, request)
@@ -25,7 +25,7 @@ impl Scheduler {
         &mut self,
         now: Duration,
         waited: Duration,
-        function: FunctionId,
+        function: RevisionId,
         request: Request,
     ) -> CallId {
         self.advance(now);
@@ -36,7 +36,7 @@ impl Scheduler {
         &mut self,
         waited: Nanos,
         parent: Option<CallId>,
-        function: FunctionId,
+        function: RevisionId,
         request: Request,
     ) -> CallId {
         if !self.is_active(function) {
@@ -171,7 +171,7 @@ impl Scheduler {
         self.actions.push_back(Action::Refuse { call, refusal });
     }
 
-    pub(super) fn refuse_all(&mut self, function: FunctionId, stages: &[Stage], refusal: Refusal) {
+    pub(super) fn refuse_all(&mut self, function: RevisionId, stages: &[Stage], refusal: Refusal) {
         for &stage in stages {
             while let Some(call) = self.queue.first(function, stage) {
                 self.refuse(call, refusal);

@@ -15,7 +15,7 @@ pub(super) use self::headroom::Entry;
 use super::Scheduler;
 use crate::cores::Lane;
 use crate::queue::Stage;
-use crate::{CallId, FunctionId, Nanos, Request, SandboxId};
+use crate::{CallId, Nanos, Request, RevisionId, SandboxId};
 
 /// A shared sandbox may have a thousand parents, so only payloads this small pass a full queue.
 const SMALL_PAYLOAD: u64 = 64 << 10;
@@ -23,8 +23,8 @@ const SMALL_PAYLOAD: u64 = 64 << 10;
 #[derive(Debug, Default)]
 pub(super) struct Chains {
     /// The functions that have calls here, and may make calls.
-    callers: BTreeSet<FunctionId>,
-    trials: VecDeque<(Nanos, FunctionId)>,
+    callers: BTreeSet<RevisionId>,
+    trials: VecDeque<(Nanos, RevisionId)>,
     /// Whether a child waits for room in the pool.
     pub(super) is_short_of_memory: bool,
 }
@@ -52,7 +52,7 @@ impl Scheduler {
         &mut self,
         now: Duration,
         parent: CallId,
-        function: FunctionId,
+        function: RevisionId,
         request: Request,
     ) -> CallId {
         self.advance(now);
@@ -96,7 +96,7 @@ impl Scheduler {
     }
 
     /// Serves the children of the functions that `suits` picks, and says whether there were any.
-    pub(super) fn serve_children(&mut self, suits: fn(&Self, FunctionId) -> bool) -> bool {
+    pub(super) fn serve_children(&mut self, suits: fn(&Self, RevisionId) -> bool) -> bool {
         let mut served = false;
         self.chains.is_short_of_memory = false;
         while self.queue.has_children() {
@@ -166,7 +166,7 @@ impl Scheduler {
         Ok(())
     }
 
-    fn sandbox_for_child(&mut self, function: FunctionId) -> Result<SandboxId, Want> {
+    fn sandbox_for_child(&mut self, function: RevisionId) -> Result<SandboxId, Want> {
         if let Some(sandbox) = self.pool.stock(function).warm_ups.front() {
             Ok(sandbox)
         } else if !self.can_fit_tenant(function) {

@@ -6,7 +6,7 @@ use super::Scheduler;
 use crate::cores::Lane;
 use crate::pool::State;
 use crate::queue::Stage;
-use crate::{Action, CallId, FunctionId, Nanos, Placement, SandboxId};
+use crate::{Action, CallId, Nanos, Placement, RevisionId, SandboxId};
 
 impl Scheduler {
     /// Serves the queue strictly in order, and says whether its head is left waiting for memory.
@@ -54,7 +54,7 @@ impl Scheduler {
     }
 
     /// Whether a call that finds no idle sandbox has no use for a lane.
-    pub(super) fn is_diverted(&self, function: FunctionId) -> bool {
+    pub(super) fn is_diverted(&self, function: RevisionId) -> bool {
         self.unclaimed_starts(function) > 0
             || self.refusal_for(function).is_some()
             || self.may_not_start(function)
@@ -93,24 +93,24 @@ impl Scheduler {
     }
 
     /// A cold call that has no start left to wait for.
-    pub(super) fn stranded(&self, function: FunctionId) -> Option<CallId> {
+    pub(super) fn stranded(&self, function: RevisionId) -> Option<CallId> {
         let call = self.queue.first(function, Stage::Cold)?;
         (self.unclaimed_starts(function) < 0).then_some(call)
     }
 
-    pub(super) fn requeue_stranded(&mut self, function: FunctionId) {
+    pub(super) fn requeue_stranded(&mut self, function: RevisionId) {
         while let Some(call) = self.stranded(function) {
             self.queue.shift(self.now, call, function, Stage::Ranked);
         }
     }
 
-    pub(super) fn unclaimed_starts(&self, function: FunctionId) -> isize {
+    pub(super) fn unclaimed_starts(&self, function: RevisionId) -> isize {
         let starts = self.pool.stock(function).cold_starts.len();
         starts as isize - self.queue.count(function, Stage::Cold) as isize
     }
 
     /// The sandbox for a new call that has no rival and need not wait, which saves queueing it.
-    pub(super) fn shortcut(&self, function: FunctionId) -> Option<SandboxId> {
+    pub(super) fn shortcut(&self, function: RevisionId) -> Option<SandboxId> {
         if self.queue.queued_calls() > 0 || self.sharing.has(function) || self.is_blocked(function)
         {
             return None;

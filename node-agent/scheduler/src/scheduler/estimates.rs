@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::Scheduler;
-use crate::{Estimates, FunctionId};
+use crate::{Estimates, RevisionId};
 
 impl Scheduler {
     /// `None` if nothing is known.
-    pub fn export_estimates(&self, function: FunctionId) -> Option<Estimates> {
+    pub fn export_estimates(&self, function: RevisionId) -> Option<Estimates> {
         let estimates = Estimates {
             recent: self.functions.get(function)?.history.recent().collect(),
             cold_start: self.pool.stock(function).cold_start,
@@ -17,7 +17,7 @@ impl Scheduler {
     }
 
     /// What this scheduler has learned by itself stays.
-    pub fn import_estimates(&mut self, now: Duration, function: FunctionId, estimates: Estimates) {
+    pub fn import_estimates(&mut self, now: Duration, function: RevisionId, estimates: Estimates) {
         self.advance(now);
         if !self.is_active(function) {
             return;

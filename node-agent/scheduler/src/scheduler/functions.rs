@@ -11,7 +11,7 @@ use crate::adaptive::turns::{Claim, TenantId};
 use crate::history::History;
 use crate::pool::State;
 use crate::queue::Stage;
-use crate::{Action, FunctionId, FunctionSpec, Nanos, Refusal};
+use crate::{Action, FunctionSpec, Nanos, Refusal, RevisionId};
 
 #[derive(Debug)]
 pub(super) struct Function {
@@ -41,7 +41,7 @@ pub(super) enum Image {
 }
 
 impl Scheduler {
-    pub fn add_function(&mut self, now: Duration, spec: FunctionSpec) -> FunctionId {
+    pub fn add_function(&mut self, now: Duration, spec: FunctionSpec) -> RevisionId {
         self.advance(now);
         let tenant = self.adaptive.turns.add_function(spec.tenant);
         let function = self.functions.insert(Function {
@@ -67,7 +67,7 @@ impl Scheduler {
     }
 
     /// Moves the history and the waiting calls of `old` to `new`, then removes `old`.
-    pub fn replace_function(&mut self, now: Duration, old: FunctionId, new: FunctionId) {
+    pub fn replace_function(&mut self, now: Duration, old: RevisionId, new: RevisionId) {
         self.advance(now);
         if old == new || !self.is_active(old) {
             return;
@@ -91,7 +91,7 @@ impl Scheduler {
 
     /// Waiting calls are refused, and running ones finish. A sandbox that is starting holds its
     /// core until the driver answers for it, so the driver should give up on those.
-    pub fn remove_function(&mut self, now: Duration, function: FunctionId) {
+    pub fn remove_function(&mut self, now: Duration, function: RevisionId) {
         self.advance(now);
         if !self.is_active(function) {
             return;
@@ -111,7 +111,7 @@ impl Scheduler {
         self.settle();
     }
 
-    pub fn handle_prepared(&mut self, now: Duration, function: FunctionId, ok: bool) {
+    pub fn handle_prepared(&mut self, now: Duration, function: RevisionId, ok: bool) {
         self.advance(now);
         if !self.is_active(function) || self.functions[function].image != Image::Preparing {
             return;
@@ -132,7 +132,7 @@ impl Scheduler {
     }
 
     /// How many of the function's sandboxes are idle or busy.
-    pub fn ready_sandboxes(&self, function: FunctionId) -> usize {
+    pub fn ready_sandboxes(&self, function: RevisionId) -> usize {
         if self.functions.contains_key(function) {
             self.pool.stock(function).ready()
         } else {
@@ -141,7 +141,7 @@ impl Scheduler {
     }
 
     /// Says whether the image is there, and has it fetched if not.
-    pub(super) fn prepare(&mut self, function: FunctionId) -> bool {
+    pub(super) fn prepare(&mut self, function: RevisionId) -> bool {
         let image = &mut self.functions[function].image;
         if *image == Image::Unknown {
             *image = Image::Preparing;
@@ -151,7 +151,7 @@ impl Scheduler {
     }
 
     /// Acts on a change in what a function has or wants.
-    pub(super) fn review(&mut self, function: FunctionId) {
+    pub(super) fn review(&mut self, function: RevisionId) {
         if self.is_active(function) {
             self.review_wishes(function);
             self.watch_idle(function);
@@ -174,7 +174,7 @@ impl Scheduler {
     }
 
     /// Lets parked calls compete again, unless it is the image that they wait for.
-    pub(super) fn unpark(&mut self, function: FunctionId) {
+    pub(super) fn unpark(&mut self, function: RevisionId) {
         while self.functions[function].image != Image::Preparing
             && let Some(call) = self.queue.first(function, Stage::Parked)
         {
@@ -182,11 +182,11 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn is_active(&self, function: FunctionId) -> bool {
+    pub(super) fn is_active(&self, function: RevisionId) -> bool {
         self.functions.get(function).is_some_and(|it| !it.removed)
     }
 
-    pub(super) fn is_too_large(&self, function: FunctionId) -> bool {
+    pub(super) fn is_too_large(&self, function: RevisionId) -> bool {
         self.pool.stock(function).spec.memory > self.config.most_memory()
     }
 }

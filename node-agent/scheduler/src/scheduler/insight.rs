@@ -9,7 +9,7 @@ use super::functions::Image;
 use crate::adaptive::profile::Kind;
 use crate::pool::State;
 use crate::queue::Stage;
-use crate::{CallId, FunctionId, Nanos, Request, SandboxId};
+use crate::{CallId, Nanos, Request, RevisionId, SandboxId};
 
 const WAITING: [Stage; 3] = [Stage::Ranked, Stage::Parked, Stage::Cold];
 
@@ -72,7 +72,7 @@ pub struct Overview {
 
 impl Scheduler {
     /// Ask straight after the call's arrival, even if that refused it.
-    pub fn prospect(&self, call: CallId, function: FunctionId, request: &Request) -> Prospect {
+    pub fn prospect(&self, call: CallId, function: RevisionId, request: &Request) -> Prospect {
         let mut prospect = Prospect {
             strategy: self.config.strategy,
             ..Prospect::default()
@@ -106,7 +106,7 @@ impl Scheduler {
     }
 
     /// `None` once the function has been removed.
-    pub fn overview(&self, now: Duration, function: FunctionId) -> Option<Overview> {
+    pub fn overview(&self, now: Duration, function: RevisionId) -> Option<Overview> {
         if !self.is_active(function) {
             return None;
         }
@@ -138,7 +138,7 @@ impl Scheduler {
         self.pool.memory().used.try_into().unwrap_or(u64::MAX)
     }
 
-    fn expected_range(&self, function: FunctionId) -> Option<(Nanos, Nanos)> {
+    fn expected_range(&self, function: RevisionId) -> Option<(Nanos, Nanos)> {
         if !self.is_adaptive() {
             return (self.functions[function].history.expected()).map(|mean| (mean, mean));
         }
@@ -147,14 +147,14 @@ impl Scheduler {
         means.clone().min().zip(means.max())
     }
 
-    fn waiting_calls(&self, function: FunctionId) -> usize {
+    fn waiting_calls(&self, function: RevisionId) -> usize {
         WAITING
             .iter()
             .map(|&it| self.queue.count(function, it))
             .sum()
     }
 
-    fn start_obstacle(&self, function: FunctionId) -> Obstacle {
+    fn start_obstacle(&self, function: RevisionId) -> Obstacle {
         let newest = self.pool.stock(function).cold_starts.back();
         match newest.map(|it| self.pool[it].state) {
             Some(State::Planned) => Obstacle::Eviction,
@@ -162,7 +162,7 @@ impl Scheduler {
         }
     }
 
-    fn obstacles(&self, function: FunctionId) -> [Option<Obstacle>; 3] {
+    fn obstacles(&self, function: RevisionId) -> [Option<Obstacle>; 3] {
         let found = [
             self.core_obstacle(function),
             (self.functions[function].image == Image::Preparing).then_some(Obstacle::Image),
@@ -178,7 +178,7 @@ impl Scheduler {
         }
     }
 
-    fn core_obstacle(&self, function: FunctionId) -> Option<Obstacle> {
+    fn core_obstacle(&self, function: RevisionId) -> Option<Obstacle> {
         let (has_room, may_take) = match self.is_adaptive() {
             true => (
                 self.adaptive.has_spare_seat(),
@@ -190,7 +190,7 @@ impl Scheduler {
         own_limit.or((!has_room).then_some(Obstacle::Cores))
     }
 
-    fn sandbox_obstacle(&self, function: FunctionId) -> Option<Obstacle> {
+    fn sandbox_obstacle(&self, function: RevisionId) -> Option<Obstacle> {
         let stock = self.pool.stock(function);
         let lacks_headroom = || !self.has_headroom_for(function);
         let prefers_waiting = self.is_adaptive() && stock.live > 0;

@@ -6,15 +6,15 @@ use std::time::Duration;
 use super::Scheduler;
 use super::tenants::Waiting;
 use crate::queue::Stage;
-use crate::{FunctionId, Nanos, SandboxId, StopCause, nanos};
+use crate::{Nanos, RevisionId, SandboxId, StopCause, nanos};
 
 #[derive(Debug, Default)]
 pub(super) struct Limits {
     /// The functions whose queued calls have stepped aside.
-    blocked: BTreeSet<FunctionId>,
+    blocked: BTreeSet<RevisionId>,
     /// Those that would warm a sandbox but for `max_sandboxes`.
-    capped: BTreeSet<FunctionId>,
-    idle_checks: BTreeSet<(Nanos, FunctionId)>,
+    capped: BTreeSet<RevisionId>,
+    idle_checks: BTreeSet<(Nanos, RevisionId)>,
     pub(super) waiting: Waiting,
 }
 
@@ -29,7 +29,7 @@ impl Scheduler {
     pub fn set_limits(
         &mut self,
         now: Duration,
-        function: FunctionId,
+        function: RevisionId,
         max_sandboxes: Option<usize>,
         idle_timeout: Option<Duration>,
     ) {
@@ -53,27 +53,27 @@ impl Scheduler {
     }
 
     /// Whether a free core would be of no use to the function's calls.
-    pub(super) fn is_blocked(&self, function: FunctionId) -> bool {
+    pub(super) fn is_blocked(&self, function: RevisionId) -> bool {
         self.awaits_own_sandbox(function)
             || !self.has_headroom_for(function)
             || self.may_not_grow(function)
     }
 
     /// `Adaptive` lets the rest of the tenant pass a function that has a sandbox in use already.
-    pub(super) fn may_not_grow(&self, function: FunctionId) -> bool {
+    pub(super) fn may_not_grow(&self, function: RevisionId) -> bool {
         let stock = self.pool.stock(function);
         self.is_adaptive() && stock.live > stock.idle() && self.yields_memory(function)
     }
 
     /// Whether it has no sandbox to spare, and may not or need not start one.
-    pub(super) fn awaits_own_sandbox(&self, function: FunctionId) -> bool {
+    pub(super) fn awaits_own_sandbox(&self, function: RevisionId) -> bool {
         let stock = self.pool.stock(function);
         (self.pool.is_at_max(function) || self.starts_suffice(function))
             && stock.idle() + stock.warm_ups.len() == 0
             && self.unclaimed_starts(function) <= 0
     }
 
-    pub(super) fn block(&mut self, function: FunctionId) {
+    pub(super) fn block(&mut self, function: RevisionId) {
         self.limits.blocked.insert(function);
     }
 
@@ -97,18 +97,18 @@ impl Scheduler {
     }
 
     /// The functions whose calls have stepped aside, and wait.
-    pub(super) fn blocked(&self) -> impl Iterator<Item = FunctionId> {
+    pub(super) fn blocked(&self) -> impl Iterator<Item = RevisionId> {
         let blocked = self.limits.blocked.iter().copied();
         blocked.filter(|&it| self.is_active(it) && self.queue.count(it, Stage::Ranked) > 0)
     }
 
-    pub(super) fn is_over_max(&self, function: FunctionId) -> bool {
+    pub(super) fn is_over_max(&self, function: RevisionId) -> bool {
         let stock = self.pool.stock(function);
         (stock.spec.max_sandboxes).is_some_and(|most| stock.live > most.max(1))
     }
 
     /// If it does, it is reviewed once any sandbox has gone.
-    pub(super) fn waits_at_max(&mut self, function: FunctionId) -> bool {
+    pub(super) fn waits_at_max(&mut self, function: RevisionId) -> bool {
         let is_at_max = self.pool.is_at_max(function);
         self.limits.capped.extend(is_at_max.then_some(function));
         is_at_max
@@ -122,7 +122,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn watch_idle(&mut self, function: FunctionId) {
+    pub(super) fn watch_idle(&mut self, function: RevisionId) {
         if let Some((due, _)) = self.next_to_lapse(function)
             && self.functions[function].idle_check.is_none()
         {
@@ -150,7 +150,7 @@ impl Scheduler {
     }
 
     /// The spare sandbox that will be the first to have been idle for too long, and when.
-    fn next_to_lapse(&self, function: FunctionId) -> Option<(Nanos, SandboxId)> {
+    fn next_to_lapse(&self, function: RevisionId) -> Option<(Nanos, SandboxId)> {
         let stock = self.pool.stock(function);
         let timeout = nanos(stock.spec.idle_timeout?);
         let sandbox = stock

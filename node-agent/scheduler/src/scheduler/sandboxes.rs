@@ -6,7 +6,7 @@ use super::Scheduler;
 use crate::cores::Lane;
 use crate::pool::State;
 use crate::queue::Stage;
-use crate::{Action, FunctionId, Refusal, SandboxId, StopCause};
+use crate::{Action, Refusal, RevisionId, SandboxId, StopCause};
 
 impl Scheduler {
     pub fn handle_ready(&mut self, now: Duration, sandbox: SandboxId) {
@@ -53,12 +53,12 @@ impl Scheduler {
     }
 
     /// Whether one more sandbox would fit if `evictable` bytes were given up.
-    pub(super) fn fits(&self, function: FunctionId, evictable: u128) -> bool {
+    pub(super) fn fits(&self, function: RevisionId, evictable: u128) -> bool {
         let needed = u128::from(self.pool.stock(function).spec.memory);
         self.pool.memory().committed - evictable + needed <= self.config.memory_pool.into()
     }
 
-    pub(super) fn plan(&mut self, function: FunctionId) -> SandboxId {
+    pub(super) fn plan(&mut self, function: RevisionId) -> SandboxId {
         let sandbox = self.pool.plan(function);
         self.overdrawn.insert(self.functions[function].tenant);
         self.evict_excess();
@@ -193,7 +193,7 @@ impl Scheduler {
         }
     }
 
-    fn fail_start(&mut self, function: FunctionId, sandbox: SandboxId) {
+    fn fail_start(&mut self, function: RevisionId, sandbox: SandboxId) {
         let refusal = Refusal::StartFailed(sandbox);
         // Without its lane the start no longer counts, which shows whether a call relied on it.
         self.drop_lane(sandbox);
@@ -208,7 +208,7 @@ impl Scheduler {
         self.begin_back_off(function, sandbox);
     }
 
-    fn look_up(&self, sandbox: SandboxId) -> Option<(FunctionId, State)> {
+    fn look_up(&self, sandbox: SandboxId) -> Option<(RevisionId, State)> {
         self.pool.get(sandbox).map(|it| (it.function, it.state))
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::Scheduler;
 use crate::pool::State;
-use crate::{FunctionId, Nanos, Refusal, SECOND, SandboxId};
+use crate::{Nanos, Refusal, RevisionId, SECOND, SandboxId};
 
 /// Short, so that a function whose database is back is soon served again.
 const LONGEST_BACK_OFF: Nanos = 30 * SECOND;
@@ -16,7 +16,7 @@ const LONGEST_BACK_OFF: Nanos = 30 * SECOND;
 #[derive(Debug, Default)]
 pub(super) struct Setbacks {
     stalled: BTreeSet<SandboxId>,
-    back_offs: BTreeSet<(Nanos, FunctionId)>,
+    back_offs: BTreeSet<(Nanos, RevisionId)>,
 }
 
 /// A function's latest start, if that failed.
@@ -55,7 +55,7 @@ impl Scheduler {
     }
 
     /// Why a call to the function would be refused, however empty the node.
-    pub(super) fn refusal_for(&self, function: FunctionId) -> Option<Refusal> {
+    pub(super) fn refusal_for(&self, function: RevisionId) -> Option<Refusal> {
         if self.is_too_large(function) {
             return Some(Refusal::TooLarge);
         }
@@ -64,12 +64,12 @@ impl Scheduler {
     }
 
     /// Whether a start of the function would hold no core.
-    pub(super) fn is_in_doubt(&self, function: FunctionId) -> bool {
+    pub(super) fn is_in_doubt(&self, function: RevisionId) -> bool {
         self.functions[function].failed_start.is_some() || !self.setbacks.stalled.is_empty()
     }
 
     /// Whether its calls must make do with the sandboxes that it has or is starting.
-    pub(super) fn may_not_start(&self, function: FunctionId) -> bool {
+    pub(super) fn may_not_start(&self, function: RevisionId) -> bool {
         self.is_in_doubt(function)
             && (self.pool.stock(function).starting() > 0
                 || self.backing_off(function).is_some()
@@ -84,13 +84,13 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn begin_back_off(&mut self, function: FunctionId, sandbox: SandboxId) {
+    pub(super) fn begin_back_off(&mut self, function: RevisionId, sandbox: SandboxId) {
         let delay = self.retry_delay(function).min(LONGEST_BACK_OFF);
         let retry_at = self.now.saturating_add(delay);
         self.set_failed_start(function, Some(FailedStart { sandbox, retry_at }));
     }
 
-    pub(super) fn set_failed_start(&mut self, function: FunctionId, new: Option<FailedStart>) {
+    pub(super) fn set_failed_start(&mut self, function: RevisionId, new: Option<FailedStart>) {
         let back_offs = &mut self.setbacks.back_offs;
         if let Some(old) = std::mem::replace(&mut self.functions[function].failed_start, new) {
             back_offs.remove(&(old.retry_at, function));
@@ -111,7 +111,7 @@ impl Scheduler {
         }
     }
 
-    fn backing_off(&self, function: FunctionId) -> Option<FailedStart> {
+    fn backing_off(&self, function: RevisionId) -> Option<FailedStart> {
         (self.functions[function].failed_start).filter(|it| it.retry_at > self.now)
     }
 }

@@ -11,7 +11,7 @@ use super::Scheduler;
 use super::chains::Entry;
 use crate::adaptive::job::Role;
 use crate::queue::Stage;
-use crate::{Action, CallId, FunctionId, Nanos, SandboxId};
+use crate::{Action, CallId, Nanos, RevisionId, SandboxId};
 
 /// The driver holds a payload until the function has read it, so a sandbox's calls may bring this
 /// much in all, or a quarter of its memory if that is more.
@@ -19,7 +19,7 @@ const PAYLOADS: u64 = 32 << 20;
 
 /// The busy sandboxes of the functions that have a `concurrency`.
 #[derive(Debug, Default)]
-pub(super) struct Sharing(BTreeMap<FunctionId, BTreeMap<SandboxId, Shared>>);
+pub(super) struct Sharing(BTreeMap<RevisionId, BTreeMap<SandboxId, Shared>>);
 
 #[derive(Debug)]
 struct Shared {
@@ -41,17 +41,17 @@ pub(super) struct Member {
 }
 
 impl Sharing {
-    pub(super) fn has(&self, function: FunctionId) -> bool {
+    pub(super) fn has(&self, function: RevisionId) -> bool {
         self.0.contains_key(&function)
     }
 
     /// How many more calls than sandboxes the function has running.
-    pub(super) fn extra_calls(&self, function: FunctionId) -> usize {
+    pub(super) fn extra_calls(&self, function: RevisionId) -> usize {
         let sandboxes = self.0.get(&function).into_iter().flatten();
         sandboxes.map(|(_, it)| it.members.len() - 1).sum()
     }
 
-    fn get_mut(&mut self, function: FunctionId, sandbox: SandboxId) -> Option<&mut Shared> {
+    fn get_mut(&mut self, function: RevisionId, sandbox: SandboxId) -> Option<&mut Shared> {
         self.0.get_mut(&function)?.get_mut(&sandbox)
     }
 }
@@ -72,7 +72,7 @@ impl Scheduler {
     }
 
     /// How many calls one of the function's sandboxes may take.
-    pub(super) fn slots(&self, function: FunctionId) -> usize {
+    pub(super) fn slots(&self, function: RevisionId) -> usize {
         match self.pool.stock(function).spec.concurrency {
             many @ 2.. if self.config.strategy.shares_sandboxes() => many,
             _ => 1,
@@ -80,7 +80,7 @@ impl Scheduler {
     }
 
     /// Whether the starts under way will take all of the function's waiting calls.
-    pub(super) fn starts_suffice(&self, function: FunctionId) -> bool {
+    pub(super) fn starts_suffice(&self, function: RevisionId) -> bool {
         let (slots, starts) = (
             self.slots(function),
             self.pool.stock(function).cold_starts.len(),
@@ -104,7 +104,7 @@ impl Scheduler {
     }
 
     /// Whether a new call would begin at once, beside others.
-    pub(super) fn can_join(&self, function: FunctionId) -> bool {
+    pub(super) fn can_join(&self, function: RevisionId) -> bool {
         self.sandbox_to_join(function, 0).is_some()
             && self.queue.count(function, Stage::Ranked) == 0
     }
@@ -205,7 +205,7 @@ impl Scheduler {
     }
 
     /// Calls are packed, so that spare sandboxes turn idle, but spread among those that compute.
-    fn sandbox_to_join(&self, function: FunctionId, bytes: u64) -> Option<SandboxId> {
+    fn sandbox_to_join(&self, function: RevisionId, bytes: u64) -> Option<SandboxId> {
         let sandboxes = self.sharing.0.get(&function)?;
         let slots = self.slots(function);
         let most_bytes = PAYLOADS.max(self.pool.stock(function).spec.memory / 4);

@@ -4,7 +4,7 @@ use super::Scheduler;
 use crate::adaptive::profile::{FIRST_GUESS, LATER_GUESS};
 use crate::adaptive::turns::TenantId;
 use crate::queue::{Candidate, Room, Stage};
-use crate::{CallId, FunctionId, Nanos, Refusal};
+use crate::{CallId, Nanos, Refusal, RevisionId};
 
 /// One bound on the queue.
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ impl Scheduler {
     }
 
     /// Whether so many more calls and bytes of the function could be queued with none refused.
-    pub(super) fn has_queue_room(&self, function: FunctionId, calls: usize, bytes: u64) -> bool {
+    pub(super) fn has_queue_room(&self, function: RevisionId, calls: usize, bytes: u64) -> bool {
         let mut limits = Limit::all(Some(self.functions[function].tenant));
         let more = [calls as u128, bytes.into()];
         limits.all(|it| self.held(it) + more[it.room as usize] <= self.allowed(it))
@@ -110,7 +110,7 @@ impl Scheduler {
 
     /// A call costs the room that it takes, times how long it would run. Of like calls the newest
     /// goes, as it has waited least.
-    fn candidates(&mut self, function: FunctionId) -> [Option<Candidate>; 2] {
+    fn candidates(&mut self, function: RevisionId) -> [Option<Candidate>; 2] {
         let stages = [Stage::Ranked, Stage::Parked];
         let company = stages.map(|it| self.queue.count(function, it)).iter().sum();
         let newest = self.newest_calls(function);
@@ -128,7 +128,7 @@ impl Scheduler {
     }
 
     /// The last that may be shed in each of the function's lines, and what it is expected to take.
-    fn newest_calls(&mut self, function: FunctionId) -> Vec<(CallId, Nanos)> {
+    fn newest_calls(&mut self, function: RevisionId) -> Vec<(CallId, Nanos)> {
         let last =
             |stage| (self.queue.newest_first(function, stage)).find(|&it| !self.is_vital(it));
         let parked = last(Stage::Parked);
@@ -148,7 +148,7 @@ impl Scheduler {
 
     /// The least that a call is taken to take. An unseen function gets one call in, so that it is
     /// learned, but a burst to it displaces no call that is known to be short.
-    fn guess(&self, function: FunctionId, queued: usize) -> Nanos {
+    fn guess(&self, function: RevisionId, queued: usize) -> Nanos {
         let is_learned = if self.is_adaptive() {
             self.queue.backlog.known(function).is_learned()
         } else {

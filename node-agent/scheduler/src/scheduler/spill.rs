@@ -12,7 +12,7 @@ use super::functions::Image;
 use crate::adaptive::job::Role;
 use crate::queue::Stage;
 use crate::spill::forecast::{Begun, Forecast, Need, band};
-use crate::{CallId, FunctionId, MILLISECOND, Nanos, Request, SECOND};
+use crate::{CallId, MILLISECOND, Nanos, Request, RevisionId, SECOND};
 
 /// A forecast looks at no more than this many calls that have begun, for each core.
 const MOST_BEGUN: usize = 16;
@@ -30,14 +30,14 @@ impl Scheduler {
 
     /// Whether a call is plainly best served here. That holds even if it is cold, as it can still
     /// move while its sandbox starts.
-    pub(crate) fn has_core_for(&self, function: FunctionId) -> bool {
+    pub(crate) fn has_core_for(&self, function: RevisionId) -> bool {
         self.is_active(function)
             && self.refusal_for(function).is_none()
             && (self.can_join(function) || self.spare_cores() > 0 && !self.is_blocked(function))
     }
 
     /// Starts one more sandbox in free memory, unless one is idle or on its way.
-    pub(crate) fn warm_for_peers(&mut self, function: FunctionId) {
+    pub(crate) fn warm_for_peers(&mut self, function: RevisionId) {
         let stock = self.pool.stock(function);
         if stock.idle() + stock.starting() == 0
             && self.fits_freely(function)
@@ -78,7 +78,7 @@ impl Scheduler {
     pub(crate) fn wait_of_new(
         &self,
         forecast: &Forecast,
-        function: FunctionId,
+        function: RevisionId,
         need: Need,
         request: &Request,
     ) -> Option<Nanos> {
@@ -111,7 +111,7 @@ impl Scheduler {
     }
 
     /// It needs a core, and either a sandbox that frees up or one that is started.
-    fn wait(&self, forecast: &Forecast, function: FunctionId, need: Need, behind: u64) -> Nanos {
+    fn wait(&self, forecast: &Forecast, function: RevisionId, need: Need, behind: u64) -> Nanos {
         if self.can_join(function) {
             return 0;
         }
@@ -142,7 +142,7 @@ impl Scheduler {
     }
 
     /// The function's queued and booked calls that would not go after one with this need.
-    fn like_calls_ahead(&self, forecast: &Forecast, function: FunctionId, need: Need) -> u64 {
+    fn like_calls_ahead(&self, forecast: &Forecast, function: RevisionId, need: Need) -> u64 {
         let booked = forecast.booked.iter().filter(|it| it.0 == function);
         let queued = self.queue.ledger.parts(function).iter().copied();
         let rivals = queued.chain(booked.map(|it| (1, it.1)));
@@ -154,7 +154,7 @@ impl Scheduler {
     fn within_share(
         &self,
         forecast: &Forecast,
-        function: FunctionId,
+        function: RevisionId,
         need: Need,
         ahead: u64,
     ) -> Nanos {
@@ -171,7 +171,7 @@ impl Scheduler {
     }
 
     /// How long until one of the function's present sandboxes is free for the call.
-    fn reuse(&self, forecast: &Forecast, function: FunctionId, need: Need, ahead: u64) -> Nanos {
+    fn reuse(&self, forecast: &Forecast, function: RevisionId, need: Need, ahead: u64) -> Nanos {
         let stock = self.pool.stock(function);
         let Some(unserved) = ahead.checked_sub(stock.idle() as u64) else {
             return 0;

@@ -5,24 +5,24 @@ mod share;
 pub(super) use self::share::Waiting;
 use super::Scheduler;
 use crate::adaptive::turns::TenantId;
-use crate::{FunctionId, StopCause};
+use crate::{RevisionId, StopCause};
 
 impl Scheduler {
     /// Whether one more sandbox would fit its tenant's limit if `evictable` bytes were given up.
-    pub(super) fn fits_tenant(&self, function: FunctionId, evictable: u128) -> bool {
+    pub(super) fn fits_tenant(&self, function: RevisionId, evictable: u128) -> bool {
         let stock = self.pool.stock(function);
         let kept = self.pool.holding(stock.tenant).committed - evictable;
         kept + u128::from(stock.spec.memory) <= self.config.tenant_memory.into()
     }
 
     /// Whether it would once the tenant's idle sandboxes were evicted.
-    pub(super) fn can_fit_tenant(&self, function: FunctionId) -> bool {
+    pub(super) fn can_fit_tenant(&self, function: RevisionId) -> bool {
         let tenant = self.functions[function].tenant;
         self.fits_tenant(function, self.pool.holding(tenant).idle)
     }
 
     /// Whether one more sandbox would fit with no eviction at all.
-    pub(super) fn fits_freely(&self, function: FunctionId) -> bool {
+    pub(super) fn fits_freely(&self, function: RevisionId) -> bool {
         self.fits(function, 0) && self.fits_tenant(function, 0)
     }
 
@@ -39,7 +39,7 @@ impl Scheduler {
     }
 
     /// Whether the function's tenant may take one more lane. `Adaptive` goes by `Reach` instead.
-    pub(super) fn may_take_lane(&self, function: FunctionId) -> bool {
+    pub(super) fn may_take_lane(&self, function: RevisionId) -> bool {
         let lanes = || self.pool.holding(self.functions[function].tenant).lanes;
         self.config.tenant_cores().is_none_or(|most| lanes() < most)
     }

@@ -15,7 +15,7 @@ use self::prewarm::Prewarm;
 use self::proofs::{Attempt, Proof, Proofs};
 use super::Scheduler;
 use crate::adaptive::turns::TenantId;
-use crate::{FunctionId, Nanos, SECOND, SandboxId};
+use crate::{Nanos, RevisionId, SECOND, SandboxId};
 
 const LONGEST_BACK_OFF: Nanos = 300 * SECOND;
 /// A warm-up that takes longer than this lets the next one begin.
@@ -24,19 +24,19 @@ const PATIENCE: Nanos = 5 * SECOND;
 #[derive(Debug, Default)]
 pub(super) struct Warming {
     /// Functions that may want a sandbox. Each is checked again when its turn comes.
-    prewarms: BTreeMap<TenantId, BTreeSet<FunctionId>>,
+    prewarms: BTreeMap<TenantId, BTreeSet<RevisionId>>,
     last_prewarmed: TenantId,
     proofs: Proofs,
     /// By memory, so that if the first does not fit, none does.
-    min_warms: BTreeSet<(u64, FunctionId)>,
+    min_warms: BTreeSet<(u64, RevisionId)>,
     /// Those of them that their tenant has no room for.
-    aside: BTreeSet<(TenantId, u64, FunctionId)>,
-    retries: BTreeSet<(Nanos, FunctionId)>,
+    aside: BTreeSet<(TenantId, u64, RevisionId)>,
+    retries: BTreeSet<(Nanos, RevisionId)>,
     /// The warm-ups under way, and when patience with each runs out.
     under_way: VecDeque<(Nanos, SandboxId)>,
     /// Functions whose prewarm has ended. Their sandboxes stay reserved until the next timeout,
     /// which is due at once, so that the driver can first move calls over to them.
-    ended: Vec<(FunctionId, Option<Proof>)>,
+    ended: Vec<(RevisionId, Option<Proof>)>,
 }
 
 #[derive(Debug, Default)]
@@ -80,7 +80,7 @@ impl Warming {
 
     /// Gives the smallest of the tenant's functions that stood aside another try.
     pub(super) fn recall(&mut self, tenant: TenantId) {
-        let from = (tenant, 0, FunctionId::from(KeyData::from_ffi(0)));
+        let from = (tenant, 0, RevisionId::from(KeyData::from_ffi(0)));
         if let Some(&(owner, memory, function)) = self.aside.range(from..).next()
             && owner == tenant
         {
@@ -89,7 +89,7 @@ impl Warming {
         }
     }
 
-    pub(super) fn forget(&mut self, tenant: TenantId, function: FunctionId, memory: u64) {
+    pub(super) fn forget(&mut self, tenant: TenantId, function: RevisionId, memory: u64) {
         self.aside.remove(&(tenant, memory, function));
         self.min_warms.remove(&(memory, function));
         self.recall(tenant);
@@ -97,7 +97,7 @@ impl Warming {
 }
 
 impl Scheduler {
-    pub fn set_min_warm(&mut self, now: Duration, function: FunctionId, min_warm: usize) {
+    pub fn set_min_warm(&mut self, now: Duration, function: RevisionId, min_warm: usize) {
         self.advance(now);
         if self.is_active(function) {
             self.pool.respecify(function, |it| it.min_warm = min_warm);
@@ -108,7 +108,7 @@ impl Scheduler {
     }
 
     /// Whether a prewarm, a proof or `min_warm` is unmet, can be met, and has not just failed.
-    pub fn is_warming(&self, function: FunctionId) -> bool {
+    pub fn is_warming(&self, function: RevisionId) -> bool {
         if !self.is_active(function) || self.is_too_large(function) {
             return false;
         }
@@ -120,7 +120,7 @@ impl Scheduler {
             || (wishes.failures == 0 && stock.ready() < stock.spec.min_warm && can_grow)
     }
 
-    pub(super) fn review_wishes(&mut self, function: FunctionId) {
+    pub(super) fn review_wishes(&mut self, function: RevisionId) {
         let stock = self.pool.stock(function);
         if stock.live < stock.spec.min_warm {
             self.warming.min_warms.insert((stock.spec.memory, function));
@@ -128,14 +128,14 @@ impl Scheduler {
         self.review_prewarm(function);
     }
 
-    pub(super) fn note_success(&mut self, function: FunctionId) {
+    pub(super) fn note_success(&mut self, function: RevisionId) {
         self.functions[function].wishes.failures = 0;
         self.set_retry(function, 0);
         self.set_failed_start(function, None);
         self.review(function);
     }
 
-    pub(super) fn note_failure(&mut self, function: FunctionId) {
+    pub(super) fn note_failure(&mut self, function: RevisionId) {
         self.end_prewarm(function);
         let wishes = &mut self.functions[function].wishes;
         wishes.failures = wishes.failures.saturating_add(1);
@@ -143,12 +143,12 @@ impl Scheduler {
     }
 
     /// Twice as long after each failed start.
-    pub(super) fn retry_delay(&self, function: FunctionId) -> Nanos {
+    pub(super) fn retry_delay(&self, function: RevisionId) -> Nanos {
         SECOND << (self.functions[function].wishes.failures.clamp(1, 16) - 1)
     }
 
     /// Holds back `min_warm`.
-    pub(super) fn back_off(&mut self, function: FunctionId) {
+    pub(super) fn back_off(&mut self, function: RevisionId) {
         let delay = self.retry_delay(function).min(LONGEST_BACK_OFF);
         self.set_retry(function, self.now.saturating_add(delay));
     }
@@ -203,13 +203,13 @@ impl Scheduler {
     }
 
     /// Whether the tenant's limit leaves room for one more sandbox under `min_warm`.
-    fn may_protect(&self, function: FunctionId) -> bool {
+    fn may_protect(&self, function: RevisionId) -> bool {
         let stock = self.pool.stock(function);
         let protected = self.pool.holding(stock.tenant).protected;
         protected + u128::from(stock.spec.memory) <= self.config.tenant_memory.into()
     }
 
-    fn tenant_can_spare(&mut self, function: FunctionId) -> bool {
+    fn tenant_can_spare(&mut self, function: RevisionId) -> bool {
         self.fits_tenant(function, 0)
             || self.may_protect(function) && {
                 let spare = self.pool.spare_memory_of(self.functions[function].tenant);
@@ -222,13 +222,13 @@ impl Scheduler {
     }
 
     /// A function that has yet to show that it can start gets one try at a time.
-    fn is_fit_to_warm(&mut self, function: FunctionId) -> bool {
+    fn is_fit_to_warm(&mut self, function: RevisionId) -> bool {
         let stock = self.pool.stock(function);
         let is_on_trial = stock.ready() == 0 && stock.starting() > 0;
         !is_on_trial && !self.waits_at_max(function) && self.prepare(function)
     }
 
-    fn warm_up(&mut self, function: FunctionId) {
+    fn warm_up(&mut self, function: RevisionId) {
         let sandbox = self.plan(function);
         let due = self.now.saturating_add(PATIENCE);
         self.warming.under_way.push_back((due, sandbox));
@@ -237,7 +237,7 @@ impl Scheduler {
     }
 
     /// A time of 0 means that there is no wait.
-    fn set_retry(&mut self, function: FunctionId, at: Nanos) {
+    fn set_retry(&mut self, function: RevisionId, at: Nanos) {
         let old = std::mem::replace(&mut self.functions[function].wishes.retry_at, at);
         self.warming.retries.remove(&(old, function));
         if at > 0 {

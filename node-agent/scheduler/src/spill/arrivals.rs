@@ -9,7 +9,7 @@ use super::forecast::{Need, band};
 use super::message::allowance;
 use super::peers::{Fault, PROMPT};
 use super::{Answer, Leaver, Load, Mode, Offer, Route, Spill, Step, Ticket};
-use crate::{FunctionId, MILLISECOND, Nanos, Request, SECOND, Scheduler};
+use crate::{MILLISECOND, Nanos, Request, RevisionId, SECOND, Scheduler};
 
 /// How many peers are asked for a good place, before a call stays or takes the better of them.
 const CHOICES: usize = 2;
@@ -48,7 +48,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         &mut self,
         now: Duration,
         scheduler: &mut Scheduler,
-        function: FunctionId,
+        function: RevisionId,
         name: &F,
         request: Request,
     ) -> Route {

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Load;
-use crate::{FunctionId, MILLISECOND, Nanos};
+use crate::{MILLISECOND, Nanos, RevisionId};
 
 /// The first ends at a millisecond, and each is twice as wide as the last.
 pub(crate) const BANDS: usize = 24;
@@ -40,7 +40,7 @@ pub(crate) struct Pile {
 /// A call that has begun, or a sandbox that is starting for one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Begun {
-    pub(crate) function: FunctionId,
+    pub(crate) function: RevisionId,
     pub(crate) is_start: bool,
     /// It gives way to calls with a lower key.
     pub(crate) key: Nanos,
@@ -61,7 +61,7 @@ pub(crate) struct Forecast {
     pub(crate) begun: Vec<Begun>,
     pub(crate) piles: [Pile; BANDS],
     /// The calls that are on their way from peers, which the piles count too.
-    pub(crate) booked: Vec<(FunctionId, Need)>,
+    pub(crate) booked: Vec<(RevisionId, Need)>,
 }
 
 /// Deals out the work in order of key, each piece to the core that is free first.
@@ -85,7 +85,7 @@ impl Pile {
 }
 
 impl Forecast {
-    pub(crate) fn book(&mut self, function: FunctionId, need: Need) {
+    pub(crate) fn book(&mut self, function: RevisionId, need: Need) {
         self.piles[band(need.key)].add(1, need);
         self.booked.push((function, need));
     }

@@ -9,14 +9,14 @@ use super::forecast::{BANDS, Need, Pile, band};
 use crate::changed::Changed;
 use crate::list::{Links, List};
 use crate::queue::{Call, Stage};
-use crate::{CallId, FunctionId};
+use crate::{CallId, RevisionId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     /// Running or cold, oldest first.
     begun: List<CallId>,
     links: Links<CallId>,
-    entries: SecondaryMap<FunctionId, Entry>,
+    entries: SecondaryMap<RevisionId, Entry>,
     changed: Changed,
     pub(crate) piles: [Pile; BANDS],
 }
@@ -32,13 +32,13 @@ struct Entry {
 pub(crate) type Part = (u64, Need);
 
 impl Ledger {
-    pub(crate) fn add_function(&mut self, function: FunctionId) {
+    pub(crate) fn add_function(&mut self, function: RevisionId) {
         self.entries.insert(function, Entry::default());
         self.changed.add_function(function);
     }
 
     /// It must have no calls in line.
-    pub(crate) fn remove_function(&mut self, function: FunctionId) {
+    pub(crate) fn remove_function(&mut self, function: RevisionId) {
         self.entries.remove(function);
         self.changed.remove_function(function);
     }
@@ -71,11 +71,11 @@ impl Ledger {
     }
 
     /// A function with calls in line that are due to be priced.
-    pub(crate) fn pop_changed(&mut self) -> Option<FunctionId> {
+    pub(crate) fn pop_changed(&mut self) -> Option<RevisionId> {
         std::iter::from_fn(|| self.changed.pop()).find(|&it| self.entries[it].calls > 0)
     }
 
-    pub(crate) fn price(&mut self, function: FunctionId, parts: Vec<Part>) {
+    pub(crate) fn price(&mut self, function: RevisionId, parts: Vec<Part>) {
         let entry = &mut self.entries[function];
         for (calls, need) in std::mem::replace(&mut entry.parts, parts) {
             self.piles[band(need.key)].remove(calls, need);
@@ -85,12 +85,12 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn parts(&self, function: FunctionId) -> &[Part] {
+    pub(crate) fn parts(&self, function: RevisionId) -> &[Part] {
         self.entries.get(function).map_or(&[], |it| &it.parts)
     }
 
     /// How many calls each function has in line.
-    pub(crate) fn lines(&self) -> impl Iterator<Item = (FunctionId, u64)> {
+    pub(crate) fn lines(&self) -> impl Iterator<Item = (RevisionId, u64)> {
         let busy = self.entries.iter().filter(|(_, entry)| entry.calls > 0);
         busy.map(|(id, entry)| (id, entry.calls))
     }

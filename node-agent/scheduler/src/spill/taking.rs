@@ -7,7 +7,7 @@ use super::forecast::{Forecast, Need};
 use super::message::transfer_time;
 use super::peers::Fault;
 use super::{Answer, Load, MOST_OFFERS, Message, Mode, Offer, Spill, push_within};
-use crate::{FunctionId, MILLISECOND, Nanos, SECOND, Scheduler, nanos};
+use crate::{MILLISECOND, Nanos, RevisionId, SECOND, Scheduler, nanos};
 
 /// A call that has not come by then has probably started where it was.
 const BOOKED_FOR: Nanos = 100 * MILLISECOND;
@@ -24,7 +24,7 @@ const MISSES_KEPT: Nanos = 10 * SECOND;
 /// Room for a call that is on its way from a peer.
 #[derive(Debug)]
 pub(super) struct Booking {
-    function: FunctionId,
+    function: RevisionId,
     need: Need,
     until: Nanos,
 }
@@ -37,7 +37,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         scheduler: &mut Scheduler,
         from: Option<P>,
         message: &Message<F>,
-        resolve: impl Fn(&F) -> Option<FunctionId>,
+        resolve: impl Fn(&F) -> Option<RevisionId>,
     ) -> Answer {
         self.advance(now);
         if let Some(peer) = &from {
@@ -76,7 +76,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
     }
 
     /// A call has come from a peer, and the scheduler is about to be told.
-    pub fn handle_moved_in(&mut self, function: FunctionId) {
+    pub fn handle_moved_in(&mut self, function: RevisionId) {
         if let Some(index) = self.bookings.iter().position(|it| it.function == function) {
             self.bookings.remove(index);
         }
@@ -151,7 +151,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
 
     /// A call waits for a core elsewhere, and only a sandbox was missing here. No one call gains
     /// from paying for the start, so the node makes it unasked if that happens again.
-    fn note_miss(&mut self, scheduler: &mut Scheduler, function: FunctionId) {
+    fn note_miss(&mut self, scheduler: &mut Scheduler, function: RevisionId) {
         self.misses.retain(|it| self.now - it.1 < MISSES_KEPT);
         match self.misses.iter().position(|it| it.0 == function) {
             Some(index) if self.misses[index].1 < self.now => {
@@ -163,7 +163,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         }
     }
 
-    fn book(&mut self, function: FunctionId, need: Need, offer: &Offer<F>) {
+    fn book(&mut self, function: RevisionId, need: Need, offer: &Offer<F>) {
         let length = BOOKED_FOR + transfer_time(&offer.request).min(SECOND);
         let booking = Booking {
             function,

@@ -6,7 +6,7 @@ use corelane_scheduler::*;
 use crate::driver::{Node, State, config};
 
 /// Calls the function, and gives its sandbox, which is then idle.
-fn answer(node: &mut Node, function: FunctionId) -> SandboxId {
+fn answer(node: &mut Node, function: RevisionId) -> SandboxId {
     let call = node.call(function, 0);
     start_all(node);
     let sandbox = sandbox_that_is(node, State::Running(call)).expect("it has room");

@@ -10,7 +10,7 @@ use crate::driver::config;
 use crate::world::{TICK, Work, World, adaptive};
 
 /// Keeps four calls of the function waiting.
-fn top_up(world: &mut World, function: FunctionId, work: Work) -> Vec<CallId> {
+fn top_up(world: &mut World, function: RevisionId, work: Work) -> Vec<CallId> {
     let waiting = world.node.waiting.values().filter(|&&it| it == function);
     let missing = waiting.count()..4;
     missing.map(|_| world.send(function, work)).collect()

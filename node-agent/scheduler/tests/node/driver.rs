@@ -22,7 +22,7 @@ pub(crate) enum State {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sandbox {
-    pub(crate) function: FunctionId,
+    pub(crate) function: RevisionId,
     pub(crate) state: State,
     pub(crate) placement: Placement,
     /// A start cannot be moved, so it may still share a core after `Adaptive` has gone, or
@@ -34,13 +34,13 @@ pub(crate) struct Node {
     pub(crate) scheduler: Scheduler,
     pub(crate) config: Config,
     pub(crate) now: Duration,
-    pub(crate) specs: BTreeMap<FunctionId, FunctionSpec>,
-    pub(crate) preparing: BTreeSet<FunctionId>,
+    pub(crate) specs: BTreeMap<RevisionId, FunctionSpec>,
+    pub(crate) preparing: BTreeSet<RevisionId>,
     pub(crate) sandboxes: BTreeMap<SandboxId, Sandbox>,
     /// The calls that have had neither a `Run` nor a `Refuse`, and were not cancelled.
-    pub(crate) waiting: BTreeMap<CallId, FunctionId>,
+    pub(crate) waiting: BTreeMap<CallId, RevisionId>,
     pub(crate) log: Vec<Action>,
-    prepared: BTreeSet<FunctionId>,
+    prepared: BTreeSet<RevisionId>,
     pub(crate) time_paused: BTreeMap<CallId, Duration>,
 }
 
@@ -77,7 +77,7 @@ impl Node {
         self.tell(|it, now| it.set_config(now, config));
     }
 
-    pub(crate) fn add(&mut self, memory: u64, min_warm: usize) -> FunctionId {
+    pub(crate) fn add(&mut self, memory: u64, min_warm: usize) -> RevisionId {
         self.add_spec(FunctionSpec {
             memory,
             min_warm,
@@ -85,7 +85,7 @@ impl Node {
         })
     }
 
-    pub(crate) fn add_to(&mut self, tenant: u64, memory: u64) -> FunctionId {
+    pub(crate) fn add_to(&mut self, tenant: u64, memory: u64) -> RevisionId {
         self.add_spec(FunctionSpec {
             memory,
             tenant,
@@ -93,21 +93,21 @@ impl Node {
         })
     }
 
-    pub(crate) fn add_spec(&mut self, spec: FunctionSpec) -> FunctionId {
+    pub(crate) fn add_spec(&mut self, spec: FunctionSpec) -> RevisionId {
         let function = self.scheduler.add_function(self.now, spec);
         self.specs.insert(function, spec);
         self.tell(|_, _| {});
         function
     }
 
-    pub(crate) fn replace(&mut self, old: FunctionId, new: FunctionId) {
+    pub(crate) fn replace(&mut self, old: RevisionId, new: RevisionId) {
         for function in self.waiting.values_mut().filter(|it| **it == old) {
             *function = new;
         }
         self.tell(|it, now| it.replace_function(now, old, new));
     }
 
-    pub(crate) fn call(&mut self, function: FunctionId, bytes: u64) -> CallId {
+    pub(crate) fn call(&mut self, function: RevisionId, bytes: u64) -> CallId {
         let request = Request {
             queued_bytes: bytes,
             payload_bytes: bytes,
@@ -116,7 +116,7 @@ impl Node {
         self.request(function, request)
     }
 
-    pub(crate) fn request(&mut self, function: FunctionId, request: Request) -> CallId {
+    pub(crate) fn request(&mut self, function: RevisionId, request: Request) -> CallId {
         let call = self.scheduler.handle_arrival(self.now, function, request);
         assert!(self.waiting.insert(call, function).is_none());
         self.tell(|_, _| {});
@@ -128,7 +128,7 @@ impl Node {
         self.tell(|it, now| it.handle_cancel(now, call));
     }
 
-    pub(crate) fn prepared(&mut self, function: FunctionId, ok: bool) {
+    pub(crate) fn prepared(&mut self, function: RevisionId, ok: bool) {
         assert!(self.preparing.remove(&function));
         if ok {
             self.prepared.insert(function);
@@ -237,14 +237,14 @@ impl Node {
     }
 
     /// A call with no payload, which gets whatever sandbox it needs at once.
-    pub(crate) fn send(&mut self, function: FunctionId) -> CallId {
+    pub(crate) fn send(&mut self, function: RevisionId) -> CallId {
         let call = self.call(function, 0);
         self.settle();
         call
     }
 
     /// A whole call, on a node with a free core.
-    pub(crate) fn serve(&mut self, function: FunctionId, millis: u64) {
+    pub(crate) fn serve(&mut self, function: RevisionId, millis: u64) {
         let call = self.send(function);
         self.wait(millis);
         self.finish(call, true);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{Action, CallId, Config, FunctionId};
+use corelane_scheduler::{Action, CallId, Config, RevisionId};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -19,13 +19,13 @@ fn node(strategy: Policy, pool: u64) -> Node {
 }
 
 /// Calls that do not end by themselves.
-fn open(node: &mut Node, functions: &[FunctionId], count: u64) {
+fn open(node: &mut Node, functions: &[RevisionId], count: u64) {
     for &function in functions.iter().cycle().take(count as usize) {
         node.send(function);
     }
 }
 
-fn calls_of(node: &Node, tenant: u64) -> Vec<(CallId, FunctionId)> {
+fn calls_of(node: &Node, tenant: u64) -> Vec<(CallId, RevisionId)> {
     let own = (node.sandboxes.values()).filter(|it| node.specs[&it.function].tenant == tenant);
     own.filter_map(|it| match it.state {
         State::Running(call) | State::Paused(call) => Some((call, it.function)),
@@ -197,7 +197,7 @@ fn tenants_take_turns_to_prewarm() {
     assert_eq!(node.starts() - before, 3);
 }
 
-fn prove(world: &mut World, tenant: u64, count: usize) -> Vec<FunctionId> {
+fn prove(world: &mut World, tenant: u64, count: usize) -> Vec<RevisionId> {
     let functions: Vec<_> = (0..count).map(|_| world.add(tenant, true)).collect();
     for &function in &functions {
         world.node.tell(|it, now| it.prove(now, function, 1));
@@ -205,8 +205,8 @@ fn prove(world: &mut World, tenant: u64, count: usize) -> Vec<FunctionId> {
     functions
 }
 
-fn proving(world: &World, functions: &[FunctionId]) -> usize {
-    let is_proving = |&&it: &&FunctionId| world.node.scheduler.is_proving(it);
+fn proving(world: &World, functions: &[RevisionId]) -> usize {
+    let is_proving = |&&it: &&RevisionId| world.node.scheduler.is_proving(it);
     functions.iter().filter(is_proving).count()
 }
 

@@ -90,7 +90,7 @@ fn the_queue_is_bounded_by_calls_bytes_and_time() {
     node.wait(999);
     assert_eq!(node.waiting.len(), 2);
     node.wait(1);
-    assert_eq!(node.refusal(calls[1]), Some(Refusal::WaitedTooLong));
+    assert_eq!(node.refusal(calls[1]), Some(Refusal::QueueTimeout));
     assert_eq!(node.running(), [calls[0]]);
 }
 

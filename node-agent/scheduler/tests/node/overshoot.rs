@@ -1,6 +1,6 @@
 //! `Adaptive` when waiting calls turn to computing, and overshoot the bound on paused calls.
 
-use corelane_scheduler::FunctionId;
+use corelane_scheduler::RevisionId;
 
 use crate::adaptive::{SHORT, SLEEP};
 use crate::world::{Work, World, adaptive};
@@ -10,7 +10,7 @@ const TURNS: Work = Work(200, 60_000);
 const LONGEST_RESPONSE: u64 = 100;
 
 /// Leaves 40 of the function's calls for each core paused, or nearly.
-fn overshoot(world: &mut World, sleepers: &[FunctionId]) {
+fn overshoot(world: &mut World, sleepers: &[RevisionId]) {
     let each = 40 * world.node.config.cores;
     for &sleeper in sleepers {
         (0..each).for_each(|_| _ = world.send(sleeper, TURNS));

@@ -5,7 +5,7 @@ use corelane_scheduler::*;
 
 use crate::driver::{Node, State, config};
 
-fn ready<const N: usize>(node: &Node, functions: [FunctionId; N]) -> [usize; N] {
+fn ready<const N: usize>(node: &Node, functions: [RevisionId; N]) -> [usize; N] {
     functions.map(|it| node.scheduler.ready_sandboxes(it))
 }
 

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{Action, Config, FunctionId, FunctionSpec, Usage};
+use corelane_scheduler::{Action, Config, FunctionSpec, RevisionId, Usage};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -104,7 +104,7 @@ fn choose<T: Copy>(at: Index, from: impl IntoIterator<Item = T>) -> Option<T> {
 }
 
 /// Gives `None` if there is nothing for the event to happen to.
-fn apply(node: &mut Node, active: &mut Vec<FunctionId>, event: Event) -> Option<()> {
+fn apply(node: &mut Node, active: &mut Vec<RevisionId>, event: Event) -> Option<()> {
     let known = |at| choose(at, node.specs.keys().copied());
     match event {
         Event::Add(spec) => active.push(node.add_spec(spec)),

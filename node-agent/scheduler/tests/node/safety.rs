@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{Config, FunctionId, Refusal};
+use corelane_scheduler::{Config, Refusal, RevisionId};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -30,7 +30,7 @@ fn play(world: &mut World, load: &[(u64, usize, Work)]) {
 }
 
 /// Keeps more short calls coming than the cores can take, for one tick.
-fn flood(world: &mut World, functions: &[FunctionId], millis: u64) {
+fn flood(world: &mut World, functions: &[RevisionId], millis: u64) {
     let waiting = world
         .node
         .waiting

@@ -1,7 +1,7 @@
 //! Starts that fail or are stuck.
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{Action, FunctionId, Refusal, SandboxId};
+use corelane_scheduler::{Action, Refusal, RevisionId, SandboxId};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -9,7 +9,7 @@ use proptest::sample::select;
 use crate::driver::{Node, State, config};
 
 /// Calls a function that has no idle sandbox, and leaves its start under way.
-fn begin_start(node: &mut Node, function: FunctionId) -> SandboxId {
+fn begin_start(node: &mut Node, function: RevisionId) -> SandboxId {
     let before = node.all(State::Starting);
     node.call(function, 0);
     if node.preparing.contains(&function) {
@@ -19,14 +19,14 @@ fn begin_start(node: &mut Node, function: FunctionId) -> SandboxId {
     starts.find(|it| !before.contains(it)).expect("no start")
 }
 
-fn assert_runs_at_once(node: &mut Node, function: FunctionId) {
+fn assert_runs_at_once(node: &mut Node, function: RevisionId) {
     let call = node.call(function, 0);
     assert!(node.running().contains(&call), "{}", node.config.strategy);
     node.finish(call, true);
 }
 
 /// One core, and a function with an idle sandbox whose calls take too long to pass a start.
-fn with_a_neighbour(strategy: Policy, pool: u64) -> (Node, FunctionId) {
+fn with_a_neighbour(strategy: Policy, pool: u64) -> (Node, RevisionId) {
     let mut node = Node::new(config(strategy, 1, pool));
     let neighbour = node.add(1, 0);
     node.serve(neighbour, 60_000);

@@ -1,7 +1,7 @@
 //! What a full queue refuses.
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{CallId, Config, FunctionId, Refusal, Request};
+use corelane_scheduler::{CallId, Config, Refusal, Request, RevisionId};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -11,7 +11,7 @@ use crate::driver::{Node, config};
 const MILLIS: [u64; 4] = [10, 50, 300, 2000];
 
 /// A node with room for one sandbox, which a call holds, and a function for each of `MILLIS`.
-fn stuck(config: Config, tenants: [u64; 4]) -> (Node, [FunctionId; 4]) {
+fn stuck(config: Config, tenants: [u64; 4]) -> (Node, [RevisionId; 4]) {
     let mut node = Node::new(config);
     let functions = [0, 1, 2, 3].map(|index| {
         let function = node.add_to(tenants[index], 1);

@@ -36,7 +36,7 @@ pub(crate) struct World {
     pub(crate) neighbours: usize,
     pub(crate) measures_delay: bool,
     /// A function whose image never comes.
-    pub(crate) absent: Option<FunctionId>,
+    pub(crate) absent: Option<RevisionId>,
     work: BTreeMap<CallId, Work>,
     starts: BTreeMap<SandboxId, u64>,
     seen: usize,
@@ -61,7 +61,7 @@ impl World {
         }
     }
 
-    pub(crate) fn add(&mut self, tenant: u64, pausable: bool) -> FunctionId {
+    pub(crate) fn add(&mut self, tenant: u64, pausable: bool) -> RevisionId {
         self.node.add_spec(FunctionSpec {
             memory: 1,
             tenant,
@@ -71,18 +71,18 @@ impl World {
     }
 
     /// A function that has had one such call.
-    pub(crate) fn known(&mut self, tenant: u64, work: Work) -> FunctionId {
+    pub(crate) fn known(&mut self, tenant: u64, work: Work) -> RevisionId {
         let function = self.add(tenant, true);
         let call = self.send(function, work);
         self.response(call);
         function
     }
 
-    pub(crate) fn send(&mut self, function: FunctionId, work: Work) -> CallId {
+    pub(crate) fn send(&mut self, function: RevisionId, work: Work) -> CallId {
         self.request(function, Request::default(), work)
     }
 
-    pub(crate) fn request(&mut self, function: FunctionId, request: Request, work: Work) -> CallId {
+    pub(crate) fn request(&mut self, function: RevisionId, request: Request, work: Work) -> CallId {
         let call = self.node.request(function, request);
         self.work.insert(call, work);
         self.stories.insert(call, Story::default());

@@ -6,12 +6,12 @@ use corelane_scheduler::*;
 use crate::world::Step::{Collect, Send, Spin, Wait};
 use crate::world::{Step, World, chain, config};
 
-fn three(world: &mut World, change: impl Fn(&mut FunctionSpec)) -> [FunctionId; 3] {
+fn three(world: &mut World, change: impl Fn(&mut FunctionSpec)) -> [RevisionId; 3] {
     [(); 3].map(|()| world.add(&change))
 }
 
 /// Twice, so first to functions that have never been seen.
-fn all_finish(world: &mut World, root: FunctionId, script: &[Step]) {
+fn all_finish(world: &mut World, root: RevisionId, script: &[Step]) {
     for _ in 0..2 {
         let calls: Vec<_> = (0..20).map(|_| world.send(root, script)).collect();
         let (time, config) = (world.drain(), world.model.config);

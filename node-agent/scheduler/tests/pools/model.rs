@@ -17,7 +17,7 @@ pub(crate) enum State {
 
 #[derive(Debug)]
 pub(crate) struct Sandbox {
-    pub(crate) function: FunctionId,
+    pub(crate) function: RevisionId,
     pub(crate) state: State,
     pub(crate) placement: Placement,
     pub(crate) calls: BTreeSet<CallId>,
@@ -32,14 +32,14 @@ pub(crate) struct Sandbox {
 #[derive(Default)]
 pub(crate) struct Model {
     pub(crate) config: Config,
-    pub(crate) specs: BTreeMap<FunctionId, FunctionSpec>,
+    pub(crate) specs: BTreeMap<RevisionId, FunctionSpec>,
     pub(crate) sandboxes: BTreeMap<SandboxId, Sandbox>,
     pub(crate) waiting: BTreeSet<CallId>,
     pub(crate) starts: usize,
 }
 
 impl Model {
-    pub(crate) fn count(&self, function: FunctionId) -> usize {
+    pub(crate) fn count(&self, function: RevisionId) -> usize {
         let own = self.sandboxes.values().filter(|it| it.function == function);
         own.count()
     }
@@ -106,7 +106,7 @@ impl Model {
         sandbox
     }
 
-    fn start(&mut self, id: SandboxId, function: FunctionId, placement: Placement) {
+    fn start(&mut self, id: SandboxId, function: RevisionId, placement: Placement) {
         let spec = self.specs[&function];
         let all = || self.sandboxes.values().map(|it| self.specs[&it.function]);
         let memory = |tenant: Option<u64>| {

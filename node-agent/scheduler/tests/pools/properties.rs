@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{Config, FunctionId, FunctionSpec, Placement, Refusal};
+use corelane_scheduler::{Config, FunctionSpec, Placement, Refusal, RevisionId};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -18,7 +18,7 @@ const FUNCTIONS: usize = 4;
 struct Tree(usize, Step, Vec<Tree>, Step);
 
 impl Tree {
-    fn script(&self, functions: &[FunctionId]) -> Vec<Step> {
+    fn script(&self, functions: &[RevisionId]) -> Vec<Step> {
         let sends = (self.2.iter()).map(|it| Step::Send(functions[it.0], it.script(functions)));
         let rest = [self.3.clone(), Step::Collect];
         [self.1.clone()]
@@ -112,7 +112,7 @@ fn event() -> impl Strategy<Value = Event> {
     ]
 }
 
-fn node(config: Config, specs: &[FunctionSpec]) -> (World, Vec<FunctionId>) {
+fn node(config: Config, specs: &[FunctionSpec]) -> (World, Vec<RevisionId>) {
     let mut world = World::new(config);
     let add = |spec: &FunctionSpec| {
         world.add(|it| {

@@ -7,7 +7,7 @@ use crate::model::State;
 use crate::world::Step::{Spin, Wait};
 use crate::world::{World, config};
 
-fn node(strategy: Strategy, cores: usize, concurrency: usize) -> (World, FunctionId) {
+fn node(strategy: Strategy, cores: usize, concurrency: usize) -> (World, RevisionId) {
     let mut world = World::new(config(strategy, cores, 1000));
     let function = world.add(|it| it.concurrency = concurrency);
     world.start_times.insert(function, 300);

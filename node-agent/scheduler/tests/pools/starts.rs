@@ -7,7 +7,7 @@ use crate::model::State;
 use crate::world::Step::{Spin, Wait};
 use crate::world::{World, config};
 
-fn slow(world: &mut World) -> FunctionId {
+fn slow(world: &mut World) -> RevisionId {
     let function = world.add(|_| {});
     world.start_times.insert(function, 30_000);
     function

@@ -16,13 +16,13 @@ pub(crate) enum Step {
     Wait(u64),
     Spin(u64),
     /// Makes a call, and goes on.
-    Send(FunctionId, Vec<Step>),
+    Send(RevisionId, Vec<Step>),
     /// Waits for the calls that it has made.
     Collect,
 }
 
 /// The script of a call that calls each of `below` in turn, the last of which does `last`.
-pub(crate) fn chain(below: &[FunctionId], last: Step) -> Vec<Step> {
+pub(crate) fn chain(below: &[RevisionId], last: Step) -> Vec<Step> {
     match below.split_first() {
         None => vec![last],
         Some((&next, rest)) => vec![Step::Send(next, chain(rest, last)), Step::Collect],
@@ -39,10 +39,10 @@ pub(crate) struct World {
     pub(crate) scheduler: Scheduler,
     pub(crate) model: Model,
     pub(crate) now: u64,
-    pub(crate) start_times: BTreeMap<FunctionId, u64>,
+    pub(crate) start_times: BTreeMap<RevisionId, u64>,
     pub(crate) finished: BTreeMap<CallId, u64>,
     pub(crate) refusals: Vec<Refusal>,
-    pub(crate) cpu: BTreeMap<FunctionId, f64>,
+    pub(crate) cpu: BTreeMap<RevisionId, f64>,
     calls: BTreeMap<CallId, Call>,
 }
 
@@ -64,7 +64,7 @@ impl World {
     }
 
     /// By default it has a name of its own, takes one unit of memory and starts in 50 ms.
-    pub(crate) fn add(&mut self, change: impl FnOnce(&mut FunctionSpec)) -> FunctionId {
+    pub(crate) fn add(&mut self, change: impl FnOnce(&mut FunctionSpec)) -> RevisionId {
         let mut spec = FunctionSpec {
             memory: 1,
             name: self.model.specs.len() as u64,
@@ -84,12 +84,12 @@ impl World {
         self.tell(|it, now| it.set_config(now, config));
     }
 
-    pub(crate) fn send(&mut self, function: FunctionId, script: &[Step]) -> CallId {
+    pub(crate) fn send(&mut self, function: RevisionId, script: &[Step]) -> CallId {
         self.arrive(None, function, script)
     }
 
     /// Runs until the call has finished, and says how long that took.
-    pub(crate) fn time(&mut self, function: FunctionId, script: &[Step]) -> u64 {
+    pub(crate) fn time(&mut self, function: RevisionId, script: &[Step]) -> u64 {
         let (began, call) = (self.now, self.send(function, script));
         while self.calls.contains_key(&call) {
             self.run(TICK);
@@ -167,7 +167,7 @@ impl World {
         parent.map_or(call, |it| self.root(it))
     }
 
-    fn arrive(&mut self, parent: Option<CallId>, function: FunctionId, script: &[Step]) -> CallId {
+    fn arrive(&mut self, parent: Option<CallId>, function: RevisionId, script: &[Step]) -> CallId {
         let (now, request) = (Duration::from_millis(self.now), Request::default());
         let id = match parent {
             Some(parent) => (self.scheduler).handle_child_arrival(now, parent, function, request),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use corelane_model::Strategy;
 use corelane_scheduler::spill::{Answer, ExchangeId, Leaver, Message, Route, Spill, Step, Ticket};
 use corelane_scheduler::{
-    Action, CallId, Config, FunctionId, FunctionSpec, Request, SandboxId, Scheduler,
+    Action, CallId, Config, FunctionSpec, Request, RevisionId, SandboxId, Scheduler,
 };
 
 pub(crate) const SHORT: usize = 0;
@@ -25,7 +25,7 @@ pub(crate) struct Node {
     pub(crate) scheduler: Scheduler,
     pub(crate) spill: Spill<usize, usize>,
     /// The functions that it serves.
-    pub(crate) ids: BTreeMap<usize, FunctionId>,
+    pub(crate) ids: BTreeMap<usize, RevisionId>,
     /// How long its answers take, if they come at all.
     pub(crate) lag: Option<Duration>,
     pub(crate) messages_in: usize,

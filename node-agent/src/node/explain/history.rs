@@ -7,7 +7,7 @@ use std::{
 
 use corelane_proto::{EndCause, SandboxEnd};
 use corelane_sandbox::Exit;
-use corelane_scheduler::{FunctionId, StopCause};
+use corelane_scheduler::{RevisionId, StopCause};
 use parking_lot::Mutex;
 use slotmap::SecondaryMap;
 
@@ -51,7 +51,7 @@ struct Stop {
 /// Links each new sandbox to those that went before it.
 #[derive(Default)]
 pub(in crate::node) struct Histories {
-    revisions: SecondaryMap<FunctionId, Revision>,
+    revisions: SecondaryMap<RevisionId, Revision>,
     /// The sandbox that went last, and when.
     gone: Option<(Duration, Arc<End>)>,
 }
@@ -67,7 +67,7 @@ impl Histories {
     pub(in crate::node) fn begin(
         &mut self,
         now: Duration,
-        function: FunctionId,
+        function: RevisionId,
         key: &Arc<str>,
         log: Arc<RevisionLog>,
     ) -> Arc<History> {
@@ -90,7 +90,7 @@ impl Histories {
     }
 
     /// For a sandbox that could have served more calls, had it stayed.
-    pub(in crate::node) fn note_lost(&mut self, function: FunctionId, history: &History) {
+    pub(in crate::node) fn note_lost(&mut self, function: RevisionId, history: &History) {
         if let Some(revision) = self.revisions.get_mut(function) {
             revision.unreplaced.push(history.end.clone());
         }
@@ -100,7 +100,7 @@ impl Histories {
         self.gone = Some((now, history.end.clone()));
     }
 
-    pub(super) fn workload(&self, function: FunctionId) -> Option<Workload> {
+    pub(super) fn workload(&self, function: RevisionId) -> Option<Workload> {
         Some(*self.revisions.get(function)?.workload.lock())
     }
 }

@@ -7,7 +7,7 @@ use super::places::Place;
 use crate::adaptive::job::{Job, Role};
 use crate::scheduler::Scheduler;
 use crate::scheduler::chains::Want;
-use crate::{CallId, FunctionId, SandboxId};
+use crate::{CallId, RevisionId, SandboxId};
 
 impl Scheduler {
     /// Says whether a call is left waiting for memory.
@@ -93,7 +93,7 @@ impl Scheduler {
         (Role::Owner, core)
     }
 
-    fn make_room_for_child(&mut self, call: CallId, function: FunctionId) -> Result<(), Want> {
+    fn make_room_for_child(&mut self, call: CallId, function: RevisionId) -> Result<(), Want> {
         let stock = self.pool.stock(function);
         if stock.warm_ups.len() > 0 {
             return Ok(());

@@ -6,7 +6,7 @@ use crate::adaptive::turns::{Account, Claim, Claimant, LEEWAY};
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::scheduler::functions::Image;
-use crate::{CallId, FunctionId, Nanos, SECOND, SandboxId, nanos};
+use crate::{CallId, Nanos, RevisionId, SECOND, SandboxId, nanos};
 
 /// A call that has waited this long is overdue. Most bursts are over by then.
 const PATIENCE: Nanos = 150 * SECOND;
@@ -14,7 +14,7 @@ const PATIENCE: Nanos = 150 * SECOND;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bid {
     pub(super) step: Step,
-    pub(super) function: FunctionId,
+    pub(super) function: RevisionId,
     pub(super) estimate: Estimate,
     pub(super) claim: Claim,
 }
@@ -34,7 +34,7 @@ impl Scheduler {
         PATIENCE.min(nanos(self.config.max_wait) / 2)
     }
 
-    pub(super) fn account_for(&self, function: FunctionId, waited: Nanos) -> Account {
+    pub(super) fn account_for(&self, function: RevisionId, waited: Nanos) -> Account {
         Account {
             tenant: self.functions[function].tenant,
             is_overdue: waited > self.patience(),
@@ -109,7 +109,7 @@ impl Scheduler {
         profile.estimate(&profile.classes[class])
     }
 
-    fn bid_for_best(&mut self, function: FunctionId) -> Option<Bid> {
+    fn bid_for_best(&mut self, function: RevisionId) -> Option<Bid> {
         self.count_stall(function);
         let room = || self.room_for(function, None);
         let (call, estimate) = self.queue.backlog.best(function, room)?;
@@ -117,7 +117,7 @@ impl Scheduler {
         self.bid_for_call(Claimant::Function(function), call, estimate)
     }
 
-    fn bid_for_overdue(&mut self, function: FunctionId) -> Option<Bid> {
+    fn bid_for_overdue(&mut self, function: RevisionId) -> Option<Bid> {
         let first = self.queue.first(function, Stage::Ranked);
         let call = first.filter(|_| self.queue.backlog.has_overdue(function))?;
         let estimate = self.estimate(call);
@@ -186,7 +186,7 @@ impl Scheduler {
         }
     }
 
-    fn room_for(&self, function: FunctionId, sandbox: Option<SandboxId>) -> Share {
+    fn room_for(&self, function: RevisionId, sandbox: Option<SandboxId>) -> Share {
         // A long wait must not pass for a brief call and fill the reserve.
         if sandbox.is_none() && self.has_most_paused(self.functions[function].tenant) {
             return -1.0;

@@ -7,7 +7,7 @@ use crate::adaptive::profile::Estimate;
 use crate::adaptive::share::LIGHT;
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
-use crate::{CallId, FunctionId, MILLISECOND, Nanos, SECOND, SandboxId};
+use crate::{CallId, MILLISECOND, Nanos, RevisionId, SECOND, SandboxId};
 
 /// Stands in until the node has seen a start.
 const USUAL_COLD_START: Nanos = 500 * MILLISECOND;
@@ -25,7 +25,7 @@ pub(in crate::scheduler) struct Demand {
 }
 
 impl Scheduler {
-    pub(in crate::scheduler) fn cold_start(&self, function: FunctionId) -> Nanos {
+    pub(in crate::scheduler) fn cold_start(&self, function: RevisionId) -> Nanos {
         let own = self.pool.stock(function).cold_start;
         own.or(self.adaptive.cold_start).unwrap_or(USUAL_COLD_START)
     }
@@ -37,7 +37,7 @@ impl Scheduler {
         self.adaptive.cold_start = Some(time.min(LONGEST_STAND_IN));
     }
 
-    pub(super) fn count_stall(&mut self, function: FunctionId) {
+    pub(super) fn count_stall(&mut self, function: RevisionId) {
         let demand = &mut self.functions[function].demand;
         if let Some((since, calls)) = demand.stall.take() {
             let more = (self.now - since).saturating_mul(calls);
@@ -101,7 +101,7 @@ impl Scheduler {
 
     /// With a sandbox for each core, one more adds no throughput, and only lets calls pass one that
     /// has begun. This is what is left of that one: the next to resume, or else the next to pause.
-    fn obstacle(&self, function: FunctionId) -> Option<Nanos> {
+    fn obstacle(&self, function: RevisionId) -> Option<Nanos> {
         if self.pool.stock(function).ready() < self.usable_cores() {
             return None;
         }
@@ -125,7 +125,7 @@ impl Scheduler {
     }
 
     /// The function's shortest queued calls, if only the end of a call can give them a sandbox.
-    pub(super) fn followers(&mut self, function: FunctionId) -> Option<Followers> {
+    pub(super) fn followers(&mut self, function: RevisionId) -> Option<Followers> {
         let stock = self.pool.stock(function);
         if stock.warmest().is_some() || stock.starting() > 0 {
             return None;
@@ -164,7 +164,7 @@ impl Scheduler {
     }
 
     /// Of like calls the oldest ends first, and of others the newest, as it went ahead of the rest.
-    fn next_free(&self, function: FunctionId) -> Nanos {
+    fn next_free(&self, function: RevisionId) -> Nanos {
         let ends = self.pool.stock(function).oldest_and_newest_busy();
         let jobs = ends.filter_map(|sandbox| self.adaptive.jobs.get(sandbox));
         let running = jobs.filter(|job| matches!(job.role, Role::Owner | Role::Guest));

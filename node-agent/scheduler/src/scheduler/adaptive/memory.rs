@@ -5,7 +5,7 @@ use crate::queue::{Call, Stage};
 use crate::scheduler::Scheduler;
 use crate::scheduler::chains::Entry;
 use crate::scheduler::functions::Image;
-use crate::{FunctionId, Nanos, SECOND, SandboxId, StopCause};
+use crate::{Nanos, RevisionId, SECOND, SandboxId, StopCause};
 
 /// A sandbox that was used this recently is kept from those who have plenty.
 const IN_USE: Nanos = 60 * SECOND;
@@ -59,7 +59,7 @@ impl Scheduler {
     }
 
     /// A function with a sandbox for each core leaves another its last, if that is in use.
-    pub(super) fn has_memory_to_grow(&mut self, function: FunctionId) -> bool {
+    pub(super) fn has_memory_to_grow(&mut self, function: RevisionId) -> bool {
         if self.fits_freely(function) {
             return true;
         }
@@ -80,7 +80,7 @@ impl Scheduler {
     }
 
     /// Evicts what it takes for one more sandbox to fit, unless that cannot be done.
-    pub(super) fn make_room(&mut self, function: FunctionId) -> bool {
+    pub(super) fn make_room(&mut self, function: RevisionId) -> bool {
         if !self.fits(function, 0) && !self.can_make_room(function) {
             return false;
         }
@@ -96,7 +96,7 @@ impl Scheduler {
         true
     }
 
-    fn can_make_room(&mut self, function: FunctionId) -> bool {
+    fn can_make_room(&mut self, function: RevisionId) -> bool {
         if !self.fits(function, self.pool.memory().idle) {
             return false;
         }
@@ -108,14 +108,14 @@ impl Scheduler {
         })
     }
 
-    fn victims(&self, function: FunctionId) -> impl Iterator<Item = SandboxId> {
+    fn victims(&self, function: RevisionId) -> impl Iterator<Item = SandboxId> {
         let victims = self.pool.victims();
         victims.filter(move |&victim| !self.is_guarded(victim, function))
     }
 
     /// A tenant that has plenty takes nothing in use from one that has no more. It can make the
     /// room from its own sandboxes, as their calls end.
-    fn is_guarded(&self, victim: SandboxId, function: FunctionId) -> bool {
+    fn is_guarded(&self, victim: SandboxId, function: RevisionId) -> bool {
         let (stock, other) = (self.pool.stock(function), self.pool[victim].tenant);
         if other == stock.tenant || !self.is_in_use(victim) {
             return false;

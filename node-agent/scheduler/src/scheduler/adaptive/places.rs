@@ -4,7 +4,7 @@ use crate::adaptive::job::Role;
 use crate::adaptive::seats::{Core, Reach};
 use crate::adaptive::share::{LIGHT, Share};
 use crate::scheduler::Scheduler;
-use crate::{FunctionId, SandboxId};
+use crate::{RevisionId, SandboxId};
 
 pub(super) type Place = (Role, usize);
 
@@ -20,7 +20,7 @@ impl Scheduler {
     /// The cores that are open to the function, or to the job in this sandbox of it.
     pub(in crate::scheduler) fn reach(
         &self,
-        function: FunctionId,
+        function: RevisionId,
         sandbox: Option<SandboxId>,
     ) -> Reach {
         let Some(most) = self.config.tenant_cores() else {
@@ -33,7 +33,7 @@ impl Scheduler {
 
     pub(super) fn any_place(
         &self,
-        function: FunctionId,
+        function: RevisionId,
         sandbox: Option<SandboxId>,
         share: Share,
     ) -> Place {
@@ -49,7 +49,7 @@ impl Scheduler {
 
     pub(super) fn free_place(
         &self,
-        function: FunctionId,
+        function: RevisionId,
         sandbox: Option<SandboxId>,
         share: Share,
     ) -> Option<Place> {

@@ -7,10 +7,10 @@ use crate::adaptive::job::Role;
 use crate::cores::Lane;
 use crate::pool::State;
 use crate::scheduler::Scheduler;
-use crate::{Action, CallId, FunctionId, Placement, SandboxId};
+use crate::{Action, CallId, Placement, RevisionId, SandboxId};
 
 impl Scheduler {
-    pub fn set_pausable(&mut self, now: Duration, function: FunctionId, pausable: bool) {
+    pub fn set_pausable(&mut self, now: Duration, function: RevisionId, pausable: bool) {
         self.advance(now);
         if let Some(record) = self.functions.get_mut(function)
             && std::mem::replace(&mut record.pausable, pausable) != pausable

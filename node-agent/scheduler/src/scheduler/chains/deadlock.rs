@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
-use crate::{CallId, ChainLimit, FunctionId, Refusal, SandboxId};
+use crate::{CallId, ChainLimit, Refusal, RevisionId, SandboxId};
 
 /// For each function, what is held by calls that wait for some children.
 #[derive(Default)]
-struct Stuck(BTreeMap<FunctionId, Holding>);
+struct Stuck(BTreeMap<RevisionId, Holding>);
 
 #[derive(Default)]
 struct Holding {
@@ -24,7 +24,7 @@ impl Scheduler {
     pub(super) fn limit_on_lone_chain(
         &self,
         parent: CallId,
-        function: FunctionId,
+        function: RevisionId,
     ) -> Option<ChainLimit> {
         let stuck = self.stuck([Some(parent)], |_| false);
         self.limit_on(&stuck, function, |_| 0)
@@ -125,7 +125,7 @@ impl Scheduler {
     fn limit_on(
         &self,
         stuck: &Stuck,
-        function: FunctionId,
+        function: RevisionId,
         need: impl Fn(ChainLimit) -> u128,
     ) -> Option<ChainLimit> {
         let own = stuck.0.get(&function);
@@ -163,7 +163,7 @@ impl Scheduler {
         is_stuck && self.drop_overdrawn_plans()
     }
 
-    fn is_sure_of_a_sandbox(&self, function: FunctionId) -> bool {
+    fn is_sure_of_a_sandbox(&self, function: RevisionId) -> bool {
         let own = |&it: &SandboxId| self.pool[it].function == function;
         self.pool.stock(function).live > self.overdrawn_plans().filter(own).count()
     }

@@ -1,7 +1,7 @@
 //! Whether a function's calls make calls, and how large their chains grow.
 
 use crate::scheduler::Scheduler;
-use crate::{ChainLimit, FunctionId, Nanos, SECOND};
+use crate::{ChainLimit, Nanos, RevisionId, SECOND};
 
 /// A new function whose first call has made no call in this time is taken to make none.
 const TRIAL: Nanos = 2 * SECOND;
@@ -79,7 +79,7 @@ impl Habits {
 }
 
 impl Scheduler {
-    pub(in crate::scheduler) fn time_trial(&mut self, function: FunctionId) {
+    pub(in crate::scheduler) fn time_trial(&mut self, function: RevisionId) {
         let habits = &mut self.functions[function].habits;
         if habits.trial == Trial::Due {
             habits.trial = Trial::Running;

@@ -6,7 +6,7 @@
 
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
-use crate::{CallId, ChainLimit, FunctionId, Refusal};
+use crate::{CallId, ChainLimit, Refusal, RevisionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::scheduler) enum Entry {
@@ -21,7 +21,7 @@ impl Scheduler {
     pub(in crate::scheduler) fn learn_chain(
         &mut self,
         parent: CallId,
-        function: FunctionId,
+        function: RevisionId,
     ) -> Option<Refusal> {
         if let Some(limit) = self.limit_on_lone_chain(parent, function) {
             return Some(Refusal::ChainTooLarge(limit));
@@ -42,7 +42,7 @@ impl Scheduler {
         None
     }
 
-    pub(in crate::scheduler) fn watch_if_caller(&mut self, function: FunctionId) {
+    pub(in crate::scheduler) fn watch_if_caller(&mut self, function: RevisionId) {
         if self.functions[function].habits.may_call() {
             self.chains.callers.insert(function);
         }
@@ -62,7 +62,7 @@ impl Scheduler {
     }
 
     /// Whether any call to the function may take a sandbox, whatever its place in a chain.
-    pub(in crate::scheduler) fn has_headroom_for(&self, function: FunctionId) -> bool {
+    pub(in crate::scheduler) fn has_headroom_for(&self, function: RevisionId) -> bool {
         let record = &self.functions[function];
         // Parents that cannot be paused might all turn to computing, so they must stay few.
         let is_crowding = || {
@@ -88,13 +88,13 @@ impl Scheduler {
     }
 
     /// Whether the tenant's sandboxes that no parent holds are too few to make room for one more.
-    pub(in crate::scheduler) fn callers_fill_tenant(&self, function: FunctionId) -> bool {
+    pub(in crate::scheduler) fn callers_fill_tenant(&self, function: RevisionId) -> bool {
         let stock = self.pool.stock(function);
         let held = self.held_by_callers(ChainLimit::TenantMemory, function);
         held + stock.memory_of(1) > self.pool.holding(stock.tenant).committed
     }
 
-    fn has_headroom(&self, function: FunctionId, parent: Option<CallId>, entry: Entry) -> bool {
+    fn has_headroom(&self, function: RevisionId, parent: Option<CallId>, entry: Entry) -> bool {
         ChainLimit::ALL.into_iter().all(|limit| {
             let need = self.need_below(limit, function, parent);
             let takes = entry == Entry::Alone || limit == ChainLimit::MaxSandboxes;
@@ -109,7 +109,7 @@ impl Scheduler {
     pub(super) fn need_below(
         &self,
         limit: ChainLimit,
-        function: FunctionId,
+        function: RevisionId,
         parent: Option<CallId>,
     ) -> u128 {
         let mut need = self.own_need(limit, function);
@@ -125,7 +125,7 @@ impl Scheduler {
     }
 
     /// On trial, a function gets its first sandbox freely, and more while half of each limit is left.
-    fn own_need(&self, limit: ChainLimit, function: FunctionId) -> u128 {
+    fn own_need(&self, limit: ChainLimit, function: RevisionId) -> u128 {
         let (habits, capacity) = (
             &self.functions[function].habits,
             self.capacity(limit, function),
@@ -139,11 +139,11 @@ impl Scheduler {
         need.min(capacity.saturating_sub(self.weight(limit, function, function)))
     }
 
-    fn held_by_callers(&self, limit: ChainLimit, function: FunctionId) -> u128 {
+    fn held_by_callers(&self, limit: ChainLimit, function: RevisionId) -> u128 {
         if limit == ChainLimit::MaxSandboxes {
             return (self.sandboxes_taken(function) + self.sharing.extra_calls(function)) as u128;
         }
-        let is_caller = |it: &&FunctionId| {
+        let is_caller = |it: &&RevisionId| {
             self.functions
                 .get(**it)
                 .is_some_and(|it| it.habits.may_call())
@@ -154,12 +154,12 @@ impl Scheduler {
         held.sum()
     }
 
-    fn sandboxes_taken(&self, function: FunctionId) -> usize {
+    fn sandboxes_taken(&self, function: RevisionId) -> usize {
         self.pool.stock(function).busy() + self.queue.count(function, Stage::Cold)
     }
 
     /// In bytes, or for `MaxSandboxes` in calls.
-    pub(super) fn capacity(&self, limit: ChainLimit, function: FunctionId) -> u128 {
+    pub(super) fn capacity(&self, limit: ChainLimit, function: RevisionId) -> u128 {
         match limit {
             ChainLimit::MemoryPool => self.config.memory_pool.into(),
             ChainLimit::TenantMemory => self.config.tenant_memory.into(),
@@ -174,8 +174,8 @@ impl Scheduler {
     pub(super) fn weight(
         &self,
         limit: ChainLimit,
-        taker: FunctionId,
-        function: FunctionId,
+        taker: RevisionId,
+        function: RevisionId,
     ) -> u128 {
         let [taker, own] = [taker, function].map(|it| self.pool.stock(it));
         match limit {

@@ -6,20 +6,20 @@ use crate::adaptive::profile::{Estimate, Kind};
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::spill::forecast::Need;
-use crate::{FunctionId, Nanos, Request, SECOND};
+use crate::{Nanos, Request, RevisionId, SECOND};
 
 /// Stands in for a function none of whose calls has finished.
 const UNKNOWN: Nanos = SECOND;
 
 impl Scheduler {
-    pub(crate) fn need(&self, function: FunctionId, request: &Request) -> Option<Need> {
+    pub(crate) fn need(&self, function: RevisionId, request: &Request) -> Option<Need> {
         (self.is_active(function)).then(|| self.need_of(function, Kind::of(request)))
     }
 
     /// Goes by a peer's `time` and `start` where this node knows no better.
     pub(crate) fn need_by_hearsay(
         &self,
-        function: FunctionId,
+        function: RevisionId,
         request: &Request,
         time: Nanos,
         start: Nanos,
@@ -36,7 +36,7 @@ impl Scheduler {
         Some(need)
     }
 
-    pub(super) fn need_of(&self, function: FunctionId, kind: Kind) -> Need {
+    pub(super) fn need_of(&self, function: RevisionId, kind: Kind) -> Need {
         let estimate = if self.is_adaptive() {
             self.queue.backlog.known(function).foresee(kind)
         } else {
@@ -62,14 +62,14 @@ impl Scheduler {
         }
     }
 
-    fn by_history(&self, function: FunctionId) -> Estimate {
+    fn by_history(&self, function: RevisionId) -> Estimate {
         Estimate {
             time: (self.functions[function].history.expected()).unwrap_or(UNKNOWN),
             share: 1.0,
         }
     }
 
-    fn need_for(&self, function: FunctionId, estimate: Estimate) -> Need {
+    fn need_for(&self, function: RevisionId, estimate: Estimate) -> Need {
         let history = &self.functions[function].history;
         let work = estimate.cost(|| 1.0);
         let key = match self.config.strategy {

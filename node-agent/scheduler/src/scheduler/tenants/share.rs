@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use crate::adaptive::turns::TenantId;
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
-use crate::{CallId, FunctionId};
+use crate::{CallId, RevisionId};
 
 /// A tenant leaves one sandbox's room for this many in use, to the nearest whole number.
 const IN_USE_PER_SPARE: u128 = 8;
@@ -19,7 +19,7 @@ const IN_USE_PER_SPARE_ALONE: u128 = 16;
 
 /// For each tenant that waits for memory, the function that does.
 #[derive(Debug, Default)]
-pub(in crate::scheduler) struct Waiting(BTreeMap<TenantId, FunctionId>);
+pub(in crate::scheduler) struct Waiting(BTreeMap<TenantId, RevisionId>);
 
 impl Waiting {
     pub(in crate::scheduler) fn is_empty(&self) -> bool {
@@ -29,20 +29,20 @@ impl Waiting {
 
 impl Scheduler {
     /// Whether one more of the function's sandboxes in use would take what is left for others.
-    pub(in crate::scheduler) fn exceeds_share(&self, function: FunctionId) -> bool {
+    pub(in crate::scheduler) fn exceeds_share(&self, function: RevisionId) -> bool {
         let left = self.memory_to_leave(function);
         left > 0 && !self.leaves_unused(function, left)
     }
 
     /// Whether its calls must wait for memory, and let other tenants' pass meanwhile.
-    pub(in crate::scheduler) fn yields_memory(&self, function: FunctionId) -> bool {
+    pub(in crate::scheduler) fn yields_memory(&self, function: RevisionId) -> bool {
         let has_rivals = self.adaptive.turns.tenant_count() > 1;
         self.exceeds_share(function)
             || (has_rivals && self.memory_in_use(function) > 0 && !self.leaves_unused(function, 0))
     }
 
     /// Tenants that have more leave it room from now on, while it has calls queued.
-    pub(in crate::scheduler) fn wait_for_memory(&mut self, function: FunctionId) {
+    pub(in crate::scheduler) fn wait_for_memory(&mut self, function: RevisionId) {
         (self.limits.waiting.0).insert(self.functions[function].tenant, function);
     }
 
@@ -55,18 +55,18 @@ impl Scheduler {
     }
 
     /// That of the function's tenant.
-    pub(in crate::scheduler) fn memory_in_use(&self, function: FunctionId) -> u128 {
+    pub(in crate::scheduler) fn memory_in_use(&self, function: RevisionId) -> u128 {
         self.pool.holding(self.pool.stock(function).tenant).in_use()
     }
 
     /// Whether one more sandbox would eat into the reserve.
-    pub(in crate::scheduler) fn needs_reserve(&self, function: FunctionId) -> bool {
+    pub(in crate::scheduler) fn needs_reserve(&self, function: RevisionId) -> bool {
         self.reserve(function) > 0 && self.unused_memory() < self.room_needed(function)
     }
 
     /// Whether it has an overdue call and no sandbox in use, and would get one once other tenants'
     /// calls ended. They then begin no more until it fits, or small calls could pass it for ever.
-    pub(in crate::scheduler) fn is_starved(&self, function: FunctionId) -> bool {
+    pub(in crate::scheduler) fn is_starved(&self, function: RevisionId) -> bool {
         let stock = self.pool.stock(function);
         let is_overdue = |call: CallId| self.now - self.queue[call].since > self.patience();
         (self.queue.first(function, Stage::Ranked)).is_some_and(is_overdue)
@@ -77,7 +77,7 @@ impl Scheduler {
             && (self.is_adaptive() || self.may_take_lane(function))
     }
 
-    fn leaves_unused(&self, function: FunctionId, left: u128) -> bool {
+    fn leaves_unused(&self, function: RevisionId, left: u128) -> bool {
         let stock = self.pool.stock(function);
         let is_counted_already = match stock.idle() {
             0 => stock.warm_ups.len() > 0 || self.unclaimed_starts(function) > 0,
@@ -90,7 +90,7 @@ impl Scheduler {
         u128::from(self.config.memory_pool).saturating_sub(self.pool.memory().in_use())
     }
 
-    fn memory_to_leave(&self, function: FunctionId) -> u128 {
+    fn memory_to_leave(&self, function: RevisionId) -> u128 {
         let own = self.memory_in_use(function);
         let waiting = self.limits.waiting.0.values().copied();
         let owed =
@@ -102,7 +102,7 @@ impl Scheduler {
         reserve.max(owed.unwrap_or(0))
     }
 
-    fn owes_room(&self, function: FunctionId, other: FunctionId) -> bool {
+    fn owes_room(&self, function: RevisionId, other: RevisionId) -> bool {
         let (own, size) = (
             self.memory_in_use(function),
             self.pool.stock(other).memory_of(1),
@@ -114,13 +114,13 @@ impl Scheduler {
                 && self.is_starved(other))
     }
 
-    fn room_needed(&self, function: FunctionId) -> u128 {
+    fn room_needed(&self, function: RevisionId) -> u128 {
         self.pool.stock(function).memory_of(1) + self.reserve(function)
     }
 
     /// In whole sandboxes, so that a small pool can be filled. A function's first leaves only half,
     /// so that one function does not shut out the rest of its tenant.
-    fn reserve(&self, function: FunctionId) -> u128 {
+    fn reserve(&self, function: RevisionId) -> u128 {
         let stock = self.pool.stock(function);
         let size = stock.memory_of(1);
         let in_use = self.memory_in_use(function) / size.max(1) + 1;

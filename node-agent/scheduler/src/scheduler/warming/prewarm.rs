@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::next_after;
-use crate::FunctionId;
+use crate::RevisionId;
 use crate::scheduler::Scheduler;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +17,7 @@ impl Scheduler {
     /// Brings the function up to `sandboxes` once, as far as its tenant's share of the pool allows.
     /// If idle sandboxes do not free enough memory, busy ones are stopped as their calls end. A
     /// failure ends it. Meanwhile no call evicts the function's sandboxes.
-    pub fn prewarm(&mut self, now: Duration, function: FunctionId, sandboxes: usize) {
+    pub fn prewarm(&mut self, now: Duration, function: RevisionId, sandboxes: usize) {
         self.advance(now);
         if self.is_active(function) {
             self.end_proof(function);
@@ -26,7 +26,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn wish_for(&mut self, function: FunctionId, sandboxes: usize) {
+    pub(super) fn wish_for(&mut self, function: RevisionId, sandboxes: usize) {
         let room = self.config.most_memory() / self.pool.stock(function).spec.memory.max(1);
         let target = sandboxes.min(room.try_into().unwrap_or(usize::MAX));
         self.functions[function].wishes.prewarm = Some(Prewarm {
@@ -69,7 +69,7 @@ impl Scheduler {
     }
 
     /// Tenants take turns, and proofs in bulk come last.
-    fn next_prewarm(&mut self) -> Option<FunctionId> {
+    fn next_prewarm(&mut self) -> Option<RevisionId> {
         while self.warming.prewarms.is_empty() {
             self.begin_proof_in_bulk()?;
         }
@@ -83,7 +83,7 @@ impl Scheduler {
         function
     }
 
-    pub(in crate::scheduler) fn end_prewarm(&mut self, function: FunctionId) {
+    pub(in crate::scheduler) fn end_prewarm(&mut self, function: RevisionId) {
         let proof = self.end_proof(function);
         let wish = self.functions[function].wishes.prewarm.take();
         if wish.is_some() && self.pool.stock(function).is_reserved {
@@ -91,7 +91,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn review_prewarm(&mut self, function: FunctionId) {
+    pub(super) fn review_prewarm(&mut self, function: RevisionId) {
         let stock = self.pool.stock(function);
         let Some(wish) = self.functions[function].wishes.prewarm else {
             if stock.ready() > 0 {

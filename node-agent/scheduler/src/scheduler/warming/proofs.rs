@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::{PATIENCE, next_after};
 use crate::adaptive::turns::TenantId;
 use crate::scheduler::Scheduler;
-use crate::{FunctionId, Nanos, SECOND};
+use crate::{Nanos, RevisionId, SECOND};
 
 /// More proofs than this of one tenant, or more tenants with proofs, are a bulk.
 const FEW: usize = 8;
@@ -54,14 +54,14 @@ pub(super) struct Proofs {
 #[derive(Debug, Default)]
 struct Line {
     /// It may name functions that wait no more.
-    queue: VecDeque<FunctionId>,
+    queue: VecDeque<RevisionId>,
     /// How many are queued or have begun.
     open: usize,
 }
 
 #[derive(Debug)]
 struct Slot {
-    function: FunctionId,
+    function: RevisionId,
     /// `None` while it waits for its image or its turn.
     start: Option<Nanos>,
     /// While it runs, when patience with it runs out.
@@ -78,7 +78,7 @@ impl Slot {
 
 impl Scheduler {
     /// A `prewarm` that can wait. A real `prewarm` takes its place.
-    pub fn prove(&mut self, now: Duration, function: FunctionId, sandboxes: usize) {
+    pub fn prove(&mut self, now: Duration, function: RevisionId, sandboxes: usize) {
         self.advance(now);
         if !self.is_active(function) || self.functions[function].wishes.is_open() {
             return;
@@ -101,7 +101,7 @@ impl Scheduler {
     }
 
     /// Whether `prove` was the last to ask for a sandbox, and has had no outcome yet.
-    pub fn is_proving(&self, function: FunctionId) -> bool {
+    pub fn is_proving(&self, function: RevisionId) -> bool {
         (self.functions.get(function)).is_some_and(|it| it.wishes.proof.is_some())
     }
 
@@ -149,7 +149,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn end_proof(&mut self, function: FunctionId) -> Option<Proof> {
+    pub(super) fn end_proof(&mut self, function: RevisionId) -> Option<Proof> {
         let record = &mut self.functions[function];
         let (proof, proofs) = (record.wishes.proof.take()?, &mut self.warming.proofs);
         let lines = &mut proofs.lines[record.wishes.attempt as usize];
@@ -169,7 +169,7 @@ impl Scheduler {
         attempt: Attempt,
         tenant: TenantId,
         proof: Proof,
-    ) -> Option<FunctionId> {
+    ) -> Option<RevisionId> {
         loop {
             let line = self.warming.proofs.lines[attempt as usize].get_mut(&tenant)?;
             let function = line.queue.pop_front()?;
@@ -185,7 +185,7 @@ impl Scheduler {
 }
 
 impl Proofs {
-    pub(super) fn note_start(&mut self, now: Nanos, function: FunctionId) {
+    pub(super) fn note_start(&mut self, now: Nanos, function: RevisionId) {
         let is_own = |it: &&mut Slot| it.function == function && it.start.is_none();
         if let Some(slot) = self.slots.iter_mut().find(is_own) {
             (slot.start, slot.end) = (Some(now), now.saturating_add(PATIENCE));

@@ -82,7 +82,7 @@ impl Node {
         }
     }
 
-    fn occupy(&mut self, id: SandboxId, function: FunctionId, state: State, placement: Placement) {
+    fn occupy(&mut self, id: SandboxId, function: RevisionId, state: State, placement: Placement) {
         self.sandboxes.remove(&id);
         let is_adaptive = self.config.strategy == Strategy::Adaptive;
         if let Placement::Core(core) = placement {
