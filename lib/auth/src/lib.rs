@@ -9,6 +9,7 @@ pub mod files;
 #[cfg(test)]
 mod fuzz;
 pub mod jwt;
+mod limiter;
 mod listening;
 mod refusal;
 mod right;
@@ -18,6 +19,7 @@ mod tokens;
 pub use self::{
     decisions::{Credential, Decisions},
     dial::{Dialer, Stream},
+    limiter::{Exhausted, KeyedLimiter, Permit},
     listening::{accept, everywhere},
     refusal::Refusal,
     right::Right,
