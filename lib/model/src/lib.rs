@@ -2,7 +2,9 @@
 
 mod execve;
 mod hash;
+pub mod names;
 mod node_policy;
+mod reason;
 pub mod registry;
 mod report;
 mod revision;
@@ -14,10 +16,11 @@ pub mod yaml;
 
 pub use self::{
     execve::check_execve,
-    hash::sha256,
+    hash::{route_hash, sha256, stable_hash},
     node_policy::{
         CLOSED_RANGES, ContainerRuntime, EgressPolicy, NodePolicy, Opening, ProviderGrant, Reach,
     },
+    reason::Reason,
     report::{Failure, FunctionReport, NodeReport},
     revision::{
         Action, Mount, PORT, Protocol, RegistryAuth, Revision, Rollout, WhenIdle, short_hash,

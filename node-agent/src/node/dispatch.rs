@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use corelane_model::stable_hash;
 use corelane_sandbox::State as SandboxState;
 use corelane_scheduler::{
     Action, CallId, Placement, RevisionId, SandboxId,
@@ -15,7 +16,6 @@ use super::{
     explain::History,
     in_flight::{Badge, Begun, Clock},
     instance::Instance,
-    invoke::fingerprint,
     launch::{self, Launch},
     state::{Cpus, State},
     switches::Switches,
@@ -171,7 +171,7 @@ impl State {
         tokio::spawn(launch.live());
         let slot = Slot {
             function,
-            tenant: fingerprint(&deployed.revision.namespace),
+            tenant: stable_hash(&deployed.revision.namespace),
             placement: Some(placement),
             last_placement: placement,
             idle_pace: None,

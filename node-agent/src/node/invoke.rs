@@ -1,12 +1,9 @@
 //! One call's way through the node. Dropping its future withdraws a call that waits, and leaves one
 //! that has started to finish.
 
-use std::{
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
-    pin::Pin,
-    time::Duration,
-};
+use std::{pin::Pin, time::Duration};
 
+use corelane_model::route_hash;
 use corelane_scheduler::{CallId, Request};
 use http::StatusCode;
 use http_body::Body;
@@ -177,11 +174,6 @@ fn is_about_the_node(refusal: &CallError) -> bool {
     reasons.contains(&refusal.reason())
 }
 
-/// The scheduler knows routes and namespaces by number.
-pub(super) fn fingerprint(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
-}
-
 fn describe(request: &FunctionRequest) -> Request {
     let payload_bytes = request.body().size_hint().lower();
     // A long path or large headers take up the queue's memory as a payload does.
@@ -192,7 +184,7 @@ fn describe(request: &FunctionRequest) -> Request {
     Request {
         payload_bytes,
         queued_bytes: payload_bytes + head as u64,
-        route: fingerprint((request.method(), request.uri().path())),
+        route: route_hash(request.method().as_str(), request.uri().path()),
     }
 }
 

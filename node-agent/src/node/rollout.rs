@@ -2,12 +2,12 @@
 
 use std::{cell::OnceCell, sync::Arc, time::Duration};
 
-use corelane_model::{Revision, Rollout};
+use corelane_model::{Revision, Rollout, stable_hash};
 use corelane_sandbox::Image;
 use corelane_scheduler::{FunctionSpec, RevisionId};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{invoke::fingerprint, state::State};
+use super::state::State;
 use crate::{
     error::{StartError, StartFailure},
     metrics::Series,
@@ -110,9 +110,9 @@ impl State {
         let spec = FunctionSpec {
             memory: revision.memory,
             min_warm: 0,
-            tenant: fingerprint(&revision.namespace),
+            tenant: stable_hash(&revision.namespace),
             pausable: revision.pausable,
-            name: fingerprint(key),
+            name: stable_hash(key),
             max_sandboxes: revision.max_sandboxes,
             idle_timeout: revision.idle_timeout,
             concurrency: revision.concurrency,

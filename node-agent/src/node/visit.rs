@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use corelane_model::stable_hash;
 use corelane_sandbox::Sandbox;
 use corelane_scheduler::Request;
 use tokio::time::{Instant, sleep};
@@ -13,7 +14,6 @@ use super::{
     Node, Phase,
     dispatch::Verdict,
     instance::Instance,
-    invoke::fingerprint,
     journey::Story,
     place::{Entry, Place},
 };
@@ -65,7 +65,7 @@ impl Node {
         let request = Request {
             payload_bytes: 0,
             queued_bytes: 0,
-            route: fingerprint("exec"),
+            route: stable_hash("exec"),
         };
         let story = &mut Story::new(CallId::new(), Instant::now());
         let (entry, age) = (Entry::Visit, Duration::ZERO);
