@@ -11,10 +11,10 @@ use http::{HeaderMap, HeaderName};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
+use crate::common::{
+    buffers::{PARENT_PATIENCE, STALL_TIMEOUT},
     call::{Call, CallId},
     error::CallError,
-    transit::{PARENT_PATIENCE, STALL_TIMEOUT},
 };
 
 /// On each sandbox's loopback.

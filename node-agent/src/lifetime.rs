@@ -20,8 +20,8 @@ use tokio::{
 };
 
 use crate::{
-    Access, Limits, Node, Resources, heap, mesh::Mesh, server::Server, succession::Succession,
-    traces::Traces, transit::STALL_TIMEOUT,
+    Access, Limits, Node, Resources, common::buffers::STALL_TIMEOUT, heap, ingress::Server,
+    mesh::Mesh, observe::traces::Traces, succession::Succession,
 };
 
 /// A burst may open thousands of connections at once. The kernel caps this at its own limit.

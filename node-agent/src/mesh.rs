@@ -4,11 +4,11 @@
 //! and is sent only to a peer that has just said yes.
 
 mod directory;
+mod forward;
 #[cfg(test)]
 mod fuzz;
-mod hand_over;
 mod joining;
-mod parcel;
+mod outgoing;
 mod remote;
 mod service;
 #[cfg(test)]
@@ -33,7 +33,7 @@ pub(crate) use self::{
     service::{Caller, Service},
     wire::{decode_offers, encode_offers},
 };
-use crate::access::Access;
+use crate::ingress::access::Access;
 
 const LOCATE_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -6,14 +6,13 @@
 mod abroad;
 mod background;
 mod borrowing;
-mod cpu_meter;
+pub(crate) mod cpu_meter;
 mod demand;
 mod dispatch;
 mod explain;
 mod in_flight;
 mod instance;
 mod invoke;
-mod journey;
 mod launch;
 mod lease;
 mod legacy;
@@ -21,7 +20,7 @@ mod meter;
 mod phase;
 mod place;
 mod pulls;
-mod recent;
+pub(crate) mod recorder;
 mod refusal;
 mod reports;
 mod rollout;
@@ -48,21 +47,23 @@ use tokio::{
     time::{self, Instant},
 };
 
-use self::{
-    abroad::Abroad,
-    pulls::Pulls,
-    recent::{RecentCalls, Shelf},
-    state::State,
-};
+use self::{abroad::Abroad, pulls::Pulls, state::State};
 pub(crate) use self::{
     demand::Demand,
     explain::Found,
-    journey::{Journey, Story},
     phase::{Phase, Unready},
+    recorder::{Recorder, Timeline},
 };
 use crate::{
-    Resources, function_log::FunctionLog, mesh::Mesh, metrics::Metrics, server::Server,
-    transit::Transit,
+    Resources,
+    common::buffers::Buffers,
+    ingress::Server,
+    mesh::Mesh,
+    observe::{
+        function_log::FunctionLog,
+        metrics::Metrics,
+        recent::{Category, RecentCalls},
+    },
 };
 
 /// How often stalled rollouts get another look.
@@ -76,7 +77,7 @@ struct Shared {
     runtime: Runtime,
     log: FunctionLog,
     recent: RecentCalls,
-    transit: Transit,
+    buffers: Buffers,
     mesh: Mesh,
     metrics: Metrics,
     abroad: Abroad,
@@ -99,7 +100,7 @@ impl Node {
             runtime,
             log: FunctionLog::start(),
             recent: RecentCalls::default(),
-            transit: Transit::default(),
+            buffers: Buffers::default(),
             mesh,
             metrics: Metrics::default(),
             abroad: Abroad::default(),
@@ -124,7 +125,7 @@ impl Node {
             state.problems = problems;
             state.set_policy(policy);
             state.review_admission();
-            (self.0.transit).follow_queue(state.max_queued_bytes(), state.policy.max_wait);
+            (self.0.buffers).follow_queue(state.max_queued_bytes(), state.policy.max_wait);
         });
     }
 
@@ -155,8 +156,8 @@ impl Node {
         self.0.state.lock().waiters.len()
     }
 
-    pub(crate) fn transit(&self) -> &Transit {
-        &self.0.transit
+    pub(crate) fn buffers(&self) -> &Buffers {
+        &self.0.buffers
     }
 
     pub(crate) fn log(&self) -> &FunctionLog {
@@ -171,7 +172,7 @@ impl Node {
     pub(crate) async fn recent_calls(&self, wanted: impl Fn(&str) -> bool) -> Vec<CallRecord> {
         let (mut calls, epoch) = (Vec::new(), self.epoch());
         let deletions = self.0.recent.deletions();
-        let reading = self.0.recent.read(Shelf::Runs, |record| {
+        let reading = self.0.recent.read(Category::Runs, |record| {
             let is_told = wanted(&record.function) && !deletions.hide(record);
             calls.extend(is_told.then(|| record.export(epoch)));
         });

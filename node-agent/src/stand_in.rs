@@ -7,9 +7,9 @@ use tokio::{sync::watch, task::JoinSet};
 
 use crate::{
     Node, Resources,
-    call::{Call, CallId, Delivery, Head},
+    common::call::{Call, CallId, Delivery, Head},
     node::Phase,
-    protocol::ReplyBody,
+    sandboxes::protocol::ReplyBody,
 };
 
 /// Names each CPU several times over.

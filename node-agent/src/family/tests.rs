@@ -7,7 +7,7 @@ use http_body_util::Full;
 use tokio::time::Instant;
 
 use super::{Family, MAX_DEPTH, Membership};
-use crate::{
+use crate::common::{
     call::{Call, CallId, Delivery},
     error::CallError,
 };

@@ -8,7 +8,7 @@ use tokio::time::{self, Instant};
 use tonic::transport::Channel;
 
 use super::{DIAL_TIMEOUT, Link};
-use crate::call::{namespace_of, until};
+use crate::common::call::{namespace_of, until};
 
 /// Their names fit in one request.
 const BATCH: usize = 200;

@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, error::Elapsed, timeout};
 use tonic::{Status, body::Body};
 
-use crate::access::Access;
+use crate::ingress::access::Access;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// A peer is pinged after this much silence, and must answer in time.

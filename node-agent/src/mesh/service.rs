@@ -19,10 +19,12 @@ use tonic::{Request, Response, Status, Streaming};
 use super::{count, wire};
 use crate::{
     Node,
-    call::{MAX_PAYLOAD_BYTES, Reply},
-    error::CallError,
-    server::download,
-    transit::{Piece, STALL_TIMEOUT},
+    common::{
+        buffers::{Piece, STALL_TIMEOUT},
+        call::{MAX_PAYLOAD_BYTES, Reply},
+        error::CallError,
+    },
+    ingress::download,
 };
 
 pub(crate) struct Service(pub(crate) Node);
@@ -93,7 +95,7 @@ impl Service {
             return Err(CallError::PayloadTooLarge);
         }
         let length = call.payload_bytes as usize;
-        let mut room = self.0.transit().upload(&call.function);
+        let mut room = self.0.buffers().upload(&call.function);
         if !room.try_reserve(length) {
             return Err(CallError::NoUploadRoom);
         }
@@ -122,8 +124,8 @@ impl Service {
             None => download::spool(
                 payload,
                 reply.timings,
-                reply.journey.take(),
-                self.0.transit(),
+                reply.recorder.take(),
+                self.0.buffers(),
             )?,
         };
         (first.head, first.data) = (Some(wire::encode_head(&reply)), data);

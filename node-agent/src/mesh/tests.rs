@@ -13,8 +13,8 @@ use prost::Message;
 use tokio::time::Instant;
 use tonic::Code;
 
-use super::{Directory, Remote, decode_offers, parcel::Parcel, wire};
-use crate::{
+use super::{Directory, Remote, decode_offers, outgoing::Outgoing, wire};
+use crate::common::{
     call::{Call, CallId, Delivery, FunctionRequest},
     error::CallError,
 };
@@ -36,13 +36,13 @@ fn from_newer<M: Message + Default>(message: &M) -> M {
 fn a_call_can_be_recalled_until_its_last_part_has_left() {
     for (bytes, parts) in [(0, 1), (64 << 10, 1), (200 << 10, 4)] {
         for sent in 0..=parts {
-            let parcel = Parcel::new(&call(vec![7; bytes]), Duration::ZERO);
-            let mut stream = parcel.parts();
+            let outgoing = Outgoing::new(&call(vec![7; bytes]), Duration::ZERO);
+            let mut stream = outgoing.parts();
             let mut next = || stream.next().now_or_never().flatten();
             let taken: Vec<CallPart> = (0..sent).filter_map(|_| next()).collect();
             let length: usize = taken.iter().map(|part| part.data.len()).sum();
             let is_whole = !taken.is_empty() && length == bytes;
-            assert_eq!((parcel.recall(), is_whole), (sent < parts, sent == parts));
+            assert_eq!((outgoing.recall(), is_whole), (sent < parts, sent == parts));
             assert!(next().is_none());
         }
     }

@@ -13,7 +13,7 @@ use http_body_util::Full;
 use tokio::time::Instant;
 use tonic::Code;
 
-use crate::{
+use crate::common::{
     call::{Call, CallId, Delivery, FunctionRequest, Head, Reply, Timings, micros},
     error::{CallError, Relayed},
     headers::messages,
@@ -137,7 +137,7 @@ pub(super) fn decode_head(head: pb::Head, node: Option<HeaderValue>) -> Option<R
         timings: head.timings.unwrap_or_default().into(),
         payload: Bytes::new(),
         rest: None,
-        journey: None,
+        recorder: None,
     })
 }
 

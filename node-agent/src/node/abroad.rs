@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use slotmap::{DefaultKey, DenseSlotMap};
 
 use super::Node;
-use crate::{call::namespace_of, family::Lineage};
+use crate::{common::call::namespace_of, family::Lineage};
 
 #[derive(Default)]
 pub(super) struct Abroad(Mutex<DenseSlotMap<DefaultKey, Lineage>>);

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use super::{Node, state::State, tally::Tally};
-use crate::metrics::{Metrics, Series};
+use crate::observe::metrics::{Metrics, Series};
 
 pub(crate) struct Demand {
     pub(crate) queued_work: Duration,

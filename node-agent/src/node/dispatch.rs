@@ -13,14 +13,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Node, cpu_meter,
-    explain::History,
     in_flight::{Badge, Begun, Clock},
     instance::Instance,
     launch::{self, Launch},
     state::{Cpus, State},
     switches::Switches,
 };
-use crate::{error::CallError, mesh::Remote};
+use crate::{common::error::CallError, mesh::Remote, observe::history::History};
 
 /// A call that waits for its turn.
 pub(super) struct Waiter {

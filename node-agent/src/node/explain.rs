@@ -1,10 +1,8 @@
 //! Works out from the records, when somebody asks, what one call went through.
 
 mod errors;
-mod history;
+
 mod output;
-mod rivals;
-mod workload;
 
 use std::time::Duration;
 
@@ -12,23 +10,22 @@ use corelane_model::{Protocol, Strategy};
 use corelane_proto::{self as pb, Explanation, Stage, Waiting};
 use corelane_scheduler::Obstacle;
 
-use self::rivals::{Survey, turn_of};
-pub(super) use self::{
-    errors::wrong_port,
-    history::{Histories, History},
-    workload::Workload,
+pub(super) use self::errors::wrong_port;
+use super::Node;
+use crate::{
+    common::call::{CallId, micros},
+    observe::{
+        contention::{self, Contention, start_of},
+        history::History,
+        recent::{Category, Record},
+    },
 };
-use super::{
-    Node,
-    recent::{Record, Shelf},
-};
-use crate::call::{CallId, micros};
 
 /// A call that this node knows.
 pub(crate) struct Found {
     record: Record,
     stage: Stage,
-    /// The calls that had begun but not ended, which are on no shelf.
+    /// The calls that had begun but not ended, which are in no ring.
     begun: Vec<(Record, Stage)>,
 }
 
@@ -39,14 +36,14 @@ impl Found {
 }
 
 impl Node {
-    /// It looks at the shelves last, so that it misses no call that ends meanwhile. Nobody has
+    /// It looks at the ended ones last, so that it misses no call that ends meanwhile. Nobody has
     /// been told the id of one that still waits.
     pub(crate) async fn find_call(&self, id: CallId) -> Option<Found> {
         let begun = self.0.state.lock().begun_records(self.0.origin);
         let mut found = (self.0.recent.relayed(id)).map(|record| (record, Stage::Running));
         found = found.or_else(|| begun.iter().find(|(it, _)| it.id == id).cloned());
-        for shelf in [Shelf::Others, Shelf::Runs] {
-            let reading = self.0.recent.read(shelf, |record| {
+        for category in [Category::Others, Category::Runs] {
+            let reading = self.0.recent.read(category, |record| {
                 if record.id == id {
                     found = Some((record.clone(), Stage::Ended));
                 }
@@ -63,7 +60,7 @@ impl Node {
 
     /// How far back it knows every call.
     pub(crate) fn remembered(&self) -> Duration {
-        let [runs, others] = [Shelf::Runs, Shelf::Others].map(|it| self.0.recent.horizon(it));
+        let [runs, others] = [Category::Runs, Category::Others].map(|it| self.0.recent.horizon(it));
         let horizon = runs.max(others).max(self.0.recent.deletions().horizon());
         self.0.origin.elapsed().saturating_sub(horizon)
     }
@@ -71,12 +68,15 @@ impl Node {
     /// Its rivals are by function, and of every namespace. Deleted functions have no name.
     pub(crate) async fn explain(&self, found: &Found) -> Explanation {
         let (call, rare) = (&found.record, found.record.rare());
-        let mut survey = Survey::new(call, self.0.recent.deletions());
+        let mut contention = Contention::new(call, self.0.recent.deletions());
         found
             .begun
             .iter()
-            .for_each(|(it, _)| survey.add_unended(it));
-        self.0.recent.read(Shelf::Runs, |it| survey.add(it)).await;
+            .for_each(|(it, _)| contention.add_unended(it));
+        self.0
+            .recent
+            .read(Category::Runs, |it| contention.add(it))
+            .await;
         let (error, error_message) = rare.error.unwrap_or_default();
         let has_cost = matches!(
             call.strategy,
@@ -105,8 +105,8 @@ impl Node {
             expected_micros: call.expected().map(micros),
             cost_micros: has_cost.then(|| micros(call.priority())),
             obstacles: obstacles.map(|it| on_the_wire(it).into()).collect(),
-            rivals: survey.finish(),
-            rivals_incomplete: self.0.recent.horizon(Shelf::Runs) > call.arrival(),
+            rivals: contention.finish(),
+            rivals_incomplete: self.0.recent.horizon(Category::Runs) > call.arrival(),
             moved_after_micros: rare.moved.as_ref().map_or(0, |it| micros(it.after)),
             moved_to: rare.moved.map(|it| it.peer).unwrap_or_default(),
             from_peer_after_micros: rare.from_peer.map(micros),
@@ -121,11 +121,15 @@ impl Node {
     }
 
     fn explain_cold_start(&self, call: &Record, sandbox: &History, told: &mut Explanation) {
-        let turn = turn_of(call);
+        let turn = start_of(call);
         told.previous_sandbox = sandbox.previous.as_ref().map(|it| it.describe(turn));
         let wait = sandbox.end.launched.saturating_sub(turn);
         // A start that a sandbox's going merely allowed, as under `maxSandboxes`, did not wait.
-        let Some(gone) = sandbox.made_room.as_ref().filter(|_| wait > rivals::SLACK) else {
+        let Some(gone) = sandbox
+            .made_room
+            .as_ref()
+            .filter(|_| wait > contention::SLACK)
+        else {
             return;
         };
         let mut end = gone.describe(turn);

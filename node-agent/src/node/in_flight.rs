@@ -6,8 +6,11 @@ use corelane_proto::Stage;
 use corelane_scheduler::{Placement, Prospect, SandboxId};
 use tokio::time::Instant;
 
-use super::{Story, journey::Run, recent::Record, state::State};
-use crate::call::{CallId, Timings};
+use super::{Timeline, recorder::Run, state::State};
+use crate::{
+    common::call::{CallId, Timings},
+    observe::recent::Record,
+};
 
 /// Who a call is, and how things stood when it came to the queue.
 pub(super) struct Badge {
@@ -50,11 +53,11 @@ impl Clock {
 }
 
 impl Badge {
-    fn story(&self, function: &Arc<str>, now: Instant) -> Story {
-        let mut story = Story::new(self.id, self.arrival);
-        (story.function, story.end) = (function.clone(), now);
-        (story.from_peer, story.prospect) = (self.from_peer, Some(self.prospect));
-        story
+    fn timeline(&self, function: &Arc<str>, now: Instant) -> Timeline {
+        let mut timeline = Timeline::new(self.id, self.arrival);
+        (timeline.function, timeline.end) = (function.clone(), now);
+        (timeline.from_peer, timeline.prospect) = (self.from_peer, Some(self.prospect));
+        timeline
     }
 }
 
@@ -64,10 +67,10 @@ impl State {
         let record = |call: &Begun| {
             let slot = self.sandboxes.get(call.sandbox)?;
             let meter = slot.instance.as_ref()?.meter.lock();
-            let mut story = call.badge.story(&call.function, origin + now);
-            story.timings = call.clock.timings(now, meter.paused(now));
-            story.sandbox = Some(slot.history.clone());
-            story.run = Some(Run {
+            let mut timeline = call.badge.timeline(&call.function, origin + now);
+            timeline.timings = call.clock.timings(now, meter.paused(now));
+            timeline.sandbox = Some(slot.history.clone());
+            timeline.run = Some(Run {
                 core: slot.placement.and_then(|it| self.cpus.core(it)),
                 shared_cores: (slot.placement == Some(Placement::Shared))
                     .then(|| self.cpus.count()),
@@ -75,7 +78,7 @@ impl State {
                 ..Run::default()
             });
             let stage = slot.placement.map_or(Stage::Paused, |_| Stage::Running);
-            Some((Record::new(&story, origin), stage))
+            Some((Record::new(&timeline, origin), stage))
         };
         self.begun.values().filter_map(record).collect()
     }
@@ -86,10 +89,10 @@ impl State {
         self.begun.remove(call);
     }
 
-    pub(super) fn name(&mut self, story: &mut Story, function: &str) {
+    pub(super) fn name(&mut self, timeline: &mut Timeline, function: &str) {
         let served = self.functions.get_key_value(function);
-        story.name(function, served.map(|(key, _)| key));
-        story.series = served.and_then(|(key, function)| {
+        timeline.name(function, served.map(|(key, _)| key));
+        timeline.series = served.and_then(|(key, function)| {
             function
                 .series
                 .get_or_init(|| self.series.admit(key))

@@ -14,17 +14,16 @@ use corelane_scheduler::Usage;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::{
-    cpu_meter::CpuMeter,
-    explain::{History, Workload},
-    meter::Meter,
-};
+use super::{cpu_meter::CpuMeter, meter::Meter};
 use crate::{
-    call::{Call, Head},
-    error::{CallError, Root, Termination},
+    common::{
+        call::{Call, Head},
+        error::{CallError, Root, Termination},
+        headers::names::CALL_ID,
+    },
     family::Family,
-    headers::names::CALL_ID,
-    protocol::{Endpoint, Fault, ReplyBody},
+    observe::{history::History, workload::Workload},
+    sandboxes::protocol::{Endpoint, Fault, ReplyBody},
 };
 
 /// A crashing function may close its sockets a moment before it exits.

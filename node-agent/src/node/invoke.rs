@@ -10,17 +10,19 @@ use http_body::Body;
 use tokio::time::Instant;
 
 use super::{
-    Journey, Node, Story,
+    Node, Recorder, Timeline,
     dispatch::{Turn, Verdict},
-    journey::Move,
     lease::{Lease, Outcome},
     place::{Entry, Place},
+    recorder::Move,
 };
 use crate::{
-    call::{Call, FunctionRequest, Reply, until},
-    error::{CallError, StartError},
-    inline::Inline,
-    traces::{self, CallSpan},
+    common::{
+        call::{Call, FunctionRequest, Reply, until},
+        error::{CallError, StartError},
+        inline::Inline,
+    },
+    observe::traces::{self, CallSpan},
 };
 
 /// How many sandboxes a call may find dead, or peers unable to start it, before we give up.
@@ -50,20 +52,20 @@ impl Node {
     ) -> Result<Reply, CallError> {
         let now = Instant::now();
         let arrival = from_peer.and_then(|waited| now.checked_sub(waited));
-        let mut story = Story::new(call.id, arrival.unwrap_or(now));
-        story.from_peer = from_peer;
-        story.path = call.request.uri().path_and_query().cloned();
-        story.payload_bytes = call.request.body().size_hint().lower();
-        story.span = CallSpan::begin(call.request.headers_mut());
-        let journey = Journey::begin(self, story);
-        let outcome = self.see_through(call, &journey).await;
-        let mut outcome = outcome.map_err(|error| journey.with_cause(error));
+        let mut timeline = Timeline::new(call.id, arrival.unwrap_or(now));
+        timeline.from_peer = from_peer;
+        timeline.path = call.request.uri().path_and_query().cloned();
+        timeline.payload_bytes = call.request.body().size_hint().lower();
+        timeline.span = CallSpan::begin(call.request.headers_mut());
+        let recorder = Recorder::begin(self, timeline);
+        let outcome = self.see_through(call, &recorder).await;
+        let mut outcome = outcome.map_err(|error| recorder.with_cause(error));
         match &mut outcome {
             Ok(reply) => {
-                journey.note(|story| story.status = Some(reply.head.status));
-                reply.journey = Some(journey);
+                recorder.note(|timeline| timeline.status = Some(reply.head.status));
+                reply.recorder = Some(recorder);
             }
-            Err(error) => journey.fail(error),
+            Err(error) => recorder.fail(error),
         }
         outcome
     }
@@ -71,22 +73,22 @@ impl Node {
     async fn see_through(
         &self,
         mut call: Box<Call>,
-        journey: &Journey,
+        recorder: &Recorder,
     ) -> Result<Reply, CallError> {
         let (deadline, request) = (call.deadline, describe(&call.request));
         let late = |started| CallError::DeadlineExceeded { started };
-        let (arrival, from_peer) = journey.note(|story| (story.arrival, story.from_peer));
+        let (arrival, from_peer) = recorder.note(|timeline| (timeline.arrival, timeline.from_peer));
         let mut entry = from_peer.map_or(Entry::Fresh, |_| Entry::FromPeer);
         let mut age = from_peer.unwrap_or_default();
         let (mut dead_sandboxes, mut refusals) = (0, 0);
         while dead_sandboxes < MAX_ATTEMPTS {
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                journey.note(|story| self.0.state.lock().name(story, &call.function));
+                recorder.note(|timeline| self.0.state.lock().name(timeline, &call.function));
                 return Err(late(false));
             }
             let (key, parent) = (&call.function, call.lineage.parent);
-            let place =
-                journey.note(|story| Place::take(self, story, key, parent, request, entry, age))?;
+            let place = recorder
+                .note(|timeline| Place::take(self, timeline, key, parent, request, entry, age))?;
             if let Some(deadline) = deadline {
                 place.set_deadline(deadline);
             }
@@ -94,10 +96,12 @@ impl Node {
                 Verdict::Run(turn) => {
                     if traces::are_on() {
                         let (cold, headers) = (turn.clock.cold_start, call.request.headers_mut());
-                        journey.note(|story| story.span.as_mut().map(|it| it.run(cold, headers)));
+                        recorder.note(|timeline| {
+                            timeline.span.as_mut().map(|it| it.run(cold, headers))
+                        });
                     }
                     let has_waited = !turn.clock.queue.is_zero();
-                    let running = Running::new(self, turn, call, journey);
+                    let running = Running::new(self, turn, call, recorder);
                     match until(deadline, running.wait()).await.ok_or(late(true))? {
                         // The next call gets its request out first, or the core would idle while we reply.
                         Outcome::Ended(result) if has_waited => {
@@ -112,7 +116,7 @@ impl Node {
                 Verdict::Move(peer) => Some(peer),
                 Verdict::Keep => {
                     entry = Entry::Kept;
-                    let _kept = self.transit().keep(key, request.payload_bytes);
+                    let _kept = self.buffers().keep(key, request.payload_bytes);
                     let search = Box::pin(self.last_resort(&call.function));
                     until(deadline, search).await.ok_or(late(false))?
                 }
@@ -123,9 +127,9 @@ impl Node {
                     peer: peer.address().to_owned(),
                     after,
                 };
-                journey.note(|story| story.moved = Some(moved));
+                recorder.note(|timeline| timeline.moved = Some(moved));
                 // Boxed, so that a call that stays does not carry its size.
-                let moving = Box::pin(self.hand_over(&peer, &call, after, journey));
+                let moving = Box::pin(self.forward(&peer, &call, after, recorder));
                 let refusal = match moving.await {
                     Err(error) if may_go_back(&error) => error,
                     outcome => return outcome,
@@ -138,7 +142,7 @@ impl Node {
                 if !may_try_another && !self.can_run(&call.function) {
                     return Err(refusal);
                 }
-                journey.note(|story| story.moved = None);
+                recorder.note(|timeline| timeline.moved = None);
             }
             age = arrival.elapsed();
         }
@@ -197,12 +201,12 @@ struct Running<'a> {
 }
 
 impl<'a> Running<'a> {
-    fn new(node: &'a Node, turn: Turn, call: Box<Call>, journey: &Journey) -> Self {
+    fn new(node: &'a Node, turn: Turn, call: Box<Call>, recorder: &Recorder) -> Self {
         Self {
             node,
             call: turn.call,
             exchange: Some(Box::pin(
-                Lease::new(node.clone(), turn, &call, journey.clone()).run(call),
+                Lease::new(node.clone(), turn, &call, recorder.clone()).run(call),
             )),
         }
     }

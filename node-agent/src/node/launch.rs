@@ -10,16 +10,13 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Node,
-    cpu_meter::CpuMeter,
-    explain::{History, wrong_port},
-    instance::Instance,
-    tokens::Projection,
+    Node, cpu_meter::CpuMeter, explain::wrong_port, instance::Instance, tokens::Projection,
 };
 use crate::{
-    error::{Root, StartError, StartFailure, Termination},
+    common::error::{Root, StartError, StartFailure, Termination},
     family::{self, Family},
-    protocol::{self, Endpoint},
+    observe::history::History,
+    sandboxes::protocol::{self, Endpoint},
 };
 
 pub(super) async fn prepare_image(node: Node, function: RevisionId, revision: Arc<Revision>) {
@@ -104,7 +101,7 @@ impl Launch {
         let Some((server, listener)) = server.zip(sandbox.take_listener(family::PORT)) else {
             return std::future::pending().await;
         };
-        (server.serve_door(listener, self.revision.clone(), family.clone())).await;
+        (server.serve_outbound(listener, self.revision.clone(), family.clone())).await;
     }
 
     async fn start(&self) -> corelane_sandbox::Result<Sandbox> {

@@ -9,13 +9,15 @@ use corelane_scheduler::Usage;
 use tokio::time::timeout;
 
 use self::reply::gather;
-use super::{Journey, Node, dispatch::Turn, journey::Run, phase::Phase};
+use super::{Node, Recorder, dispatch::Turn, phase::Phase, recorder::Run};
 use crate::{
-    call::{Call, Reply, Timings},
-    error::CallError,
+    common::{
+        buffers::Outbox,
+        call::{Call, Reply, Timings},
+        error::CallError,
+    },
     family::Membership,
-    protocol::Fault,
-    transit::Outbox,
+    sandboxes::protocol::Fault,
 };
 
 #[expect(clippy::large_enum_variant, reason = "nearly all are the large one")]
@@ -29,7 +31,7 @@ pub(super) enum Outcome {
 pub(super) struct Lease {
     node: Node,
     turn: Turn,
-    journey: Journey,
+    recorder: Recorder,
     _membership: Membership,
     reusable: bool,
     /// The request never reached the function, so its time says nothing.
@@ -40,7 +42,7 @@ pub(super) struct Lease {
 }
 
 impl Lease {
-    pub(super) fn new(node: Node, turn: Turn, call: &Call, journey: Journey) -> Self {
+    pub(super) fn new(node: Node, turn: Turn, call: &Call, recorder: Recorder) -> Self {
         let instance = &turn.instance;
         let works_between_calls = instance.is_shared() || instance.is_throttled_when_idle();
         let counter = works_between_calls
@@ -54,7 +56,7 @@ impl Lease {
             _membership: (instance.family).join(call, turn.call, turn.window.is_some()),
             node,
             turn,
-            journey,
+            recorder,
             reusable: false,
             is_unrun: false,
             usage: None,
@@ -75,7 +77,7 @@ impl Lease {
             if self.turn.instance.endpoint.is_broken_after(&head) {
                 self.turn.instance.spoil();
             }
-            let charge = self.node.transit().reply(&self.turn.instance.key);
+            let charge = self.node.buffers().reply(&self.turn.instance.key);
             let gathered = gather(&mut body, delivery, charge).await;
             Ok((head, gathered, body))
         });
@@ -98,7 +100,7 @@ impl Lease {
         let (timings, rest) = match is_whole {
             true => (self.end(body).await, None),
             false => {
-                let charge = self.node.transit().reply(&self.turn.instance.key);
+                let charge = self.node.buffers().reply(&self.turn.instance.key);
                 let (mut outbox, rest) = Outbox::new(charge);
                 outbox.patience = patience;
                 let so_far = self.timings();
@@ -113,7 +115,7 @@ impl Lease {
             timings,
             payload,
             rest,
-            journey: None,
+            recorder: None,
         }))
     }
 
@@ -209,10 +211,10 @@ impl Lease {
             memory: instance.revision.memory,
             pauses: (was_paused.then(|| instance.meter.lock().pauses(began, end))).flatten(),
         };
-        self.journey.note(|story| {
-            (story.timings, story.run) = (timings, Some(run));
-            story.sandbox = Some(instance.history.clone());
-            story.end = self.node.0.origin + end;
+        self.recorder.note(|timeline| {
+            (timeline.timings, timeline.run) = (timings, Some(run));
+            timeline.sandbox = Some(instance.history.clone());
+            timeline.end = self.node.0.origin + end;
         });
         timings
     }

@@ -6,13 +6,13 @@ use corelane_scheduler::{CallId, Request, spill::Ticket};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
-    Node, Story,
+    Node, Timeline,
     dispatch::{Verdict, VerdictSender, Waiter},
     in_flight::Badge,
     phase::Phase,
     state::State,
 };
-use crate::{call::until, error::CallError, transit::Charge};
+use crate::common::{buffers::Charge, call::until, error::CallError};
 
 /// The scheduler counts `queue.maxWait` from when it gets a call. For an older one, we do.
 const NOTABLE_AGE: Duration = Duration::from_secs(1);
@@ -51,7 +51,7 @@ pub(super) struct Place<'a> {
 impl<'a> Place<'a> {
     pub(super) fn take(
         node: &'a Node,
-        story: &mut Story,
+        timeline: &mut Timeline,
         key: &str,
         parent: Option<CallId>,
         request: Request,
@@ -60,8 +60,8 @@ impl<'a> Place<'a> {
     ) -> Result<Self, CallError> {
         let (sender, verdict) = oneshot::channel();
         let (seat, max_wait) = node.update(|state| {
-            state.name(story, key);
-            let seat = state.seat(story, parent, request, entry, age, sender);
+            state.name(timeline, key);
+            let seat = state.seat(timeline, parent, request, entry, age, sender);
             (seat, state.policy.max_wait)
         });
         let seat = seat?;
@@ -71,7 +71,7 @@ impl<'a> Place<'a> {
             seat,
             verdict,
             expiry: (age > NOTABLE_AGE).then(|| Instant::now() + max_wait.saturating_sub(age)),
-            _kept: is_held.then(|| node.transit().keep(key, request.payload_bytes)),
+            _kept: is_held.then(|| node.buffers().keep(key, request.payload_bytes)),
         })
     }
 
@@ -93,14 +93,14 @@ impl<'a> Place<'a> {
 impl State {
     fn seat(
         &mut self,
-        story: &mut Story,
+        timeline: &mut Timeline,
         parent: Option<CallId>,
         request: Request,
         entry: Entry,
         age: Duration,
         turn: VerdictSender,
     ) -> Result<Seat, CallError> {
-        let key = &*story.function;
+        let key = &*timeline.function;
         match self.current_phase() {
             Phase::Stopped => return Err(CallError::Draining),
             _ if !self.is_configured => return Err(CallError::NotReady),
@@ -129,15 +129,15 @@ impl State {
             None => scheduler.handle_late_arrival(self.now, age, function.serving, request),
         };
         let prospect = scheduler.prospect(call, function.serving, &request);
-        story.prospect = Some(prospect);
+        timeline.prospect = Some(prospect);
         if matches!(entry, Entry::Fresh | Entry::Kept) && parent.is_none() {
             spill.track(scheduler, call, key, request);
         }
         let waiter = Waiter {
             badge: Badge {
-                id: story.id,
-                arrival: story.arrival,
-                from_peer: story.from_peer,
+                id: timeline.id,
+                arrival: timeline.arrival,
+                from_peer: timeline.from_peer,
                 prospect,
             },
             function: key.clone(),

@@ -3,7 +3,7 @@
 use corelane_scheduler::{CallId, ChainLimit, Refusal};
 
 use super::{phase::Phase, state::State};
-use crate::error::{CallError, StartError};
+use crate::common::error::{CallError, StartError};
 
 impl State {
     pub(super) fn refuse(&mut self, call: CallId, refusal: Refusal) {

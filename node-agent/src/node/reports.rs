@@ -4,7 +4,7 @@ use corelane_model::{Failure, FunctionReport, NodeReport};
 use corelane_scheduler::RevisionId;
 
 use super::{Node, rollout::Deployed, state::State};
-use crate::error::{StartError, StartFailure};
+use crate::common::error::{StartError, StartFailure};
 
 impl Node {
     pub fn report(&self) -> NodeReport {

@@ -9,8 +9,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::state::State;
 use crate::{
-    error::{StartError, StartFailure},
-    metrics::Series,
+    common::error::{StartError, StartFailure},
+    observe::metrics::Series,
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);

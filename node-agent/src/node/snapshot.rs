@@ -5,8 +5,8 @@ use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 use corelane_proto::{FunctionSnapshot, NodeSnapshot, Occupant, Stage};
 use corelane_scheduler::Overview;
 
-use super::{Node, dispatch::Slot, recent::Record, state::State};
-use crate::call::micros;
+use super::{Node, dispatch::Slot, state::State};
+use crate::{common::call::micros, observe::recent::Record};
 
 /// How many revisions are looked at before calls get the lock again.
 const STRIDE: usize = 256;

@@ -15,7 +15,7 @@ use super::{
     state::State,
 };
 use crate::{
-    error::CallError,
+    common::error::CallError,
     mesh::{Directory, Remote, decode_offers, encode_offers},
 };
 

@@ -17,7 +17,6 @@ use tokio::sync::watch;
 use super::{
     borrowing::Borrower,
     dispatch::{Slot, Waiter},
-    explain::Histories,
     in_flight::Begun,
     legacy::Inheritance,
     phase::Phase,
@@ -27,7 +26,11 @@ use super::{
     tally::Tally,
     walls::Problems,
 };
-use crate::{Resources, metrics::SeriesTable, pod::Cores};
+use crate::{
+    Resources,
+    observe::{history::Histories, metrics::SeriesTable},
+    pod::Cores,
+};
 
 pub(super) struct State {
     pub(super) scheduler: Scheduler,

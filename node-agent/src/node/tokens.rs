@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 
 use super::Node;
-use crate::error::StartError;
+use crate::common::error::StartError;
 
 /// How long a start waits for a token that the operator has just asked for.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -14,10 +14,10 @@ use super::{
     Node, Phase,
     dispatch::Verdict,
     instance::Instance,
-    journey::Story,
     place::{Entry, Place},
+    recorder::Timeline,
 };
-use crate::{call::CallId, error::CallError};
+use crate::common::{call::CallId, error::CallError};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -67,9 +67,9 @@ impl Node {
             queued_bytes: 0,
             route: stable_hash("exec"),
         };
-        let story = &mut Story::new(CallId::new(), Instant::now());
+        let timeline = &mut Timeline::new(CallId::new(), Instant::now());
         let (entry, age) = (Entry::Visit, Duration::ZERO);
-        let place = Place::take(self, story, function, None, request, entry, age)?;
+        let place = Place::take(self, timeline, function, None, request, entry, age)?;
         let Verdict::Run(turn) = place.wait().await? else {
             unreachable!("a visit is never offered to peers");
         };

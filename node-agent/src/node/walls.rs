@@ -7,7 +7,7 @@ use corelane_scheduler::{Placement, RevisionId};
 use ipnet::IpNet;
 
 use super::{Node, Phase, state::State};
-use crate::error::StartError;
+use crate::common::error::StartError;
 
 /// A runtime may be installed after the policy that names it.
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);

@@ -2,7 +2,7 @@ use corelane_model::Revision;
 use slotmap::KeyData;
 
 use super::*;
-use crate::call;
+use crate::common::call;
 
 fn at(root: call::CallId, depth: u32) -> Lineage {
     Lineage {

@@ -9,25 +9,25 @@ use corelane_scheduler::Prospect;
 
 use super::on_the_wire;
 use crate::{
-    access::listening_ports,
-    error::{CallError, Root, root_hint},
-    function_log::stamp,
-    node::{Node, Story},
-    protocol,
+    common::error::{CallError, Root, root_hint},
+    ingress::access::listening_ports,
+    node::{Node, Timeline},
+    observe::function_log::stamp,
+    sandboxes::protocol,
 };
 
 /// How many of a call's last lines are searched for evidence.
 const SEARCHED_LINES: usize = 15;
 
 impl Node {
-    pub(in crate::node) fn with_cause(&self, story: &Story, error: CallError) -> CallError {
+    pub(in crate::node) fn with_cause(&self, timeline: &Timeline, error: CallError) -> CallError {
         let cause = match error {
             CallError::QueueFull(_)
             | CallError::QueueTimeout
             | CallError::DeadlineExceeded { started: false } => {
-                (story.prospect).and_then(|it| self.cause_of_wait(&story.function, it))
+                (timeline.prospect).and_then(|it| self.cause_of_wait(&timeline.function, it))
             }
-            CallError::Crashed(_, root) => cause_of_crash(story, root),
+            CallError::Crashed(_, root) => cause_of_crash(timeline, root),
             _ => None,
         };
         match cause {
@@ -63,10 +63,11 @@ pub(in crate::node) async fn wrong_port(sandbox: &Sandbox, revision: &Revision) 
     Some(format!("it listens on port {port}, and not on {PORT}"))
 }
 
-fn cause_of_crash(story: &Story, root: Root) -> Option<String> {
-    let sandbox = story.sandbox.as_ref()?;
-    let began = SystemTime::now() - story.timings.run - story.timings.paused - story.end.elapsed();
+fn cause_of_crash(timeline: &Timeline, root: Root) -> Option<String> {
+    let sandbox = timeline.sandbox.as_ref()?;
+    let began =
+        SystemTime::now() - timeline.timings.run - timeline.timings.paused - timeline.end.elapsed();
     let span = stamp(began)..u64::MAX;
-    let (lines, _) = sandbox.log.last_lines(story.id, span, SEARCHED_LINES);
+    let (lines, _) = sandbox.log.last_lines(timeline.id, span, SEARCHED_LINES);
     root_hint(root, &lines).map(String::from)
 }

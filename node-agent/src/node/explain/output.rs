@@ -4,12 +4,13 @@ use std::{ops::Range, time::Duration};
 
 use corelane_proto::Output;
 
-use super::{Found, rivals::turn_of};
+use super::Found;
 use crate::{
-    function_log,
-    node::{
-        Node,
-        recent::{Record, Shelf},
+    node::Node,
+    observe::{
+        contention::start_of,
+        function_log,
+        recent::{Category, Record},
     },
 };
 
@@ -52,11 +53,11 @@ impl Node {
         let [least, mut end] = AFTER_REPLY.map(|it| call.end() + it);
         let mut see = |other: &Record| {
             if other.function == call.function && other.end() > call.end() {
-                end = end.min(turn_of(other).max(least));
+                end = end.min(start_of(other).max(least));
             }
         };
         found.begun.iter().for_each(|(it, _)| see(it));
-        self.0.recent.read(Shelf::Runs, see).await;
+        self.0.recent.read(Category::Runs, see).await;
         let timings = call.timings();
         let began = call.end().saturating_sub(timings.run + timings.paused);
         let [from, to] = [began, end].map(|it| function_log::stamp(self.epoch() + it));

@@ -7,8 +7,8 @@ use tokio::time::sleep;
 
 use super::Lease;
 use crate::{
-    call::Timings,
-    protocol::{Fault, ReplyBody},
+    common::call::Timings,
+    sandboxes::protocol::{Fault, ReplyBody},
 };
 
 /// Nearly all end at once. Their callers wait for that, or a next call would find the sandbox

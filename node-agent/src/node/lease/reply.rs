@@ -8,10 +8,12 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Lease;
 use crate::{
-    call::{Delivery, MAX_PAYLOAD_BYTES, until},
-    error::CallError,
-    protocol::{Fault, ReplyBody},
-    transit::{Charge, Outbox, SMALL_BYTES},
+    common::{
+        buffers::{Charge, Outbox, SMALL_BYTES},
+        call::{Delivery, MAX_PAYLOAD_BYTES, until},
+        error::CallError,
+    },
+    sandboxes::protocol::{Fault, ReplyBody},
 };
 
 /// Many servers write a reply's head and body apart. One that is whole within this time is
@@ -30,7 +32,7 @@ impl Lease {
         mut outbox: Outbox,
         deadline: Option<Instant>,
     ) {
-        let journey = self.journey.clone();
+        let recorder = self.recorder.clone();
         let pumping = self.within_timeout(self.pump(&mut body, &mut outbox));
         let late = Fault::Aborted(CallError::DeadlineExceeded { started: true });
         let end = match until(deadline, pumping).await.unwrap_or(Err(late)) {
@@ -38,9 +40,9 @@ impl Lease {
             Err(fault) => Err(self.break_off(body, fault).await),
         };
         if let Err(error) = &end {
-            journey.fail(error);
+            recorder.fail(error);
         }
-        drop(journey);
+        drop(recorder);
         outbox.close(end).await;
     }
 
@@ -48,7 +50,7 @@ impl Lease {
     pub(super) async fn break_off(self, body: ReplyBody, fault: Fault) -> CallError {
         match fault {
             Fault::Aborted(error) if !matches!(error, CallError::Timeout(_)) => {
-                self.journey.fail(&error);
+                self.recorder.fail(&error);
                 if !matches!(
                     error,
                     CallError::CallerGone | CallError::DeadlineExceeded { .. }

@@ -1,0 +1,205 @@
+//! Follows what one connection waits for, and counts its replies until they are written.
+
+use std::{
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{
+            AtomicBool, AtomicU64, AtomicUsize,
+            Ordering::{Acquire, Relaxed, Release},
+        },
+    },
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::Response;
+use http_body::{Frame, SizeHint};
+use tokio::time::{Instant, sleep};
+use tonic::{Status, body::Body};
+
+use super::{
+    limits::{Hold, Limits, Resource, Share, head_bytes},
+    metered,
+};
+use crate::common::buffers::STALL_TIMEOUT;
+
+/// More than one stream's buffers, so that a gateway's stalled connections do not cost it the others.
+const UNREAD_ALLOWANCE: usize = 256 << 10;
+
+pub(super) struct Activity {
+    pub(super) share: Arc<Share>,
+    /// Shared with the connection's `Peer`.
+    pub(super) is_known: Arc<AtomicBool>,
+    /// Bytes from a stranger since its last request began.
+    received: AtomicUsize,
+    opened: Instant,
+    has_asked: AtomicBool,
+    /// Milliseconds from `opened` to the last sign of life.
+    last_sign: AtomicU64,
+    /// Requests that wait for us or for a function, and not for their caller to read.
+    working: AtomicUsize,
+    unread: AtomicUsize,
+}
+
+impl Activity {
+    pub(super) fn new(share: Arc<Share>) -> Arc<Self> {
+        Arc::new(Self {
+            share,
+            is_known: Arc::default(),
+            received: AtomicUsize::new(0),
+            opened: Instant::now(),
+            has_asked: AtomicBool::new(false),
+            last_sign: AtomicU64::new(0),
+            working: AtomicUsize::new(0),
+            unread: AtomicUsize::new(0),
+        })
+    }
+
+    pub(super) fn is_known(&self) -> bool {
+        self.is_known.load(Relaxed)
+    }
+
+    /// Gives the total since the last request began.
+    pub(super) fn note_received(&self, bytes: usize) -> usize {
+        self.received.fetch_add(bytes, Relaxed) + bytes
+    }
+
+    pub(super) fn begin_request(self: &Arc<Self>) -> Work {
+        self.has_asked.store(true, Relaxed);
+        self.received.store(0, Relaxed);
+        self.work()
+    }
+
+    fn work(self: &Arc<Self>) -> Work {
+        self.working.fetch_add(1, Relaxed);
+        Work(self.clone())
+    }
+
+    pub(super) fn is_hoarding(&self) -> bool {
+        let allowance = match self.is_known() {
+            true => UNREAD_ALLOWANCE,
+            false => metered::ALLOWANCE,
+        };
+        self.unread.load(Relaxed) > allowance && self.share.is_exceeded(Resource::Unread)
+    }
+
+    /// Waits until the caller has been silent, or has read nothing, for longer than it may.
+    pub(super) async fn abandoned(&self, limits: Limits) {
+        let stall = STALL_TIMEOUT.min(limits.idle_timeout);
+        loop {
+            let patience = match (self.has_asked.load(Relaxed), self.unread.load(Relaxed)) {
+                (false, _) => limits.header_timeout,
+                (true, 0) => limits.idle_timeout,
+                (true, _) => stall,
+            };
+            match patience.checked_sub(self.silence()) {
+                Some(left) => sleep(left.min(stall)).await,
+                None => return,
+            }
+        }
+    }
+
+    pub(super) fn silence(&self) -> Duration {
+        if self.working.load(Acquire) > 0 {
+            return Duration::ZERO;
+        }
+        let last_sign = Duration::from_millis(self.last_sign.load(Relaxed));
+        self.opened.elapsed().saturating_sub(last_sign)
+    }
+
+    fn note_sign(&self) {
+        let now = self.opened.elapsed().as_millis();
+        self.last_sign.store(now as u64, Relaxed);
+    }
+
+    fn count(self: &Arc<Self>, bytes: usize) -> Unread {
+        self.unread.fetch_add(bytes, Relaxed);
+        Unread(self.clone(), self.share.hold(Resource::Unread, bytes))
+    }
+}
+
+pub(super) struct Work(Arc<Activity>);
+
+impl Work {
+    pub(super) fn finish(self, response: Response<Body>) -> Response<Counted> {
+        let head = self.0.count(head_bytes(response.headers()));
+        response.map(|body| Counted {
+            body,
+            head,
+            work: None,
+        })
+    }
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        self.0.note_sign();
+        self.0.working.fetch_sub(1, Release);
+    }
+}
+
+struct Unread(Arc<Activity>, Hold);
+
+impl Drop for Unread {
+    fn drop(&mut self) {
+        self.0.note_sign();
+        self.0.unread.fetch_sub(self.1.amount(), Relaxed);
+    }
+}
+
+/// It lives as long as the data does, however deep in HTTP/2's buffers.
+struct Chunk {
+    data: Bytes,
+    _count: Unread,
+}
+
+impl AsRef<[u8]> for Chunk {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
+}
+
+/// A reply's body. It breaks off if its connection holds too much that nobody reads.
+pub(super) struct Counted {
+    body: Body,
+    head: Unread,
+    work: Option<Work>,
+}
+
+impl http_body::Body for Counted {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let Self { body, head, work } = &mut *self;
+        let activity = &head.0;
+        let Poll::Ready(frame) = Pin::new(body).poll_frame(context) else {
+            work.get_or_insert_with(|| activity.work());
+            return Poll::Pending;
+        };
+        *work = None;
+        let count = |data: Bytes| {
+            let _count = activity.count(data.len());
+            Bytes::from_owner(Chunk { data, _count })
+        };
+        Poll::Ready(frame.map(|frame| match frame? {
+            frame if frame.is_data() && activity.is_hoarding() => Err(Status::internal(
+                "the caller has left too many replies unread",
+            )),
+            frame => Ok(frame.map_data(count)),
+        }))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

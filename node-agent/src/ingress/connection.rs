@@ -1,0 +1,155 @@
+//! One connection, from its handshake to its close.
+
+use std::{
+    convert::Infallible,
+    future::pending,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, SystemTime},
+};
+
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use http::{
+    HeaderValue, Method, Request, Response, Version,
+    header::{CONNECTION, CONTENT_LENGTH},
+};
+use http_body::Body as _;
+use hyper::service::service_fn;
+use hyper_util::{rt::TokioExecutor, server::conn::auto::Builder};
+use tokio::{
+    net::TcpStream,
+    time::{sleep, timeout},
+};
+use tonic::body::Body;
+
+use super::{Server, activity::Activity, http1, metered::Metered};
+use crate::{
+    common::{headers::Peer, inline::Inline},
+    node::Phase,
+};
+
+pub(super) const MAX_HEAD_BYTES: u32 = 64 << 10;
+pub(super) const MAX_FRAME_BYTES: u32 = 256 << 10;
+/// Above the default queue: calls must wait in ours, where they are ordered, not in a client's.
+const MAX_STREAMS: u32 = 16_384;
+/// Many callers may give up at once, and that must not cost the others their connection.
+const MAX_PENDING_RESETS: usize = 4096;
+const STREAM_BUFFER_BYTES: usize = 128 << 10;
+/// What a caller gets to answer our goodbye, or to finish its handshake as we close.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+/// How long an HTTP/1.1 connection must have been silent before a drain closes it.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub(super) fn protocols() -> Builder<TokioExecutor> {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().max_buf_size(MAX_HEAD_BYTES as usize);
+    builder
+        .http2()
+        .max_header_list_size(MAX_HEAD_BYTES)
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_pending_accept_reset_streams(MAX_PENDING_RESETS)
+        .max_send_buf_size(STREAM_BUFFER_BYTES)
+        .max_frame_size(MAX_FRAME_BYTES);
+    builder
+}
+
+impl Server {
+    pub(super) async fn converse(self: Arc<Self>, stream: TcpStream, activity: Arc<Activity>) {
+        let _ = stream.set_nodelay(true);
+        let meter = |stream| Metered::new(stream, activity.clone());
+        let opening = timeout(self.limits.header_timeout, self.access.open(stream, meter));
+        let opened = tokio::select! {
+            opened = Box::pin(opening) => opened.unwrap_or_else(|late| Err(late.into())),
+            () = async { self.closing().await; sleep(LAST_WORDS).await } => return,
+        };
+        let (stream, channel) = match opened {
+            Ok(opened) => opened,
+            Err(error) => return tracing::debug!("a handshake failed: {error}"),
+        };
+        let expires = channel.expires();
+        let peer = Arc::new(Peer::over(channel, activity.is_known.clone()));
+        let is_http2 = AtomicBool::new(false);
+        let (transport, exchanges) = http1::adapt(stream);
+        let service = service_fn(|request: Request<_>| {
+            let exchange = exchanges.begin(&request);
+            let is_head = request.method() == Method::HEAD;
+            let is_http1 = request.version() < Version::HTTP_2;
+            is_http2.store(!is_http1, Relaxed);
+            let (server, work) = (self.clone(), activity.begin_request());
+            let response = (self.clone()).respond(request, peer.clone(), activity.clone());
+            response.map(move |mut response| {
+                if is_http1 && *server.phase.borrow() >= Phase::Draining {
+                    let close = HeaderValue::from_static("close");
+                    response.headers_mut().insert(CONNECTION, close);
+                }
+                if is_head && !is_http1 {
+                    omit_body(&mut response);
+                }
+                Ok::<_, Infallible>(exchange.answer(work.finish(response)))
+            })
+        });
+        let mut connection = pin!((self.protocols).serve_connection(transport, service));
+
+        let parting = async {
+            tokio::select! {
+                biased;
+                () = self.time_to_part(&activity, &is_http2) => false,
+                () = expiry(expires) => false,
+                () = activity.abandoned(self.limits) => true,
+            }
+        };
+        // This polls it only when it was itself woken, and not with every request.
+        let mut parting = FuturesUnordered::from_iter([parting]);
+        let ended = 'serving: {
+            let is_abandoned = tokio::select! {
+                biased;
+                ended = Inline::new(&mut connection) => break 'serving ended,
+                is_abandoned = parting.select_next_some() => is_abandoned,
+            };
+            connection.as_mut().graceful_shutdown();
+            if is_abandoned && let Ok(ended) = timeout(LAST_WORDS, &mut connection).await {
+                break 'serving ended;
+            }
+            // A request that crossed our goodbye is served like any other.
+            tokio::select! {
+                biased;
+                ended = connection => ended,
+                () = activity.abandoned(self.limits) => return,
+            }
+        };
+        if let Err(error) = ended {
+            exchanges.explain(error).await;
+        }
+    }
+
+    async fn closing(&self) {
+        Phase::reached(&mut self.phase.clone(), Phase::Closing).await;
+    }
+
+    /// HTTP/2 has GOAWAY. An HTTP/1.1 client learns of the end only from a response, so its
+    /// connection is closed under it only if it is silent.
+    async fn time_to_part(&self, activity: &Activity, is_http2: &AtomicBool) {
+        self.closing().await;
+        while !is_http2.load(Relaxed) && activity.silence() < LINGER {
+            sleep(LINGER / 10).await;
+        }
+    }
+}
+
+/// hyper does this for HEAD only in HTTP/1. An HTTP/2 client takes a body for a broken stream.
+fn omit_body(response: &mut Response<Body>) {
+    if let Some(length @ 1..) = response.body().size_hint().exact() {
+        response.headers_mut().insert(CONTENT_LENGTH, length.into());
+        *response.body_mut() = Body::empty();
+    }
+}
+
+async fn expiry(time: Option<SystemTime>) {
+    match time {
+        Some(time) => sleep(time.duration_since(SystemTime::now()).unwrap_or_default()).await,
+        None => pending().await,
+    }
+}

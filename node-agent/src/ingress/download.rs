@@ -1,0 +1,50 @@
+//! Turns replies into streams that callers take at their own pace.
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
+use tokio_stream::wrappers::ReceiverStream;
+
+use crate::{
+    common::{
+        buffers::{Buffers, Outbox, Piece, Pieces, SMALL_BYTES},
+        call::Timings,
+        error::CallError,
+    },
+    node::Recorder,
+};
+
+/// Keeps a large, whole body where it is counted, and dropped if its caller stalls.
+pub(crate) fn spool(
+    body: Bytes,
+    timings: Timings,
+    recorder: Option<Recorder>,
+    buffers: &Buffers,
+) -> Result<(Bytes, Option<Pieces>), CallError> {
+    if body.len() <= SMALL_BYTES {
+        return Ok((body, None));
+    }
+    let function = (recorder.as_ref()).map(|it| it.note(|timeline| timeline.function.clone()));
+    let (mut outbox, rest) = Outbox::new(buffers.reply(&function.unwrap_or_default()));
+    outbox.push(&body);
+    if outbox.is_excessive() {
+        if let Some(recorder) = recorder {
+            recorder.fail(&CallError::ReplyDropped);
+        }
+        return Err(CallError::ReplyDropped);
+    }
+    tokio::spawn(outbox.close(Ok(timings)));
+    Ok((Bytes::new(), Some(rest)))
+}
+
+/// The data, and then exactly one `End`.
+pub(crate) fn pieces(first: Bytes, rest: Pieces) -> impl Stream<Item = Piece> {
+    let first = (!first.is_empty()).then_some(Piece::Data(first));
+    let cut_off = Piece::End(Err(CallError::CallerTooSlow));
+    let all = stream::iter(first)
+        .chain(ReceiverStream::new(rest))
+        .chain(stream::iter([cut_off]));
+    all.scan(false, |ended, piece| {
+        let was_ended = std::mem::replace(ended, matches!(piece, Piece::End(_)));
+        std::future::ready((!was_ended).then_some(piece))
+    })
+}

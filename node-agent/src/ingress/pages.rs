@@ -1,0 +1,102 @@
+//! The probes, the metrics and the status page.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use corelane_auth::Right;
+use http::{HeaderValue, Request, Response, StatusCode, header, request::Parts};
+use http_body_util::Full;
+use serde_json::{Value, json};
+use tonic::body::Body;
+
+use super::{Peer, Server, Upload, dialect::http::failure, services::admin::Scope};
+use crate::{common::error::CallError, node::Unready, observe::metrics};
+
+impl Server {
+    pub(super) async fn page(&self, request: Request<Upload>, peer: &Peer) -> Response<Body> {
+        let (head, _upload) = request.into_parts();
+        let page = self.find_page(&head, peer).await;
+        page.unwrap_or_else(|error| failure(&error))
+    }
+
+    async fn find_page(&self, head: &Parts, peer: &Peer) -> Result<Response<Body>, CallError> {
+        Ok(match head.uri.path() {
+            "/healthz" => text(StatusCode::OK, "ok"),
+            "/readyz" => match self.unready_reason(head, peer).await {
+                None => text(StatusCode::OK, "ok"),
+                Some(reason) => text(StatusCode::SERVICE_UNAVAILABLE, &reason),
+            },
+            "/metrics" => {
+                self.access.check(head, peer, Right::METRICS).await?;
+                // Only RBAC grants this right apart from the right to call.
+                let is_named = self.access.tells_namespaces_apart()
+                    || (self.access.check(head, peer, Right::status("")).await).is_ok();
+                let body = metrics::page(self.node.clone(), self.access.clone(), is_named);
+                page(StatusCode::OK, corelane_telemetry::CONTENT_TYPE, body)
+            }
+            "/statusz" => {
+                let mut query = head.uri.query().unwrap_or_default().split('&');
+                let namespace = query.find_map(|pair| pair.strip_prefix("namespace="));
+                let scope = Scope::new(namespace.unwrap_or_default())?;
+                self.access
+                    .check(head, peer, Right::status(scope.0))
+                    .await?;
+                json(StatusCode::OK, &self.status(scope))
+            }
+            _ => text(
+                StatusCode::NOT_FOUND,
+                "no such page: call a function at /fn/{namespace}/{name}",
+            ),
+        })
+    }
+
+    /// Anybody may ask, but not learn the name of a function.
+    async fn unready_reason(&self, head: &Parts, peer: &Peer) -> Option<String> {
+        Some(match self.node.unready_reason()? {
+            Unready::Because(reason) => reason,
+            Unready::Warming(key) => match self.access.check(head, peer, Right::status("")).await {
+                Ok(_) => format!("warming {key}"),
+                Err(_) => "warming its functions".to_owned(),
+            },
+        })
+    }
+
+    fn status(&self, scope: Scope) -> Value {
+        let functions: BTreeMap<_, _> = (self.node.functions().into_iter())
+            .filter(|key| scope.holds(key))
+            .filter_map(|key| self.node.function_report(&key).map(|report| (key, report)))
+            .collect();
+        let counts = self.node.mesh().counts();
+        json!({
+            "node": self.node.report(),
+            "waitingCalls": self.node.waiting_calls(),
+            "functions": functions,
+            "mesh": {
+                "peers": self.node.peer_addresses(),
+                "leaving": self.node.is_leaving(),
+                "handed": counts.handed,
+                "taken": counts.taken,
+                "returned": counts.returned,
+                "lost": counts.lost,
+            },
+        })
+    }
+}
+
+pub(super) fn text(status: StatusCode, line: &str) -> Response<Body> {
+    page(status, "text/plain; charset=utf-8", format!("{line}\n"))
+}
+
+pub(super) fn json(status: StatusCode, value: &Value) -> Response<Body> {
+    page(status, "application/json", format!("{value:#}\n"))
+}
+
+fn page(status: StatusCode, content_type: &'static str, body: String) -> Response<Body> {
+    let mut response = Response::new(Body::new(Full::new(Bytes::from(body))));
+    *response.status_mut() = status;
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    let no_sniff = HeaderValue::from_static("nosniff");
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, no_sniff);
+    response
+}

@@ -1,0 +1,181 @@
+//! The `Admin` service. Each method starts with `authorise`, naming the right that it needs.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use corelane_auth::Right;
+use corelane_proto::{
+    CallRecord, ExplainRequest, ExplainResponse, Explanation, NodeSnapshot, Output,
+    RecentCallsRequest, SnapshotRequest, admin_server::Admin,
+};
+use futures::stream::{self, BoxStream, StreamExt};
+use tonic::{Code, Request, Response, Status};
+
+use super::redaction;
+use crate::{
+    Access, Node,
+    common::{
+        call::{CallId, micros, namespace_of},
+        error::CallError,
+    },
+    ingress::{Peer, dialect::grpc::status},
+    node::Found,
+};
+
+const MAX_NAMESPACE_BYTES: usize = 63;
+
+/// One namespace, or all if it is empty.
+#[derive(Clone, Copy)]
+pub(in crate::ingress) struct Scope<'a>(pub(in crate::ingress) &'a str);
+
+impl<'a> Scope<'a> {
+    pub(in crate::ingress) fn new(namespace: &'a str) -> Result<Self, CallError> {
+        let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+        match namespace.len() <= MAX_NAMESPACE_BYTES && namespace.bytes().all(is_allowed) {
+            true => Ok(Self(namespace)),
+            false => Err(CallError::malformed(
+                "a namespace is up to 63 lower-case letters, digits and hyphens",
+            )),
+        }
+    }
+
+    pub(in crate::ingress) fn holds(self, function: &str) -> bool {
+        self.0.is_empty() || namespace_of(function) == self.0
+    }
+}
+
+/// Who sent a request, among its extensions.
+#[derive(Clone)]
+pub(in crate::ingress) struct Sender(
+    pub(in crate::ingress) http::request::Parts,
+    pub(in crate::ingress) Arc<Peer>,
+);
+
+impl Sender {
+    pub(super) fn of<T>(request: &Request<T>) -> Result<&Self, Status> {
+        let sender = request.extensions().get();
+        sender.ok_or_else(|| Status::internal("the sender is unknown"))
+    }
+
+    /// Once it has shown a right, its connection is no longer held to a stranger's limits.
+    pub(super) async fn check(&self, access: &Access, right: Right<'_>) -> Result<(), CallError> {
+        let Self(head, peer) = self;
+        access.check(head, peer, right).await?;
+        peer.is_known.store(true, Relaxed);
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub(in crate::ingress) struct Service {
+    pub(in crate::ingress) node: Node,
+    pub(in crate::ingress) access: Access,
+}
+
+impl Service {
+    pub(super) async fn authorise<T>(
+        &self,
+        request: &Request<T>,
+        right: Right<'_>,
+    ) -> Result<(), Status> {
+        let checked = Sender::of(request)?.check(&self.access, right).await;
+        checked.map_err(|error| status(&error))
+    }
+
+    /// `None` as well for a call that the asker may not see.
+    async fn explanation(
+        &self,
+        request: &Request<ExplainRequest>,
+    ) -> Result<Option<Explanation>, Status> {
+        let may_be_partial = self.access.tells_namespaces_apart();
+        let sees_all = match self.authorise(request, Right::traces("")).await {
+            Ok(()) => true,
+            Err(refusal) if may_be_partial && refusal.code() == Code::PermissionDenied => false,
+            Err(refusal) => return Err(refusal),
+        };
+        let id = CallId::given(&request.get_ref().call_id).map_err(|error| status(&error))?;
+        let Some(found) = self.node.find_call(id).await else {
+            return Ok(None);
+        };
+        let own = namespace_of(found.function()).to_owned();
+        if !sees_all && !self.may_trace(request, &own).await {
+            return Ok(None);
+        }
+        let mut call = self.node.explain(&found).await;
+        call.output = self.output(request, &found).await;
+        let mut seen = vec![own];
+        let evicted = call.made_room.as_ref().map(|it| namespace_of(&it.function));
+        for namespace in redaction::namespaces(&call.rivals)
+            .into_iter()
+            .chain(evicted)
+        {
+            if !sees_all && self.may_trace(request, namespace).await {
+                seen.push(namespace.to_owned());
+            }
+        }
+        // A deleted function is in none.
+        let may_see = |namespace: &str| {
+            !namespace.is_empty() && (sees_all || seen.iter().any(|it| it == namespace))
+        };
+        call.rivals = redaction::sum_up(call.rivals, may_see);
+        call.made_room = call.made_room.map(|it| redaction::made_room(it, may_see));
+        Ok(Some(call))
+    }
+
+    async fn output<T>(&self, request: &Request<T>, found: &Found) -> Option<Output> {
+        let output = self.node.output(found).await?;
+        let checked = self.authorise(request, Right::logs(found.function())).await;
+        let withheld = Output {
+            is_withheld: true,
+            ..Output::default()
+        };
+        Some(checked.map_or(withheld, |()| output))
+    }
+
+    /// A check that fails counts as a refusal, since its error would tell that there is a call.
+    async fn may_trace<T>(&self, request: &Request<T>, namespace: &str) -> bool {
+        Scope::new(namespace).is_ok()
+            && (self.authorise(request, Right::traces(namespace)).await).is_ok()
+    }
+}
+
+#[tonic::async_trait]
+impl Admin for Service {
+    type RecentCallsStream = BoxStream<'static, Result<CallRecord, Status>>;
+
+    async fn recent_calls(
+        &self,
+        request: Request<RecentCallsRequest>,
+    ) -> Result<Response<Self::RecentCallsStream>, Status> {
+        let scope = Scope::new(&request.get_ref().namespace).map_err(|error| status(&error))?;
+        self.authorise(&request, Right::traces(scope.0)).await?;
+        let records = self.node.recent_calls(|it| scope.holds(it)).await;
+        Ok(Response::new(stream::iter(records).map(Ok).boxed()))
+    }
+
+    async fn explain(
+        &self,
+        request: Request<ExplainRequest>,
+    ) -> Result<Response<ExplainResponse>, Status> {
+        Ok(Response::new(ExplainResponse {
+            call: self.explanation(&request).await?,
+            node: self.node.mesh().node_name.clone(),
+            remembered_micros: micros(self.node.remembered()),
+        }))
+    }
+
+    async fn snapshot(
+        &self,
+        request: Request<SnapshotRequest>,
+    ) -> Result<Response<NodeSnapshot>, Status> {
+        let scope = Scope::new(&request.get_ref().namespace).map_err(|error| status(&error))?;
+        self.authorise(&request, Right::status(scope.0)).await?;
+        let most = match request.get_ref().max_functions {
+            0 => usize::MAX,
+            most => most as usize,
+        };
+        Ok(Response::new(NodeSnapshot {
+            node: self.node.mesh().node_name.clone(),
+            ..self.node.snapshot(|it| scope.holds(it), most).await
+        }))
+    }
+}

@@ -1,0 +1,3 @@
+//! The sandboxes that functions run in.
+
+pub(crate) mod protocol;
