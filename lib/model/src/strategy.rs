@@ -44,7 +44,7 @@ impl Strategy {
     }
 
     /// Whether a sandbox may serve several calls at once.
-    pub fn shares_sandboxes(self) -> bool {
+    pub fn allows_concurrency(self) -> bool {
         match self {
             Self::Fifo | Self::Sept | Self::Eect | Self::Rect | Self::Fc => false,
             Self::Shared | Self::Adaptive => true,

@@ -3,7 +3,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use corelane_scheduler::{Action, CallId, Config, FunctionSpec, Request, RevisionId, Scheduler};
+use corelane_scheduler::{Action, CallId, Config, Request, RevisionId, RevisionSpec, Scheduler};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 const CALL: Duration = Duration::from_millis(1);
@@ -26,12 +26,12 @@ impl Node {
             max_wait: Duration::MAX,
             ..Config::default()
         });
-        let spec = |name| FunctionSpec {
+        let spec = |name| RevisionSpec {
             name,
-            ..FunctionSpec::default()
+            ..RevisionSpec::default()
         };
         let functions = (0..functions as u64)
-            .map(|name| scheduler.add_function(Duration::ZERO, spec(name)))
+            .map(|name| scheduler.add_revision(Duration::ZERO, spec(name)))
             .collect();
         let mut node = Self {
             scheduler,
@@ -77,7 +77,9 @@ impl Node {
         let (scheduler, now) = (&mut self.scheduler, self.now);
         while let Some(action) = scheduler.poll_action() {
             match action {
-                Action::Prepare { function } => scheduler.handle_prepared(now, function, true),
+                Action::Prepare { revision: function } => {
+                    scheduler.handle_prepared(now, function, true)
+                }
                 Action::Start { sandbox, .. } => scheduler.handle_ready(now, sandbox),
                 Action::Stop { sandbox } => scheduler.handle_gone(now, sandbox),
                 Action::Run { call, .. } => self.running.push_back((now + CALL, call)),

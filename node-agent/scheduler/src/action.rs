@@ -5,13 +5,13 @@ use crate::{CallId, RevisionId, SandboxId};
 /// What the driver must do, in the order given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Fetch the function's image, holding no core, and answer with `handle_prepared`. It comes
-    /// before the function's first `Start`, and again after a failure to prepare.
-    Prepare { function: RevisionId },
-    /// Answer with `handle_ready` or `handle_lost`, even if the function is removed meanwhile.
+    /// Fetch the revision's image, holding no core, and answer with `handle_prepared`. It comes
+    /// before the revision's first `Start`, and again after a failure to prepare.
+    Prepare { revision: RevisionId },
+    /// Answer with `handle_ready` or `handle_lost`, even if the revision is removed meanwhile.
     Start {
         sandbox: SandboxId,
-        function: RevisionId,
+        revision: RevisionId,
         placement: Placement,
     },
     /// Thaw and pin the sandbox, send it the call, and answer with `handle_finish` or
@@ -61,11 +61,11 @@ pub enum Refusal {
     /// Its tenant holds as much of the queue as it may.
     QueueShare,
     QueueTimeout,
-    /// One sandbox of the function needs more than the whole memory pool, or than its tenant may hold.
+    /// One sandbox of the revision needs more than the whole memory pool, or than its tenant may hold.
     TooLarge,
     Removed,
     PrepareFailed(RevisionId),
-    /// That start has just failed, or the function still backs off after it.
+    /// That start has just failed, or the revision still backs off after it.
     StartFailed(SandboxId),
     /// It and the calls that wait for it would not fit even on an empty node.
     ChainTooLarge(ChainLimit),

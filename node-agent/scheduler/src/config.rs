@@ -61,7 +61,7 @@ impl Default for Config {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FunctionSpec {
+pub struct RevisionSpec {
     /// Each sandbox's memory limit, in bytes.
     pub memory: u64,
     /// How many sandboxes to keep ready.
@@ -82,7 +82,7 @@ pub struct FunctionSpec {
     pub may_call: bool,
 }
 
-impl Default for FunctionSpec {
+impl Default for RevisionSpec {
     fn default() -> Self {
         Self {
             memory: 0,

@@ -1,4 +1,4 @@
-//! What a node has learned of one function, in a form that another can take over.
+//! What a node has learned of one revision, in a form that another can take over.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! What this node has seen of one function.
+//! What this node has seen of one revision.
 
 use std::collections::VecDeque;
 

@@ -24,7 +24,7 @@ mod window;
 use std::time::Duration;
 
 pub use action::{Action, ChainLimit, Placement, Refusal};
-pub use config::{Config, FunctionSpec, Request, Usage};
+pub use config::{Config, Request, RevisionSpec, Usage};
 pub use estimates::Estimates;
 pub use scheduler::{Obstacle, Overview, Prospect, Scheduler, StopCause};
 

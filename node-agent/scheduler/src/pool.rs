@@ -18,7 +18,7 @@ pub(crate) use self::stock::Stock;
 use crate::adaptive::turns::TenantId;
 use crate::cores::Lane;
 use crate::list::{Links, List};
-use crate::{FunctionSpec, Nanos, RevisionId, SandboxId};
+use crate::{Nanos, RevisionId, RevisionSpec, SandboxId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Pool {
@@ -29,54 +29,54 @@ pub(crate) struct Pool {
     thawed: List<SandboxId>,
     links: Links<SandboxId>,
     sums: Sums,
-    /// How many sandboxes each function's revisions have, from their plan until they are gone.
+    /// How many sandboxes each revision's revisions have, from their plan until they are gone.
     by_name: BTreeMap<u64, usize>,
     eviction: Eviction,
 }
 
 impl Pool {
-    pub(crate) fn add_function(
+    pub(crate) fn add_revision(
         &mut self,
-        function: RevisionId,
-        spec: FunctionSpec,
+        revision: RevisionId,
+        spec: RevisionSpec,
         tenant: TenantId,
     ) {
-        self.stocks.insert(function, Stock::new(spec, tenant));
+        self.stocks.insert(revision, Stock::new(spec, tenant));
         if !self.sums.tenants.contains_key(tenant) {
             self.sums.tenants.insert(tenant, Memory::default());
         }
-        self.eviction.add(function);
+        self.eviction.add(revision);
     }
 
     /// All its sandboxes must be stopping or gone.
-    pub(crate) fn remove_function(&mut self, function: RevisionId) {
+    pub(crate) fn remove_revision(&mut self, revision: RevisionId) {
         self.rank_victims();
-        self.eviction.forget(function);
-        self.stocks.remove(function);
+        self.eviction.forget(revision);
+        self.stocks.remove(revision);
     }
 
     /// `change` may touch only the limits: `min_warm`, `max_sandboxes` and `idle_timeout`.
     pub(crate) fn respecify(
         &mut self,
-        function: RevisionId,
-        change: impl FnOnce(&mut FunctionSpec),
+        revision: RevisionId,
+        change: impl FnOnce(&mut RevisionSpec),
     ) {
-        let stock = &mut self.stocks[function];
+        let stock = &mut self.stocks[revision];
         self.sums.restock(stock, |it| change(&mut it.spec));
-        self.eviction.touch(function);
+        self.eviction.touch(revision);
     }
 
-    pub(crate) fn reserve(&mut self, function: RevisionId, is_reserved: bool) {
-        let stock = &mut self.stocks[function];
+    pub(crate) fn reserve(&mut self, revision: RevisionId, is_reserved: bool) {
+        let stock = &mut self.stocks[revision];
         let (tenant, idle) = (stock.tenant, stock.idle_memory());
         self.sums.update(tenant, |it| *it.idle_for(stock) -= idle);
         stock.is_reserved = is_reserved;
         self.sums.update(tenant, |it| *it.idle_for(stock) += idle);
-        self.eviction.touch(function);
+        self.eviction.touch(revision);
     }
 
-    pub(crate) fn record_cold_start(&mut self, function: RevisionId, time: Nanos) {
-        let known = &mut self.stocks[function].cold_start;
+    pub(crate) fn record_cold_start(&mut self, revision: RevisionId, time: Nanos) {
+        let known = &mut self.stocks[revision].cold_start;
         *known = Some(known.map_or(time, |old| old.midpoint(time)));
     }
 
@@ -87,33 +87,33 @@ impl Pool {
     }
 
     /// Adds a planned sandbox with no lane.
-    pub(crate) fn plan(&mut self, function: RevisionId) -> SandboxId {
-        let name = self.stocks[function].spec.name;
+    pub(crate) fn plan(&mut self, revision: RevisionId) -> SandboxId {
+        let name = self.stocks[revision].spec.name;
         *self.by_name.entry(name).or_default() += 1;
-        self.stocks[function].existing += 1;
+        self.stocks[revision].existing += 1;
         let id = self.sandboxes.insert(Sandbox {
-            function,
-            tenant: self.stocks[function].tenant,
+            revision,
+            tenant: self.stocks[revision].tenant,
             state: State::Planned,
             lane: None,
             idle_since: 0,
             is_working: false,
-            memory: self.stocks[function].spec.memory,
+            memory: self.stocks[revision].spec.memory,
             started: 0,
             name,
             uses: 0,
         });
         self.count_live(id, 1);
         self.planned.push_back(&mut self.links, id);
-        (self.stocks[function].warm_ups).push_back(&mut self.stock_links, id);
-        self.eviction.touch(function);
+        (self.stocks[revision].warm_ups).push_back(&mut self.stock_links, id);
+        self.eviction.touch(revision);
         id
     }
 
     pub(crate) fn set_working(&mut self, id: SandboxId, is_working: bool) {
         let sandbox = &mut self.sandboxes[id];
         sandbox.is_working = is_working;
-        self.eviction.touch(sandbox.function);
+        self.eviction.touch(sandbox.revision);
     }
 
     /// Forgets a sandbox that is stopping.
@@ -121,7 +121,7 @@ impl Pool {
         if let Some(sandbox) = self.sandboxes.remove(id) {
             let memory = u128::from(sandbox.memory);
             self.sums.update(sandbox.tenant, |it| it.used -= memory);
-            if let Some(stock) = self.stocks.get_mut(sandbox.function) {
+            if let Some(stock) = self.stocks.get_mut(sandbox.revision) {
                 stock.existing -= 1;
             }
             if let Some(count @ 2..) = self.by_name.remove(&sandbox.name) {
@@ -132,16 +132,16 @@ impl Pool {
 
     /// Whether `max_sandboxes` forbids one more. A stopping one may still hold connections, and a
     /// new revision needs one to prove itself.
-    pub(crate) fn is_at_max(&self, function: RevisionId) -> bool {
-        let Stock { spec, existing, .. } = &self.stocks[function];
+    pub(crate) fn is_at_max(&self, revision: RevisionId) -> bool {
+        let Stock { spec, existing, .. } = &self.stocks[revision];
         (spec.max_sandboxes).is_some_and(|most| *existing > 0 && self.by_name[&spec.name] >= most)
     }
 
     /// Moves a sandbox on. None leaves `Stopping` or returns to `Planned`.
     pub(crate) fn shift(&mut self, now: Nanos, id: SandboxId, state: State, lane: Option<Lane>) {
         let sandbox = &mut self.sandboxes[id];
-        let stock = &mut self.stocks[sandbox.function];
-        self.eviction.touch(sandbox.function);
+        let stock = &mut self.stocks[sandbox.revision];
+        self.eviction.touch(sandbox.revision);
         if let Some(list) = stock.list_for(sandbox) {
             list.remove(&mut self.stock_links, id);
         }
@@ -184,8 +184,8 @@ impl Pool {
         self.sandboxes.get(id)
     }
 
-    pub(crate) fn stock(&self, function: RevisionId) -> &Stock {
-        &self.stocks[function]
+    pub(crate) fn stock(&self, revision: RevisionId) -> &Stock {
+        &self.stocks[revision]
     }
 
     pub(crate) fn memory(&self) -> &Memory {
@@ -212,13 +212,13 @@ impl Pool {
         self.thawed.front()
     }
 
-    /// A function's sandboxes that are planned, starting or idle.
-    pub(crate) fn unused(&self, function: RevisionId) -> Vec<SandboxId> {
-        self.stocks[function].unused(&self.stock_links).collect()
+    /// A revision's sandboxes that are planned, starting or idle.
+    pub(crate) fn unused(&self, revision: RevisionId) -> Vec<SandboxId> {
+        self.stocks[revision].unused(&self.stock_links).collect()
     }
 
     fn count_live(&mut self, id: SandboxId, change: isize) {
-        let stock = &mut self.stocks[self.sandboxes[id].function];
+        let stock = &mut self.stocks[self.sandboxes[id].revision];
         (self.sums).restock(stock, |it| it.live = it.live.saturating_add_signed(change));
     }
 }

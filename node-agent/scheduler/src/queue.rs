@@ -46,17 +46,17 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn add_function(&mut self, function: RevisionId, tenant: TenantId) {
-        self.lines.insert(function, Default::default());
-        self.backlog.add_function(function);
-        self.holdings.add_function(function, tenant);
-        self.ledger.add_function(function);
+    pub(crate) fn add_revision(&mut self, revision: RevisionId, tenant: TenantId) {
+        self.lines.insert(revision, Default::default());
+        self.backlog.add_revision(revision);
+        self.holdings.add_revision(revision, tenant);
+        self.ledger.add_revision(revision);
     }
 
-    pub(crate) fn remove_function(&mut self, function: RevisionId) {
-        self.backlog.remove_function(function);
-        self.holdings.remove_function(function);
-        self.ledger.remove_function(function);
+    pub(crate) fn remove_revision(&mut self, revision: RevisionId) {
+        self.backlog.remove_revision(revision);
+        self.holdings.remove_revision(revision);
+        self.ledger.remove_revision(revision);
     }
 
     /// An id for a call that is refused on arrival.
@@ -74,14 +74,14 @@ impl Queue {
 
     pub(crate) fn insert(
         &mut self,
-        function: RevisionId,
+        revision: RevisionId,
         stage: Stage,
         request: &Request,
         outlook: Outlook,
     ) -> CallId {
         self.arrivals += 1;
         let id = self.calls.insert(Call {
-            function,
+            revision,
             stage,
             since: outlook.arrival + outlook.away,
             bytes: request.queued_bytes,
@@ -114,11 +114,11 @@ impl Queue {
     }
 
     /// Moves a call to another stage, and perhaps to another revision.
-    pub(crate) fn shift(&mut self, now: Nanos, id: CallId, function: RevisionId, stage: Stage) {
+    pub(crate) fn shift(&mut self, now: Nanos, id: CallId, revision: RevisionId, stage: Stage) {
         self.leave_line(id);
         let call = &mut self.calls[id];
         let change = (call.stage.is_queued(), stage.is_queued());
-        (call.function, call.stage) = (function, stage);
+        (call.revision, call.stage) = (revision, stage);
         if change != (true, true) {
             call.since = now;
         }
@@ -158,7 +158,7 @@ impl Queue {
         let call = &mut self.calls[id];
         call.is_overdue = true;
         if call.stage == Stage::Ranked {
-            self.backlog.add_overdue(call.function);
+            self.backlog.add_overdue(call.revision);
         }
     }
 
@@ -168,7 +168,7 @@ impl Queue {
 
     pub(crate) fn set_deadline(&mut self, id: CallId, deadline: Nanos) {
         self.calls[id].deadline = Some(deadline);
-        self.backlog.touch(self.calls[id].function);
+        self.backlog.touch(self.calls[id].revision);
     }
 
     pub(crate) fn abandon(&mut self, id: CallId) {

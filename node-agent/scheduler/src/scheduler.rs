@@ -7,9 +7,9 @@ mod calls;
 mod chains;
 mod dispatch;
 mod estimates;
-mod functions;
 mod insight;
 mod limits;
+mod revisions;
 mod sandboxes;
 mod setbacks;
 mod sharing;
@@ -26,9 +26,9 @@ use slotmap::{SecondaryMap, SlotMap};
 
 use self::adaptive::Adaptive;
 use self::chains::Chains;
-use self::functions::Function;
 pub use self::insight::{Obstacle, Overview, Prospect, StopCause};
 use self::limits::Limits;
+use self::revisions::Revision;
 use self::setbacks::Setbacks;
 use self::sharing::Sharing;
 use self::warming::Warming;
@@ -44,7 +44,7 @@ use crate::{Action, CallId, Config, Nanos, Refusal, RevisionId, SandboxId, nanos
 pub struct Scheduler {
     config: Config,
     now: Nanos,
-    functions: SlotMap<RevisionId, Function>,
+    revisions: SlotMap<RevisionId, Revision>,
     window: Window,
     queue: Queue,
     cores: Cores,
@@ -71,7 +71,7 @@ impl Scheduler {
     }
 
     /// Running calls finish where they are, and lower queue limits bind only new arrivals.
-    /// Back-offs end, as a new policy may be what a function lacked.
+    /// Back-offs end, as a new policy may be what a revision lacked.
     pub fn set_config(&mut self, now: Duration, config: Config) {
         self.advance(now);
         let old = std::mem::replace(&mut self.config, config);
@@ -89,15 +89,15 @@ impl Scheduler {
         } else if old.strategy == Strategy::Adaptive {
             self.leave_adaptive();
         }
-        for function in self.functions.values_mut() {
-            function.history.trim(config.history_size);
+        for revision in self.revisions.values_mut() {
+            revision.history.trim(config.history_size);
         }
-        for function in self.functions.keys().collect::<Vec<_>>() {
-            let tenant = self.functions[function].tenant;
+        for revision in self.revisions.keys().collect::<Vec<_>>() {
+            let tenant = self.revisions[revision].tenant;
             self.overdrawn.insert(tenant);
             self.relieve(tenant);
-            self.queue.holdings.touch(function);
-            self.review(function);
+            self.queue.holdings.touch(revision);
+            self.review(revision);
         }
         self.end_back_offs(Nanos::MAX);
         self.settle();

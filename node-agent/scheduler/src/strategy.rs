@@ -12,10 +12,10 @@ pub(crate) struct Outlook {
     pub(crate) arrival: Nanos,
     /// How much of the time since `arrival` it spent outside this queue.
     pub(crate) away: Nanos,
-    /// That of the function's previous call, or this one's if it is the first.
+    /// That of the revision's previous call, or this one's if it is the first.
     pub(crate) previous_arrival: Nanos,
     pub(crate) expected: Mean,
-    /// The function's arrivals in FC's window, this one included.
+    /// The revision's arrivals in FC's window, this one included.
     pub(crate) recent_calls: u64,
 }
 

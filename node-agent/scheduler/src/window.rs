@@ -1,6 +1,6 @@
-//! Counts each function's arrivals in FC's sliding window.
+//! Counts each revision's arrivals in FC's sliding window.
 //!
-//! One ring serves all functions, so one that falls silent holds no memory.
+//! One ring serves all revisions, so one that falls silent holds no memory.
 
 use std::collections::VecDeque;
 
@@ -10,7 +10,7 @@ use crate::Nanos;
 
 /// Counts are exact while the window holds fewer arrivals than this.
 const EXACT_ENTRIES: usize = 1 << 18;
-/// Beyond that, a function's arrivals within one such part of the window expire together.
+/// Beyond that, a revision's arrivals within one such part of the window expire together.
 const PARTS: u64 = 256;
 
 slotmap::new_key_type! { pub(crate) struct TallyId; }
@@ -69,7 +69,7 @@ impl Window {
         tally.calls
     }
 
-    /// As of the latest arrival of any function.
+    /// As of the latest arrival of any revision.
     pub(crate) fn count(&self, id: TallyId) -> u64 {
         self.tallies[id].calls
     }

@@ -70,7 +70,7 @@ impl State {
         if self.delayed_stops.is_empty() {
             return;
         }
-        for id in self.scheduler.in_the_way(&self.delayed_stops) {
+        for id in self.scheduler.blocking_stops(&self.delayed_stops) {
             self.tell(id, "a call needs this sandbox's room, so it stops now, with any work that it has left after its reply");
             self.stop_now(id);
         }

@@ -101,10 +101,10 @@ impl State {
     pub(super) fn dispatch(&mut self, node: &Node) {
         while let Some(action) = self.scheduler.poll_action() {
             match action {
-                Action::Prepare { function } => self.prepare(node, function),
+                Action::Prepare { revision: function } => self.prepare(node, function),
                 Action::Start {
                     sandbox,
-                    function,
+                    revision: function,
                     placement,
                 } => self.start(node, sandbox, function, placement),
                 Action::Run {

@@ -4,7 +4,7 @@ use std::{cell::OnceCell, sync::Arc, time::Duration};
 
 use corelane_model::{Revision, Rollout, stable_hash};
 use corelane_sandbox::Image;
-use corelane_scheduler::{FunctionSpec, RevisionId};
+use corelane_scheduler::{RevisionId, RevisionSpec};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::state::State;
@@ -78,7 +78,7 @@ impl State {
         self.retire(superseded);
         for &id in successors.iter().chain([&serving]) {
             // Another node has proved it.
-            if !self.revisions[id].needs_proof && self.scheduler.is_proving(id) {
+            if !self.revisions[id].needs_proof && self.scheduler.is_verifying(id) {
                 self.scheduler.prewarm(self.now, id, 0);
             }
         }
@@ -107,7 +107,7 @@ impl State {
             self.revisions[id].revision = revision;
             return id;
         }
-        let spec = FunctionSpec {
+        let spec = RevisionSpec {
             memory: revision.memory,
             min_warm: 0,
             tenant: stable_hash(&revision.namespace),
@@ -118,7 +118,7 @@ impl State {
             concurrency: revision.concurrency,
             may_call: true,
         };
-        let id = self.scheduler.add_function(self.now, spec);
+        let id = self.scheduler.add_revision(self.now, spec);
         let deployed = Deployed {
             key: key.clone(),
             refusal: self.refusal_of(&revision),
@@ -147,7 +147,7 @@ impl State {
 
     fn retire(&mut self, revisions: impl IntoIterator<Item = RevisionId>) {
         for id in revisions {
-            self.scheduler.remove_function(self.now, id);
+            self.scheduler.remove_revision(self.now, id);
             self.revisions.remove(id);
         }
     }
@@ -213,7 +213,7 @@ impl State {
         if let Some(position) = successors.rposition(|&id| self.may_take_over(&function, id)) {
             let next = function.successors.remove(position);
             self.scheduler
-                .replace_function(self.now, function.serving, next);
+                .replace_revision(self.now, function.serving, next);
             self.revisions.remove(function.serving);
             self.retire(function.successors.drain(..position));
             function.serving = next;
@@ -236,7 +236,7 @@ impl State {
                 self.warm(&function, id);
             }
             // Thousands may be queued for their proofs. A first call or an outcome is an event.
-            if !self.scheduler.is_proving(id)
+            if !self.scheduler.is_verifying(id)
                 || self.scheduler.ready_sandboxes(function.serving) > 0
             {
                 self.rolling_out.insert(key.clone());
@@ -248,8 +248,8 @@ impl State {
     fn warm(&mut self, function: &Function, id: RevisionId) {
         let count = self.sandboxes_to_warm(function, id);
         if self.revisions[id].needs_proof && !self.is_awaited(function, id) {
-            self.scheduler.prove(self.now, id, count);
-        } else if self.scheduler.is_proving(id) || !self.scheduler.is_warming(id) {
+            self.scheduler.verify(self.now, id, count);
+        } else if self.scheduler.is_verifying(id) || !self.scheduler.is_warming(id) {
             self.scheduler.prewarm(self.now, id, count);
         }
     }

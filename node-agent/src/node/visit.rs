@@ -52,7 +52,7 @@ impl Node {
             if spoiled.swap(true, Relaxed) || sandbox.has_exited() {
                 continue;
             }
-            while !self.update(|state| state.scheduler.seclude(state.now, visit.call)) {
+            while !self.update(|state| state.scheduler.make_exclusive(state.now, visit.call)) {
                 sleep(POLL_INTERVAL).await;
             }
             visit.is_alone = true;

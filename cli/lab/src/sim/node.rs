@@ -85,7 +85,7 @@ impl<'a> Node<'a> {
             return id;
         }
         let spec = self.scene.spec(function, &mut self.tenants);
-        let id = self.scheduler.add_function(self.now(), spec);
+        let id = self.scheduler.add_revision(self.now(), spec);
         self.ids.insert(function, id);
         let traced = self.scene.workload.functions[function as usize].cold_start;
         (self.cold_starts).insert(id, nanos(self.scene.setup.cold_start.resolve(traced)));

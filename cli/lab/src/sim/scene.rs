@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 
 use corelane_model::Strategy;
-use corelane_scheduler::{FunctionSpec, Refusal};
+use corelane_scheduler::{Refusal, RevisionSpec};
 
 use super::Setup;
 use crate::limits::MAX_WARM_SANDBOXES;
@@ -20,13 +20,13 @@ pub(super) struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    pub(super) fn spec(&self, function: u32, tenants: &mut Names) -> FunctionSpec {
+    pub(super) fn spec(&self, function: u32, tenants: &mut Names) -> RevisionSpec {
         let function = &self.workload.functions[function as usize];
-        FunctionSpec {
+        RevisionSpec {
             memory: self.setup.memory.resolve(function.memory),
             min_warm: self.setup.min_warm,
             tenant: namespace(&function.name).map_or(0, |it| 1 + u64::from(tenants.intern(it))),
-            ..FunctionSpec::default()
+            ..RevisionSpec::default()
         }
     }
 

@@ -14,7 +14,7 @@ use crate::{CallId, RevisionId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
-    functions: SecondaryMap<RevisionId, Entry>,
+    revisions: SecondaryMap<RevisionId, Entry>,
     class_links: Links<CallId>,
     changed: Changed,
 }
@@ -27,65 +27,65 @@ struct Entry {
 }
 
 impl Backlog {
-    pub(crate) fn add_function(&mut self, function: RevisionId) {
-        self.functions.insert(function, Entry::default());
-        self.changed.add_function(function);
+    pub(crate) fn add_revision(&mut self, revision: RevisionId) {
+        self.revisions.insert(revision, Entry::default());
+        self.changed.add_revision(revision);
     }
 
-    pub(crate) fn remove_function(&mut self, function: RevisionId) {
-        self.functions.remove(function);
-        self.changed.remove_function(function);
+    pub(crate) fn remove_revision(&mut self, revision: RevisionId) {
+        self.revisions.remove(revision);
+        self.changed.remove_revision(revision);
     }
 
-    pub(crate) fn profile(&mut self, function: RevisionId) -> &mut Profile {
-        &mut self.functions[function].profile
+    pub(crate) fn profile(&mut self, revision: RevisionId) -> &mut Profile {
+        &mut self.revisions[revision].profile
     }
 
-    pub(crate) fn known(&self, function: RevisionId) -> &Profile {
-        &self.functions[function].profile
+    pub(crate) fn known(&self, revision: RevisionId) -> &Profile {
+        &self.revisions[revision].profile
     }
 
-    /// Neither function may have calls in line.
+    /// Neither revision may have calls in line.
     pub(crate) fn inherit(&mut self, old: RevisionId, new: RevisionId) {
         *self.profile(new) = std::mem::take(self.profile(old));
     }
 
     pub(crate) fn join(&mut self, id: CallId, call: &mut Call) {
-        let entry = &mut self.functions[call.function];
+        let entry = &mut self.revisions[call.revision];
         if call.stage == Stage::Ranked {
             entry.overdue += usize::from(call.is_overdue);
             call.class = entry.profile.classify(call.kind);
             (entry.profile.classes[call.class].line).push_back(&mut self.class_links, id);
         }
-        self.touch(call.function);
+        self.touch(call.revision);
     }
 
     pub(crate) fn leave(&mut self, id: CallId, call: &Call) {
-        let entry = &mut self.functions[call.function];
+        let entry = &mut self.revisions[call.revision];
         if call.stage == Stage::Ranked {
             entry.overdue -= usize::from(call.is_overdue);
             (entry.profile.classes[call.class].line).remove(&mut self.class_links, id);
         }
-        self.touch(call.function);
+        self.touch(call.revision);
     }
 
-    /// One of the calls in the function's lines has just become overdue.
-    pub(crate) fn add_overdue(&mut self, function: RevisionId) {
-        self.functions[function].overdue += 1;
-        self.touch(function);
+    /// One of the calls in the revision's lines has just become overdue.
+    pub(crate) fn add_overdue(&mut self, revision: RevisionId) {
+        self.revisions[revision].overdue += 1;
+        self.touch(revision);
     }
 
-    pub(crate) fn has_overdue(&self, function: RevisionId) -> bool {
-        self.functions[function].overdue > 0
+    pub(crate) fn has_overdue(&self, revision: RevisionId) -> bool {
+        self.revisions[revision].overdue > 0
     }
 
-    /// The first call of the function's cheapest class.
+    /// The first call of the revision's cheapest class.
     pub(crate) fn best(
         &self,
-        function: RevisionId,
+        revision: RevisionId,
         room: impl Fn() -> Share,
     ) -> Option<(CallId, Estimate)> {
-        let profile = &self.functions[function].profile;
+        let profile = &self.revisions[revision].profile;
         let heads = profile.classes.iter();
         heads
             .filter_map(|class| Some((class.line.front()?, profile.estimate(class))))
@@ -96,9 +96,9 @@ impl Backlog {
         class.line.iter_back(&self.class_links)
     }
 
-    /// Notes that the function's claim to a core may have changed.
-    pub(crate) fn touch(&mut self, function: RevisionId) {
-        self.changed.push(function);
+    /// Notes that the revision's claim to a core may have changed.
+    pub(crate) fn touch(&mut self, revision: RevisionId) {
+        self.changed.push(revision);
     }
 
     pub(crate) fn pop_changed(&mut self) -> Option<RevisionId> {

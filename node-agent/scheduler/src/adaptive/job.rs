@@ -33,7 +33,7 @@ pub(crate) enum Role {
 
 #[derive(Debug, Default)]
 pub(crate) struct Job {
-    pub(crate) function: RevisionId,
+    pub(crate) revision: RevisionId,
     pub(crate) account: Account,
     /// A start has none.
     pub(crate) kind: Option<Kind>,

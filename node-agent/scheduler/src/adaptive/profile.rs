@@ -1,4 +1,4 @@
-//! What is known of one function's calls, told apart by route and payload size.
+//! What is known of one revision's calls, told apart by route and payload size.
 
 use super::durations::Durations;
 use super::share::{LIGHT, Reading, Share, part};
@@ -6,9 +6,9 @@ use crate::estimates::ClassEstimates;
 use crate::list::List;
 use crate::{CallId, MILLISECOND, Nanos, Request, SECOND};
 
-/// Bounds a function's memory, whatever paths its callers make up.
+/// Bounds a revision's memory, whatever paths its callers make up.
 const MOST_CLASSES: usize = 64;
-/// A function's first call is taken to be short, so that it runs soon and the function is learned.
+/// A revision's first call is taken to be short, so that it runs soon and the revision is learned.
 pub(crate) const FIRST_GUESS: Nanos = 20 * MILLISECOND;
 /// The calls behind it are taken to be long, so that a burst of them blocks nobody.
 pub(crate) const LATER_GUESS: Nanos = SECOND;

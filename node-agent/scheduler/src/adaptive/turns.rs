@@ -22,7 +22,7 @@ pub(crate) struct Account {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Claimant {
     /// For the best of its queued calls.
-    Function(RevisionId),
+    Revision(RevisionId),
     /// For the first of its queued calls, while any is overdue.
     Overdue(RevisionId),
     /// A call that has begun, and lost its core.
@@ -60,7 +60,7 @@ pub(crate) struct Turns {
 #[derive(Debug, Default)]
 struct Tenant {
     number: u64,
-    /// Its functions, and its sandboxes that are stopping, whose memory still counts.
+    /// Its revisions, and its sandboxes that are stopping, whose memory still counts.
     holders: usize,
     /// Core time.
     used: Nanos,
@@ -101,7 +101,7 @@ impl Claim {
 }
 
 impl Turns {
-    pub(crate) fn add_function(&mut self, tenant: u64) -> TenantId {
+    pub(crate) fn add_revision(&mut self, tenant: u64) -> TenantId {
         let record = || Tenant {
             number: tenant,
             ..Tenant::default()
@@ -115,7 +115,7 @@ impl Turns {
         self.tenants[tenant].holders += 1;
     }
 
-    /// Undoes `retain`, or `add_function` for a function that has no claims.
+    /// Undoes `retain`, or `add_revision` for a revision that has no claims.
     pub(crate) fn release(&mut self, tenant: TenantId) {
         self.tenants[tenant].holders -= 1;
         if self.tenants[tenant].holders == 0 {

@@ -2,7 +2,7 @@
 //! come after the others, and those under `min_warm` last.
 //! Under `Adaptive`, one that saves more time for its memory counts as used more recently.
 //!
-//! Each function offers one candidate. A warm call only marks its function as changed, and the
+//! Each revision offers one candidate. A warm call only marks its revision as changed, and the
 //! order is brought up to date when memory is short.
 
 use std::collections::BTreeSet;
@@ -43,18 +43,18 @@ struct Offer {
 }
 
 impl Eviction {
-    pub(super) fn add(&mut self, function: RevisionId) {
-        self.offers.insert(function, Offer::default());
-        self.changed.add_function(function);
+    pub(super) fn add(&mut self, revision: RevisionId) {
+        self.offers.insert(revision, Offer::default());
+        self.changed.add_revision(revision);
     }
 
-    pub(super) fn touch(&mut self, function: RevisionId) {
-        self.changed.push(function);
+    pub(super) fn touch(&mut self, revision: RevisionId) {
+        self.changed.push(revision);
     }
 
-    pub(super) fn forget(&mut self, function: RevisionId) {
-        self.offers.remove(function);
-        self.changed.remove_function(function);
+    pub(super) fn forget(&mut self, revision: RevisionId) {
+        self.offers.remove(revision);
+        self.changed.remove_revision(revision);
     }
 
     pub(super) fn refresh(
@@ -62,8 +62,8 @@ impl Eviction {
         stocks: &SecondaryMap<RevisionId, Stock>,
         sandboxes: &SlotMap<SandboxId, Sandbox>,
     ) {
-        while let Some(function) = self.changed.pop() {
-            let stock = &stocks[function];
+        while let Some(revision) = self.changed.pop() {
+            let stock = &stocks[revision];
             let offer = Offer {
                 candidate: stock.coldest().map(|sandbox| Candidate {
                     reserved: stock.is_reserved,
@@ -74,7 +74,7 @@ impl Eviction {
                 }),
                 spare_memory: stock.spare_memory(),
             };
-            let old = &mut self.offers[function];
+            let old = &mut self.offers[revision];
             if let Some(candidate) = &old.candidate {
                 self.order.remove(candidate);
             }

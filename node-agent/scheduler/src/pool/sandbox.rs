@@ -18,7 +18,7 @@ pub(crate) enum State {
 
 #[derive(Debug)]
 pub(crate) struct Sandbox {
-    pub(crate) function: RevisionId,
+    pub(crate) revision: RevisionId,
     pub(crate) tenant: TenantId,
     pub(crate) state: State,
     /// The lane that it holds, or last held if idle. A start that no call asked for has none.

@@ -1,18 +1,18 @@
 use super::{Sandbox, State};
 use crate::adaptive::turns::TenantId;
 use crate::list::{Links, List};
-use crate::{FunctionSpec, Nanos, SandboxId};
+use crate::{Nanos, RevisionSpec, SandboxId};
 
-/// One function's sandboxes, leaving out those that are stopping.
+/// One revision's sandboxes, leaving out those that are stopping.
 #[derive(Debug)]
 pub(crate) struct Stock {
-    pub(crate) spec: FunctionSpec,
+    pub(crate) spec: RevisionSpec,
     pub(crate) tenant: TenantId,
     /// How many there are, planned and busy ones included.
     pub(crate) live: usize,
     /// The same, with those that are stopping.
     pub(super) existing: usize,
-    /// Planned or starting, on a lane. The function's cold calls never outnumber these.
+    /// Planned or starting, on a lane. The revision's cold calls never outnumber these.
     pub(crate) cold_starts: List<SandboxId>,
     /// Planned or starting, with no lane.
     pub(crate) warm_ups: List<SandboxId>,
@@ -26,7 +26,7 @@ pub(crate) struct Stock {
 }
 
 impl Stock {
-    pub(super) fn new(spec: FunctionSpec, tenant: TenantId) -> Self {
+    pub(super) fn new(spec: RevisionSpec, tenant: TenantId) -> Self {
         Self {
             spec,
             tenant,

@@ -20,9 +20,9 @@ impl Pool {
         has_any.then(|| self.eviction.all().find(counts))?
     }
 
-    /// The function's next sandbox to evict, if it has had no call and no `min_warm` needs it.
-    pub(crate) fn never_used(&self, function: RevisionId) -> Option<SandboxId> {
-        let stock = self.stock(function);
+    /// The revision's next sandbox to evict, if it has had no call and no `min_warm` needs it.
+    pub(crate) fn never_used(&self, revision: RevisionId) -> Option<SandboxId> {
+        let stock = self.stock(revision);
         (stock.coldest()).filter(|&it| stock.spare() > 0 && self[it].uses == 0)
     }
 
@@ -30,7 +30,7 @@ impl Pool {
         self.eviction.refresh(&self.stocks, &self.sandboxes);
     }
 
-    /// Each function's first sandbox to evict, as last ranked, unless it is reserved.
+    /// Each revision's first sandbox to evict, as last ranked, unless it is reserved.
     pub(crate) fn victims(&self) -> impl Iterator<Item = SandboxId> {
         self.eviction.unreserved()
     }
@@ -44,7 +44,7 @@ impl Pool {
     pub(crate) fn spare_memory_of(&mut self, tenant: TenantId) -> u128 {
         self.rank_victims();
         let own = self.victims().filter(|&id| self[id].tenant == tenant);
-        own.map(|id| self.stock(self[id].function).spare_memory())
+        own.map(|id| self.stock(self[id].revision).spare_memory())
             .sum()
     }
 }

@@ -8,10 +8,10 @@ use crate::{CallId, Nanos, RevisionId, SandboxId};
 pub(crate) enum Stage {
     /// Queued, and competing for a lane.
     Ranked,
-    /// Queued, but out of the way until its function's image is there, or while it may start no
+    /// Queued, but out of the way until its revision's image is there, or while it may start no
     /// sandbox.
     Parked,
-    /// Its turn has come, and it takes the first sandbox of its function to start or free up.
+    /// Its turn has come, and it takes the first sandbox of its revision to start or free up.
     Cold,
     Running(SandboxId),
 }
@@ -24,7 +24,7 @@ impl Stage {
         matches!(self, Self::Ranked | Self::Parked)
     }
 
-    /// Which of its function's lists holds the call.
+    /// Which of its revision's lists holds the call.
     pub(super) fn line(self) -> Option<usize> {
         match self {
             Self::Ranked => Some(0),
@@ -37,13 +37,13 @@ impl Stage {
 
 #[derive(Debug)]
 pub(crate) struct Call {
-    pub(crate) function: RevisionId,
+    pub(crate) revision: RevisionId,
     pub(crate) stage: Stage,
     /// When it was queued, went cold or began to run.
     pub(crate) since: Nanos,
     pub(crate) bytes: u64,
     pub(crate) kind: Kind,
-    /// Where in its function's profile it is in line, under `Adaptive`.
+    /// Where in its revision's profile it is in line, under `Adaptive`.
     pub(crate) class: usize,
     /// Whether `Adaptive` has found it queued for too long.
     pub(crate) is_overdue: bool,

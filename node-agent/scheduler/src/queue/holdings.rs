@@ -1,6 +1,6 @@
 //! How much of the queue each tenant holds, and which calls a full queue can best do without.
 //!
-//! Each function offers one candidate. A call that comes or goes only marks its function as
+//! Each revision offers one candidate. A call that comes or goes only marks its revision as
 //! changed, and the order is brought up to date when the queue is full.
 
 use std::collections::BTreeSet;
@@ -23,18 +23,18 @@ pub(crate) enum Room {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Candidate {
     pub(crate) cost: u128,
-    /// How many queued calls its function has.
+    /// How many queued calls its revision has.
     pub(crate) company: usize,
     pub(crate) serial: u64,
     pub(crate) call: CallId,
     /// A call that moves to another revision is briefly offered by both.
-    pub(crate) function: RevisionId,
+    pub(crate) revision: RevisionId,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Holdings {
     tenants: SecondaryMap<TenantId, [Holding; 2]>,
-    functions: SecondaryMap<RevisionId, Offer>,
+    revisions: SecondaryMap<RevisionId, Offer>,
     /// The tenants by how much they hold, each with its first candidate.
     order: [BTreeSet<(u128, Candidate)>; 2],
     changed: Changed,
@@ -66,27 +66,27 @@ impl Room {
 }
 
 impl Holdings {
-    pub(super) fn add_function(&mut self, function: RevisionId, tenant: TenantId) {
+    pub(super) fn add_revision(&mut self, revision: RevisionId, tenant: TenantId) {
         let offer = Offer {
             tenant,
             ..Offer::default()
         };
-        self.functions.insert(function, offer);
-        self.changed.add_function(function);
+        self.revisions.insert(revision, offer);
+        self.changed.add_revision(revision);
         if !self.tenants.contains_key(tenant) {
             self.tenants.insert(tenant, Default::default());
         }
     }
 
     /// It must have no queued calls.
-    pub(super) fn remove_function(&mut self, function: RevisionId) {
-        self.offer(function, [None; 2]);
-        self.functions.remove(function);
-        self.changed.remove_function(function);
+    pub(super) fn remove_revision(&mut self, revision: RevisionId) {
+        self.offer(revision, [None; 2]);
+        self.revisions.remove(revision);
+        self.changed.remove_revision(revision);
     }
 
-    pub(super) fn tenant(&self, function: RevisionId) -> TenantId {
-        self.functions[function].tenant
+    pub(super) fn tenant(&self, revision: RevisionId) -> TenantId {
+        self.revisions[revision].tenant
     }
 
     pub(super) fn join(&mut self, call: &Call) {
@@ -101,9 +101,9 @@ impl Holdings {
         self.tenants[tenant][room as usize].size
     }
 
-    /// Notes that the function's candidates may have changed.
-    pub(crate) fn touch(&mut self, function: RevisionId) {
-        self.changed.push(function);
+    /// Notes that the revision's candidates may have changed.
+    pub(crate) fn touch(&mut self, revision: RevisionId) {
+        self.changed.push(revision);
     }
 
     /// Answer with `offer`.
@@ -111,9 +111,9 @@ impl Holdings {
         self.changed.pop()
     }
 
-    /// Takes the function's candidate for each `Room`.
-    pub(crate) fn offer(&mut self, function: RevisionId, new: [Option<Candidate>; 2]) {
-        let offer = &mut self.functions[function];
+    /// Takes the revision's candidate for each `Room`.
+    pub(crate) fn offer(&mut self, revision: RevisionId, new: [Option<Candidate>; 2]) {
+        let offer = &mut self.revisions[revision];
         let old = std::mem::replace(&mut offer.candidates, new);
         for (room, holding) in self.tenants[offer.tenant].iter_mut().enumerate() {
             if let Some(old) = &old[room] {
@@ -138,10 +138,10 @@ impl Holdings {
     }
 
     fn resize(&mut self, call: &Call, change: impl Fn(u128, u128) -> u128) {
-        let holdings = &mut self.tenants[self.functions[call.function].tenant];
+        let holdings = &mut self.tenants[self.revisions[call.revision].tenant];
         for (holding, room) in holdings.iter_mut().zip(Room::ALL) {
             holding.size = change(holding.size, room.taken_by(call));
         }
-        self.touch(call.function);
+        self.touch(call.revision);
     }
 }

@@ -1,4 +1,4 @@
-//! Each function's calls by stage, and the other books that follow a call from stage to stage.
+//! Each revision's calls by stage, and the other books that follow a call from stage to stage.
 
 use corelane_model::Strategy;
 
@@ -19,30 +19,30 @@ impl Queue {
 
     /// Hands what is known of one revision's calls on to the next.
     pub(crate) fn inherit(&mut self, old: RevisionId, new: RevisionId) {
-        let ranked = |function| self.lines[function][0].iter(&self.line_links);
+        let ranked = |revision| self.lines[revision][0].iter(&self.line_links);
         let calls: Vec<_> = ranked(old).chain(ranked(new)).collect();
         calls.iter().for_each(|&id| self.leave_line(id));
         self.backlog.inherit(old, new);
         calls.iter().for_each(|&id| self.join_line(id));
     }
 
-    /// The first of a function's calls to have reached a stage short of running.
-    pub(crate) fn first(&self, function: RevisionId, stage: Stage) -> Option<CallId> {
-        self.lines[function][stage.line()?].front()
+    /// The first of a revision's calls to have reached a stage short of running.
+    pub(crate) fn first(&self, revision: RevisionId, stage: Stage) -> Option<CallId> {
+        self.lines[revision][stage.line()?].front()
     }
 
     pub(crate) fn newest_first(
         &self,
-        function: RevisionId,
+        revision: RevisionId,
         stage: Stage,
     ) -> impl Iterator<Item = CallId> {
-        let line = stage.line().map(|line| &self.lines[function][line]);
+        let line = stage.line().map(|line| &self.lines[revision][line]);
         line.into_iter()
             .flat_map(|it| it.iter_back(&self.line_links))
     }
 
-    pub(crate) fn count(&self, function: RevisionId, stage: Stage) -> usize {
-        let lines = &self.lines[function];
+    pub(crate) fn count(&self, revision: RevisionId, stage: Stage) -> usize {
+        let lines = &self.lines[revision];
         stage.line().map_or(0, |line| lines[line].len())
     }
 
@@ -50,7 +50,7 @@ impl Queue {
         let call = &mut self.calls[id];
         self.ledger.join(id, call);
         if let Some(line) = call.stage.line() {
-            self.lines[call.function][line].push_back(&mut self.line_links, id);
+            self.lines[call.revision][line].push_back(&mut self.line_links, id);
         }
         if call.stage.is_queued() {
             self.holdings.join(call);
@@ -66,7 +66,7 @@ impl Queue {
         let call = &self.calls[id];
         self.ledger.leave(id, call);
         if let Some(line) = call.stage.line() {
-            self.lines[call.function][line].remove(&mut self.line_links, id);
+            self.lines[call.revision][line].remove(&mut self.line_links, id);
         }
         if call.stage.is_queued() {
             self.holdings.leave(call);
@@ -75,8 +75,8 @@ impl Queue {
             self.backlog.leave(id, call);
         } else if call.stage == Stage::Ranked {
             (self.ranked).remove(
-                self.holdings.tenant(call.function),
-                call.function,
+                self.holdings.tenant(call.revision),
+                call.revision,
                 call.rank,
             );
         }

@@ -1,7 +1,7 @@
 //! The order of the queue under every strategy but `Adaptive`.
 //!
 //! A call whose tenant is at a limit steps aside, and the tenant's later calls line up behind it.
-//! The first of them comes back whenever the tenant may have gained room. A function at a
+//! The first of them comes back whenever the tenant may have gained room. A revision at a
 //! limit of its own has its calls held in the same way.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,30 +28,30 @@ impl Queue {
     /// Lets other tenants' calls pass the one whose turn it is, until its tenant is recalled.
     pub(crate) fn set_aside(&mut self, id: CallId) {
         let call = &self.calls[id];
-        (self.ranked).set_aside(self.holdings.tenant(call.function), call.rank);
+        (self.ranked).set_aside(self.holdings.tenant(call.revision), call.rank);
     }
 
     pub(crate) fn is_behind_aside(&self, id: CallId) -> bool {
         let call = &self.calls[id];
-        (self.ranked).is_behind_aside(self.holdings.tenant(call.function), call.rank)
+        (self.ranked).is_behind_aside(self.holdings.tenant(call.revision), call.rank)
     }
 
     pub(crate) fn recall(&mut self, tenant: TenantId) {
         self.ranked.recall(tenant);
     }
 
-    /// Lets all other functions' calls pass the one whose turn it is, until `release`.
+    /// Lets all other revisions' calls pass the one whose turn it is, until `release`.
     pub(crate) fn hold(&mut self, id: CallId) {
         let call = &self.calls[id];
         (self.ranked).hold(
-            self.holdings.tenant(call.function),
-            call.function,
+            self.holdings.tenant(call.revision),
+            call.revision,
             call.rank,
         );
     }
 
-    pub(crate) fn release(&mut self, function: RevisionId) {
-        self.ranked.release(function);
+    pub(crate) fn release(&mut self, revision: RevisionId) {
+        self.ranked.release(revision);
     }
 }
 
@@ -60,27 +60,27 @@ impl Ranking {
         self.order.insert(rank, call);
     }
 
-    pub(super) fn remove(&mut self, tenant: TenantId, function: RevisionId, rank: Rank) {
+    pub(super) fn remove(&mut self, tenant: TenantId, revision: RevisionId, rank: Rank) {
         if self.order.remove(&rank).is_none() {
             self.aside.remove(&(tenant, rank));
-            self.held.remove(&(function, rank));
+            self.held.remove(&(revision, rank));
         }
         self.recall(tenant);
-        self.release(function);
+        self.release(revision);
     }
 
-    fn hold(&mut self, tenant: TenantId, function: RevisionId, rank: Rank) {
+    fn hold(&mut self, tenant: TenantId, revision: RevisionId, rank: Rank) {
         let call = self.order.remove(&rank);
-        self.held.extend(call.map(|call| ((function, rank), call)));
+        self.held.extend(call.map(|call| ((revision, rank), call)));
         self.recall(tenant);
     }
 
-    /// Brings back the first of the function's held calls. Its leaving brings back the next.
-    fn release(&mut self, function: RevisionId) {
-        if let Some((&(owner, rank), &call)) = self.held.range((function, (0, 0))..).next()
-            && owner == function
+    /// Brings back the first of the revision's held calls. Its leaving brings back the next.
+    fn release(&mut self, revision: RevisionId) {
+        if let Some((&(owner, rank), &call)) = self.held.range((revision, (0, 0))..).next()
+            && owner == revision
         {
-            self.held.remove(&(function, rank));
+            self.held.remove(&(revision, rank));
             self.order.insert(rank, call);
         }
     }

@@ -38,11 +38,11 @@ pub(super) struct Adaptive {
     reserve: Vec<(SandboxId, TenantId)>,
     /// When jobs other than owners are due for review.
     timers: BTreeSet<(Nanos, SandboxId)>,
-    /// A call whose turn has come, and which waits for memory for its function's first sandbox.
+    /// A call whose turn has come, and which waits for memory for its revision's first sandbox.
     pub(super) hungry: Option<(CallId, RevisionId)>,
-    /// The functions that make no claim until that call is fed.
+    /// The revisions that make no claim until that call is fed.
     held_back: BTreeSet<RevisionId>,
-    /// How long the latest start took, which stands in for functions that have had none.
+    /// How long the latest start took, which stands in for revisions that have had none.
     cold_start: Option<Nanos>,
 }
 

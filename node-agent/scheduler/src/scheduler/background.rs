@@ -21,10 +21,10 @@ impl Scheduler {
             .get(sandbox)
             .filter(|it| it.state != State::Stopping)
         {
-            let function = it.function;
+            let revision = it.revision;
             self.pool.set_working(sandbox, is_working);
             if !is_working {
-                self.watch_idle(function);
+                self.watch_idle(revision);
             }
         }
     }
@@ -39,10 +39,10 @@ impl Scheduler {
 
     /// A driver may put off a `Stop`. Of the sandboxes for which it has, oldest first, these hold
     /// what a call is waiting for: memory, or a place within `max_sandboxes`.
-    pub fn in_the_way(&self, delayed: &[SandboxId]) -> Vec<SandboxId> {
+    pub fn blocking_stops(&self, delayed: &[SandboxId]) -> Vec<SandboxId> {
         let mut found = Vec::new();
-        for function in self.blocked().filter(|&it| self.pool.is_at_max(it)) {
-            let stock = self.pool.stock(function);
+        for revision in self.blocked().filter(|&it| self.pool.is_at_max(it)) {
+            let stock = self.pool.stock(revision);
             let free = (stock.spec.max_sandboxes.unwrap_or(0)).saturating_sub(stock.live);
             let own = (delayed.iter().rev()).filter(|&&it| self.pool[it].name == stock.spec.name);
             if let Some(may_stay) = free.checked_sub(1) {
@@ -73,8 +73,8 @@ impl Scheduler {
     /// Whether a sandbox cannot start for want of memory, and calls wait for it or behind it.
     fn is_start_awaited(&self) -> bool {
         let has_calls = |it| {
-            let function = self.pool[it].function;
-            (Stage::WAITING.iter()).any(|&stage| self.queue.count(function, stage) > 0)
+            let revision = self.pool[it].revision;
+            (Stage::WAITING.iter()).any(|&stage| self.queue.count(revision, stage) > 0)
         };
         self.pool.planned().next().is_some()
             && (self.is_short_of_memory

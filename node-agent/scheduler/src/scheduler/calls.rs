@@ -13,10 +13,10 @@ impl Scheduler {
     pub fn handle_arrival(
         &mut self,
         now: Duration,
-        function: RevisionId,
+        revision: RevisionId,
         request: Request,
     ) -> CallId {
-        self.handle_late_arrival(now, Duration::ZERO, function, request)
+        self.handle_late_arrival(now, Duration::ZERO, revision, request)
     }
 
     /// The same for a call that has `waited` elsewhere, and is ranked by when it first arrived.
@@ -25,40 +25,40 @@ impl Scheduler {
         &mut self,
         now: Duration,
         waited: Duration,
-        function: RevisionId,
+        revision: RevisionId,
         request: Request,
     ) -> CallId {
         self.advance(now);
-        self.admit(nanos(waited), None, function, request)
+        self.admit(nanos(waited), None, revision, request)
     }
 
     pub(super) fn admit(
         &mut self,
         waited: Nanos,
         parent: Option<CallId>,
-        function: RevisionId,
+        revision: RevisionId,
         request: Request,
     ) -> CallId {
-        if !self.is_active(function) {
+        if !self.is_active(revision) {
             return self.turn_away(Refusal::Removed);
         }
-        if let Some(refusal) = self.refusal_for(function) {
+        if let Some(refusal) = self.refusal_for(revision) {
             return self.turn_away(refusal);
         }
-        if let Some(refusal) = parent.and_then(|it| self.learn_chain(it, function)) {
+        if let Some(refusal) = parent.and_then(|it| self.learn_chain(it, revision)) {
             return self.turn_away(refusal);
         }
-        self.watch_if_caller(function);
-        let history = &mut self.functions[function].history;
+        self.watch_if_caller(revision);
+        let history = &mut self.revisions[revision].history;
         let mut outlook = history.record_arrival(self.now, &mut self.window);
         outlook.away = waited.min(self.now);
         outlook.arrival -= outlook.away;
         if parent.is_none()
-            && let Some(sandbox) = self.shortcut(function)
+            && let Some(sandbox) = self.shortcut(revision)
         {
-            let call = (self.queue).insert(function, Stage::Running(sandbox), &request, outlook);
+            let call = (self.queue).insert(revision, Stage::Running(sandbox), &request, outlook);
             if self.is_adaptive() {
-                (self.adaptive.turns).note_turn(self.functions[function].tenant);
+                (self.adaptive.turns).note_turn(self.revisions[revision].tenant);
                 self.run_now(call, sandbox, false);
             } else {
                 self.run(call, sandbox, false);
@@ -67,13 +67,13 @@ impl Scheduler {
         }
         let call = self
             .queue
-            .insert(function, Stage::Ranked, &request, outlook);
+            .insert(revision, Stage::Ranked, &request, outlook);
         if let Some(parent) = parent {
             self.queue.adopt(parent, call);
         }
-        if self.pool.stock(function).live == 0 {
+        if self.pool.stock(revision).live == 0 {
             // The image can download while the call waits for a core.
-            self.prepare(function);
+            self.prepare(revision);
         }
         self.settle();
 
@@ -107,10 +107,10 @@ impl Scheduler {
         };
         self.note_answer(id);
         let call = &self.queue[id];
-        let (function, kind, elapsed) = (call.function, call.kind, self.now - call.since);
+        let (revision, kind, elapsed) = (call.revision, call.kind, self.now - call.since);
         let ran = self.time_on_core(id, sandbox);
         let time = ran.map_or(elapsed, |(time, _)| time);
-        let history = &mut self.functions[function].history;
+        let history = &mut self.revisions[revision].history;
         history.record_finish(time, self.config.history_size);
         if let Some((time, rivals)) = ran {
             let (cpu, delay) = usage.map_or((time, 0), |it| (nanos(it.cpu), nanos(it.delay)));
@@ -120,14 +120,14 @@ impl Scheduler {
                 time,
                 rivals,
             };
-            (self.queue.backlog.profile(function)).learn(kind, reading);
+            (self.queue.backlog.profile(revision)).learn(kind, reading);
         }
-        self.functions[function].habits.note_finish();
-        self.queue.holdings.touch(function);
+        self.revisions[revision].habits.note_finish();
+        self.queue.holdings.touch(revision);
         self.close(id, sandbox, reusable);
     }
 
-    /// Stands for `handle_finish` if the call never reached its function, so that nothing is
+    /// Stands for `handle_finish` if the call never reached its revision, so that nothing is
     /// learned from it.
     pub fn handle_unrun(&mut self, now: Duration, call: CallId, reusable: bool) {
         self.advance(now);
@@ -158,7 +158,7 @@ impl Scheduler {
         }
         match reusable {
             None => {}
-            Some(true) if self.is_active(self.pool[sandbox].function) => {
+            Some(true) if self.is_active(self.pool[sandbox].revision) => {
                 self.rest(sandbox, job.is_some_and(|it| it.role == Role::Paused));
             }
             Some(_) => self.stop(sandbox),
@@ -171,9 +171,9 @@ impl Scheduler {
         self.actions.push_back(Action::Refuse { call, refusal });
     }
 
-    pub(super) fn refuse_all(&mut self, function: RevisionId, stages: &[Stage], refusal: Refusal) {
+    pub(super) fn refuse_all(&mut self, revision: RevisionId, stages: &[Stage], refusal: Refusal) {
         for &stage in stages {
-            while let Some(call) = self.queue.first(function, stage) {
+            while let Some(call) = self.queue.first(revision, stage) {
                 self.refuse(call, refusal);
             }
         }

@@ -22,7 +22,7 @@ const SMALL_PAYLOAD: u64 = 64 << 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Chains {
-    /// The functions that have calls here, and may make calls.
+    /// The revisions that have calls here, and may make calls.
     callers: BTreeSet<RevisionId>,
     trials: VecDeque<(Nanos, RevisionId)>,
     /// Whether a child waits for room in the pool.
@@ -35,7 +35,7 @@ pub(super) enum Want {
     Core,
     /// An image or a start that is under way.
     Start,
-    /// A sandbox of its function, or room under any limit but the pool.
+    /// A sandbox of its revision, or room under any limit but the pool.
     Sandbox,
     Memory,
 }
@@ -52,12 +52,12 @@ impl Scheduler {
         &mut self,
         now: Duration,
         parent: CallId,
-        function: RevisionId,
+        revision: RevisionId,
         request: Request,
     ) -> CallId {
         self.advance(now);
         let parent = self.sandbox_of(parent).map(|_| parent);
-        self.admit(0, parent, function, request)
+        self.admit(0, parent, revision, request)
     }
 
     /// Whether a full queue must keep the call. Those are no more than the calls that run.
@@ -95,7 +95,7 @@ impl Scheduler {
         (self.pool[sandbox].lane).filter(|_| parent.kin.favourite == Some(call))
     }
 
-    /// Serves the children of the functions that `suits` picks, and says whether there were any.
+    /// Serves the children of the revisions that `suits` picks, and says whether there were any.
     pub(super) fn serve_children(&mut self, suits: fn(&Self, RevisionId) -> bool) -> bool {
         let mut served = false;
         self.chains.is_short_of_memory = false;
@@ -103,7 +103,7 @@ impl Scheduler {
             let (mut wanting, mut from) = (Vec::new(), 0);
             self.chains.is_short_of_memory = false;
             while let Some((parent, call)) = self.queue.first_child_from(from) {
-                let outcome = match suits(self, self.queue[call].function) {
+                let outcome = match suits(self, self.queue[call].revision) {
                     true => self.serve_child(call),
                     false => Err(Want::Core),
                 };
@@ -123,7 +123,7 @@ impl Scheduler {
     }
 
     fn serve_child(&mut self, call: CallId) -> Result<(), Want> {
-        let function = self.queue[call].function;
+        let revision = self.queue[call].revision;
         if self.queue[call].stage == Stage::Parked {
             return Err(Want::Start);
         }
@@ -131,18 +131,18 @@ impl Scheduler {
             return Ok(());
         }
         self.favour(call)?;
-        if self.awaits_own_sandbox(function) || !self.leaves_headroom(call, Entry::Alone) {
+        if self.awaits_own_sandbox(revision) || !self.leaves_headroom(call, Entry::Alone) {
             return Err(Want::Sandbox);
         }
-        let idle = self.pool.stock(function).warmest();
-        if idle.is_none() && (self.is_diverted(function) || !self.prepare(function)) {
+        let idle = self.pool.stock(revision).warmest();
+        if idle.is_none() && (self.is_diverted(revision) || !self.prepare(revision)) {
             self.divert(call);
         } else if self.is_adaptive() {
             self.seat_child(call, idle)?;
         } else if let Some(sandbox) = idle {
             self.run(call, sandbox, false);
         } else {
-            let sandbox = self.sandbox_for_child(function)?;
+            let sandbox = self.sandbox_for_child(revision)?;
             self.claim(call, sandbox);
         }
         Ok(())
@@ -150,7 +150,7 @@ impl Scheduler {
 
     /// Makes the call its parent's favourite, unless a sibling is under way as that.
     fn favour(&mut self, call: CallId) -> Result<(), Want> {
-        let has_lane = self.may_take_lane(self.queue[call].function);
+        let has_lane = self.may_take_lane(self.queue[call].revision);
         let Some((id, parent)) = self.queue.chain(self.queue[call].parent()).next() else {
             let has_core = self.cores.has_room() && has_lane;
             return (self.is_adaptive() || has_core)
@@ -160,19 +160,19 @@ impl Scheduler {
         let favourite = parent.kin.favourite.and_then(|it| self.queue.get(it));
         if favourite.is_none_or(|it| it.stage.is_queued()) {
             self.queue.kin_mut(id).favourite = Some(call);
-        } else if (self.config.strategy.pins() || !has_lane) && self.slots(parent.function) == 1 {
+        } else if (self.config.strategy.pins() || !has_lane) && self.slots(parent.revision) == 1 {
             return Err(Want::Core);
         }
         Ok(())
     }
 
-    fn sandbox_for_child(&mut self, function: RevisionId) -> Result<SandboxId, Want> {
-        if let Some(sandbox) = self.pool.stock(function).warm_ups.front() {
+    fn sandbox_for_child(&mut self, revision: RevisionId) -> Result<SandboxId, Want> {
+        if let Some(sandbox) = self.pool.stock(revision).warm_ups.front() {
             Ok(sandbox)
-        } else if !self.can_fit_tenant(function) {
+        } else if !self.can_fit_tenant(revision) {
             Err(Want::Sandbox)
-        } else if self.fits(function, self.pool.memory().idle) {
-            Ok(self.plan(function))
+        } else if self.fits(revision, self.pool.memory().idle) {
+            Ok(self.plan(revision))
         } else {
             Err(Want::Memory)
         }

@@ -10,7 +10,7 @@ use crate::{Action, CallId, Nanos, Placement, RevisionId, SandboxId};
 
 impl Scheduler {
     /// Serves the queue strictly in order, and says whether its head is left waiting for memory.
-    /// Nothing passes such a call, or small functions could starve a large one. Other tenants do
+    /// Nothing passes such a call, or small revisions could starve a large one. Other tenants do
     /// until its own has no sandbox in use, or it is starved.
     pub(super) fn dispatch(&mut self) -> bool {
         self.fill_shared();
@@ -18,34 +18,34 @@ impl Scheduler {
             return true;
         }
         while let Some(call) = self.queue.next() {
-            let function = self.queue[call].function;
-            let stock = self.pool.stock(function);
+            let revision = self.queue[call].revision;
+            let stock = self.pool.stock(revision);
             let idle = stock.warmest();
-            if self.is_blocked(function) {
-                self.block(function);
+            if self.is_blocked(revision) {
+                self.block(revision);
                 self.queue.hold(call);
-            } else if idle.is_none() && self.is_diverted(function) {
+            } else if idle.is_none() && self.is_diverted(revision) {
                 self.divert(call);
             } else if !self.cores.has_room() {
                 break;
-            } else if !self.may_take_lane(function) || self.queue.is_behind_aside(call) {
+            } else if !self.may_take_lane(revision) || self.queue.is_behind_aside(call) {
                 self.queue.set_aside(call);
-            } else if self.yields_memory(function) {
-                self.wait_for_memory(function);
+            } else if self.yields_memory(revision) {
+                self.wait_for_memory(revision);
                 self.queue.set_aside(call);
             } else if let Some(sandbox) = idle {
                 self.run(call, sandbox, false);
             } else if let Some(sandbox) = stock.warm_ups.front() {
                 self.claim(call, sandbox);
-            } else if !self.prepare(function) {
-                self.queue.shift(self.now, call, function, Stage::Parked);
-            } else if !self.can_fit_tenant(function) {
+            } else if !self.prepare(revision) {
+                self.queue.shift(self.now, call, revision, Stage::Parked);
+            } else if !self.can_fit_tenant(revision) {
                 self.queue.set_aside(call);
-            } else if self.fits(function, self.pool.memory().idle) {
-                let sandbox = self.plan(function);
+            } else if self.fits(revision, self.pool.memory().idle) {
+                let sandbox = self.plan(revision);
                 self.claim(call, sandbox);
             } else {
-                self.wait_for_memory(function);
+                self.wait_for_memory(revision);
                 return true;
             }
             self.fill_shared();
@@ -54,82 +54,82 @@ impl Scheduler {
     }
 
     /// Whether a call that finds no idle sandbox has no use for a lane.
-    pub(super) fn is_diverted(&self, function: RevisionId) -> bool {
-        self.unclaimed_starts(function) > 0
-            || self.refusal_for(function).is_some()
-            || self.may_not_start(function)
+    pub(super) fn is_diverted(&self, revision: RevisionId) -> bool {
+        self.unclaimed_starts(revision) > 0
+            || self.refusal_for(revision).is_some()
+            || self.may_not_start(revision)
     }
 
-    /// Refuses the call, or takes it out of the way until its function can have a sandbox.
+    /// Refuses the call, or takes it out of the way until its revision can have a sandbox.
     pub(super) fn divert(&mut self, call: CallId) {
-        let function = self.queue[call].function;
-        if self.unclaimed_starts(function) > 0 {
-            self.queue.shift(self.now, call, function, Stage::Cold);
-        } else if let Some(refusal) = self.refusal_for(function) {
+        let revision = self.queue[call].revision;
+        if self.unclaimed_starts(revision) > 0 {
+            self.queue.shift(self.now, call, revision, Stage::Cold);
+        } else if let Some(refusal) = self.refusal_for(revision) {
             self.refuse(call, refusal);
         } else {
-            self.prepare(function);
-            self.queue.shift(self.now, call, function, Stage::Parked);
+            self.prepare(revision);
+            self.queue.shift(self.now, call, revision, Stage::Parked);
         }
     }
 
     /// Offers a sandbox that has just started or finished a call to the calls that wait for one.
     pub(super) fn offer(&mut self, sandbox: SandboxId, is_new: bool) {
-        let function = self.pool[sandbox].function;
-        let has_room = self.cores.has_room() && self.may_take_lane(function);
+        let revision = self.pool[sandbox].revision;
+        let has_room = self.cores.has_room() && self.may_take_lane(revision);
         let parked =
-            || (self.queue.first(function, Stage::Parked)).filter(|_| !self.is_blocked(function));
+            || (self.queue.first(revision, Stage::Parked)).filter(|_| !self.is_blocked(revision));
         let has_lane = |call| has_room || self.lane_to_borrow(call).is_some();
-        match self.queue.first(function, Stage::Cold) {
+        match self.queue.first(revision, Stage::Cold) {
             Some(call) if self.is_adaptive() => self.run_now(call, sandbox, is_new),
             cold => match cold.or_else(parked) {
                 Some(call) if has_lane(call) && !self.is_adaptive() => {
                     self.run(call, sandbox, is_new)
                 }
-                _ => self.unpark(function),
+                _ => self.unpark(revision),
             },
         }
-        self.requeue_stranded(function);
+        self.requeue_stranded(revision);
     }
 
     /// A cold call that has no start left to wait for.
-    pub(super) fn stranded(&self, function: RevisionId) -> Option<CallId> {
-        let call = self.queue.first(function, Stage::Cold)?;
-        (self.unclaimed_starts(function) < 0).then_some(call)
+    pub(super) fn stranded(&self, revision: RevisionId) -> Option<CallId> {
+        let call = self.queue.first(revision, Stage::Cold)?;
+        (self.unclaimed_starts(revision) < 0).then_some(call)
     }
 
-    pub(super) fn requeue_stranded(&mut self, function: RevisionId) {
-        while let Some(call) = self.stranded(function) {
-            self.queue.shift(self.now, call, function, Stage::Ranked);
+    pub(super) fn requeue_stranded(&mut self, revision: RevisionId) {
+        while let Some(call) = self.stranded(revision) {
+            self.queue.shift(self.now, call, revision, Stage::Ranked);
         }
     }
 
-    pub(super) fn unclaimed_starts(&self, function: RevisionId) -> isize {
-        let starts = self.pool.stock(function).cold_starts.len();
-        starts as isize - self.queue.count(function, Stage::Cold) as isize
+    pub(super) fn unclaimed_starts(&self, revision: RevisionId) -> isize {
+        let starts = self.pool.stock(revision).cold_starts.len();
+        starts as isize - self.queue.count(revision, Stage::Cold) as isize
     }
 
     /// The sandbox for a new call that has no rival and need not wait, which saves queueing it.
-    pub(super) fn shortcut(&self, function: RevisionId) -> Option<SandboxId> {
-        if self.queue.queued_calls() > 0 || self.sharing.has(function) || self.is_blocked(function)
+    pub(super) fn shortcut(&self, revision: RevisionId) -> Option<SandboxId> {
+        if self.queue.queued_calls() > 0 || self.sharing.has(revision) || self.is_blocked(revision)
         {
             return None;
         }
         let has_room = if self.is_adaptive() {
-            self.adaptive.has_spare_seat() && !self.reach(function, None).is_confined()
+            self.adaptive.has_spare_seat() && !self.reach(revision, None).is_confined()
         } else {
-            self.cores.has_room() && self.may_take_lane(function)
+            self.cores.has_room() && self.may_take_lane(revision)
         };
-        let idle = self.pool.stock(function).warmest();
-        idle.filter(|_| has_room && !self.exceeds_share(function))
+        let idle = self.pool.stock(revision).warmest();
+        idle.filter(|_| has_room && !self.exceeds_share(revision))
     }
 
     pub(super) fn run(&mut self, call: CallId, sandbox: SandboxId, is_cold: bool) {
         let lane = Some(self.take_lane(call, sandbox));
-        let (function, waited) = (self.queue[call].function, self.now - self.queue[call].since);
+        let (revision, waited) = (self.queue[call].revision, self.now - self.queue[call].since);
         self.pool.shift(self.now, sandbox, State::Busy, lane);
         self.queue
-            .shift(self.now, call, function, Stage::Running(sandbox));
+            .shift(self.now, call, revision, Stage::Running(sandbox));
         self.send_first_call(
             call,
             sandbox,
@@ -140,13 +140,13 @@ impl Scheduler {
 
     /// Gives a sandbox that is on its way a lane, and lets the call wait for it.
     pub(super) fn claim(&mut self, call: CallId, sandbox: SandboxId) {
-        if self.is_in_doubt(self.pool[sandbox].function) {
+        if self.is_in_doubt(self.pool[sandbox].revision) {
             return self.divert(call);
         }
         let lane = Some(self.take_lane(call, sandbox));
-        let (function, state) = (self.pool[sandbox].function, self.pool[sandbox].state);
+        let (revision, state) = (self.pool[sandbox].revision, self.pool[sandbox].state);
         self.pool.shift(self.now, sandbox, state, lane);
-        self.queue.shift(self.now, call, function, Stage::Cold);
+        self.queue.shift(self.now, call, revision, Stage::Cold);
     }
 
     /// The call has just turned its sandbox busy, having waited for so long if that is new.
@@ -158,7 +158,7 @@ impl Scheduler {
         cold_start: Option<Nanos>,
     ) {
         self.note_call();
-        self.time_trial(self.pool[sandbox].function);
+        self.time_trial(self.pool[sandbox].revision);
         self.open_sandbox(call, sandbox, cold_start.is_some());
         self.actions.push_back(Action::Run {
             call,

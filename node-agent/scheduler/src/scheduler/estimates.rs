@@ -1,4 +1,4 @@
-//! Carries what is known of a function from one scheduler to another.
+//! Carries what is known of a revision from one scheduler to another.
 
 use std::time::Duration;
 
@@ -7,36 +7,36 @@ use crate::{Estimates, RevisionId};
 
 impl Scheduler {
     /// `None` if nothing is known.
-    pub fn export_estimates(&self, function: RevisionId) -> Option<Estimates> {
+    pub fn export_estimates(&self, revision: RevisionId) -> Option<Estimates> {
         let estimates = Estimates {
-            recent: self.functions.get(function)?.history.recent().collect(),
-            cold_start: self.pool.stock(function).cold_start,
-            classes: self.queue.backlog.known(function).export(),
+            recent: self.revisions.get(revision)?.history.recent().collect(),
+            cold_start: self.pool.stock(revision).cold_start,
+            classes: self.queue.backlog.known(revision).export(),
         };
         (estimates != Estimates::default()).then_some(estimates)
     }
 
     /// What this scheduler has learned by itself stays.
-    pub fn import_estimates(&mut self, now: Duration, function: RevisionId, estimates: Estimates) {
+    pub fn import_estimates(&mut self, now: Duration, revision: RevisionId, estimates: Estimates) {
         self.advance(now);
-        if !self.is_active(function) {
+        if !self.is_active(revision) {
             return;
         }
-        let history = &mut self.functions[function].history;
+        let history = &mut self.revisions[revision].history;
         if history.expected().is_none() {
             for duration in estimates.recent {
                 history.record_finish(duration, self.config.history_size);
             }
         }
-        if let (None, Some(time)) = (self.pool.stock(function).cold_start, estimates.cold_start) {
-            self.pool.record_cold_start(function, time);
+        if let (None, Some(time)) = (self.pool.stock(revision).cold_start, estimates.cold_start) {
+            self.pool.record_cold_start(revision, time);
         }
-        let profile = self.queue.backlog.profile(function);
+        let profile = self.queue.backlog.profile(revision);
         for class in estimates.classes {
             profile.import(class);
         }
-        self.queue.backlog.touch(function);
-        self.queue.holdings.touch(function);
+        self.queue.backlog.touch(revision);
+        self.queue.holdings.touch(revision);
         self.settle();
     }
 }

@@ -1,11 +1,11 @@
-//! Answers for people: why a call waits, why a sandbox stops, and how a function stands.
+//! Answers for people: why a call waits, why a sandbox stops, and how a revision stands.
 
 use std::time::Duration;
 
 use corelane_model::Strategy;
 
 use super::Scheduler;
-use super::functions::Image;
+use super::revisions::Image;
 use crate::adaptive::profile::Kind;
 use crate::pool::State;
 use crate::queue::Stage;
@@ -17,13 +17,13 @@ const WAITING: [Stage; 3] = [Stage::Ranked, Stage::Parked, Stage::Cold];
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Prospect {
     pub strategy: Strategy,
-    /// Its running time. `None` until a call of its function has finished.
+    /// Its running time. `None` until a call of its revision has finished.
     pub expected: Option<Duration>,
     /// The lowest goes first. Under `Adaptive` it is the expected time, or else the guess.
     pub priority: Duration,
     /// What keeps it from a core, from its image, and from a sandbox.
     pub obstacles: [Option<Obstacle>; 3],
-    /// Whether other calls of its function fill all the sandboxes that it has, or is starting.
+    /// Whether other calls of its revision fill all the sandboxes that it has, or is starting.
     pub lacks_sandbox: bool,
 }
 
@@ -59,7 +59,7 @@ pub enum StopCause {
     IdleTimeout,
 }
 
-/// One function's calls and sandboxes, and what is known of it.
+/// One revision's calls and sandboxes, and what is known of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Overview {
     pub waiting: usize,
@@ -72,52 +72,52 @@ pub struct Overview {
 
 impl Scheduler {
     /// Ask straight after the call's arrival, even if that refused it.
-    pub fn prospect(&self, call: CallId, function: RevisionId, request: &Request) -> Prospect {
+    pub fn prospect(&self, call: CallId, revision: RevisionId, request: &Request) -> Prospect {
         let mut prospect = Prospect {
             strategy: self.config.strategy,
             ..Prospect::default()
         };
-        if !self.is_active(function) {
+        if !self.is_active(revision) {
             return prospect;
         }
         let call = self.queue.get(call);
         let (expected, priority) = if self.is_adaptive() {
-            let profile = self.queue.backlog.known(function);
+            let profile = self.queue.backlog.known(revision);
             let time = profile.foresee(Kind::of(request)).time;
             (profile.is_learned().then_some(time), time)
         } else {
             let priority = call.map_or(0, |it| it.priority());
-            (self.functions[function].history.expected(), priority)
+            (self.revisions[revision].history.expected(), priority)
         };
         prospect.expected = expected.map(Duration::from_nanos);
         prospect.priority = Duration::from_nanos(priority);
         prospect.obstacles = match call.map(|it| it.stage) {
             Some(Stage::Running(_)) => return prospect,
-            Some(Stage::Cold) => [None, None, Some(self.start_obstacle(function))],
-            _ => self.obstacles(function),
+            Some(Stage::Cold) => [None, None, Some(self.start_obstacle(revision))],
+            _ => self.obstacles(revision),
         };
-        let stock = self.pool.stock(function);
+        let stock = self.pool.stock(revision);
         let others = self
-            .waiting_calls(function)
+            .waiting_calls(revision)
             .saturating_sub(call.is_some().into());
         prospect.lacks_sandbox =
             stock.idle() == 0 && (stock.busy() > 0 || others >= stock.spec.concurrency);
         prospect
     }
 
-    /// `None` once the function has been removed.
-    pub fn overview(&self, now: Duration, function: RevisionId) -> Option<Overview> {
-        if !self.is_active(function) {
+    /// `None` once the revision has been removed.
+    pub fn overview(&self, now: Duration, revision: RevisionId) -> Option<Overview> {
+        if !self.is_active(revision) {
             return None;
         }
-        let heads = (WAITING.iter()).filter_map(|&stage| self.queue.first(function, stage));
+        let heads = (WAITING.iter()).filter_map(|&stage| self.queue.first(revision, stage));
         let oldest = heads.map(|call| self.queue[call].arrival()).min();
-        let stock = self.pool.stock(function);
+        let stock = self.pool.stock(revision);
         Some(Overview {
-            waiting: self.waiting_calls(function),
+            waiting: self.waiting_calls(revision),
             longest_wait: now.saturating_sub(oldest.map_or(now, Duration::from_nanos)),
             sandboxes: stock.live,
-            expected: (self.expected_range(function))
+            expected: (self.expected_range(revision))
                 .map(|(least, most)| (Duration::from_nanos(least), Duration::from_nanos(most))),
             cold_start: stock.cold_start.map(Duration::from_nanos),
         })
@@ -138,35 +138,35 @@ impl Scheduler {
         self.pool.memory().used.try_into().unwrap_or(u64::MAX)
     }
 
-    fn expected_range(&self, function: RevisionId) -> Option<(Nanos, Nanos)> {
+    fn expected_range(&self, revision: RevisionId) -> Option<(Nanos, Nanos)> {
         if !self.is_adaptive() {
-            return (self.functions[function].history.expected()).map(|mean| (mean, mean));
+            return (self.revisions[revision].history.expected()).map(|mean| (mean, mean));
         }
-        let classes = self.queue.backlog.known(function).classes.iter();
+        let classes = self.queue.backlog.known(revision).classes.iter();
         let means = classes.filter_map(|class| class.durations.mean());
         means.clone().min().zip(means.max())
     }
 
-    fn waiting_calls(&self, function: RevisionId) -> usize {
+    fn waiting_calls(&self, revision: RevisionId) -> usize {
         WAITING
             .iter()
-            .map(|&it| self.queue.count(function, it))
+            .map(|&it| self.queue.count(revision, it))
             .sum()
     }
 
-    fn start_obstacle(&self, function: RevisionId) -> Obstacle {
-        let newest = self.pool.stock(function).cold_starts.back();
+    fn start_obstacle(&self, revision: RevisionId) -> Obstacle {
+        let newest = self.pool.stock(revision).cold_starts.back();
         match newest.map(|it| self.pool[it].state) {
             Some(State::Planned) => Obstacle::Eviction,
             _ => Obstacle::Start,
         }
     }
 
-    fn obstacles(&self, function: RevisionId) -> [Option<Obstacle>; 3] {
+    fn obstacles(&self, revision: RevisionId) -> [Option<Obstacle>; 3] {
         let found = [
-            self.core_obstacle(function),
-            (self.functions[function].image == Image::Preparing).then_some(Obstacle::Image),
-            self.sandbox_obstacle(function),
+            self.core_obstacle(revision),
+            (self.revisions[revision].image == Image::Preparing).then_some(Obstacle::Image),
+            self.sandbox_obstacle(revision),
         ];
         let is_behind_memory = match self.is_adaptive() {
             true => self.adaptive.hungry.is_some(),
@@ -178,32 +178,32 @@ impl Scheduler {
         }
     }
 
-    fn core_obstacle(&self, function: RevisionId) -> Option<Obstacle> {
+    fn core_obstacle(&self, revision: RevisionId) -> Option<Obstacle> {
         let (has_room, may_take) = match self.is_adaptive() {
             true => (
                 self.adaptive.has_spare_seat(),
-                !self.reach(function, None).is_confined(),
+                !self.reach(revision, None).is_confined(),
             ),
-            false => (self.cores.has_room(), self.may_take_lane(function)),
+            false => (self.cores.has_room(), self.may_take_lane(revision)),
         };
         let own_limit = (!may_take).then_some(Obstacle::TenantCores);
         own_limit.or((!has_room).then_some(Obstacle::Cores))
     }
 
-    fn sandbox_obstacle(&self, function: RevisionId) -> Option<Obstacle> {
-        let stock = self.pool.stock(function);
-        let lacks_headroom = || !self.has_headroom_for(function);
+    fn sandbox_obstacle(&self, revision: RevisionId) -> Option<Obstacle> {
+        let stock = self.pool.stock(revision);
+        let lacks_headroom = || !self.has_headroom_for(revision);
         let prefers_waiting = self.is_adaptive() && stock.live > 0;
-        let is_hungry = self.adaptive.hungry.is_some_and(|(_, it)| it == function);
+        let is_hungry = self.adaptive.hungry.is_some_and(|(_, it)| it == revision);
         Some(match stock.idle() {
-            _ if self.exceeds_share(function) => Obstacle::Memory,
+            _ if self.exceeds_share(revision) => Obstacle::Memory,
             1.. => return lacks_headroom().then_some(Obstacle::Headroom),
-            _ if self.may_not_start(function) => Obstacle::BackOff,
-            _ if self.pool.is_at_max(function) => Obstacle::MaxSandboxes,
-            _ if !self.can_fit_tenant(function) => Obstacle::TenantMemory,
-            _ if is_hungry || !self.fits(function, self.pool.memory().idle) => Obstacle::Memory,
+            _ if self.may_not_start(revision) => Obstacle::BackOff,
+            _ if self.pool.is_at_max(revision) => Obstacle::MaxSandboxes,
+            _ if !self.can_fit_tenant(revision) => Obstacle::TenantMemory,
+            _ if is_hungry || !self.fits(revision, self.pool.memory().idle) => Obstacle::Memory,
             _ if lacks_headroom() => Obstacle::Headroom,
-            _ if prefers_waiting || self.starts_suffice(function) => Obstacle::BusySandboxes,
+            _ if prefers_waiting || self.starts_suffice(revision) => Obstacle::BusySandboxes,
             _ => return None,
         })
     }

@@ -1,4 +1,4 @@
-//! A function's own limits on its sandboxes. One that is at a limit holds up no other.
+//! A revision's own limits on its sandboxes. One that is at a limit holds up no other.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use crate::{Nanos, RevisionId, SandboxId, StopCause, nanos};
 
 #[derive(Debug, Default)]
 pub(super) struct Limits {
-    /// The functions whose queued calls have stepped aside.
+    /// The revisions whose queued calls have stepped aside.
     blocked: BTreeSet<RevisionId>,
     /// Those that would warm a sandbox but for `max_sandboxes`.
     capped: BTreeSet<RevisionId>,
@@ -29,52 +29,52 @@ impl Scheduler {
     pub fn set_limits(
         &mut self,
         now: Duration,
-        function: RevisionId,
+        revision: RevisionId,
         max_sandboxes: Option<usize>,
         idle_timeout: Option<Duration>,
     ) {
         self.advance(now);
-        if !self.is_active(function) {
+        if !self.is_active(revision) {
             return;
         }
-        self.pool.respecify(function, |it| {
+        self.pool.respecify(revision, |it| {
             (it.max_sandboxes, it.idle_timeout) = (max_sandboxes, idle_timeout);
         });
-        while self.is_over_max(function)
-            && let Some(sandbox) = self.pool.stock(function).coldest()
+        while self.is_over_max(revision)
+            && let Some(sandbox) = self.pool.stock(revision).coldest()
         {
             self.stop(sandbox);
         }
-        if let Some(due) = self.functions[function].idle_check.take() {
-            self.limits.idle_checks.remove(&(due, function));
+        if let Some(due) = self.revisions[revision].idle_check.take() {
+            self.limits.idle_checks.remove(&(due, revision));
         }
-        self.review(function);
+        self.review(revision);
         self.settle();
     }
 
-    /// Whether a free core would be of no use to the function's calls.
-    pub(super) fn is_blocked(&self, function: RevisionId) -> bool {
-        self.awaits_own_sandbox(function)
-            || !self.has_headroom_for(function)
-            || self.may_not_grow(function)
+    /// Whether a free core would be of no use to the revision's calls.
+    pub(super) fn is_blocked(&self, revision: RevisionId) -> bool {
+        self.awaits_own_sandbox(revision)
+            || !self.has_headroom_for(revision)
+            || self.may_not_grow(revision)
     }
 
-    /// `Adaptive` lets the rest of the tenant pass a function that has a sandbox in use already.
-    pub(super) fn may_not_grow(&self, function: RevisionId) -> bool {
-        let stock = self.pool.stock(function);
-        self.is_adaptive() && stock.live > stock.idle() && self.yields_memory(function)
+    /// `Adaptive` lets the rest of the tenant pass a revision that has a sandbox in use already.
+    pub(super) fn may_not_grow(&self, revision: RevisionId) -> bool {
+        let stock = self.pool.stock(revision);
+        self.is_adaptive() && stock.live > stock.idle() && self.yields_memory(revision)
     }
 
     /// Whether it has no sandbox to spare, and may not or need not start one.
-    pub(super) fn awaits_own_sandbox(&self, function: RevisionId) -> bool {
-        let stock = self.pool.stock(function);
-        (self.pool.is_at_max(function) || self.starts_suffice(function))
+    pub(super) fn awaits_own_sandbox(&self, revision: RevisionId) -> bool {
+        let stock = self.pool.stock(revision);
+        (self.pool.is_at_max(revision) || self.starts_suffice(revision))
             && stock.idle() + stock.warm_ups.len() == 0
-            && self.unclaimed_starts(function) <= 0
+            && self.unclaimed_starts(revision) <= 0
     }
 
-    pub(super) fn block(&mut self, function: RevisionId) {
-        self.limits.blocked.insert(function);
+    pub(super) fn block(&mut self, revision: RevisionId) {
+        self.limits.blocked.insert(revision);
     }
 
     pub(super) fn unblock(&mut self) {
@@ -84,74 +84,74 @@ impl Scheduler {
             return;
         }
         let mut blocked = std::mem::take(&mut self.limits.blocked);
-        blocked.retain(|&function| {
-            let is_active = self.is_active(function);
-            let stays = is_active && self.is_blocked(function);
+        blocked.retain(|&revision| {
+            let is_active = self.is_active(revision);
+            let stays = is_active && self.is_blocked(revision);
             if is_active && !stays {
-                self.queue.release(function);
-                self.queue.backlog.touch(function);
+                self.queue.release(revision);
+                self.queue.backlog.touch(revision);
             }
             stays
         });
         self.limits.blocked = blocked;
     }
 
-    /// The functions whose calls have stepped aside, and wait.
+    /// The revisions whose calls have stepped aside, and wait.
     pub(super) fn blocked(&self) -> impl Iterator<Item = RevisionId> {
         let blocked = self.limits.blocked.iter().copied();
         blocked.filter(|&it| self.is_active(it) && self.queue.count(it, Stage::Ranked) > 0)
     }
 
-    pub(super) fn is_over_max(&self, function: RevisionId) -> bool {
-        let stock = self.pool.stock(function);
+    pub(super) fn is_over_max(&self, revision: RevisionId) -> bool {
+        let stock = self.pool.stock(revision);
         (stock.spec.max_sandboxes).is_some_and(|most| stock.live > most.max(1))
     }
 
     /// If it does, it is reviewed once any sandbox has gone.
-    pub(super) fn waits_at_max(&mut self, function: RevisionId) -> bool {
-        let is_at_max = self.pool.is_at_max(function);
-        self.limits.capped.extend(is_at_max.then_some(function));
+    pub(super) fn waits_at_max(&mut self, revision: RevisionId) -> bool {
+        let is_at_max = self.pool.is_at_max(revision);
+        self.limits.capped.extend(is_at_max.then_some(revision));
         is_at_max
     }
 
     pub(super) fn review_capped(&mut self) {
-        while let Some(function) = self.limits.capped.pop_first() {
-            if self.is_active(function) {
-                self.review(function);
+        while let Some(revision) = self.limits.capped.pop_first() {
+            if self.is_active(revision) {
+                self.review(revision);
             }
         }
     }
 
-    pub(super) fn watch_idle(&mut self, function: RevisionId) {
-        if let Some((due, _)) = self.next_to_lapse(function)
-            && self.functions[function].idle_check.is_none()
+    pub(super) fn watch_idle(&mut self, revision: RevisionId) {
+        if let Some((due, _)) = self.next_to_lapse(revision)
+            && self.revisions[revision].idle_check.is_none()
         {
-            self.functions[function].idle_check = Some(due);
-            self.limits.idle_checks.insert((due, function));
+            self.revisions[revision].idle_check = Some(due);
+            self.limits.idle_checks.insert((due, revision));
         }
     }
 
     pub(super) fn stop_idle(&mut self) {
-        while let Some(&(due, function)) = self.limits.idle_checks.first()
+        while let Some(&(due, revision)) = self.limits.idle_checks.first()
             && due <= self.now
         {
             self.limits.idle_checks.pop_first();
-            if !self.is_active(function) {
+            if !self.is_active(revision) {
                 continue;
             }
-            while let Some((due, sandbox)) = self.next_to_lapse(function)
+            while let Some((due, sandbox)) = self.next_to_lapse(revision)
                 && due <= self.now
             {
                 self.stop_for(sandbox, StopCause::IdleTimeout);
             }
-            self.functions[function].idle_check = None;
-            self.watch_idle(function);
+            self.revisions[revision].idle_check = None;
+            self.watch_idle(revision);
         }
     }
 
     /// The spare sandbox that will be the first to have been idle for too long, and when.
-    fn next_to_lapse(&self, function: RevisionId) -> Option<(Nanos, SandboxId)> {
-        let stock = self.pool.stock(function);
+    fn next_to_lapse(&self, revision: RevisionId) -> Option<(Nanos, SandboxId)> {
+        let stock = self.pool.stock(revision);
         let timeout = nanos(stock.spec.idle_timeout?);
         let sandbox = stock
             .coldest()

@@ -11,15 +11,15 @@ use crate::{Action, Refusal, RevisionId, SandboxId, StopCause};
 impl Scheduler {
     pub fn handle_ready(&mut self, now: Duration, sandbox: SandboxId) {
         self.advance(now);
-        let Some((function, State::Starting)) = self.look_up(sandbox) else {
+        let Some((revision, State::Starting)) = self.look_up(sandbox) else {
             return;
         };
-        if self.is_active(function) {
+        if self.is_active(revision) {
             self.learn_cold_start(sandbox);
             self.end_job(sandbox);
             self.rest(sandbox, false);
             self.warming.end_start(sandbox);
-            self.note_success(function);
+            self.note_success(revision);
         } else {
             self.stop(sandbox);
         }
@@ -32,8 +32,8 @@ impl Scheduler {
     pub fn handle_lost(&mut self, now: Duration, sandbox: SandboxId) {
         self.advance(now);
         match self.look_up(sandbox) {
-            Some((function, State::Starting)) => self.fail_start(function, sandbox),
-            Some((function, State::Thawed | State::Frozen)) => self.back_off(function),
+            Some((revision, State::Starting)) => self.fail_start(revision, sandbox),
+            Some((revision, State::Thawed | State::Frozen)) => self.back_off(revision),
             _ => return,
         }
         self.stop(sandbox);
@@ -53,14 +53,14 @@ impl Scheduler {
     }
 
     /// Whether one more sandbox would fit if `evictable` bytes were given up.
-    pub(super) fn fits(&self, function: RevisionId, evictable: u128) -> bool {
-        let needed = u128::from(self.pool.stock(function).spec.memory);
+    pub(super) fn fits(&self, revision: RevisionId, evictable: u128) -> bool {
+        let needed = u128::from(self.pool.stock(revision).spec.memory);
         self.pool.memory().committed - evictable + needed <= self.config.memory_pool.into()
     }
 
-    pub(super) fn plan(&mut self, function: RevisionId) -> SandboxId {
-        let sandbox = self.pool.plan(function);
-        self.overdrawn.insert(self.functions[function].tenant);
+    pub(super) fn plan(&mut self, revision: RevisionId) -> SandboxId {
+        let sandbox = self.pool.plan(revision);
+        self.overdrawn.insert(self.revisions[revision].tenant);
         self.evict_excess();
         sandbox
     }
@@ -82,16 +82,16 @@ impl Scheduler {
     pub(super) fn launch_planned(&mut self) {
         while let Some(sandbox) = self.next_planned() {
             let planned = &self.pool[sandbox];
-            let (function, lane) = (planned.function, planned.lane);
+            let (revision, lane) = (planned.revision, planned.lane);
             let used = self.pool.memory().used + u128::from(planned.memory);
-            if self.is_too_large(function) {
+            if self.is_too_large(revision) {
                 self.discard(sandbox);
-                self.requeue_stranded(function);
+                self.requeue_stranded(revision);
             } else if used <= self.config.memory_pool.into() {
                 self.pool.shift(self.now, sandbox, State::Starting, lane);
                 self.actions.push_back(Action::Start {
                     sandbox,
-                    function,
+                    revision,
                     placement: self.cores.placement(lane),
                 });
             } else {
@@ -105,16 +105,16 @@ impl Scheduler {
         self.pool.planned().find(|&id| {
             let planned = &self.pool[id];
             let used = self.pool.holding(planned.tenant).used + u128::from(planned.memory);
-            used <= self.config.tenant_memory.into() || self.is_too_large(planned.function)
+            used <= self.config.tenant_memory.into() || self.is_too_large(planned.revision)
         })
     }
 
     /// Makes a starting or busy sandbox idle, unless a cold call takes it at once.
     pub(super) fn rest(&mut self, sandbox: SandboxId, is_paused: bool) {
-        let function = self.pool[sandbox].function;
-        if self.is_over_max(function) {
+        let revision = self.pool[sandbox].revision;
+        if self.is_over_max(revision) {
             self.stop(sandbox);
-            return self.requeue_stranded(function);
+            return self.requeue_stranded(revision);
         }
         let (lane, is_new) = (
             self.pool[sandbox].lane,
@@ -126,7 +126,7 @@ impl Scheduler {
             None => !self.config.strategy.pins(),
         };
         self.pool.shift(self.now, sandbox, State::Thawed, lane);
-        self.queue.backlog.touch(function);
+        self.queue.backlog.touch(revision);
         self.relieve(self.pool[sandbox].tenant);
         self.offer(sandbox, is_new);
         if !may_stay_thawed && self.pool[sandbox].state == State::Thawed {
@@ -139,7 +139,7 @@ impl Scheduler {
         self.vacate(sandbox);
         self.pool.shift(self.now, sandbox, State::Frozen, lane);
         self.actions.push_back(Action::Freeze { sandbox });
-        self.watch_idle(self.pool[sandbox].function);
+        self.watch_idle(self.pool[sandbox].revision);
     }
 
     pub(super) fn stop(&mut self, sandbox: SandboxId) {
@@ -157,7 +157,7 @@ impl Scheduler {
 
     fn retire(&mut self, id: SandboxId) {
         let sandbox = &self.pool[id];
-        let function = sandbox.function;
+        let revision = sandbox.revision;
         if sandbox.state.is_idle() {
             self.vacate(id);
         } else if let Some(lane) = sandbox.lane {
@@ -166,7 +166,7 @@ impl Scheduler {
         self.pool.shift(self.now, id, State::Stopping, None);
         self.warming.end_start(id);
         self.relieve(self.pool[id].tenant);
-        self.review(function);
+        self.review(revision);
     }
 
     /// Notes that an idle sandbox is no longer unfrozen on the core where it last ran.
@@ -193,22 +193,22 @@ impl Scheduler {
         }
     }
 
-    fn fail_start(&mut self, function: RevisionId, sandbox: SandboxId) {
+    fn fail_start(&mut self, revision: RevisionId, sandbox: SandboxId) {
         let refusal = Refusal::StartFailed(sandbox);
         // Without its lane the start no longer counts, which shows whether a call relied on it.
         self.drop_lane(sandbox);
-        if let Some(call) = self.stranded(function) {
+        if let Some(call) = self.stranded(revision) {
             self.refuse(call, refusal);
         }
-        // Otherwise each call of a broken function would hold a core for a whole start in turn.
-        if self.pool.stock(function).ready() == 0 {
-            self.refuse_all(function, &[Stage::Parked, Stage::Ranked], refusal);
+        // Otherwise each call of a broken revision would hold a core for a whole start in turn.
+        if self.pool.stock(revision).ready() == 0 {
+            self.refuse_all(revision, &[Stage::Parked, Stage::Ranked], refusal);
         }
-        self.note_failure(function);
-        self.begin_back_off(function, sandbox);
+        self.note_failure(revision);
+        self.begin_back_off(revision, sandbox);
     }
 
     fn look_up(&self, sandbox: SandboxId) -> Option<(RevisionId, State)> {
-        self.pool.get(sandbox).map(|it| (it.function, it.state))
+        self.pool.get(sandbox).map(|it| (it.revision, it.state))
     }
 }

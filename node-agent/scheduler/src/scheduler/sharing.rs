@@ -13,11 +13,11 @@ use crate::adaptive::job::Role;
 use crate::queue::Stage;
 use crate::{Action, CallId, Nanos, RevisionId, SandboxId};
 
-/// The driver holds a payload until the function has read it, so a sandbox's calls may bring this
+/// The driver holds a payload until the revision has read it, so a sandbox's calls may bring this
 /// much in all, or a quarter of its memory if that is more.
 const PAYLOADS: u64 = 32 << 20;
 
-/// The busy sandboxes of the functions that have a `concurrency`.
+/// The busy sandboxes of the revisions that have a `concurrency`.
 #[derive(Debug, Default)]
 pub(super) struct Sharing(BTreeMap<RevisionId, BTreeMap<SandboxId, Shared>>);
 
@@ -41,51 +41,51 @@ pub(super) struct Member {
 }
 
 impl Sharing {
-    pub(super) fn has(&self, function: RevisionId) -> bool {
-        self.0.contains_key(&function)
+    pub(super) fn has(&self, revision: RevisionId) -> bool {
+        self.0.contains_key(&revision)
     }
 
-    /// How many more calls than sandboxes the function has running.
-    pub(super) fn extra_calls(&self, function: RevisionId) -> usize {
-        let sandboxes = self.0.get(&function).into_iter().flatten();
+    /// How many more calls than sandboxes the revision has running.
+    pub(super) fn extra_calls(&self, revision: RevisionId) -> usize {
+        let sandboxes = self.0.get(&revision).into_iter().flatten();
         sandboxes.map(|(_, it)| it.members.len() - 1).sum()
     }
 
-    fn get_mut(&mut self, function: RevisionId, sandbox: SandboxId) -> Option<&mut Shared> {
-        self.0.get_mut(&function)?.get_mut(&sandbox)
+    fn get_mut(&mut self, revision: RevisionId, sandbox: SandboxId) -> Option<&mut Shared> {
+        self.0.get_mut(&revision)?.get_mut(&sandbox)
     }
 }
 
 impl Scheduler {
     /// Lets no more calls join a running call's sandbox, and says whether it is alone there.
-    pub fn seclude(&mut self, now: Duration, call: CallId) -> bool {
+    pub fn make_exclusive(&mut self, now: Duration, call: CallId) -> bool {
         self.advance(now);
         let Some(sandbox) = self.sandbox_of(call) else {
             return false;
         };
-        let function = self.pool[sandbox].function;
-        if let Some(shared) = self.sharing.get_mut(function, sandbox) {
+        let revision = self.pool[sandbox].revision;
+        if let Some(shared) = self.sharing.get_mut(revision, sandbox) {
             shared.is_closing = true;
             self.settle();
         }
         self.calls_in(sandbox) == 1
     }
 
-    /// How many calls one of the function's sandboxes may take.
-    pub(super) fn slots(&self, function: RevisionId) -> usize {
-        match self.pool.stock(function).spec.concurrency {
-            many @ 2.. if self.config.strategy.shares_sandboxes() => many,
+    /// How many calls one of the revision's sandboxes may take.
+    pub(super) fn slots(&self, revision: RevisionId) -> usize {
+        match self.pool.stock(revision).spec.concurrency {
+            many @ 2.. if self.config.strategy.allows_concurrency() => many,
             _ => 1,
         }
     }
 
-    /// Whether the starts under way will take all of the function's waiting calls.
-    pub(super) fn starts_suffice(&self, function: RevisionId) -> bool {
+    /// Whether the starts under way will take all of the revision's waiting calls.
+    pub(super) fn starts_suffice(&self, revision: RevisionId) -> bool {
         let (slots, starts) = (
-            self.slots(function),
-            self.pool.stock(function).cold_starts.len(),
+            self.slots(revision),
+            self.pool.stock(revision).cold_starts.len(),
         );
-        let count = |stage| self.queue.count(function, stage);
+        let count = |stage| self.queue.count(revision, stage);
         slots > 1 && starts > 0 && starts * slots >= count(Stage::Cold) + count(Stage::Ranked)
     }
 
@@ -104,14 +104,14 @@ impl Scheduler {
     }
 
     /// Whether a new call would begin at once, beside others.
-    pub(super) fn can_join(&self, function: RevisionId) -> bool {
-        self.sandbox_to_join(function, 0).is_some()
-            && self.queue.count(function, Stage::Ranked) == 0
+    pub(super) fn can_join(&self, revision: RevisionId) -> bool {
+        self.sandbox_to_join(revision, 0).is_some()
+            && self.queue.count(revision, Stage::Ranked) == 0
     }
 
     pub(super) fn open_sandbox(&mut self, call: CallId, sandbox: SandboxId, is_cold: bool) {
-        let (function, bytes) = (self.queue[call].function, self.queue[call].bytes);
-        if self.pool.stock(function).spec.concurrency > 1 {
+        let (revision, bytes) = (self.queue[call].revision, self.queue[call].bytes);
+        if self.pool.stock(revision).spec.concurrency > 1 {
             let shared = Shared {
                 members: vec![Member {
                     call,
@@ -124,7 +124,7 @@ impl Scheduler {
             };
             self.sharing
                 .0
-                .entry(function)
+                .entry(revision)
                 .or_default()
                 .insert(sandbox, shared);
         }
@@ -137,16 +137,16 @@ impl Scheduler {
         sandbox: SandboxId,
         reusable: bool,
     ) -> Option<bool> {
-        let function = self.pool[sandbox].function;
-        let is_surplus = self.is_over_max(function);
-        let Some(shared) = self.sharing.get_mut(function, sandbox) else {
+        let revision = self.pool[sandbox].revision;
+        let is_surplus = self.is_over_max(revision);
+        let Some(shared) = self.sharing.get_mut(revision, sandbox) else {
             return Some(reusable);
         };
         let left = shared.members.extract_if(.., |it| it.call == call);
         shared.bytes -= left.map(|it| it.bytes).sum::<u64>();
         shared.is_closing |= !reusable;
         let (is_empty, is_fit) = (shared.members.is_empty(), !shared.is_closing);
-        let sandboxes = self.sharing.0.get_mut(&function)?;
+        let sandboxes = self.sharing.0.get_mut(&revision)?;
         if !is_empty {
             // Under steady load it would otherwise never turn idle, and so never stop.
             if is_surplus && sandboxes.values().all(|it| !it.is_closing) {
@@ -157,7 +157,7 @@ impl Scheduler {
         }
         sandboxes.remove(&sandbox);
         if sandboxes.is_empty() {
-            self.sharing.0.remove(&function);
+            self.sharing.0.remove(&revision);
         }
         Some(is_fit)
     }
@@ -165,10 +165,10 @@ impl Scheduler {
     /// Sends waiting calls, oldest first, to the busy sandboxes that have room for them.
     pub(super) fn fill_shared(&mut self) {
         let mut after = Bound::Unbounded;
-        while let Some((&function, _)) = self.sharing.0.range((after, Bound::Unbounded)).next() {
-            after = Bound::Excluded(function);
+        while let Some((&revision, _)) = self.sharing.0.range((after, Bound::Unbounded)).next() {
+            after = Bound::Excluded(revision);
             let stages = Stage::WAITING;
-            while let Some(call) = stages.iter().find_map(|&it| self.queue.first(function, it))
+            while let Some(call) = stages.iter().find_map(|&it| self.queue.first(revision, it))
                 && (self.queue[call].stage == Stage::Cold
                     || self.leaves_headroom(call, Entry::Joins))
                 && self.try_to_join(call)
@@ -177,16 +177,16 @@ impl Scheduler {
     }
 
     pub(super) fn try_to_join(&mut self, call: CallId) -> bool {
-        let (function, bytes) = (self.queue[call].function, self.queue[call].bytes);
-        let sandbox = self.sandbox_to_join(function, bytes);
+        let (revision, bytes) = (self.queue[call].revision, self.queue[call].bytes);
+        let sandbox = self.sandbox_to_join(revision, bytes);
         let Some(sandbox) = sandbox.filter(|&it| !self.would_rather_spread(call, it)) else {
             return false;
         };
         let waited = self.now - self.queue[call].since.max(self.pool[sandbox].started);
-        (self.queue).shift(self.now, call, function, Stage::Running(sandbox));
+        (self.queue).shift(self.now, call, revision, Stage::Running(sandbox));
         let paused_before = self.adaptive.jobs.get(sandbox).map_or(0, |job| job.paused);
         let mut is_cold = false;
-        if let Some(shared) = self.sharing.get_mut(function, sandbox) {
+        if let Some(shared) = self.sharing.get_mut(revision, sandbox) {
             shared.members.push(Member {
                 call,
                 paused_before,
@@ -205,10 +205,10 @@ impl Scheduler {
     }
 
     /// Calls are packed, so that spare sandboxes turn idle, but spread among those that compute.
-    fn sandbox_to_join(&self, function: RevisionId, bytes: u64) -> Option<SandboxId> {
-        let sandboxes = self.sharing.0.get(&function)?;
-        let slots = self.slots(function);
-        let most_bytes = PAYLOADS.max(self.pool.stock(function).spec.memory / 4);
+    fn sandbox_to_join(&self, revision: RevisionId, bytes: u64) -> Option<SandboxId> {
+        let sandboxes = self.sharing.0.get(&revision)?;
+        let slots = self.slots(revision);
+        let most_bytes = PAYLOADS.max(self.pool.stock(revision).spec.memory / 4);
         let open = sandboxes.iter().filter_map(|(&sandbox, shared)| {
             let load = match self.adaptive.jobs.get(sandbox).map(|job| job.role) {
                 Some(Role::Paused) => return None,
@@ -225,7 +225,7 @@ impl Scheduler {
     fn shared(&self, sandbox: SandboxId) -> Option<&Shared> {
         self.sharing
             .0
-            .get(&self.pool[sandbox].function)?
+            .get(&self.pool[sandbox].revision)?
             .get(&sandbox)
     }
 }

@@ -37,7 +37,7 @@ impl Scheduler {
         if (!has_shares && Room::ALL.into_iter().all(fits)) || self.is_vital(id) {
             return;
         }
-        let tenant = self.functions[call.function].tenant;
+        let tenant = self.revisions[call.revision].tenant;
         let taken = Room::ALL.map(|room| room.taken_by(call));
         let limits = Limit::all(has_shares.then_some(tenant));
         // No other call is shed for one that could never fit.
@@ -57,9 +57,9 @@ impl Scheduler {
         }
     }
 
-    /// Whether so many more calls and bytes of the function could be queued with none refused.
-    pub(super) fn has_queue_room(&self, function: RevisionId, calls: usize, bytes: u64) -> bool {
-        let mut limits = Limit::all(Some(self.functions[function].tenant));
+    /// Whether so many more calls and bytes of the revision could be queued with none refused.
+    pub(super) fn has_queue_room(&self, revision: RevisionId, calls: usize, bytes: u64) -> bool {
+        let mut limits = Limit::all(Some(self.revisions[revision].tenant));
         let more = [calls as u128, bytes.into()];
         limits.all(|it| self.held(it) + more[it.room as usize] <= self.allowed(it))
     }
@@ -95,50 +95,50 @@ impl Scheduler {
 
     fn costliest(&mut self, limit: Limit) -> Option<CallId> {
         loop {
-            while let Some(function) = self.queue.holdings.pop_changed() {
-                let candidates = self.candidates(function);
-                self.queue.holdings.offer(function, candidates);
+            while let Some(revision) = self.queue.holdings.pop_changed() {
+                let candidates = self.candidates(revision);
+                self.queue.holdings.offer(revision, candidates);
             }
             let call = self.queue.holdings.costliest(limit.tenant, limit.room)?;
             if !self.is_vital(call) {
                 return Some(call);
             }
             // It has become so since it was offered.
-            self.queue.holdings.touch(self.queue[call].function);
+            self.queue.holdings.touch(self.queue[call].revision);
         }
     }
 
     /// A call costs the room that it takes, times how long it would run. Of like calls the newest
     /// goes, as it has waited least.
-    fn candidates(&mut self, function: RevisionId) -> [Option<Candidate>; 2] {
+    fn candidates(&mut self, revision: RevisionId) -> [Option<Candidate>; 2] {
         let stages = [Stage::Ranked, Stage::Parked];
-        let company = stages.map(|it| self.queue.count(function, it)).iter().sum();
-        let newest = self.newest_calls(function);
-        let guess = self.guess(function, company);
+        let company = stages.map(|it| self.queue.count(revision, it)).iter().sum();
+        let newest = self.newest_calls(revision);
+        let guess = self.guess(revision, company);
         Room::ALL.map(|room| {
             let candidate = |&(call, time): &(CallId, Nanos)| Candidate {
                 cost: room.taken_by(&self.queue[call]) * u128::from(time.max(guess)),
                 company,
                 serial: self.queue[call].serial(),
                 call,
-                function,
+                revision,
             };
             newest.iter().map(candidate).max()
         })
     }
 
-    /// The last that may be shed in each of the function's lines, and what it is expected to take.
-    fn newest_calls(&mut self, function: RevisionId) -> Vec<(CallId, Nanos)> {
+    /// The last that may be shed in each of the revision's lines, and what it is expected to take.
+    fn newest_calls(&mut self, revision: RevisionId) -> Vec<(CallId, Nanos)> {
         let last =
-            |stage| (self.queue.newest_first(function, stage)).find(|&it| !self.is_vital(it));
+            |stage| (self.queue.newest_first(revision, stage)).find(|&it| !self.is_vital(it));
         let parked = last(Stage::Parked);
         if !self.is_adaptive() {
-            let time = self.functions[function].history.expected().unwrap_or(0);
+            let time = self.revisions[revision].history.expected().unwrap_or(0);
             let calls = parked.into_iter().chain(last(Stage::Ranked));
             return calls.map(|call| (call, time)).collect();
         }
         let parked = parked.map(|call| (call, self.estimate(call).time));
-        let profile = self.queue.backlog.known(function);
+        let profile = self.queue.backlog.known(revision);
         let ranked = profile.classes.iter().filter_map(|class| {
             let call = (self.queue.backlog.newest_first(class)).find(|&it| !self.is_vital(it))?;
             Some((call, profile.estimate(class).time))
@@ -146,15 +146,15 @@ impl Scheduler {
         ranked.chain(parked).collect()
     }
 
-    /// The least that a call is taken to take. An unseen function gets one call in, so that it is
+    /// The least that a call is taken to take. An unseen revision gets one call in, so that it is
     /// learned, but a burst to it displaces no call that is known to be short.
-    fn guess(&self, function: RevisionId, queued: usize) -> Nanos {
+    fn guess(&self, revision: RevisionId, queued: usize) -> Nanos {
         let is_learned = if self.is_adaptive() {
-            self.queue.backlog.known(function).is_learned()
+            self.queue.backlog.known(revision).is_learned()
         } else {
-            self.functions[function].history.expected().is_some()
+            self.revisions[revision].history.expected().is_some()
         };
-        let begun = self.pool.stock(function).busy() + self.queue.count(function, Stage::Cold);
+        let begun = self.pool.stock(revision).busy() + self.queue.count(revision, Stage::Cold);
         match queued + begun {
             _ if is_learned => 1,
             1 => FIRST_GUESS,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use corelane_model::Strategy;
 
 use super::Scheduler;
-use super::functions::Image;
+use super::revisions::Image;
 use crate::adaptive::job::Role;
 use crate::queue::Stage;
 use crate::spill::forecast::{Begun, Forecast, Need, band};
@@ -30,28 +30,28 @@ impl Scheduler {
 
     /// Whether a call is plainly best served here. That holds even if it is cold, as it can still
     /// move while its sandbox starts.
-    pub(crate) fn has_core_for(&self, function: RevisionId) -> bool {
-        self.is_active(function)
-            && self.refusal_for(function).is_none()
-            && (self.can_join(function) || self.spare_cores() > 0 && !self.is_blocked(function))
+    pub(crate) fn has_core_for(&self, revision: RevisionId) -> bool {
+        self.is_active(revision)
+            && self.refusal_for(revision).is_none()
+            && (self.can_join(revision) || self.spare_cores() > 0 && !self.is_blocked(revision))
     }
 
     /// Starts one more sandbox in free memory, unless one is idle or on its way.
-    pub(crate) fn warm_for_peers(&mut self, function: RevisionId) {
-        let stock = self.pool.stock(function);
+    pub(crate) fn warm_for_peers(&mut self, revision: RevisionId) {
+        let stock = self.pool.stock(revision);
         if stock.idle() + stock.starting() == 0
-            && self.fits_freely(function)
-            && !self.is_in_doubt(function)
-            && !self.is_warming(function)
+            && self.fits_freely(revision)
+            && !self.is_in_doubt(revision)
+            && !self.is_warming(revision)
         {
-            self.prewarm(Duration::from_nanos(self.now), function, stock.live + 1);
+            self.prewarm(Duration::from_nanos(self.now), revision, stock.live + 1);
         }
     }
 
     /// Since when a call that has not started has waited, and what it needs.
     pub(crate) fn waiting(&self, id: CallId) -> Option<(Nanos, Need)> {
         let call = self.is_waiting(id).then(|| &self.queue[id])?;
-        Some((call.since, self.need_of(call.function, call.kind)))
+        Some((call.since, self.need_of(call.revision, call.kind)))
     }
 
     pub(crate) fn forecast(&mut self, now: Nanos) -> Forecast {
@@ -78,15 +78,15 @@ impl Scheduler {
     pub(crate) fn wait_of_new(
         &self,
         forecast: &Forecast,
-        function: RevisionId,
+        revision: RevisionId,
         need: Need,
         request: &Request,
     ) -> Option<Nanos> {
-        let wait = self.wait(forecast, function, need, 0);
+        let wait = self.wait(forecast, revision, need, 0);
         let has_room =
-            self.has_queue_room(function, forecast.booked.len() + 1, request.queued_bytes);
+            self.has_queue_room(revision, forecast.booked.len() + 1, request.queued_bytes);
         let must_queue = self.spare_cores() <= forecast.booked.len() && wait > 0;
-        (self.refusal_for(function).is_none() && (has_room || !must_queue)).then_some(wait)
+        (self.refusal_for(revision).is_none() && (has_room || !must_queue)).then_some(wait)
     }
 
     /// What a waiting call has yet to lose, if `behind` of its like came after it.
@@ -101,34 +101,34 @@ impl Scheduler {
         // A wait that has outlasted its estimate is likely to go on.
         let waited = self.now - call.since;
         match call.stage {
-            Stage::Ranked => self.wait(forecast, call.function, need, behind + 1),
+            Stage::Ranked => self.wait(forecast, call.revision, need, behind + 1),
             Stage::Cold => {
                 let start = need.start.abs_diff(waited);
-                start.min(self.reuse(forecast, call.function, need, 0))
+                start.min(self.reuse(forecast, call.revision, need, 0))
             }
             _ => PULL.max(waited).saturating_add(need.start),
         }
     }
 
     /// It needs a core, and either a sandbox that frees up or one that is started.
-    fn wait(&self, forecast: &Forecast, function: RevisionId, need: Need, behind: u64) -> Nanos {
-        if self.can_join(function) {
+    fn wait(&self, forecast: &Forecast, revision: RevisionId, need: Need, behind: u64) -> Nanos {
+        if self.can_join(revision) {
             return 0;
         }
         let ahead = self
-            .like_calls_ahead(forecast, function, need)
+            .like_calls_ahead(forecast, revision, need)
             .saturating_sub(behind);
         let core =
-            (forecast.wait(need, behind)).max(self.within_share(forecast, function, need, ahead));
-        let reuse = self.reuse(forecast, function, need, ahead);
-        if self.may_not_start(function) || self.pool.is_at_max(function) && reuse < Nanos::MAX {
+            (forecast.wait(need, behind)).max(self.within_share(forecast, revision, need, ahead));
+        let reuse = self.reuse(forecast, revision, need, ahead);
+        if self.may_not_start(revision) || self.pool.is_at_max(revision) && reuse < Nanos::MAX {
             return core.max(reuse);
         }
         let mut start = need.start;
-        if self.functions[function].image != Image::Present {
+        if self.revisions[revision].image != Image::Present {
             start = start.saturating_add(PULL);
         }
-        if !(self.fits(function, self.pool.memory().idle) && self.can_fit_tenant(function)) {
+        if !(self.fits(revision, self.pool.memory().idle) && self.can_fit_tenant(revision)) {
             // Memory comes free as calls end, and those that are queued want it too.
             let soonest = forecast.begun.iter().map(|it| it.left).min();
             let everyone = Need {
@@ -141,10 +141,10 @@ impl Scheduler {
         core.max(reuse).min(core.saturating_add(start))
     }
 
-    /// The function's queued and booked calls that would not go after one with this need.
-    fn like_calls_ahead(&self, forecast: &Forecast, function: RevisionId, need: Need) -> u64 {
-        let booked = forecast.booked.iter().filter(|it| it.0 == function);
-        let queued = self.queue.ledger.parts(function).iter().copied();
+    /// The revision's queued and booked calls that would not go after one with this need.
+    fn like_calls_ahead(&self, forecast: &Forecast, revision: RevisionId, need: Need) -> u64 {
+        let booked = forecast.booked.iter().filter(|it| it.0 == revision);
+        let queued = self.queue.ledger.parts(revision).iter().copied();
         let rivals = queued.chain(booked.map(|it| (1, it.1)));
         let ahead = rivals.filter(|(_, other)| band(other.key) <= band(need.key));
         ahead.map(|(calls, _)| calls).sum()
@@ -154,32 +154,32 @@ impl Scheduler {
     fn within_share(
         &self,
         forecast: &Forecast,
-        function: RevisionId,
+        revision: RevisionId,
         need: Need,
         ahead: u64,
     ) -> Nanos {
         let Some(most) = self.config.tenant_cores() else {
             return 0;
         };
-        let tenant = |function| self.functions.get(function).map(|it| it.tenant);
+        let tenant = |revision| self.revisions.get(revision).map(|it| it.tenant);
         let is_ahead = |it: &&Begun| {
-            it.is_heavy && it.key <= need.key && tenant(it.function) == tenant(function)
+            it.is_heavy && it.key <= need.key && tenant(it.revision) == tenant(revision)
         };
         let lefts = forecast.begun.iter().filter(is_ahead).map(|it| it.left);
         let unserved = (lefts.clone().count() as u64 + ahead).checked_sub(most as u64);
         unserved.map_or(0, |it| turn(lefts.min(), need.work, it, most))
     }
 
-    /// How long until one of the function's present sandboxes is free for the call.
-    fn reuse(&self, forecast: &Forecast, function: RevisionId, need: Need, ahead: u64) -> Nanos {
-        let stock = self.pool.stock(function);
+    /// How long until one of the revision's present sandboxes is free for the call.
+    fn reuse(&self, forecast: &Forecast, revision: RevisionId, need: Need, ahead: u64) -> Nanos {
+        let stock = self.pool.stock(revision);
         let Some(unserved) = ahead.checked_sub(stock.idle() as u64) else {
             return 0;
         };
         if stock.ready() == 0 {
             return Nanos::MAX;
         }
-        let running = (forecast.begun.iter()).filter(|it| it.function == function && !it.is_start);
+        let running = (forecast.begun.iter()).filter(|it| it.revision == revision && !it.is_start);
         turn(
             running.map(|it| it.left).min(),
             need.time,
@@ -190,7 +190,7 @@ impl Scheduler {
 
     fn begun(&self, id: CallId) -> Begun {
         let call = &self.queue[id];
-        let (function, age) = (call.function, self.now - call.since);
+        let (revision, age) = (call.revision, self.now - call.since);
         let (is_start, job) = match call.stage {
             Stage::Running(sandbox) => (false, self.adaptive.jobs.get(sandbox)),
             _ => (true, None),
@@ -200,16 +200,16 @@ impl Scheduler {
             // The job's own figure is only as fresh as its last review.
             Some(job) => {
                 let age = job.age + (self.now - job.since);
-                let known = self.queue.backlog.known(function).left(call.kind, age);
+                let known = self.queue.backlog.known(revision).left(call.kind, age);
                 known.unwrap_or(job.guess_left(age))
             }
-            None if is_start => self.cold_start(function).abs_diff(age),
-            None => (self.need_of(function, call.kind).time).abs_diff(age),
+            None if is_start => self.cold_start(revision).abs_diff(age),
+            None => (self.need_of(revision, call.kind).time).abs_diff(age),
         };
         // Under `Adaptive` it gives way to a call that is a fifth and a millisecond shorter.
         let key = (left - left / 5).saturating_sub(MILLISECOND);
         Begun {
-            function,
+            revision,
             is_start,
             key: if self.is_adaptive() { key } else { 0 },
             left,

@@ -9,21 +9,21 @@ use crate::{RevisionId, StopCause};
 
 impl Scheduler {
     /// Whether one more sandbox would fit its tenant's limit if `evictable` bytes were given up.
-    pub(super) fn fits_tenant(&self, function: RevisionId, evictable: u128) -> bool {
-        let stock = self.pool.stock(function);
+    pub(super) fn fits_tenant(&self, revision: RevisionId, evictable: u128) -> bool {
+        let stock = self.pool.stock(revision);
         let kept = self.pool.holding(stock.tenant).committed - evictable;
         kept + u128::from(stock.spec.memory) <= self.config.tenant_memory.into()
     }
 
     /// Whether it would once the tenant's idle sandboxes were evicted.
-    pub(super) fn can_fit_tenant(&self, function: RevisionId) -> bool {
-        let tenant = self.functions[function].tenant;
-        self.fits_tenant(function, self.pool.holding(tenant).idle)
+    pub(super) fn can_fit_tenant(&self, revision: RevisionId) -> bool {
+        let tenant = self.revisions[revision].tenant;
+        self.fits_tenant(revision, self.pool.holding(tenant).idle)
     }
 
     /// Whether one more sandbox would fit with no eviction at all.
-    pub(super) fn fits_freely(&self, function: RevisionId) -> bool {
-        self.fits(function, 0) && self.fits_tenant(function, 0)
+    pub(super) fn fits_freely(&self, revision: RevisionId) -> bool {
+        self.fits(revision, 0) && self.fits_tenant(revision, 0)
     }
 
     /// Evicts the tenant's idle sandboxes until `needed` more bytes fit, and says if they do.
@@ -38,9 +38,9 @@ impl Scheduler {
         true
     }
 
-    /// Whether the function's tenant may take one more lane. `Adaptive` goes by `Reach` instead.
-    pub(super) fn may_take_lane(&self, function: RevisionId) -> bool {
-        let lanes = || self.pool.holding(self.functions[function].tenant).lanes;
+    /// Whether the revision's tenant may take one more lane. `Adaptive` goes by `Reach` instead.
+    pub(super) fn may_take_lane(&self, revision: RevisionId) -> bool {
+        let lanes = || self.pool.holding(self.revisions[revision].tenant).lanes;
         self.config.tenant_cores().is_none_or(|most| lanes() < most)
     }
 

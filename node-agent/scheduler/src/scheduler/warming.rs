@@ -78,142 +78,142 @@ impl Warming {
         self.under_way.retain(|it| it.1 != sandbox);
     }
 
-    /// Gives the smallest of the tenant's functions that stood aside another try.
+    /// Gives the smallest of the tenant's revisions that stood aside another try.
     pub(super) fn recall(&mut self, tenant: TenantId) {
         let from = (tenant, 0, RevisionId::from(KeyData::from_ffi(0)));
-        if let Some(&(owner, memory, function)) = self.aside.range(from..).next()
+        if let Some(&(owner, memory, revision)) = self.aside.range(from..).next()
             && owner == tenant
         {
-            self.aside.remove(&(owner, memory, function));
-            self.min_warms.insert((memory, function));
+            self.aside.remove(&(owner, memory, revision));
+            self.min_warms.insert((memory, revision));
         }
     }
 
-    pub(super) fn forget(&mut self, tenant: TenantId, function: RevisionId, memory: u64) {
-        self.aside.remove(&(tenant, memory, function));
-        self.min_warms.remove(&(memory, function));
+    pub(super) fn forget(&mut self, tenant: TenantId, revision: RevisionId, memory: u64) {
+        self.aside.remove(&(tenant, memory, revision));
+        self.min_warms.remove(&(memory, revision));
         self.recall(tenant);
     }
 }
 
 impl Scheduler {
-    pub fn set_min_warm(&mut self, now: Duration, function: RevisionId, min_warm: usize) {
+    pub fn set_min_warm(&mut self, now: Duration, revision: RevisionId, min_warm: usize) {
         self.advance(now);
-        if self.is_active(function) {
-            self.pool.respecify(function, |it| it.min_warm = min_warm);
-            self.warming.recall(self.functions[function].tenant);
-            self.review(function);
+        if self.is_active(revision) {
+            self.pool.respecify(revision, |it| it.min_warm = min_warm);
+            self.warming.recall(self.revisions[revision].tenant);
+            self.review(revision);
             self.settle();
         }
     }
 
     /// Whether a prewarm, a proof or `min_warm` is unmet, can be met, and has not just failed.
-    pub fn is_warming(&self, function: RevisionId) -> bool {
-        if !self.is_active(function) || self.is_too_large(function) {
+    pub fn is_warming(&self, revision: RevisionId) -> bool {
+        if !self.is_active(revision) || self.is_too_large(revision) {
             return false;
         }
-        let (wishes, stock) = (&self.functions[function].wishes, self.pool.stock(function));
+        let (wishes, stock) = (&self.revisions[revision].wishes, self.pool.stock(revision));
         let protected = self.pool.memory().protected + u128::from(stock.spec.memory);
-        let has_room = protected <= self.config.memory_pool.into() && self.may_protect(function);
+        let has_room = protected <= self.config.memory_pool.into() && self.may_protect(revision);
         let can_grow = stock.starting() > 0 || has_room;
         wishes.is_open()
             || (wishes.failures == 0 && stock.ready() < stock.spec.min_warm && can_grow)
     }
 
-    pub(super) fn review_wishes(&mut self, function: RevisionId) {
-        let stock = self.pool.stock(function);
+    pub(super) fn review_wishes(&mut self, revision: RevisionId) {
+        let stock = self.pool.stock(revision);
         if stock.live < stock.spec.min_warm {
-            self.warming.min_warms.insert((stock.spec.memory, function));
+            self.warming.min_warms.insert((stock.spec.memory, revision));
         }
-        self.review_prewarm(function);
+        self.review_prewarm(revision);
     }
 
-    pub(super) fn note_success(&mut self, function: RevisionId) {
-        self.functions[function].wishes.failures = 0;
-        self.set_retry(function, 0);
-        self.set_failed_start(function, None);
-        self.review(function);
+    pub(super) fn note_success(&mut self, revision: RevisionId) {
+        self.revisions[revision].wishes.failures = 0;
+        self.set_retry(revision, 0);
+        self.set_failed_start(revision, None);
+        self.review(revision);
     }
 
-    pub(super) fn note_failure(&mut self, function: RevisionId) {
-        self.end_prewarm(function);
-        let wishes = &mut self.functions[function].wishes;
+    pub(super) fn note_failure(&mut self, revision: RevisionId) {
+        self.end_prewarm(revision);
+        let wishes = &mut self.revisions[revision].wishes;
         wishes.failures = wishes.failures.saturating_add(1);
-        self.back_off(function);
+        self.back_off(revision);
     }
 
     /// Twice as long after each failed start.
-    pub(super) fn retry_delay(&self, function: RevisionId) -> Nanos {
-        SECOND << (self.functions[function].wishes.failures.clamp(1, 16) - 1)
+    pub(super) fn retry_delay(&self, revision: RevisionId) -> Nanos {
+        SECOND << (self.revisions[revision].wishes.failures.clamp(1, 16) - 1)
     }
 
     /// Holds back `min_warm`.
-    pub(super) fn back_off(&mut self, function: RevisionId) {
-        let delay = self.retry_delay(function).min(LONGEST_BACK_OFF);
-        self.set_retry(function, self.now.saturating_add(delay));
+    pub(super) fn back_off(&mut self, revision: RevisionId) {
+        let delay = self.retry_delay(revision).min(LONGEST_BACK_OFF);
+        self.set_retry(revision, self.now.saturating_add(delay));
     }
 
     pub(super) fn wake_warming(&mut self) {
-        while let Some((function, proof)) = self.warming.ended.pop() {
-            if let Some(record) = self.functions.get(function) {
-                self.pool.reserve(function, record.wishes.prewarm.is_some());
+        while let Some((revision, proof)) = self.warming.ended.pop() {
+            if let Some(record) = self.revisions.get(revision) {
+                self.pool.reserve(revision, record.wishes.prewarm.is_some());
                 self.relieve(record.tenant);
-                self.watch_idle(function);
+                self.watch_idle(revision);
                 while proof == Some(Proof::BegunInBulk)
-                    && let Some(sandbox) = self.pool.never_used(function)
+                    && let Some(sandbox) = self.pool.never_used(revision)
                 {
                     self.stop(sandbox);
                 }
             }
         }
         self.warming.under_way.retain(|it| it.0 > self.now);
-        while let Some(&(due, function)) = self.warming.retries.first()
+        while let Some(&(due, revision)) = self.warming.retries.first()
             && due <= self.now
         {
             self.warming.retries.pop_first();
-            if self.is_active(function) {
-                self.review(function);
+            if self.is_active(revision) {
+                self.review(revision);
             }
         }
     }
 
     /// `min_warm` takes only memory that is free or held by spare sandboxes.
     pub(super) fn plan_min_warm(&mut self) {
-        while let Some(&(_, function)) = self.warming.min_warms.first()
+        while let Some(&(_, revision)) = self.warming.min_warms.first()
             && self.may_warm_up()
         {
             let spare = self.pool.spare_memory();
-            if !self.fits(function, spare) {
+            if !self.fits(revision, spare) {
                 break;
             }
             self.warming.min_warms.pop_first();
-            let stock = self.pool.stock(function);
+            let stock = self.pool.stock(revision);
             let (tenant, memory) = (stock.tenant, stock.spec.memory);
             let is_due = stock.live < stock.spec.min_warm
-                && self.functions[function].wishes.retry_at <= self.now;
-            if is_due && !self.tenant_can_spare(function) {
-                self.warming.aside.insert((tenant, memory, function));
+                && self.revisions[revision].wishes.retry_at <= self.now;
+            if is_due && !self.tenant_can_spare(revision) {
+                self.warming.aside.insert((tenant, memory, revision));
                 continue;
             }
             self.warming.recall(tenant);
-            if is_due && self.is_fit_to_warm(function) {
-                self.warm_up(function);
+            if is_due && self.is_fit_to_warm(revision) {
+                self.warm_up(revision);
             }
         }
     }
 
     /// Whether the tenant's limit leaves room for one more sandbox under `min_warm`.
-    fn may_protect(&self, function: RevisionId) -> bool {
-        let stock = self.pool.stock(function);
+    fn may_protect(&self, revision: RevisionId) -> bool {
+        let stock = self.pool.stock(revision);
         let protected = self.pool.holding(stock.tenant).protected;
         protected + u128::from(stock.spec.memory) <= self.config.tenant_memory.into()
     }
 
-    fn tenant_can_spare(&mut self, function: RevisionId) -> bool {
-        self.fits_tenant(function, 0)
-            || self.may_protect(function) && {
-                let spare = self.pool.spare_memory_of(self.functions[function].tenant);
-                self.fits_tenant(function, spare)
+    fn tenant_can_spare(&mut self, revision: RevisionId) -> bool {
+        self.fits_tenant(revision, 0)
+            || self.may_protect(revision) && {
+                let spare = self.pool.spare_memory_of(self.revisions[revision].tenant);
+                self.fits_tenant(revision, spare)
             }
     }
 
@@ -221,27 +221,27 @@ impl Scheduler {
         self.warming.under_way.len() < self.config.cores.max(2)
     }
 
-    /// A function that has yet to show that it can start gets one try at a time.
-    fn is_fit_to_warm(&mut self, function: RevisionId) -> bool {
-        let stock = self.pool.stock(function);
+    /// A revision that has yet to show that it can start gets one try at a time.
+    fn is_fit_to_warm(&mut self, revision: RevisionId) -> bool {
+        let stock = self.pool.stock(revision);
         let is_on_trial = stock.ready() == 0 && stock.starting() > 0;
-        !is_on_trial && !self.waits_at_max(function) && self.prepare(function)
+        !is_on_trial && !self.waits_at_max(revision) && self.prepare(revision)
     }
 
-    fn warm_up(&mut self, function: RevisionId) {
-        let sandbox = self.plan(function);
+    fn warm_up(&mut self, revision: RevisionId) {
+        let sandbox = self.plan(revision);
         let due = self.now.saturating_add(PATIENCE);
         self.warming.under_way.push_back((due, sandbox));
-        self.warming.proofs.note_start(self.now, function);
-        self.review(function);
+        self.warming.proofs.note_start(self.now, revision);
+        self.review(revision);
     }
 
     /// A time of 0 means that there is no wait.
-    fn set_retry(&mut self, function: RevisionId, at: Nanos) {
-        let old = std::mem::replace(&mut self.functions[function].wishes.retry_at, at);
-        self.warming.retries.remove(&(old, function));
+    fn set_retry(&mut self, revision: RevisionId, at: Nanos) {
+        let old = std::mem::replace(&mut self.revisions[revision].wishes.retry_at, at);
+        self.warming.retries.remove(&(old, revision));
         if at > 0 {
-            self.warming.retries.insert((at, function));
+            self.warming.retries.insert((at, revision));
         }
     }
 }

@@ -40,7 +40,7 @@ pub(crate) struct Pile {
 /// A call that has begun, or a sandbox that is starting for one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Begun {
-    pub(crate) function: RevisionId,
+    pub(crate) revision: RevisionId,
     pub(crate) is_start: bool,
     /// It gives way to calls with a lower key.
     pub(crate) key: Nanos,
@@ -85,9 +85,9 @@ impl Pile {
 }
 
 impl Forecast {
-    pub(crate) fn book(&mut self, function: RevisionId, need: Need) {
+    pub(crate) fn book(&mut self, revision: RevisionId, need: Need) {
         self.piles[band(need.key)].add(1, need);
-        self.booked.push((function, need));
+        self.booked.push((revision, need));
     }
 
     /// The time that a call would lose for want of a core. `behind` is how many in its pile are

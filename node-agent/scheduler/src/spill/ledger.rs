@@ -1,6 +1,6 @@
 //! A running total of the queued work, and a list of the calls that have begun.
 //!
-//! The queue only marks a function as changed. Its calls are priced when a total is asked for, so
+//! The queue only marks a revision as changed. Its calls are priced when a total is asked for, so
 //! they go by the latest estimates, and a node that never asks pays next to nothing.
 
 use slotmap::SecondaryMap;
@@ -32,22 +32,22 @@ struct Entry {
 pub(crate) type Part = (u64, Need);
 
 impl Ledger {
-    pub(crate) fn add_function(&mut self, function: RevisionId) {
-        self.entries.insert(function, Entry::default());
-        self.changed.add_function(function);
+    pub(crate) fn add_revision(&mut self, revision: RevisionId) {
+        self.entries.insert(revision, Entry::default());
+        self.changed.add_revision(revision);
     }
 
     /// It must have no calls in line.
-    pub(crate) fn remove_function(&mut self, function: RevisionId) {
-        self.entries.remove(function);
-        self.changed.remove_function(function);
+    pub(crate) fn remove_revision(&mut self, revision: RevisionId) {
+        self.entries.remove(revision);
+        self.changed.remove_revision(revision);
     }
 
     pub(crate) fn join(&mut self, id: CallId, call: &Call) {
         match call.stage {
             Stage::Ranked => {
-                self.entries[call.function].calls += 1;
-                self.changed.push(call.function);
+                self.entries[call.revision].calls += 1;
+                self.changed.push(call.revision);
             }
             Stage::Cold | Stage::Running(_) => self.begun.push_back(&mut self.links, id),
             Stage::Parked => {}
@@ -58,25 +58,25 @@ impl Ledger {
         if !call.stage.is_queued() {
             self.begun.remove(&mut self.links, id);
         }
-        let Some(entry) = self.entries.get_mut(call.function) else {
+        let Some(entry) = self.entries.get_mut(call.revision) else {
             return;
         };
         entry.calls -= u64::from(call.stage == Stage::Ranked);
         if entry.calls > 0 {
             // The end of a call changes what the rest are expected to take.
-            self.changed.push(call.function);
+            self.changed.push(call.revision);
         } else if !entry.parts.is_empty() {
-            self.price(call.function, Vec::new());
+            self.price(call.revision, Vec::new());
         }
     }
 
-    /// A function with calls in line that are due to be priced.
+    /// A revision with calls in line that are due to be priced.
     pub(crate) fn pop_changed(&mut self) -> Option<RevisionId> {
         std::iter::from_fn(|| self.changed.pop()).find(|&it| self.entries[it].calls > 0)
     }
 
-    pub(crate) fn price(&mut self, function: RevisionId, parts: Vec<Part>) {
-        let entry = &mut self.entries[function];
+    pub(crate) fn price(&mut self, revision: RevisionId, parts: Vec<Part>) {
+        let entry = &mut self.entries[revision];
         for (calls, need) in std::mem::replace(&mut entry.parts, parts) {
             self.piles[band(need.key)].remove(calls, need);
         }
@@ -85,11 +85,11 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn parts(&self, function: RevisionId) -> &[Part] {
-        self.entries.get(function).map_or(&[], |it| &it.parts)
+    pub(crate) fn parts(&self, revision: RevisionId) -> &[Part] {
+        self.entries.get(revision).map_or(&[], |it| &it.parts)
     }
 
-    /// How many calls each function has in line.
+    /// How many calls each revision has in line.
     pub(crate) fn lines(&self) -> impl Iterator<Item = (RevisionId, u64)> {
         let busy = self.entries.iter().filter(|(_, entry)| entry.calls > 0);
         busy.map(|(id, entry)| (id, entry.calls))

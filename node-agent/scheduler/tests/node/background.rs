@@ -51,18 +51,18 @@ fn its_stop_is_hurried_for_a_call_and_not_for_a_warm_up() {
     let warm = node.add(1, 1);
     start_all(&mut node);
     assert_eq!(node.sandboxes[&delayed[0]].state, State::Stopping);
-    assert_eq!(node.scheduler.in_the_way(&delayed), []);
+    assert_eq!(node.scheduler.blocking_stops(&delayed), []);
     node.call(warm, 0);
-    assert_eq!(node.scheduler.in_the_way(&delayed), delayed);
+    assert_eq!(node.scheduler.blocking_stops(&delayed), delayed);
 }
 
 #[test]
 fn at_max_sandboxes_it_is_hurried_only_if_that_frees_a_place() {
     for most in [1, 2] {
         let mut node = Node::new(config(Strategy::Shared, 2, 10));
-        let spec = FunctionSpec {
+        let spec = RevisionSpec {
             max_sandboxes: Some(most),
-            ..FunctionSpec::default()
+            ..RevisionSpec::default()
         };
         let [old, new] = [(); 2].map(|()| node.add_spec(spec));
         let delayed = [answer(&mut node, old)];
@@ -70,6 +70,6 @@ fn at_max_sandboxes_it_is_hurried_only_if_that_frees_a_place() {
         answer(&mut node, new);
         node.call(new, 0);
         node.call(new, 0);
-        assert_eq!(node.scheduler.in_the_way(&delayed).len(), most - 1);
+        assert_eq!(node.scheduler.blocking_stops(&delayed).len(), most - 1);
     }
 }

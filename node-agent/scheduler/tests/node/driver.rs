@@ -34,7 +34,7 @@ pub(crate) struct Node {
     pub(crate) scheduler: Scheduler,
     pub(crate) config: Config,
     pub(crate) now: Duration,
-    pub(crate) specs: BTreeMap<RevisionId, FunctionSpec>,
+    pub(crate) specs: BTreeMap<RevisionId, RevisionSpec>,
     pub(crate) preparing: BTreeSet<RevisionId>,
     pub(crate) sandboxes: BTreeMap<SandboxId, Sandbox>,
     /// The calls that have had neither a `Run` nor a `Refuse`, and were not cancelled.
@@ -78,23 +78,23 @@ impl Node {
     }
 
     pub(crate) fn add(&mut self, memory: u64, min_warm: usize) -> RevisionId {
-        self.add_spec(FunctionSpec {
+        self.add_spec(RevisionSpec {
             memory,
             min_warm,
-            ..FunctionSpec::default()
+            ..RevisionSpec::default()
         })
     }
 
     pub(crate) fn add_to(&mut self, tenant: u64, memory: u64) -> RevisionId {
-        self.add_spec(FunctionSpec {
+        self.add_spec(RevisionSpec {
             memory,
             tenant,
-            ..FunctionSpec::default()
+            ..RevisionSpec::default()
         })
     }
 
-    pub(crate) fn add_spec(&mut self, spec: FunctionSpec) -> RevisionId {
-        let function = self.scheduler.add_function(self.now, spec);
+    pub(crate) fn add_spec(&mut self, spec: RevisionSpec) -> RevisionId {
+        let function = self.scheduler.add_revision(self.now, spec);
         self.specs.insert(function, spec);
         self.tell(|_, _| {});
         function
@@ -104,7 +104,7 @@ impl Node {
         for function in self.waiting.values_mut().filter(|it| **it == old) {
             *function = new;
         }
-        self.tell(|it, now| it.replace_function(now, old, new));
+        self.tell(|it, now| it.replace_revision(now, old, new));
     }
 
     pub(crate) fn call(&mut self, function: RevisionId, bytes: u64) -> CallId {

@@ -136,7 +136,7 @@ fn functions_that_keep_failing_hold_up_no_first_proof() {
         cores: 2,
         ..node.config
     });
-    let prove = |node: &mut Node, function| node.tell(|it, now| it.prove(now, function, 1));
+    let prove = |node: &mut Node, function| node.tell(|it, now| it.verify(now, function, 1));
     let fail_starts = |node: &mut Node| loop {
         if let Some(&sandbox) = node.all(State::Starting).first() {
             node.wait(1000);
@@ -147,38 +147,40 @@ fn functions_that_keep_failing_hold_up_no_first_proof() {
     };
     let broken: Vec<_> = (10..40).map(|tenant| node.add_to(tenant, 1)).collect();
     for &function in &broken {
-        prove(&mut node, function);
+        verify(&mut node, function);
         fail_starts(&mut node);
     }
-    broken.iter().for_each(|&it| prove(&mut node, it));
+    broken.iter().for_each(|&it| verify(&mut node, it));
     fail_starts(&mut node);
     let retries = |node: &Node| {
         broken
             .iter()
-            .filter(|&&it| node.scheduler.is_proving(it))
+            .filter(|&&it| node.scheduler.is_verifying(it))
             .count()
     };
     assert!(retries(&node) > 8);
 
     let single = node.add_to(50, 1);
-    prove(&mut node, single);
+    verify(&mut node, single);
     node.settle();
     assert_eq!(node.scheduler.ready_sandboxes(single), 1);
 
     let bulk: Vec<_> = (0..20).map(|_| node.add_to(51, 1)).collect();
     let before = node.log.len();
-    bulk.iter().for_each(|&it| prove(&mut node, it));
+    bulk.iter().for_each(|&it| verify(&mut node, it));
     for _ in 0..100 {
         node.settle();
         node.wait(1000);
     }
     let started = node.log[before..].iter().filter_map(|it| match it {
-        Action::Start { function, .. } => Some(function),
+        Action::Start {
+            revision: function, ..
+        } => Some(function),
         _ => None,
     });
     // The last 8 are no bulk and take no slot, so a retry may start while their images come.
     assert!(started.take_while(|it| bulk.contains(it)).count() >= 20 - 8);
-    assert!(bulk.iter().all(|&it| !node.scheduler.is_proving(it)));
+    assert!(bulk.iter().all(|&it| !node.scheduler.is_verifying(it)));
 }
 
 #[test]
@@ -197,17 +199,17 @@ fn tenants_take_turns_to_prewarm() {
     assert_eq!(node.starts() - before, 3);
 }
 
-fn prove(world: &mut World, tenant: u64, count: usize) -> Vec<RevisionId> {
+fn verify(world: &mut World, tenant: u64, count: usize) -> Vec<RevisionId> {
     let functions: Vec<_> = (0..count).map(|_| world.add(tenant, true)).collect();
     for &function in &functions {
-        world.node.tell(|it, now| it.prove(now, function, 1));
+        world.node.tell(|it, now| it.verify(now, function, 1));
     }
     functions
 }
 
 fn proving(world: &World, functions: &[RevisionId]) -> usize {
-    let is_proving = |&&it: &&RevisionId| world.node.scheduler.is_proving(it);
-    functions.iter().filter(is_proving).count()
+    let is_verifying = |&&it: &&RevisionId| world.node.scheduler.is_verifying(it);
+    functions.iter().filter(is_verifying).count()
 }
 
 proptest! {
@@ -275,8 +277,8 @@ proptest! {
         world.cold_start = cold_start;
         let busy = world.known(1, Work(0, 5));
         let mass: Vec<_> = match spread {
-            true => (0..100).flat_map(|it| prove(&mut world, 10 + it, 1)).collect(),
-            false => prove(&mut world, 1, 100),
+            true => (0..100).flat_map(|it| verify(&mut world, 10 + it, 1)).collect(),
+            false => verify(&mut world, 1, 100),
         };
         // Gives the part of the calls that met a start.
         let call_for = |world: &mut World, millis: u64| {
@@ -293,10 +295,10 @@ proptest! {
         prop_assert!(proving(&world, &mass) < left);
 
         if !spread {
-            let single = prove(&mut world, 2, 1);
+            let single = verify(&mut world, 2, 1);
             call_for(&mut world, cold_start + 50);
             prop_assert_eq!(proving(&world, &single), 0);
-            let second = prove(&mut world, 3, 20);
+            let second = verify(&mut world, 3, 20);
             call_for(&mut world, 100 * cold_start + 2000);
             prop_assert!(proving(&world, &second) < 12);
         }
@@ -306,7 +308,7 @@ proptest! {
         world.node.wait(60_000);
         world.run(120 * (cold_start + 2 * TICK));
         prop_assert_eq!(proving(&world, &mass), 0);
-        let starts = |it: &Action| matches!(*it, Action::Start { function, .. } if function == busy);
+        let starts = |it: &Action| matches!(*it, Action::Start { revision: function, .. } if function == busy);
         prop_assert_eq!(world.node.count(starts), 1);
     }
 }

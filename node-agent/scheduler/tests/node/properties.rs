@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{Action, Config, FunctionSpec, RevisionId, Usage};
+use corelane_scheduler::{Action, Config, RevisionId, RevisionSpec, Usage};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -12,7 +12,7 @@ use crate::driver::{Node, State, config};
 
 #[derive(Clone, Debug)]
 enum Event {
-    Add(FunctionSpec),
+    Add(RevisionSpec),
     Pausable(Index, bool),
     Cpu(Index, u64),
     Replace(Index, Index),
@@ -53,19 +53,19 @@ fn configs() -> impl Strategy<Value = Config> {
     })
 }
 
-fn specs() -> impl Strategy<Value = FunctionSpec> {
+fn specs() -> impl Strategy<Value = RevisionSpec> {
     let fields = (
         1..6_u64,
         0..3_usize,
         0..3_u64,
         proptest::bool::weighted(0.8),
     );
-    fields.prop_map(|(memory, min_warm, tenant, pausable)| FunctionSpec {
+    fields.prop_map(|(memory, min_warm, tenant, pausable)| RevisionSpec {
         memory,
         min_warm,
         tenant,
         pausable,
-        ..FunctionSpec::default()
+        ..RevisionSpec::default()
     })
 }
 
@@ -126,7 +126,7 @@ fn apply(node: &mut Node, active: &mut Vec<RevisionId>, event: Event) -> Option<
         Event::Remove(at) => {
             let function = known(at)?;
             active.retain(|&it| it != function);
-            node.tell(|it, now| it.remove_function(now, function));
+            node.tell(|it, now| it.remove_revision(now, function));
         }
         Event::MinWarm(at, n) => {
             let function = known(at)?;
@@ -139,7 +139,7 @@ fn apply(node: &mut Node, active: &mut Vec<RevisionId>, event: Event) -> Option<
         }
         Event::Prove(at) => {
             let function = known(at)?;
-            node.tell(|it, now| it.prove(now, function, 1));
+            node.tell(|it, now| it.verify(now, function, 1));
         }
         Event::Configure(config) => node.configure(config),
         Event::Call(at, bytes) => _ = node.call(known(at)?, bytes),
@@ -234,7 +234,7 @@ proptest! {
         }
 
         for function in active {
-            node.tell(|it, now| it.remove_function(now, function));
+            node.tell(|it, now| it.remove_revision(now, function));
         }
         node.settle();
         prop_assert!(node.sandboxes.is_empty());

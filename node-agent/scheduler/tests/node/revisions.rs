@@ -27,7 +27,7 @@ fn a_removed_function_finishes_its_running_call_and_releases_everything() {
     let mut node = Node::new(config(Strategy::Fc, 1, 9));
     let function = node.add(1, 2);
     let [running, queued] = [function; 2].map(|it| node.send(it));
-    node.tell(|it, now| it.remove_function(now, function));
+    node.tell(|it, now| it.remove_revision(now, function));
     let late = node.send(function);
     let removed = Some(Refusal::Removed);
     assert_eq!([queued, late].map(|it| node.refusal(it)), [removed; 2]);
@@ -50,8 +50,7 @@ fn a_prewarm_gets_through_when_every_core_and_all_memory_are_busy() {
         }
         node.settle();
         assert!(!node.scheduler.is_warming(new));
-        let started =
-            |it: &Action| matches!(it, &Action::Start { function, .. } if function == new);
+        let started = |it: &Action| matches!(it, &Action::Start { revision: function, .. } if function == new);
         assert_eq!((node.count(started), node.running().len()), (1, 2));
     }
 }
@@ -92,5 +91,5 @@ fn a_failure_ends_a_prewarm() {
     node.prepared(function, false);
     assert!(!node.scheduler.is_warming(function));
     node.wait(600_000);
-    assert_eq!(node.log, [Action::Prepare { function }]);
+    assert_eq!(node.log, [Action::Prepare { revision: function }]);
 }

@@ -154,7 +154,7 @@ proptest! {
                 prop_assert!(node.waiting.is_empty());
             }
         }
-        let tries = node.count(|it| matches!(it, Action::Start { function, .. } if *function == broken));
+        let tries = node.count(|it| matches!(it, Action::Start { revision: function, .. } if *function == broken));
         prop_assert!(tries as u32 <= 2 + ((node.now - began).as_secs() + 1).ilog2());
     }
 }

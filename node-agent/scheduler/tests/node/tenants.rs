@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{Config, FunctionSpec, Placement, Refusal};
+use corelane_scheduler::{Config, Placement, Refusal, RevisionSpec};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -71,11 +71,11 @@ fn a_tenant_at_its_memory_limit_evicts_only_its_own() {
 fn min_warm_stops_at_the_limit_and_goes_on_once_there_is_room() {
     let mut node = Node::new(limited(Policy::Fc, 1, 100, 3));
     let functions = [(1, 2), (1, 2), (2, 3)].map(|(tenant, min_warm)| {
-        let function = node.add_spec(FunctionSpec {
+        let function = node.add_spec(RevisionSpec {
             memory: 1,
             min_warm,
             tenant,
-            ..FunctionSpec::default()
+            ..RevisionSpec::default()
         });
         node.settle();
         function

@@ -62,11 +62,11 @@ impl World {
     }
 
     pub(crate) fn add(&mut self, tenant: u64, pausable: bool) -> RevisionId {
-        self.node.add_spec(FunctionSpec {
+        self.node.add_spec(RevisionSpec {
             memory: 1,
             tenant,
             pausable,
-            ..FunctionSpec::default()
+            ..RevisionSpec::default()
         })
     }
 
@@ -200,8 +200,8 @@ impl World {
 
     fn answer_one(&mut self, action: Action) {
         match action {
-            Action::Prepare { function } if self.absent == Some(function) => {}
-            Action::Prepare { function } => self.node.prepared(function, true),
+            Action::Prepare { revision: function } if self.absent == Some(function) => {}
+            Action::Prepare { revision: function } => self.node.prepared(function, true),
             Action::Start { sandbox, .. } => _ = self.starts.insert(sandbox, 0),
             Action::Stop { sandbox } => self.node.gone(sandbox),
             Action::Refuse { call, .. } => _ = self.work.remove(&call),

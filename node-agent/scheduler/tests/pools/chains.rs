@@ -6,7 +6,7 @@ use corelane_scheduler::*;
 use crate::world::Step::{Collect, Send, Spin, Wait};
 use crate::world::{Step, World, chain, config};
 
-fn three(world: &mut World, change: impl Fn(&mut FunctionSpec)) -> [RevisionId; 3] {
+fn three(world: &mut World, change: impl Fn(&mut RevisionSpec)) -> [RevisionId; 3] {
     [(); 3].map(|()| world.add(&change))
 }
 

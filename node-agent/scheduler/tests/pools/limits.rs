@@ -61,7 +61,7 @@ fn a_new_revision_adds_one_sandbox_and_then_gets_them_all() {
     world.run(500);
     assert_eq!([old, new].map(|it| world.model.count(it)), [3, 1]);
     assert!(!world.scheduler.is_warming(new));
-    world.tell(|it, now| it.replace_function(now, old, new));
+    world.tell(|it, now| it.replace_revision(now, old, new));
     world.tell(|it, now| it.set_min_warm(now, new, 3));
     world.run(500);
     assert_eq!([old, new].map(|it| world.model.count(it)), [0, 3]);

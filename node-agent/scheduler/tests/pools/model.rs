@@ -32,7 +32,7 @@ pub(crate) struct Sandbox {
 #[derive(Default)]
 pub(crate) struct Model {
     pub(crate) config: Config,
-    pub(crate) specs: BTreeMap<RevisionId, FunctionSpec>,
+    pub(crate) specs: BTreeMap<RevisionId, RevisionSpec>,
     pub(crate) sandboxes: BTreeMap<SandboxId, Sandbox>,
     pub(crate) waiting: BTreeSet<CallId>,
     pub(crate) starts: usize,
@@ -58,7 +58,7 @@ impl Model {
         match action {
             Action::Start {
                 sandbox,
-                function,
+                revision: function,
                 placement,
             } => self.start(sandbox, function, placement),
             Action::Run {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{Config, FunctionSpec, Placement, Refusal, RevisionId};
+use corelane_scheduler::{Config, Placement, Refusal, RevisionId, RevisionSpec};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -72,7 +72,7 @@ fn config() -> impl Strategy<Value = Config> {
     )
 }
 
-fn specs() -> impl Strategy<Value = Vec<FunctionSpec>> {
+fn specs() -> impl Strategy<Value = Vec<RevisionSpec>> {
     let limits = (
         prop::option::of(1..5_usize),
         prop::option::of(1..500_u64),
@@ -86,7 +86,7 @@ fn specs() -> impl Strategy<Value = Vec<FunctionSpec>> {
         limits,
     );
     let spec = spec.prop_map(
-        |(memory, tenant, pausable, concurrency, limits)| FunctionSpec {
+        |(memory, tenant, pausable, concurrency, limits)| RevisionSpec {
             memory,
             tenant,
             pausable,
@@ -112,11 +112,11 @@ fn event() -> impl Strategy<Value = Event> {
     ]
 }
 
-fn node(config: Config, specs: &[FunctionSpec]) -> (World, Vec<RevisionId>) {
+fn node(config: Config, specs: &[RevisionSpec]) -> (World, Vec<RevisionId>) {
     let mut world = World::new(config);
-    let add = |spec: &FunctionSpec| {
+    let add = |spec: &RevisionSpec| {
         world.add(|it| {
-            *it = FunctionSpec {
+            *it = RevisionSpec {
                 name: it.name,
                 ..*spec
             }

@@ -64,15 +64,15 @@ impl World {
     }
 
     /// By default it has a name of its own, takes one unit of memory and starts in 50 ms.
-    pub(crate) fn add(&mut self, change: impl FnOnce(&mut FunctionSpec)) -> RevisionId {
-        let mut spec = FunctionSpec {
+    pub(crate) fn add(&mut self, change: impl FnOnce(&mut RevisionSpec)) -> RevisionId {
+        let mut spec = RevisionSpec {
             memory: 1,
             name: self.model.specs.len() as u64,
             may_call: true,
-            ..FunctionSpec::default()
+            ..RevisionSpec::default()
         };
         change(&mut spec);
-        let function = (self.scheduler).add_function(Duration::from_millis(self.now), spec);
+        let function = (self.scheduler).add_revision(Duration::from_millis(self.now), spec);
         self.model.specs.insert(function, spec);
         self.start_times.insert(function, 50);
         self.tell(|_, _| {});
@@ -145,7 +145,9 @@ impl World {
         while let Some(action) = self.scheduler.poll_action() {
             self.model.carry_out(action);
             match action {
-                Action::Prepare { function } => self.scheduler.handle_prepared(now, function, true),
+                Action::Prepare { revision: function } => {
+                    self.scheduler.handle_prepared(now, function, true)
+                }
                 Action::Measure { sandbox } => {
                     let cpu = Duration::from_secs_f64(self.model.get(sandbox).cpu / 1000.0);
                     self.scheduler.handle_cpu(now, sandbox, cpu.into());

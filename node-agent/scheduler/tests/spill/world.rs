@@ -7,7 +7,7 @@ use std::time::Duration;
 use corelane_model::Strategy;
 use corelane_scheduler::spill::{Answer, ExchangeId, Leaver, Message, Route, Spill, Step, Ticket};
 use corelane_scheduler::{
-    Action, CallId, Config, FunctionSpec, Request, RevisionId, SandboxId, Scheduler,
+    Action, CallId, Config, Request, RevisionId, RevisionSpec, SandboxId, Scheduler,
 };
 
 pub(crate) const SHORT: usize = 0;
@@ -74,11 +74,11 @@ impl World {
     pub(crate) fn new(configs: &[Config]) -> Self {
         let node = |(index, &config)| {
             let mut scheduler = Scheduler::new(config);
-            let spec = FunctionSpec {
+            let spec = RevisionSpec {
                 memory: MEMORY,
-                ..FunctionSpec::default()
+                ..RevisionSpec::default()
             };
-            let add = |function| (function, scheduler.add_function(Duration::ZERO, spec));
+            let add = |function| (function, scheduler.add_revision(Duration::ZERO, spec));
             Node {
                 ids: (0..TIMES.len()).map(add).collect(),
                 scheduler,
@@ -247,7 +247,9 @@ impl World {
     fn carry_out(&mut self, at: usize, action: Action) {
         let (now, node) = (self.now, &mut self.nodes[at]);
         match action {
-            Action::Prepare { function } => node.scheduler.handle_prepared(now, function, true),
+            Action::Prepare { revision: function } => {
+                node.scheduler.handle_prepared(now, function, true)
+            }
             Action::Start { sandbox, .. } => self.after(START, at, Event::Ready(sandbox)),
             Action::Stop { sandbox } => node.scheduler.handle_gone(now, sandbox),
             Action::Refuse { call, .. } => self.calls[node.calls[&call]].refusals += 1,

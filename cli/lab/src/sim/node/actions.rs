@@ -14,12 +14,12 @@ impl Node<'_> {
     pub(in crate::sim) fn act(&mut self) {
         while let Some(action) = self.scheduler.poll_action() {
             match action {
-                Action::Prepare { function } => {
+                Action::Prepare { revision: function } => {
                     self.scheduler.handle_prepared(self.now(), function, true);
                 }
                 Action::Start {
                     sandbox,
-                    function,
+                    revision: function,
                     placement,
                 } => match self.cold_starts[function] {
                     0 => self.scheduler.handle_ready(self.now(), sandbox),

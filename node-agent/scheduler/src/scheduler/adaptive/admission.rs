@@ -94,18 +94,18 @@ impl Scheduler {
 
     fn lacks_memory(&self, bid: &Bid) -> bool {
         let is_at_limit = matches!(bid.step, Step::Start(_))
-            && self.pool.stock(bid.function).warm_ups.len() == 0
-            && !self.can_fit_tenant(bid.function);
-        is_at_limit || self.exceeds_share(bid.function)
+            && self.pool.stock(bid.revision).warm_ups.len() == 0
+            && !self.can_fit_tenant(bid.revision);
+        is_at_limit || self.exceeds_share(bid.revision)
     }
 
     fn leaves_few_paused(&self, claim: &Claim) -> bool {
-        let (Claimant::Function(function) | Claimant::Overdue(function)) = claim.claimant else {
+        let (Claimant::Revision(revision) | Claimant::Overdue(revision)) = claim.claimant else {
             return true;
         };
         let tenant = claim.account.tenant;
         let each = self.paused_per_core(tenant);
-        let is_brief = || claim.cost < BRIEF && self.queue.backlog.known(function).is_learned();
+        let is_brief = || claim.cost < BRIEF && self.queue.backlog.known(revision).is_learned();
         each < TOO_MANY_PAUSED || (is_brief() && (each < MOST_PAUSED || self.has_reserve(tenant)))
     }
 

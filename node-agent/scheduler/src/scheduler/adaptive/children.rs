@@ -13,7 +13,7 @@ impl Scheduler {
     /// Says whether a call is left waiting for memory.
     pub(in crate::scheduler) fn dispatch_with_children(&mut self) -> bool {
         if self.chains.is_short_of_memory {
-            self.serve_children(|it, function| it.pool.stock(function).idle() == 0);
+            self.serve_children(|it, revision| it.pool.stock(revision).idle() == 0);
         }
         let mut is_short = self.dispatch_adaptively();
         if self.serve_children(|_, _| true) {
@@ -27,25 +27,25 @@ impl Scheduler {
         call: CallId,
         idle: Option<SandboxId>,
     ) -> Result<(), Want> {
-        let (function, estimate) = (self.queue[call].function, self.estimate(call));
+        let (revision, estimate) = (self.queue[call].revision, self.estimate(call));
         if idle.is_none() {
-            // Its function's sandboxes may all be waiting, in the end, for this call.
-            let is_late = self.functions[function].habits.has_called
-                && self.pool.stock(function).starting() == 0
-                && self.now - self.queue[call].since >= self.cold_start(function);
-            let is_first = self.pool.stock(function).live == 0;
+            // Its revision's sandboxes may all be waiting, in the end, for this call.
+            let is_late = self.revisions[revision].habits.has_called
+                && self.pool.stock(revision).starting() == 0
+                && self.now - self.queue[call].since >= self.cold_start(revision);
+            let is_first = self.pool.stock(revision).live == 0;
             if !(is_late || is_first || self.should_grow(call, estimate)) {
                 return Err(Want::Sandbox);
             }
         }
-        let free = self.free_place(function, idle, idle.map_or(1.0, |_| estimate.share));
+        let free = self.free_place(revision, idle, idle.map_or(1.0, |_| estimate.share));
         let parent = self.queue[call].parent().and_then(|it| self.sandbox_of(it));
         let owner = parent.filter(|&it| self.adaptive.jobs[it].role == Role::Owner);
         if free.is_none() && owner.is_none() {
             return Err(Want::Core);
         }
         if idle.is_none() {
-            self.make_room_for_child(call, function)?;
+            self.make_room_for_child(call, revision)?;
         }
         let place = free.or_else(|| owner.map(|it| self.lend_seat(it)));
         match (place.ok_or(Want::Core)?, idle) {
@@ -93,24 +93,24 @@ impl Scheduler {
         (Role::Owner, core)
     }
 
-    fn make_room_for_child(&mut self, call: CallId, function: RevisionId) -> Result<(), Want> {
-        let stock = self.pool.stock(function);
+    fn make_room_for_child(&mut self, call: CallId, revision: RevisionId) -> Result<(), Want> {
+        let stock = self.pool.stock(revision);
         if stock.warm_ups.len() > 0 {
             return Ok(());
         }
-        if !self.can_fit_tenant(function) {
+        if !self.can_fit_tenant(revision) {
             return Err(Want::Sandbox);
         }
-        if self.make_room(function) {
+        if self.make_room(revision) {
             return Ok(());
         }
         // Other tenants' sandboxes are spared only while its own can make the room.
-        if self.fits(function, self.pool.memory().idle) && self.callers_fill_tenant(function) {
-            self.plan(function);
+        if self.fits(revision, self.pool.memory().idle) && self.callers_fill_tenant(revision) {
+            self.plan(revision);
             return Ok(());
         }
-        if self.pool.stock(function).live == 0 {
-            self.adaptive.hungry.get_or_insert((call, function));
+        if self.pool.stock(revision).live == 0 {
+            self.adaptive.hungry.get_or_insert((call, revision));
         }
         Err(Want::Memory)
     }

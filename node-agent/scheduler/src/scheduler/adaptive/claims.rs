@@ -5,7 +5,7 @@ use crate::adaptive::share::Share;
 use crate::adaptive::turns::{Account, Claim, Claimant, LEEWAY};
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
-use crate::scheduler::functions::Image;
+use crate::scheduler::revisions::Image;
 use crate::{CallId, Nanos, RevisionId, SECOND, SandboxId, nanos};
 
 /// A call that has waited this long is overdue. Most bursts are over by then.
@@ -14,7 +14,7 @@ const PATIENCE: Nanos = 150 * SECOND;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bid {
     pub(super) step: Step,
-    pub(super) function: RevisionId,
+    pub(super) revision: RevisionId,
     pub(super) estimate: Estimate,
     pub(super) claim: Claim,
 }
@@ -34,9 +34,9 @@ impl Scheduler {
         PATIENCE.min(nanos(self.config.max_wait) / 2)
     }
 
-    pub(super) fn account_for(&self, function: RevisionId, waited: Nanos) -> Account {
+    pub(super) fn account_for(&self, revision: RevisionId, waited: Nanos) -> Account {
         Account {
-            tenant: self.functions[function].tenant,
+            tenant: self.revisions[revision].tenant,
             is_overdue: waited > self.patience(),
         }
     }
@@ -69,13 +69,13 @@ impl Scheduler {
             self.queue.mark_overdue(call);
         }
         let mut latest = None;
-        while let Some(function) = self.queue.backlog.pop_changed() {
-            if self.queue.backlog.has_overdue(function)
-                || self.functions[function].overdue_claim.is_some()
+        while let Some(revision) = self.queue.backlog.pop_changed() {
+            if self.queue.backlog.has_overdue(revision)
+                || self.revisions[revision].overdue_claim.is_some()
             {
-                self.renew(Claimant::Overdue(function));
+                self.renew(Claimant::Overdue(revision));
             }
-            latest = self.renew(Claimant::Function(function));
+            latest = self.renew(Claimant::Revision(revision));
         }
         loop {
             let claim = self.adaptive.turns.first()?;
@@ -88,13 +88,13 @@ impl Scheduler {
 
     pub(super) fn renew(&mut self, claimant: Claimant) -> Option<Bid> {
         let bid = match claimant {
-            Claimant::Function(function) => self.bid_for_best(function),
-            Claimant::Overdue(function) => self.bid_for_overdue(function),
+            Claimant::Revision(revision) => self.bid_for_best(revision),
+            Claimant::Overdue(revision) => self.bid_for_overdue(revision),
             Claimant::Job(sandbox) => Some(self.bid_for_job(sandbox)),
         };
         let filed = match claimant {
-            Claimant::Function(function) => &mut self.functions[function].claim,
-            Claimant::Overdue(function) => &mut self.functions[function].overdue_claim,
+            Claimant::Revision(revision) => &mut self.revisions[revision].claim,
+            Claimant::Overdue(revision) => &mut self.revisions[revision].overdue_claim,
             Claimant::Job(sandbox) => &mut self.adaptive.jobs[sandbox].claim,
         };
         let claim = bid.map(|bid| bid.claim);
@@ -103,25 +103,25 @@ impl Scheduler {
     }
 
     pub(in crate::scheduler) fn estimate(&mut self, call: CallId) -> Estimate {
-        let (function, kind) = (self.queue[call].function, self.queue[call].kind);
-        let profile = self.queue.backlog.profile(function);
+        let (revision, kind) = (self.queue[call].revision, self.queue[call].kind);
+        let profile = self.queue.backlog.profile(revision);
         let class = profile.classify(kind);
         profile.estimate(&profile.classes[class])
     }
 
-    fn bid_for_best(&mut self, function: RevisionId) -> Option<Bid> {
-        self.count_stall(function);
-        let room = || self.room_for(function, None);
-        let (call, estimate) = self.queue.backlog.best(function, room)?;
+    fn bid_for_best(&mut self, revision: RevisionId) -> Option<Bid> {
+        self.count_stall(revision);
+        let room = || self.room_for(revision, None);
+        let (call, estimate) = self.queue.backlog.best(revision, room)?;
         let call = self.likeliest_in_time(call, estimate);
-        self.bid_for_call(Claimant::Function(function), call, estimate)
+        self.bid_for_call(Claimant::Revision(revision), call, estimate)
     }
 
-    fn bid_for_overdue(&mut self, function: RevisionId) -> Option<Bid> {
-        let first = self.queue.first(function, Stage::Ranked);
-        let call = first.filter(|_| self.queue.backlog.has_overdue(function))?;
+    fn bid_for_overdue(&mut self, revision: RevisionId) -> Option<Bid> {
+        let first = self.queue.first(revision, Stage::Ranked);
+        let call = first.filter(|_| self.queue.backlog.has_overdue(revision))?;
         let estimate = self.estimate(call);
-        self.bid_for_call(Claimant::Overdue(function), call, estimate)
+        self.bid_for_call(Claimant::Overdue(revision), call, estimate)
     }
 
     fn bid_for_call(
@@ -130,43 +130,43 @@ impl Scheduler {
         call: CallId,
         estimate: Estimate,
     ) -> Option<Bid> {
-        let function = self.queue[call].function;
-        if self.yields_memory(function) {
-            self.wait_for_memory(function);
+        let revision = self.queue[call].revision;
+        if self.yields_memory(revision) {
+            self.wait_for_memory(revision);
         }
-        if self.is_blocked(function) {
-            self.block(function);
+        if self.is_blocked(revision) {
+            self.block(revision);
             return None;
         }
-        let cost = estimate.cost(|| self.room_for(function, None));
+        let cost = estimate.cost(|| self.room_for(revision, None));
         let cost = cost.saturating_add(self.cost_of_lateness(call, estimate));
-        let (step, cost) = if let Some(sandbox) = self.pool.stock(function).warmest() {
+        let (step, cost) = if let Some(sandbox) = self.pool.stock(revision).warmest() {
             (Step::Run(call, sandbox), cost)
-        } else if self.unclaimed_starts(function) > 0 || self.refusal_for(function).is_some() {
+        } else if self.unclaimed_starts(revision) > 0 || self.refusal_for(revision).is_some() {
             (Step::Divert(call), 0)
-        } else if self.may_not_start(function) || !self.should_grow(call, estimate) {
+        } else if self.may_not_start(revision) || !self.should_grow(call, estimate) {
             return None;
-        } else if self.functions[function].image != Image::Present {
+        } else if self.revisions[revision].image != Image::Present {
             (Step::Divert(call), 0)
         } else {
             // Every call in its line gains from the start.
-            let start = self.cold_start(function) / self.line_length(call);
+            let start = self.cold_start(revision) / self.line_length(call);
             (Step::Start(call), cost.saturating_add(start))
         };
         let serial = self.queue[call].serial();
         let account = Account {
-            tenant: self.functions[function].tenant,
+            tenant: self.revisions[revision].tenant,
             is_overdue: matches!(claimant, Claimant::Overdue(_)),
         };
         let bid = Bid {
             step,
-            function,
+            revision,
             estimate,
             claim: Claim::new(claimant, account, cost, serial),
         };
         // It steps aside for the warm calls behind it. With no sandbox idle there are none.
         if !self.may_pass_hungry(&bid) && self.pool.memory().idle > 0 {
-            self.adaptive.held_back.insert(function);
+            self.adaptive.held_back.insert(revision);
             return None;
         }
         Some(bid)
@@ -176,22 +176,22 @@ impl Scheduler {
         let job = &self.adaptive.jobs[sandbox];
         let cost = job
             .rest()
-            .cost(|| self.room_for(job.function, Some(sandbox)));
+            .cost(|| self.room_for(job.revision, Some(sandbox)));
         let claimant = Claimant::Job(sandbox);
         Bid {
             step: Step::Resume(sandbox),
-            function: job.function,
+            revision: job.revision,
             estimate: job.rest(),
             claim: Claim::new(claimant, job.account, cost, job.serial),
         }
     }
 
-    fn room_for(&self, function: RevisionId, sandbox: Option<SandboxId>) -> Share {
+    fn room_for(&self, revision: RevisionId, sandbox: Option<SandboxId>) -> Share {
         // A long wait must not pass for a brief call and fill the reserve.
-        if sandbox.is_none() && self.has_most_paused(self.functions[function].tenant) {
+        if sandbox.is_none() && self.has_most_paused(self.revisions[revision].tenant) {
             return -1.0;
         }
-        let reach = self.reach(function, sandbox);
-        (self.adaptive.seats).room(self.functions[function].pausable, &reach)
+        let reach = self.reach(revision, sandbox);
+        (self.adaptive.seats).room(self.revisions[revision].pausable, &reach)
     }
 }

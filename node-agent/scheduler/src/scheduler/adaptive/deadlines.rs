@@ -37,31 +37,31 @@ impl Scheduler {
         }
     }
 
-    /// Most callers tell no deadline, but those of one function tend to have the same.
+    /// Most callers tell no deadline, but those of one revision tend to have the same.
     fn note_departure(&mut self, call: CallId) {
         if let Some(call) = self.queue.get(call).filter(|it| it.deadline.is_none()) {
-            self.functions[call.function].caller_patience = Some(self.now - call.arrival());
+            self.revisions[call.revision].caller_patience = Some(self.now - call.arrival());
         }
     }
 
     pub(in crate::scheduler) fn note_answer(&mut self, call: CallId) {
         let call = &self.queue[call];
         let waited = self.now - call.arrival();
-        let patience = &mut self.functions[call.function].caller_patience;
+        let patience = &mut self.revisions[call.revision].caller_patience;
         patience.take_if(|it| !call.is_abandoned && waited > with_margin(*it));
     }
 
     /// The first of a line or, while that one's caller is about to leave, the last.
     pub(super) fn likeliest_in_time(&self, first: CallId, estimate: Estimate) -> CallId {
         let call = &self.queue[first];
-        let patience = self.functions[call.function].caller_patience;
+        let patience = self.revisions[call.revision].caller_patience;
         // One that has stayed for longer than was guessed is not passed any more.
         let patience = patience.filter(|&it| self.now - call.arrival() <= with_margin(it));
         let leaves = (call.deadline).or(patience.map(|it| call.arrival().saturating_add(it)));
         if leaves.is_none_or(|it| self.now.saturating_add(with_margin(estimate.time)) <= it) {
             return first;
         }
-        let class = &self.queue.backlog.known(call.function).classes[call.class];
+        let class = &self.queue.backlog.known(call.revision).classes[call.class];
         (self.queue.backlog.newest_first(class).next()).unwrap_or(first)
     }
 
@@ -70,7 +70,7 @@ impl Scheduler {
         let call = &self.queue[call];
         let is_late = |deadline| {
             self.now.saturating_add(estimate.time) > deadline
-                && self.queue.backlog.known(call.function).is_learned()
+                && self.queue.backlog.known(call.revision).is_learned()
         };
         UNWANTED * Nanos::from(call.deadline.is_some_and(is_late))
     }

@@ -30,7 +30,7 @@ impl Scheduler {
             } else if !self.may_pass_hungry(&bid) {
                 break;
             } else if !self.serve(bid) {
-                if !self.reach(bid.function, None).is_confined() {
+                if !self.reach(bid.revision, None).is_confined() {
                     break;
                 }
                 self.adaptive.turns.pass(bid.claim.account);
@@ -41,7 +41,7 @@ impl Scheduler {
         while self.adaptive.hungry.is_some()
             && let Some(&(_, sandbox)) = self.adaptive.unseated.first()
             && let job = &self.adaptive.jobs[sandbox]
-            && let Some(place) = self.free_place(job.function, Some(sandbox), job.share)
+            && let Some(place) = self.free_place(job.revision, Some(sandbox), job.share)
         {
             self.assign(sandbox, place);
         }
@@ -51,7 +51,7 @@ impl Scheduler {
     /// Runs a call whose turn has come already. With no place free, it stands for one.
     pub(in crate::scheduler) fn run_now(&mut self, call: CallId, id: SandboxId, is_new: bool) {
         let estimate = self.estimate(call);
-        let place = self.any_place(self.pool[id].function, Some(id), estimate.share);
+        let place = self.any_place(self.pool[id].revision, Some(id), estimate.share);
         self.begin_call(call, id, estimate, place, is_new);
     }
 
@@ -65,9 +65,9 @@ impl Scheduler {
                 return true;
             }
         };
-        let free = self.free_place(bid.function, sandbox, share);
+        let free = self.free_place(bid.revision, sandbox, share);
         let Some(place) = free.or_else(|| {
-            let reach = self.reach(bid.function, sandbox);
+            let reach = self.reach(bid.revision, sandbox);
             Some((Role::Owner, self.seat_to_take(&bid, &reach)?))
         }) else {
             return false;
@@ -125,7 +125,7 @@ impl Scheduler {
 
     fn gives_way(&self, job: &Job, left: Nanos, bid: &Bid) -> bool {
         let is_much_longer = left > pause_bar(bid);
-        if job.kind.is_none() && job.function == bid.function && !self.holds_up(job, bid) {
+        if job.kind.is_none() && job.revision == bid.revision && !self.holds_up(job, bid) {
             false
         } else if job.account == bid.claim.account {
             is_much_longer && !job.account.is_overdue && self.may_pause_own(&bid.claim)

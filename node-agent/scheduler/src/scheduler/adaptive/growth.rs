@@ -11,12 +11,12 @@ use crate::{CallId, MILLISECOND, Nanos, RevisionId, SECOND, SandboxId};
 
 /// Stands in until the node has seen a start.
 const USUAL_COLD_START: Nanos = 500 * MILLISECOND;
-/// One slow function says little about the next, so no more than this stands in.
+/// One slow revision says little about the next, so no more than this stands in.
 const LONGEST_STAND_IN: Nanos = SECOND;
 /// A start on a core that would be idle costs only memory, so it takes this much less to justify.
 const IDLE_CORE_DISCOUNT: Nanos = 4;
 
-/// How much a function's calls have waited for its sandboxes since it last got one more.
+/// How much a revision's calls have waited for its sandboxes since it last got one more.
 #[derive(Debug, Default)]
 pub(in crate::scheduler) struct Demand {
     waited: Nanos,
@@ -25,20 +25,20 @@ pub(in crate::scheduler) struct Demand {
 }
 
 impl Scheduler {
-    pub(in crate::scheduler) fn cold_start(&self, function: RevisionId) -> Nanos {
-        let own = self.pool.stock(function).cold_start;
+    pub(in crate::scheduler) fn cold_start(&self, revision: RevisionId) -> Nanos {
+        let own = self.pool.stock(revision).cold_start;
         own.or(self.adaptive.cold_start).unwrap_or(USUAL_COLD_START)
     }
 
     pub(in crate::scheduler) fn learn_cold_start(&mut self, sandbox: SandboxId) {
         let time = self.now - self.pool[sandbox].started;
         self.pool
-            .record_cold_start(self.pool[sandbox].function, time);
+            .record_cold_start(self.pool[sandbox].revision, time);
         self.adaptive.cold_start = Some(time.min(LONGEST_STAND_IN));
     }
 
-    pub(super) fn count_stall(&mut self, function: RevisionId) {
-        let demand = &mut self.functions[function].demand;
+    pub(super) fn count_stall(&mut self, revision: RevisionId) {
+        let demand = &mut self.revisions[revision].demand;
         if let Some((since, calls)) = demand.stall.take() {
             let more = (self.now - since).saturating_mul(calls);
             demand.waited = demand.waited.saturating_add(more);
@@ -48,9 +48,9 @@ impl Scheduler {
     /// It should once waiting, past and foreseen, costs as much as a start. So one call waits for a
     /// sandbox that is about to free up, but calls do not go on doing so for ever.
     pub(super) fn should_grow(&mut self, call: CallId, estimate: Estimate) -> bool {
-        let function = self.queue[call].function;
-        let stock = self.pool.stock(function);
-        let is_hungry = |(_, it)| it == function;
+        let revision = self.queue[call].revision;
+        let stock = self.pool.stock(revision);
+        let is_hungry = |(_, it)| it == revision;
         if stock.cold_starts.len() >= self.usable_cores()
             || self.adaptive.hungry.is_some_and(is_hungry)
         {
@@ -63,7 +63,7 @@ impl Scheduler {
         let line = self.line_length(call);
         let waiting = (self.queue.queued_calls() + self.adaptive.unseated.len()) as Nanos;
         let obstacle = (estimate.share >= LIGHT)
-            .then(|| self.obstacle(function))
+            .then(|| self.obstacle(revision))
             .flatten();
         // What a start would spare the line, how many of it gain as time passes, and who loses.
         let (foreseen, gainers, losers) = if let Some(left) = obstacle {
@@ -75,19 +75,19 @@ impl Scheduler {
             (gain.saturating_mul(line.div_ceil(cores)), 1, waiting - 1)
         } else {
             let behind = estimate.time.saturating_mul(line - 1) / live;
-            let foreseen = behind.saturating_add(self.next_free(function));
+            let foreseen = behind.saturating_add(self.next_free(revision));
             (foreseen, line, waiting - line)
         };
         let is_spare = obstacle.is_none() && self.adaptive.seats.has_free();
-        let price = if is_spare && self.fits_freely(function) {
-            self.cold_start(function) / IDLE_CORE_DISCOUNT
+        let price = if is_spare && self.fits_freely(revision) {
+            self.cold_start(revision) / IDLE_CORE_DISCOUNT
         } else {
-            self.cold_start(function).saturating_mul(1 + losers / cores)
+            self.cold_start(revision).saturating_mul(1 + losers / cores)
         };
-        let waited = self.functions[function].demand.waited;
-        let grows = waited.saturating_add(foreseen) >= price && self.has_memory_to_grow(function);
+        let waited = self.revisions[revision].demand.waited;
+        let grows = waited.saturating_add(foreseen) >= price && self.has_memory_to_grow(revision);
         if !grows {
-            self.functions[function]
+            self.revisions[revision]
                 .demand
                 .stall
                 .get_or_insert((self.now, gainers));
@@ -101,13 +101,13 @@ impl Scheduler {
 
     /// With a sandbox for each core, one more adds no throughput, and only lets calls pass one that
     /// has begun. This is what is left of that one: the next to resume, or else the next to pause.
-    fn obstacle(&self, function: RevisionId) -> Option<Nanos> {
-        if self.pool.stock(function).ready() < self.usable_cores() {
+    fn obstacle(&self, revision: RevisionId) -> Option<Nanos> {
+        if self.pool.stock(revision).ready() < self.usable_cores() {
             return None;
         }
         let left = |sandbox| {
             let job = &self.adaptive.jobs[sandbox];
-            (job.function == function).then(|| job.left_at(self.now))
+            (job.revision == revision).then(|| job.left_at(self.now))
         };
         let unseated = self
             .adaptive
@@ -124,48 +124,48 @@ impl Scheduler {
         paused.or_else(|| owners.filter_map(left).max())
     }
 
-    /// The function's shortest queued calls, if only the end of a call can give them a sandbox.
-    pub(super) fn followers(&mut self, function: RevisionId) -> Option<Followers> {
-        let stock = self.pool.stock(function);
+    /// The revision's shortest queued calls, if only the end of a call can give them a sandbox.
+    pub(super) fn followers(&mut self, revision: RevisionId) -> Option<Followers> {
+        let stock = self.pool.stock(revision);
         if stock.warmest().is_some() || stock.starting() > 0 {
             return None;
         }
-        let (call, Estimate { time, .. }) = self.queue.backlog.best(function, || -1.0)?;
+        let (call, Estimate { time, .. }) = self.queue.backlog.best(revision, || -1.0)?;
         let count = self.line_length(call);
         Some(Followers { count, time })
     }
 
     /// How many queued calls are in this one's class.
     pub(super) fn line_length(&mut self, call: CallId) -> Nanos {
-        let (function, class) = (self.queue[call].function, self.queue[call].class);
-        self.queue.backlog.profile(function).classes[class]
+        let (revision, class) = (self.queue[call].revision, self.queue[call].class);
+        self.queue.backlog.profile(revision).classes[class]
             .line
             .len() as Nanos
     }
 
     /// Starts a sandbox for the call, or leaves it hungry.
     pub(super) fn grow(&mut self, call: CallId, place: Place) {
-        let function = self.queue[call].function;
-        let warm_up = self.pool.stock(function).warm_ups.front();
-        if warm_up.is_none() && !self.make_room(function) {
-            let passed = self.adaptive.hungry.replace((call, function));
+        let revision = self.queue[call].revision;
+        let warm_up = self.pool.stock(revision).warm_ups.front();
+        if warm_up.is_none() && !self.make_room(revision) {
+            let passed = self.adaptive.hungry.replace((call, revision));
             self.adaptive.held_back.extend(passed.map(|(_, it)| it));
-            return self.queue.backlog.touch(function);
+            return self.queue.backlog.touch(revision);
         }
-        let sandbox = warm_up.unwrap_or_else(|| self.plan(function));
-        self.functions[function].demand = Demand::default();
-        if self.is_in_doubt(function) {
-            return self.queue.backlog.touch(function);
+        let sandbox = warm_up.unwrap_or_else(|| self.plan(revision));
+        self.revisions[revision].demand = Demand::default();
+        if self.is_in_doubt(revision) {
+            return self.queue.backlog.touch(revision);
         }
         let waited = self.now - self.queue[call].arrival();
-        let account = self.account_for(function, waited - self.queue[call].waived);
+        let account = self.account_for(revision, waited - self.queue[call].waived);
         self.begin_start(sandbox, account, place);
-        self.queue.shift(self.now, call, function, Stage::Cold);
+        self.queue.shift(self.now, call, revision, Stage::Cold);
     }
 
     /// Of like calls the oldest ends first, and of others the newest, as it went ahead of the rest.
-    fn next_free(&self, function: RevisionId) -> Nanos {
-        let ends = self.pool.stock(function).oldest_and_newest_busy();
+    fn next_free(&self, revision: RevisionId) -> Nanos {
+        let ends = self.pool.stock(revision).oldest_and_newest_busy();
         let jobs = ends.filter_map(|sandbox| self.adaptive.jobs.get(sandbox));
         let running = jobs.filter(|job| matches!(job.role, Role::Owner | Role::Guest));
         let soonest = running.map(|job| job.left_at(self.now)).min();

@@ -23,11 +23,11 @@ impl Scheduler {
         place: Place,
         is_cold: bool,
     ) {
-        let (function, waited) = (self.queue[call].function, self.now - self.queue[call].since);
+        let (revision, waited) = (self.queue[call].revision, self.now - self.queue[call].since);
         self.vacate(sandbox);
         let lane = Some(Lane::Seat(place.1));
         self.pool.shift(self.now, sandbox, State::Busy, lane);
-        (self.queue).shift(self.now, call, function, Stage::Running(sandbox));
+        (self.queue).shift(self.now, call, revision, Stage::Running(sandbox));
         self.add_call(call, sandbox, estimate);
         self.book_reserve(sandbox);
         self.occupy(sandbox, place);
@@ -41,10 +41,10 @@ impl Scheduler {
 
     pub(super) fn add_call(&mut self, id: CallId, sandbox: SandboxId, estimate: Estimate) {
         let call = &self.queue[id];
-        let (function, kind, waited) = (call.function, call.kind, call.since - call.arrival());
+        let (revision, kind, waited) = (call.revision, call.kind, call.since - call.arrival());
         let job = Job {
-            function,
-            account: self.account_for(function, waited.saturating_sub(call.waived)),
+            revision,
+            account: self.account_for(revision, waited.saturating_sub(call.waived)),
             kind: Some(kind),
             call: Some(id),
             serial: call.serial(),
@@ -59,17 +59,17 @@ impl Scheduler {
             ..Job::default()
         };
         self.adaptive.jobs.insert(sandbox, job);
-        self.queue.backlog.profile(function).has_run = true;
+        self.queue.backlog.profile(revision).has_run = true;
     }
 
     pub(super) fn begin_start(&mut self, sandbox: SandboxId, account: Account, place: Place) {
-        let (function, state) = (self.pool[sandbox].function, self.pool[sandbox].state);
+        let (revision, state) = (self.pool[sandbox].revision, self.pool[sandbox].state);
         (self.pool).shift(self.now, sandbox, state, Some(Lane::Seat(place.1)));
         let job = Job {
-            function,
+            revision,
             account,
             since: self.now,
-            expected: self.cold_start(function),
+            expected: self.cold_start(revision),
             share: 1.0,
             ..Job::default()
         };
@@ -119,7 +119,7 @@ impl Scheduler {
     pub(super) fn may_pause(&self, job: &Job) -> bool {
         job.kind.is_some()
             && job.waited < nanos(self.config.max_wait)
-            && self.functions[job.function].pausable
+            && self.revisions[job.revision].pausable
     }
 
     /// Puts a job that is on no core on one, whose owner makes way if need be.
@@ -144,10 +144,10 @@ impl Scheduler {
             Role::Standing if is_backdrop || self.may_pause(job) => Some(0.0),
             Role::Standing => Some(1.0),
         };
-        let is_lodger = role == Role::Guest && !self.functions[job.function].pausable;
+        let is_lodger = role == Role::Guest && !self.revisions[job.revision].pausable;
         let wants_seat = job.kind.is_some() && matches!(role, Role::Standing | Role::Paused);
         let waited = job.counted_wait();
-        let account = wants_seat.then(|| self.account_for(job.function, waited));
+        let account = wants_seat.then(|| self.account_for(job.revision, waited));
 
         let job = &mut self.adaptive.jobs[sandbox];
         (job.role, job.core, job.borrowed) = (role, index, borrowed);
@@ -172,7 +172,7 @@ impl Scheduler {
             self.renew(Claimant::Job(sandbox));
             self.queue
                 .backlog
-                .touch(self.adaptive.jobs[sandbox].function);
+                .touch(self.adaptive.jobs[sandbox].revision);
         }
     }
 

@@ -4,7 +4,7 @@ use super::claims::{Bid, Step};
 use crate::queue::{Call, Stage};
 use crate::scheduler::Scheduler;
 use crate::scheduler::chains::Entry;
-use crate::scheduler::functions::Image;
+use crate::scheduler::revisions::Image;
 use crate::{Nanos, RevisionId, SECOND, SandboxId, StopCause};
 
 /// A sandbox that was used this recently is kept from those who have plenty.
@@ -13,26 +13,26 @@ const IN_USE: Nanos = 60 * SECOND;
 impl Scheduler {
     /// The hungry call has the first right to memory that comes free.
     pub(super) fn feed_hungry(&mut self) {
-        let Some((id, function)) = self.adaptive.hungry.take() else {
+        let Some((id, revision)) = self.adaptive.hungry.take() else {
             return;
         };
-        let is_waiting = |call: &Call| (call.function, call.stage) == (function, Stage::Ranked);
+        let is_waiting = |call: &Call| (call.revision, call.stage) == (revision, Stage::Ranked);
         if self.queue.get(id).is_some_and(is_waiting)
-            && self.pool.stock(function).live == 0
-            && self.functions[function].image == Image::Present
-            && !self.is_diverted(function)
-            && self.can_fit_tenant(function)
-            && (self.queue[id].parent().is_some() || !self.exceeds_share(function))
-            && !self.pool.is_at_max(function)
+            && self.pool.stock(revision).live == 0
+            && self.revisions[revision].image == Image::Present
+            && !self.is_diverted(revision)
+            && self.can_fit_tenant(revision)
+            && (self.queue[id].parent().is_some() || !self.exceeds_share(revision))
+            && !self.pool.is_at_max(revision)
             && self.leaves_headroom(id, Entry::Alone)
         {
-            self.grow(id, self.any_place(function, None, 1.0));
+            self.grow(id, self.any_place(revision, None, 1.0));
         }
         if self.adaptive.hungry.is_none() {
             let held_back = std::mem::take(&mut self.adaptive.held_back);
-            for function in held_back.into_iter().chain([function]) {
-                if self.is_active(function) {
-                    self.queue.backlog.touch(function);
+            for revision in held_back.into_iter().chain([revision]) {
+                if self.is_active(revision) {
+                    self.queue.backlog.touch(revision);
                 }
             }
         }
@@ -45,50 +45,50 @@ impl Scheduler {
         let Some(hungry) = self.adaptive.hungry.map(|(call, _)| &self.queue[call]) else {
             return true;
         };
-        let has_less = self.memory_in_use(bid.function) < self.memory_in_use(hungry.function);
+        let has_less = self.memory_in_use(bid.revision) < self.memory_in_use(hungry.revision);
         match bid.step {
-            _ if has_less && hungry.parent().is_none() && !self.is_starved(hungry.function) => true,
+            _ if has_less && hungry.parent().is_none() && !self.is_starved(hungry.revision) => true,
             Step::Resume(_) | Step::Divert(_) => true,
             Step::Start(_) => false,
             Step::Run(_, sandbox) => {
-                let is_brief = bid.estimate.time < self.cold_start(hungry.function);
+                let is_brief = bid.estimate.time < self.cold_start(hungry.revision);
                 (is_brief && self.now - hungry.since <= self.patience())
-                    || self.is_guarded(sandbox, hungry.function)
+                    || self.is_guarded(sandbox, hungry.revision)
             }
         }
     }
 
-    /// A function with a sandbox for each core leaves another its last, if that is in use.
-    pub(super) fn has_memory_to_grow(&mut self, function: RevisionId) -> bool {
-        if self.fits_freely(function) {
+    /// A revision with a sandbox for each core leaves another its last, if that is in use.
+    pub(super) fn has_memory_to_grow(&mut self, revision: RevisionId) -> bool {
+        if self.fits_freely(revision) {
             return true;
         }
-        if !self.can_fit_tenant(function)
-            || !(self.fits(function, 0) || self.can_make_room(function))
+        if !self.can_fit_tenant(revision)
+            || !(self.fits(revision, 0) || self.can_make_room(revision))
         {
             return false;
         }
         self.pool.rank_victims();
-        let stock = self.pool.stock(function);
-        let takes_any = self.fits_tenant(function, 0);
+        let stock = self.pool.stock(revision);
+        let takes_any = self.fits_tenant(revision, 0);
         let would_go = |&it: &SandboxId| takes_any || self.pool[it].tenant == stock.tenant;
         stock.live < self.config.cores
-            || self.victims(function).find(would_go).is_some_and(|victim| {
-                let stock = self.pool.stock(self.pool[victim].function);
+            || self.victims(revision).find(would_go).is_some_and(|victim| {
+                let stock = self.pool.stock(self.pool[victim].revision);
                 stock.live > stock.spec.min_warm.max(self.is_in_use(victim).into())
             })
     }
 
     /// Evicts what it takes for one more sandbox to fit, unless that cannot be done.
-    pub(super) fn make_room(&mut self, function: RevisionId) -> bool {
-        if !self.fits(function, 0) && !self.can_make_room(function) {
+    pub(super) fn make_room(&mut self, revision: RevisionId) -> bool {
+        if !self.fits(revision, 0) && !self.can_make_room(revision) {
             return false;
         }
-        let stock = self.pool.stock(function);
+        let stock = self.pool.stock(revision);
         self.evict_within(stock.tenant, stock.spec.memory);
-        while !self.fits(function, 0) {
+        while !self.fits(revision, 0) {
             self.pool.rank_victims();
-            let Some(victim) = self.victims(function).next() else {
+            let Some(victim) = self.victims(revision).next() else {
                 break;
             };
             self.stop_for(victim, StopCause::PoolFull);
@@ -96,27 +96,27 @@ impl Scheduler {
         true
     }
 
-    fn can_make_room(&mut self, function: RevisionId) -> bool {
-        if !self.fits(function, self.pool.memory().idle) {
+    fn can_make_room(&mut self, revision: RevisionId) -> bool {
+        if !self.fits(revision, self.pool.memory().idle) {
             return false;
         }
         self.pool.rank_victims();
         let mut freed = 0;
-        self.victims(function).any(|victim| {
-            freed += self.pool.stock(self.pool[victim].function).idle_memory();
-            self.fits(function, freed)
+        self.victims(revision).any(|victim| {
+            freed += self.pool.stock(self.pool[victim].revision).idle_memory();
+            self.fits(revision, freed)
         })
     }
 
-    fn victims(&self, function: RevisionId) -> impl Iterator<Item = SandboxId> {
+    fn victims(&self, revision: RevisionId) -> impl Iterator<Item = SandboxId> {
         let victims = self.pool.victims();
-        victims.filter(move |&victim| !self.is_guarded(victim, function))
+        victims.filter(move |&victim| !self.is_guarded(victim, revision))
     }
 
     /// A tenant that has plenty takes nothing in use from one that has no more. It can make the
     /// room from its own sandboxes, as their calls end.
-    fn is_guarded(&self, victim: SandboxId, function: RevisionId) -> bool {
-        let (stock, other) = (self.pool.stock(function), self.pool[victim].tenant);
+    fn is_guarded(&self, victim: SandboxId, revision: RevisionId) -> bool {
+        let (stock, other) = (self.pool.stock(revision), self.pool[victim].tenant);
         if other == stock.tenant || !self.is_in_use(victim) {
             return false;
         }

@@ -17,10 +17,10 @@ impl Scheduler {
             && (self.adaptive.seats.cores.get(index)).is_some_and(Core::is_idle)
     }
 
-    /// The cores that are open to the function, or to the job in this sandbox of it.
+    /// The cores that are open to the revision, or to the job in this sandbox of it.
     pub(in crate::scheduler) fn reach(
         &self,
-        function: RevisionId,
+        revision: RevisionId,
         sandbox: Option<SandboxId>,
     ) -> Reach {
         let Some(most) = self.config.tenant_cores() else {
@@ -28,28 +28,28 @@ impl Scheduler {
         };
         let job = sandbox.and_then(|it| self.adaptive.jobs.get(it));
         let leaving = job.filter(|it| it.role != Role::Paused).map(|it| it.core);
-        (self.adaptive.seats).reach(self.functions[function].tenant, most, leaving)
+        (self.adaptive.seats).reach(self.revisions[revision].tenant, most, leaving)
     }
 
     pub(super) fn any_place(
         &self,
-        function: RevisionId,
+        revision: RevisionId,
         sandbox: Option<SandboxId>,
         share: Share,
     ) -> Place {
         let beside = || {
             (
                 Role::Standing,
-                self.quietest(sandbox, &self.reach(function, sandbox)),
+                self.quietest(sandbox, &self.reach(revision, sandbox)),
             )
         };
-        self.free_place(function, sandbox, share)
+        self.free_place(revision, sandbox, share)
             .unwrap_or_else(beside)
     }
 
     pub(super) fn free_place(
         &self,
-        function: RevisionId,
+        revision: RevisionId,
         sandbox: Option<SandboxId>,
         share: Share,
     ) -> Option<Place> {
@@ -57,7 +57,7 @@ impl Scheduler {
         if share >= LIGHT && !self.adaptive.seats.has_free() {
             return None;
         }
-        let reach = self.reach(function, sandbox);
+        let reach = self.reach(revision, sandbox);
         let is_free = |it| reach.contains(it) && cores.get(it).is_some_and(|it| it.owner.is_none());
         let job = sandbox.and_then(|it| self.adaptive.jobs.get(it));
         // A standing job's own load must not drive it from a core that it has to itself.
@@ -66,7 +66,7 @@ impl Scheduler {
             _ => self.quietest(sandbox, &reach),
         };
         if share < LIGHT {
-            let pausable = self.functions[function].pausable;
+            let pausable = self.revisions[revision].pausable;
             let has_room = |&it: &usize| share <= cores[it].room() && cores[it].admits(pausable);
             let other = || {
                 self.adaptive
@@ -84,7 +84,7 @@ impl Scheduler {
     /// A paused job stays where it was if it may.
     pub(super) fn core_for_moment(&self, sandbox: SandboxId) -> usize {
         let job = &self.adaptive.jobs[sandbox];
-        match self.reach(job.function, Some(sandbox)) {
+        match self.reach(job.revision, Some(sandbox)) {
             reach if reach.contains(job.core) => job.core,
             reach => self.quietest(Some(sandbox), &reach),
         }

@@ -57,7 +57,7 @@ impl Scheduler {
     pub(super) fn review_job(&mut self, sandbox: SandboxId) {
         self.accrue(sandbox);
         let job = &self.adaptive.jobs[sandbox];
-        let (function, core) = (job.function, job.core);
+        let (revision, core) = (job.revision, job.core);
         match job.role {
             _ if job.kind.is_none() && job.ran > job.expected.saturating_add(HUNG) => {
                 self.end_job(sandbox);
@@ -74,8 +74,8 @@ impl Scheduler {
                 }
             }
         }
-        self.queue.backlog.touch(function);
-        self.queue.holdings.touch(function);
+        self.queue.backlog.touch(revision);
+        self.queue.holdings.touch(revision);
     }
 
     /// Brings a job's times up to date, and charges its tenant.
@@ -105,11 +105,11 @@ impl Scheduler {
         self.accrue(sandbox);
         let job = &self.adaptive.jobs[sandbox];
         let is_brief = job.role == Role::Standing && self.may_pause(job);
-        let function = job.kind.map(|_| job.function);
-        let followers = function.and_then(|it| self.followers(it));
+        let revision = job.kind.map(|_| job.revision);
+        let followers = revision.and_then(|it| self.followers(it));
         let job = &mut self.adaptive.jobs[sandbox];
         job.followers = followers;
-        let profile = self.queue.backlog.profile(job.function);
+        let profile = self.queue.backlog.profile(job.revision);
         let overrun = job.age.saturating_sub(job.expected);
         let more = overrun - std::mem::replace(&mut job.overrun, overrun);
         let durations = job.kind.map(|kind| profile.add_overrun(kind, more));

@@ -45,7 +45,7 @@ impl Scheduler {
             call.since - call.arrival() + job.paused.saturating_sub(member.paused_before)
         });
         let waited = waits.max().unwrap_or(0);
-        let account = self.account_for(job.function, waited);
+        let account = self.account_for(job.revision, waited);
         let is_abandoned = self.all_have_left(sandbox);
 
         let job = &mut self.adaptive.jobs[sandbox];
@@ -73,19 +73,19 @@ impl Scheduler {
         call: CallId,
         sandbox: SandboxId,
     ) -> bool {
-        let function = self.queue[call].function;
+        let revision = self.queue[call].revision;
         let is_candidate = (self.adaptive.jobs.get(sandbox))
             .is_some_and(|it| it.role != Role::Guest)
             && self.queue[call].stage == Stage::Ranked
             && self.adaptive.hungry.is_none()
-            && self.queue.backlog.known(function).is_learned()
-            && self.free_place(function, None, 1.0).is_some()
-            && !self.is_blocked(function);
+            && self.queue.backlog.known(revision).is_learned()
+            && self.free_place(revision, None, 1.0).is_some()
+            && !self.is_blocked(revision);
         if !is_candidate {
             return false;
         }
-        let (estimate, stock) = (self.estimate(call), self.pool.stock(function));
-        let may_start = stock.starting() == 0 && !self.may_not_start(function);
+        let (estimate, stock) = (self.estimate(call), self.pool.stock(revision));
+        let may_start = stock.starting() == 0 && !self.may_not_start(revision);
         estimate.share >= LIGHT
             && (stock.warmest().is_some() || may_start && self.should_grow(call, estimate))
     }

@@ -10,9 +10,9 @@ use crate::scheduler::Scheduler;
 use crate::{Action, CallId, Placement, RevisionId, SandboxId};
 
 impl Scheduler {
-    pub fn set_pausable(&mut self, now: Duration, function: RevisionId, pausable: bool) {
+    pub fn set_pausable(&mut self, now: Duration, revision: RevisionId, pausable: bool) {
         self.advance(now);
-        if let Some(record) = self.functions.get_mut(function)
+        if let Some(record) = self.revisions.get_mut(revision)
             && std::mem::replace(&mut record.pausable, pausable) != pausable
         {
             self.resume_unpausable();
@@ -43,8 +43,8 @@ impl Scheduler {
             }
         }
         self.resume_unpausable();
-        for function in self.functions.keys() {
-            self.queue.backlog.touch(function);
+        for revision in self.revisions.keys() {
+            self.queue.backlog.touch(revision);
         }
     }
 
@@ -61,8 +61,8 @@ impl Scheduler {
                     .push_back(Action::Resume { sandbox, placement });
             }
         }
-        for function in self.functions.values_mut() {
-            for claim in [function.claim.take(), function.overdue_claim.take()] {
+        for revision in self.revisions.values_mut() {
+            for claim in [revision.claim.take(), revision.overdue_claim.take()] {
                 self.adaptive.turns.replace(claim, None);
             }
         }
@@ -70,7 +70,7 @@ impl Scheduler {
     }
 
     fn adopt(&mut self, sandbox: SandboxId, lane: Lane, call: Option<CallId>) {
-        let function = self.pool[sandbox].function;
+        let revision = self.pool[sandbox].revision;
         let was = self.cores.placement(Some(lane));
         self.cores.release(lane, None);
         let place = match was {
@@ -78,10 +78,10 @@ impl Scheduler {
                 (Role::Owner, core)
             }
             Placement::Core(core) => (Role::Standing, core),
-            Placement::Shared => self.any_place(function, None, 1.0),
+            Placement::Shared => self.any_place(revision, None, 1.0),
         };
         let Some(call) = call else {
-            return self.begin_start(sandbox, self.account_for(function, 0), place);
+            return self.begin_start(sandbox, self.account_for(revision, 0), place);
         };
         let estimate = self.estimate(call);
         (self.pool).shift(self.now, sandbox, State::Busy, Some(Lane::Seat(place.1)));

@@ -36,7 +36,7 @@ impl Scheduler {
             job.next_reading(cpu, delay),
             job.whole_reading(cpu, delay).most(),
         );
-        let class = self.queue.backlog.profile(job.function).class(kind);
+        let class = self.queue.backlog.profile(job.revision).class(kind);
         let is_new = class.durations.len() == 0;
         let is_suspect = cpu > job.allowance.saturating_add(NOISE);
         let was_lending = job.loan.take().is_some();
@@ -56,10 +56,10 @@ impl Scheduler {
             class.share = Some(share.max(so_far).min(1.0));
         }
         let old = std::mem::replace(&mut job.share, share.min(1.0));
-        let (function, role, core) = (job.function, job.role, job.core);
+        let (revision, role, core) = (job.revision, job.role, job.core);
         let host = &self.adaptive.seats.cores[core];
         let room = host.room() + job.borrowed.unwrap_or(0.0);
-        let is_admitted = role == Role::Guest || host.admits(self.functions[function].pausable);
+        let is_admitted = role == Role::Guest || host.admits(self.revisions[revision].pausable);
         // A waiting parent that could not leave the seat would keep its own child from it.
         let is_waiting = share < IDLE && self.has_children(sandbox);
         if (share < LIGHT && share <= room && is_admitted) || is_waiting {
@@ -69,7 +69,7 @@ impl Scheduler {
         } else {
             return false;
         }
-        self.queue.backlog.touch(function);
+        self.queue.backlog.touch(revision);
         true
     }
 }

@@ -8,7 +8,7 @@ use crate::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::{CallId, ChainLimit, Refusal, RevisionId, SandboxId};
 
-/// For each function, what is held by calls that wait for some children.
+/// For each revision, what is held by calls that wait for some children.
 #[derive(Default)]
 struct Stuck(BTreeMap<RevisionId, Holding>);
 
@@ -24,20 +24,20 @@ impl Scheduler {
     pub(super) fn limit_on_lone_chain(
         &self,
         parent: CallId,
-        function: RevisionId,
+        revision: RevisionId,
     ) -> Option<ChainLimit> {
         let stuck = self.stuck([Some(parent)], |_| false);
-        self.limit_on(&stuck, function, |_| 0)
+        self.limit_on(&stuck, revision, |_| 0)
     }
 
     /// Takes one step to free the children that would otherwise wait for ever, if there are any.
     pub(super) fn break_deadlock(&mut self, mut children: Vec<CallId>) -> bool {
-        // A function that makes no calls frees its sandboxes by itself.
+        // A revision that makes no calls frees its sandboxes by itself.
         children.retain(|&it| {
             self.queue.get(it).is_some_and(|call| {
                 call.stage.is_queued()
-                    && (self.functions[call.function].habits.has_called
-                        || !self.is_sure_of_a_sandbox(call.function))
+                    && (self.revisions[call.revision].habits.has_called
+                        || !self.is_sure_of_a_sandbox(call.revision))
             })
         });
         if children.is_empty() {
@@ -51,7 +51,7 @@ impl Scheduler {
             return self.drop_overdrawn_plans();
         }
         let stuck = self.stuck_for(&children, false);
-        let limit = |child: CallId| self.limit_on(&stuck, self.queue[child].function, |_| 0);
+        let limit = |child: CallId| self.limit_on(&stuck, self.queue[child].revision, |_| 0);
         let age = |&child: &CallId| {
             self.queue
                 .chain(Some(child))
@@ -77,9 +77,9 @@ impl Scheduler {
                 let call = &self.queue[child];
                 let need = |limit| match call.kin.is_excused {
                     true => 0,
-                    false => self.need_below(limit, call.function, call.parent()),
+                    false => self.need_below(limit, call.revision, call.parent()),
                 };
-                self.limit_on(&stuck, call.function, need).is_some()
+                self.limit_on(&stuck, call.revision, need).is_some()
             });
             if children.is_empty() || children.len() == before {
                 return children;
@@ -92,9 +92,9 @@ impl Scheduler {
         let parents = children.iter().map(|&it| self.queue[it].parent());
         let mut stuck = self.stuck(parents, |it| self.is_closing(it));
         for planned in self.overdrawn_plans().filter(|_| counts_plans) {
-            let function = self.pool[planned].function;
-            let sandboxes = &mut stuck.0.entry(function).or_default().sandboxes;
-            sandboxes.extend(self.pool.unused(function));
+            let revision = self.pool[planned].revision;
+            let sandboxes = &mut stuck.0.entry(revision).or_default().sandboxes;
+            sandboxes.extend(self.pool.unused(revision));
         }
         stuck
     }
@@ -109,11 +109,11 @@ impl Scheduler {
             let Some(sandbox) = self.sandbox_of(id).filter(|_| seen.insert(id)) else {
                 continue;
             };
-            let holding = stuck.0.entry(call.function).or_default();
+            let holding = stuck.0.entry(call.revision).or_default();
             let is_new = holding.sandboxes.insert(sandbox);
             holding.calls += 1;
             if !is_closed(sandbox) {
-                let slots = usize::from(is_new) * self.slots(call.function);
+                let slots = usize::from(is_new) * self.slots(call.revision);
                 holding.spare_slots = (holding.spare_slots + slots).saturating_sub(1);
             }
         }
@@ -125,28 +125,28 @@ impl Scheduler {
     fn limit_on(
         &self,
         stuck: &Stuck,
-        function: RevisionId,
+        revision: RevisionId,
         need: impl Fn(ChainLimit) -> u128,
     ) -> Option<ChainLimit> {
-        let own = stuck.0.get(&function);
+        let own = stuck.0.get(&revision);
         let joins = own.is_some_and(|it| it.spare_slots > 0);
         ChainLimit::ALL.into_iter().find(|&limit| {
             let held = stuck.0.iter().map(|(&it, holding)| {
-                holding.sandboxes.len() as u128 * self.weight(limit, it, function)
+                holding.sandboxes.len() as u128 * self.weight(limit, it, revision)
             });
             let (held, need, capacity) = (
                 held.sum::<u128>(),
                 need(limit),
-                self.capacity(limit, function),
+                self.capacity(limit, revision),
             );
             if limit == ChainLimit::MaxSandboxes {
-                let is_at_max = own.is_some() && held * self.slots(function) as u128 >= capacity;
+                let is_at_max = own.is_some() && held * self.slots(revision) as u128 >= capacity;
                 return (is_at_max && !joins)
                     || (need > 0 && own.map_or(0, |it| it.calls) + 1 + need > capacity);
             }
             match joins {
                 true => need > 0 && held + need > capacity,
-                false => held + self.weight(limit, function, function) + need > capacity,
+                false => held + self.weight(limit, revision, revision) + need > capacity,
             }
         })
     }
@@ -156,16 +156,16 @@ impl Scheduler {
         let has_child = |planned: SandboxId| {
             let mut cold = self
                 .queue
-                .newest_first(self.pool[planned].function, Stage::Cold);
+                .newest_first(self.pool[planned].revision, Stage::Cold);
             cold.any(|it| self.queue[it].parent().is_some())
         };
         let is_stuck = self.overdrawn_plans().any(has_child);
         is_stuck && self.drop_overdrawn_plans()
     }
 
-    fn is_sure_of_a_sandbox(&self, function: RevisionId) -> bool {
-        let own = |&it: &SandboxId| self.pool[it].function == function;
-        self.pool.stock(function).live > self.overdrawn_plans().filter(own).count()
+    fn is_sure_of_a_sandbox(&self, revision: RevisionId) -> bool {
+        let own = |&it: &SandboxId| self.pool[it].revision == revision;
+        self.pool.stock(revision).live > self.overdrawn_plans().filter(own).count()
     }
 
     /// The planned sandboxes that may have to wait for busy ones to stop.
@@ -180,10 +180,10 @@ impl Scheduler {
     fn drop_overdrawn_plans(&mut self) -> bool {
         let planned: Vec<_> = self.overdrawn_plans().collect();
         for &sandbox in &planned {
-            let function = self.pool[sandbox].function;
-            self.end_prewarm(function);
+            let revision = self.pool[sandbox].revision;
+            self.end_prewarm(revision);
             self.discard(sandbox);
-            self.requeue_stranded(function);
+            self.requeue_stranded(revision);
         }
         !planned.is_empty()
     }

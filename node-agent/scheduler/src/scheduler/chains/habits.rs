@@ -1,14 +1,14 @@
-//! Whether a function's calls make calls, and how large their chains grow.
+//! Whether a revision's calls make calls, and how large their chains grow.
 
 use crate::scheduler::Scheduler;
 use crate::{ChainLimit, Nanos, RevisionId, SECOND};
 
-/// A new function whose first call has made no call in this time is taken to make none.
+/// A new revision whose first call has made no call in this time is taken to make none.
 const TRIAL: Nanos = 2 * SECOND;
 /// A chain is remembered for up to twice this, so that one runaway recursion is not for ever.
 const MEMORY: Nanos = 600 * SECOND;
 
-/// What is known of the calls that a function's calls make.
+/// What is known of the calls that a revision's calls make.
 #[derive(Debug, Default)]
 pub(in crate::scheduler) struct Habits {
     pub(in crate::scheduler) has_called: bool,
@@ -19,7 +19,7 @@ pub(in crate::scheduler) struct Habits {
     period: Nanos,
 }
 
-/// Until it is over, the function's calls may need anything.
+/// Until it is over, the revision's calls may need anything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Trial {
     Due,
@@ -79,18 +79,18 @@ impl Habits {
 }
 
 impl Scheduler {
-    pub(in crate::scheduler) fn time_trial(&mut self, function: RevisionId) {
-        let habits = &mut self.functions[function].habits;
+    pub(in crate::scheduler) fn time_trial(&mut self, revision: RevisionId) {
+        let habits = &mut self.revisions[revision].habits;
         if habits.trial == Trial::Due {
             habits.trial = Trial::Running;
-            (self.chains.trials).push_back((self.now.saturating_add(TRIAL), function));
+            (self.chains.trials).push_back((self.now.saturating_add(TRIAL), revision));
         }
     }
 
     /// One that has made a call goes on until a call ends, when its whole chain has been seen.
     pub(in crate::scheduler) fn end_trials(&mut self) {
-        while let Some((_, function)) = self.chains.trials.pop_front_if(|it| it.0 <= self.now) {
-            if let Some(record) = self.functions.get_mut(function)
+        while let Some((_, revision)) = self.chains.trials.pop_front_if(|it| it.0 <= self.now) {
+            if let Some(record) = self.revisions.get_mut(revision)
                 && !record.habits.has_called
             {
                 record.habits.trial = Trial::Over;

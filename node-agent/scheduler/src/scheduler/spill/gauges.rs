@@ -43,8 +43,8 @@ impl Scheduler {
             free => free as u64,
         };
         let mut wanted = 0;
-        for (function, calls) in self.queue.ledger.lines() {
-            let stock = self.pool.stock(function);
+        for (revision, calls) in self.queue.ledger.lines() {
+            let stock = self.pool.stock(revision);
             let more = calls.saturating_sub(stock.idle() as u64).min(room);
             room -= more;
             wanted += u128::from(more) * u128::from(stock.spec.memory);

@@ -14,10 +14,10 @@ use crate::{CallId, RevisionId};
 
 /// A tenant leaves one sandbox's room for this many in use, to the nearest whole number.
 const IN_USE_PER_SPARE: u128 = 8;
-/// The same, rounded down, while no other tenant has a function on the node.
+/// The same, rounded down, while no other tenant has a revision on the node.
 const IN_USE_PER_SPARE_ALONE: u128 = 16;
 
-/// For each tenant that waits for memory, the function that does.
+/// For each tenant that waits for memory, the revision that does.
 #[derive(Debug, Default)]
 pub(in crate::scheduler) struct Waiting(BTreeMap<TenantId, RevisionId>);
 
@@ -28,59 +28,59 @@ impl Waiting {
 }
 
 impl Scheduler {
-    /// Whether one more of the function's sandboxes in use would take what is left for others.
-    pub(in crate::scheduler) fn exceeds_share(&self, function: RevisionId) -> bool {
-        let left = self.memory_to_leave(function);
-        left > 0 && !self.leaves_unused(function, left)
+    /// Whether one more of the revision's sandboxes in use would take what is left for others.
+    pub(in crate::scheduler) fn exceeds_share(&self, revision: RevisionId) -> bool {
+        let left = self.memory_to_leave(revision);
+        left > 0 && !self.leaves_unused(revision, left)
     }
 
     /// Whether its calls must wait for memory, and let other tenants' pass meanwhile.
-    pub(in crate::scheduler) fn yields_memory(&self, function: RevisionId) -> bool {
+    pub(in crate::scheduler) fn yields_memory(&self, revision: RevisionId) -> bool {
         let has_rivals = self.adaptive.turns.tenant_count() > 1;
-        self.exceeds_share(function)
-            || (has_rivals && self.memory_in_use(function) > 0 && !self.leaves_unused(function, 0))
+        self.exceeds_share(revision)
+            || (has_rivals && self.memory_in_use(revision) > 0 && !self.leaves_unused(revision, 0))
     }
 
     /// Tenants that have more leave it room from now on, while it has calls queued.
-    pub(in crate::scheduler) fn wait_for_memory(&mut self, function: RevisionId) {
-        (self.limits.waiting.0).insert(self.functions[function].tenant, function);
+    pub(in crate::scheduler) fn wait_for_memory(&mut self, revision: RevisionId) {
+        (self.limits.waiting.0).insert(self.revisions[revision].tenant, revision);
     }
 
     /// Any tenant's event may have made room for those that wait.
     pub(in crate::scheduler) fn recall_waiting(&mut self) {
-        self.limits.waiting.0.retain(|&tenant, &mut function| {
+        self.limits.waiting.0.retain(|&tenant, &mut revision| {
             self.queue.recall(tenant);
-            self.functions.contains_key(function) && self.queue.count(function, Stage::Ranked) > 0
+            self.revisions.contains_key(revision) && self.queue.count(revision, Stage::Ranked) > 0
         });
     }
 
-    /// That of the function's tenant.
-    pub(in crate::scheduler) fn memory_in_use(&self, function: RevisionId) -> u128 {
-        self.pool.holding(self.pool.stock(function).tenant).in_use()
+    /// That of the revision's tenant.
+    pub(in crate::scheduler) fn memory_in_use(&self, revision: RevisionId) -> u128 {
+        self.pool.holding(self.pool.stock(revision).tenant).in_use()
     }
 
     /// Whether one more sandbox would eat into the reserve.
-    pub(in crate::scheduler) fn needs_reserve(&self, function: RevisionId) -> bool {
-        self.reserve(function) > 0 && self.unused_memory() < self.room_needed(function)
+    pub(in crate::scheduler) fn needs_reserve(&self, revision: RevisionId) -> bool {
+        self.reserve(revision) > 0 && self.unused_memory() < self.room_needed(revision)
     }
 
     /// Whether it has an overdue call and no sandbox in use, and would get one once other tenants'
     /// calls ended. They then begin no more until it fits, or small calls could pass it for ever.
-    pub(in crate::scheduler) fn is_starved(&self, function: RevisionId) -> bool {
-        let stock = self.pool.stock(function);
+    pub(in crate::scheduler) fn is_starved(&self, revision: RevisionId) -> bool {
+        let stock = self.pool.stock(revision);
         let is_overdue = |call: CallId| self.now - self.queue[call].since > self.patience();
-        (self.queue.first(function, Stage::Ranked)).is_some_and(is_overdue)
+        (self.queue.first(revision, Stage::Ranked)).is_some_and(is_overdue)
             && stock.live == stock.idle()
-            && self.memory_in_use(function) + self.room_needed(function)
+            && self.memory_in_use(revision) + self.room_needed(revision)
                 <= self.config.memory_pool.into()
-            && self.can_fit_tenant(function)
-            && (self.is_adaptive() || self.may_take_lane(function))
+            && self.can_fit_tenant(revision)
+            && (self.is_adaptive() || self.may_take_lane(revision))
     }
 
-    fn leaves_unused(&self, function: RevisionId, left: u128) -> bool {
-        let stock = self.pool.stock(function);
+    fn leaves_unused(&self, revision: RevisionId, left: u128) -> bool {
+        let stock = self.pool.stock(revision);
         let is_counted_already = match stock.idle() {
-            0 => stock.warm_ups.len() > 0 || self.unclaimed_starts(function) > 0,
+            0 => stock.warm_ups.len() > 0 || self.unclaimed_starts(revision) > 0,
             _ => stock.is_reserved,
         };
         is_counted_already || self.unused_memory() >= stock.memory_of(1) + left
@@ -90,40 +90,40 @@ impl Scheduler {
         u128::from(self.config.memory_pool).saturating_sub(self.pool.memory().in_use())
     }
 
-    fn memory_to_leave(&self, function: RevisionId) -> u128 {
-        let own = self.memory_in_use(function);
+    fn memory_to_leave(&self, revision: RevisionId) -> u128 {
+        let own = self.memory_in_use(revision);
         let waiting = self.limits.waiting.0.values().copied();
         let owed =
-            waiting.filter(|&other| self.is_active(other) && self.owes_room(function, other));
-        // A starved function owes none, or it and those that it holds up would wait for each other.
+            waiting.filter(|&other| self.is_active(other) && self.owes_room(revision, other));
+        // A starved revision owes none, or it and those that it holds up would wait for each other.
         let owed = (owed.map(|other| self.room_needed(other)).max())
-            .filter(|_| !self.is_starved(function));
-        let reserve = if own == 0 { 0 } else { self.reserve(function) };
+            .filter(|_| !self.is_starved(revision));
+        let reserve = if own == 0 { 0 } else { self.reserve(revision) };
         reserve.max(owed.unwrap_or(0))
     }
 
-    fn owes_room(&self, function: RevisionId, other: RevisionId) -> bool {
+    fn owes_room(&self, revision: RevisionId, other: RevisionId) -> bool {
         let (own, size) = (
-            self.memory_in_use(function),
+            self.memory_in_use(revision),
             self.pool.stock(other).memory_of(1),
         );
-        let is_rival = self.functions[function].tenant != self.functions[other].tenant;
+        let is_rival = self.revisions[revision].tenant != self.revisions[other].tenant;
         (own > 0 && self.memory_in_use(other) + size <= own)
             || (is_rival
                 && self.unused_memory() < self.room_needed(other)
                 && self.is_starved(other))
     }
 
-    fn room_needed(&self, function: RevisionId) -> u128 {
-        self.pool.stock(function).memory_of(1) + self.reserve(function)
+    fn room_needed(&self, revision: RevisionId) -> u128 {
+        self.pool.stock(revision).memory_of(1) + self.reserve(revision)
     }
 
-    /// In whole sandboxes, so that a small pool can be filled. A function's first leaves only half,
-    /// so that one function does not shut out the rest of its tenant.
-    fn reserve(&self, function: RevisionId) -> u128 {
-        let stock = self.pool.stock(function);
+    /// In whole sandboxes, so that a small pool can be filled. A revision's first leaves only half,
+    /// so that one revision does not shut out the rest of its tenant.
+    fn reserve(&self, revision: RevisionId) -> u128 {
+        let stock = self.pool.stock(revision);
         let size = stock.memory_of(1);
-        let in_use = self.memory_in_use(function) / size.max(1) + 1;
+        let in_use = self.memory_in_use(revision) / size.max(1) + 1;
         let spares = match self.adaptive.turns.tenant_count() {
             1 => in_use / IN_USE_PER_SPARE_ALONE,
             _ => (in_use + IN_USE_PER_SPARE / 2) / IN_USE_PER_SPARE,

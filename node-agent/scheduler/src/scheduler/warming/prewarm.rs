@@ -14,26 +14,26 @@ pub(super) struct Prewarm {
 }
 
 impl Scheduler {
-    /// Brings the function up to `sandboxes` once, as far as its tenant's share of the pool allows.
+    /// Brings the revision up to `sandboxes` once, as far as its tenant's share of the pool allows.
     /// If idle sandboxes do not free enough memory, busy ones are stopped as their calls end. A
-    /// failure ends it. Meanwhile no call evicts the function's sandboxes.
-    pub fn prewarm(&mut self, now: Duration, function: RevisionId, sandboxes: usize) {
+    /// failure ends it. Meanwhile no call evicts the revision's sandboxes.
+    pub fn prewarm(&mut self, now: Duration, revision: RevisionId, sandboxes: usize) {
         self.advance(now);
-        if self.is_active(function) {
-            self.end_proof(function);
-            self.wish_for(function, sandboxes);
+        if self.is_active(revision) {
+            self.end_proof(revision);
+            self.wish_for(revision, sandboxes);
             self.settle();
         }
     }
 
-    pub(super) fn wish_for(&mut self, function: RevisionId, sandboxes: usize) {
-        let room = self.config.most_memory() / self.pool.stock(function).spec.memory.max(1);
+    pub(super) fn wish_for(&mut self, revision: RevisionId, sandboxes: usize) {
+        let room = self.config.most_memory() / self.pool.stock(revision).spec.memory.max(1);
         let target = sandboxes.min(room.try_into().unwrap_or(usize::MAX));
-        self.functions[function].wishes.prewarm = Some(Prewarm {
+        self.revisions[revision].wishes.prewarm = Some(Prewarm {
             target,
             starts_left: target,
         });
-        self.review(function);
+        self.review(revision);
     }
 
     /// A prewarm may commit more than the pool, so that it gets memory even under constant load.
@@ -43,27 +43,27 @@ impl Scheduler {
         while self.may_warm_up()
             && (self.pool.memory().committed <= self.config.memory_pool.into()
                 || self.pool.planned().next().is_none())
-            && let Some(function) = self.next_prewarm()
+            && let Some(revision) = self.next_prewarm()
         {
-            if !self.is_active(function) {
+            if !self.is_active(revision) {
                 continue;
             }
-            let stock = self.pool.stock(function);
-            let has_its_share = stock.live > 0 && self.needs_reserve(function);
-            let is_full = has_its_share || self.pool.is_at_max(function);
-            if self.is_too_large(function) || (is_full && stock.starting() == 0) {
-                self.end_prewarm(function);
+            let stock = self.pool.stock(revision);
+            let has_its_share = stock.live > 0 && self.needs_reserve(revision);
+            let is_full = has_its_share || self.pool.is_at_max(revision);
+            if self.is_too_large(revision) || (is_full && stock.starting() == 0) {
+                self.end_prewarm(revision);
             }
-            if let Some(mut wish) = self.functions[function].wishes.prewarm
+            if let Some(mut wish) = self.revisions[revision].wishes.prewarm
                 && wish.starts_left > 0
                 && !has_its_share
-                && self.pool.stock(function).live < wish.target
-                && self.is_fit_to_warm(function)
+                && self.pool.stock(revision).live < wish.target
+                && self.is_fit_to_warm(revision)
             {
                 wish.starts_left -= 1;
-                self.functions[function].wishes.prewarm = Some(wish);
-                self.warm_up(function);
-                self.warming.last_prewarmed = self.functions[function].tenant;
+                self.revisions[revision].wishes.prewarm = Some(wish);
+                self.warm_up(revision);
+                self.warming.last_prewarmed = self.revisions[revision].tenant;
             }
         }
     }
@@ -76,34 +76,34 @@ impl Scheduler {
         let prewarms = &mut self.warming.prewarms;
         let (&tenant, _) = next_after(prewarms, self.warming.last_prewarmed).next()?;
         let mut line = prewarms.remove(&tenant)?;
-        let function = line.pop_first();
+        let revision = line.pop_first();
         if !line.is_empty() {
             prewarms.insert(tenant, line);
         }
-        function
+        revision
     }
 
-    pub(in crate::scheduler) fn end_prewarm(&mut self, function: RevisionId) {
-        let proof = self.end_proof(function);
-        let wish = self.functions[function].wishes.prewarm.take();
-        if wish.is_some() && self.pool.stock(function).is_reserved {
-            self.warming.ended.push((function, proof));
+    pub(in crate::scheduler) fn end_prewarm(&mut self, revision: RevisionId) {
+        let proof = self.end_proof(revision);
+        let wish = self.revisions[revision].wishes.prewarm.take();
+        if wish.is_some() && self.pool.stock(revision).is_reserved {
+            self.warming.ended.push((revision, proof));
         }
     }
 
-    pub(super) fn review_prewarm(&mut self, function: RevisionId) {
-        let stock = self.pool.stock(function);
-        let Some(wish) = self.functions[function].wishes.prewarm else {
+    pub(super) fn review_prewarm(&mut self, revision: RevisionId) {
+        let stock = self.pool.stock(revision);
+        let Some(wish) = self.revisions[revision].wishes.prewarm else {
             if stock.ready() > 0 {
-                self.end_proof(function);
+                self.end_proof(revision);
             }
             return;
         };
         if stock.ready() >= wish.target || (wish.starts_left == 0 && stock.starting() == 0) {
-            self.end_prewarm(function);
+            self.end_prewarm(revision);
         } else {
-            (self.warming.prewarms.entry(stock.tenant).or_default()).insert(function);
-            self.pool.reserve(function, true);
+            (self.warming.prewarms.entry(stock.tenant).or_default()).insert(revision);
+            self.pool.reserve(revision, true);
         }
     }
 }

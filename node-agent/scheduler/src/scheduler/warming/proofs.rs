@@ -1,8 +1,8 @@
-//! Starts that only show whether a function can start. No call waits for one.
+//! Starts that only show whether a revision can start. No call waits for one.
 //!
 //! A few begin at once. Those that come in bulk take turns by tenant, leave a node that has calls
 //! nearly all of its time, and keep no sandbox. Retries are counted apart and come last, so that
-//! functions that keep failing hold up no other.
+//! revisions that keep failing hold up no other.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -53,7 +53,7 @@ pub(super) struct Proofs {
 
 #[derive(Debug, Default)]
 struct Line {
-    /// It may name functions that wait no more.
+    /// It may name revisions that wait no more.
     queue: VecDeque<RevisionId>,
     /// How many are queued or have begun.
     open: usize,
@@ -61,7 +61,7 @@ struct Line {
 
 #[derive(Debug)]
 struct Slot {
-    function: RevisionId,
+    revision: RevisionId,
     /// `None` while it waits for its image or its turn.
     start: Option<Nanos>,
     /// While it runs, when patience with it runs out.
@@ -78,12 +78,12 @@ impl Slot {
 
 impl Scheduler {
     /// A `prewarm` that can wait. A real `prewarm` takes its place.
-    pub fn prove(&mut self, now: Duration, function: RevisionId, sandboxes: usize) {
+    pub fn verify(&mut self, now: Duration, revision: RevisionId, sandboxes: usize) {
         self.advance(now);
-        if !self.is_active(function) || self.functions[function].wishes.is_open() {
+        if !self.is_active(revision) || self.revisions[revision].wishes.is_open() {
             return;
         }
-        let record = &mut self.functions[function];
+        let record = &mut self.revisions[revision];
         record.wishes.proof = Some(Proof::Queued(sandboxes));
         record.wishes.attempt = match record.wishes.failures {
             0 => Attempt::First,
@@ -94,15 +94,15 @@ impl Scheduler {
         line.open += 1;
         // An edit does not wait for an earlier bulk.
         match record.wishes.attempt {
-            Attempt::First => line.queue.push_front(function),
-            Attempt::Retry => line.queue.push_back(function),
+            Attempt::First => line.queue.push_front(revision),
+            Attempt::Retry => line.queue.push_back(revision),
         }
         self.settle();
     }
 
-    /// Whether `prove` was the last to ask for a sandbox, and has had no outcome yet.
-    pub fn is_proving(&self, function: RevisionId) -> bool {
-        (self.functions.get(function)).is_some_and(|it| it.wishes.proof.is_some())
+    /// Whether `verify` was the last to ask for a sandbox, and has had no outcome yet.
+    pub fn is_verifying(&self, revision: RevisionId) -> bool {
+        (self.revisions.get(revision)).is_some_and(|it| it.wishes.proof.is_some())
     }
 
     pub(in crate::scheduler) fn note_call(&mut self) {
@@ -137,10 +137,10 @@ impl Scheduler {
                 proofs.wake = proofs.slots.iter().map(|it| it.free_at(quiet_from)).min();
                 return None;
             }
-            if let Some(function) = self.begin_proof(attempt, tenant, Proof::BegunInBulk) {
+            if let Some(revision) = self.begin_proof(attempt, tenant, Proof::BegunInBulk) {
                 self.warming.proofs.last_served = tenant;
                 self.warming.proofs.slots.push(Slot {
-                    function,
+                    revision,
                     start: None,
                     end: now.saturating_add(PATIENCE),
                 });
@@ -149,8 +149,8 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn end_proof(&mut self, function: RevisionId) -> Option<Proof> {
-        let record = &mut self.functions[function];
+    pub(super) fn end_proof(&mut self, revision: RevisionId) -> Option<Proof> {
+        let record = &mut self.revisions[revision];
         let (proof, proofs) = (record.wishes.proof.take()?, &mut self.warming.proofs);
         let lines = &mut proofs.lines[record.wishes.attempt as usize];
         let line = lines.get_mut(&record.tenant)?;
@@ -158,7 +158,7 @@ impl Scheduler {
         if line.open == 0 {
             lines.remove(&record.tenant);
         }
-        for slot in proofs.slots.iter_mut().filter(|it| it.function == function) {
+        for slot in proofs.slots.iter_mut().filter(|it| it.revision == revision) {
             slot.end = slot.end.min(self.now);
         }
         Some(proof)
@@ -172,21 +172,21 @@ impl Scheduler {
     ) -> Option<RevisionId> {
         loop {
             let line = self.warming.proofs.lines[attempt as usize].get_mut(&tenant)?;
-            let function = line.queue.pop_front()?;
-            if let Some(record) = self.functions.get_mut(function)
+            let revision = line.queue.pop_front()?;
+            if let Some(record) = self.revisions.get_mut(revision)
                 && let Some(Proof::Queued(sandboxes)) = record.wishes.proof
             {
                 record.wishes.proof = Some(proof);
-                self.wish_for(function, sandboxes);
-                return Some(function);
+                self.wish_for(revision, sandboxes);
+                return Some(revision);
             }
         }
     }
 }
 
 impl Proofs {
-    pub(super) fn note_start(&mut self, now: Nanos, function: RevisionId) {
-        let is_own = |it: &&mut Slot| it.function == function && it.start.is_none();
+    pub(super) fn note_start(&mut self, now: Nanos, revision: RevisionId) {
+        let is_own = |it: &&mut Slot| it.revision == revision && it.start.is_none();
         if let Some(slot) = self.slots.iter_mut().find(is_own) {
             (slot.start, slot.end) = (Some(now), now.saturating_add(PATIENCE));
         }

@@ -8,10 +8,10 @@ use super::{Node, Sandbox, State};
 impl Node {
     pub(super) fn carry_out(&mut self, action: Action) {
         match action {
-            Action::Prepare { function } => assert!(self.preparing.insert(function)),
+            Action::Prepare { revision: function } => assert!(self.preparing.insert(function)),
             Action::Start {
                 sandbox,
-                function,
+                revision: function,
                 placement,
             } => {
                 assert!(self.prepared.contains(&function), "started with no image");

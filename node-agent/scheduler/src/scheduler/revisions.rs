@@ -1,4 +1,4 @@
-//! Adding, replacing and removing functions, and fetching their images.
+//! Adding, replacing and removing revisions, and fetching their images.
 
 use std::time::Duration;
 
@@ -11,10 +11,10 @@ use crate::adaptive::turns::{Claim, TenantId};
 use crate::history::History;
 use crate::pool::State;
 use crate::queue::Stage;
-use crate::{Action, FunctionSpec, Nanos, Refusal, RevisionId};
+use crate::{Action, Nanos, Refusal, RevisionId, RevisionSpec};
 
 #[derive(Debug)]
-pub(super) struct Function {
+pub(super) struct Revision {
     pub(super) history: History,
     pub(super) image: Image,
     pub(super) wishes: Wishes,
@@ -41,10 +41,10 @@ pub(super) enum Image {
 }
 
 impl Scheduler {
-    pub fn add_function(&mut self, now: Duration, spec: FunctionSpec) -> RevisionId {
+    pub fn add_revision(&mut self, now: Duration, spec: RevisionSpec) -> RevisionId {
         self.advance(now);
-        let tenant = self.adaptive.turns.add_function(spec.tenant);
-        let function = self.functions.insert(Function {
+        let tenant = self.adaptive.turns.add_revision(spec.tenant);
+        let revision = self.revisions.insert(Revision {
             history: History::new(&mut self.window),
             image: Image::Unknown,
             wishes: Wishes::default(),
@@ -59,21 +59,21 @@ impl Scheduler {
             idle_check: None,
             removed: false,
         });
-        self.queue.add_function(function, tenant);
-        self.pool.add_function(function, spec, tenant);
-        self.review(function);
+        self.queue.add_revision(revision, tenant);
+        self.pool.add_revision(revision, spec, tenant);
+        self.review(revision);
         self.settle();
-        function
+        revision
     }
 
     /// Moves the history and the waiting calls of `old` to `new`, then removes `old`.
-    pub fn replace_function(&mut self, now: Duration, old: RevisionId, new: RevisionId) {
+    pub fn replace_revision(&mut self, now: Duration, old: RevisionId, new: RevisionId) {
         self.advance(now);
         if old == new || !self.is_active(old) {
             return;
         }
         if self.is_active(new)
-            && let Some([from, to]) = self.functions.get_disjoint_mut([old, new])
+            && let Some([from, to]) = self.revisions.get_disjoint_mut([old, new])
         {
             std::mem::swap(&mut from.history, &mut to.history);
             to.habits.inherit(&from.habits);
@@ -86,107 +86,107 @@ impl Scheduler {
                 }
             }
         }
-        self.remove_function(now, old);
+        self.remove_revision(now, old);
     }
 
     /// Waiting calls are refused, and running ones finish. A sandbox that is starting holds its
     /// core until the driver answers for it, so the driver should give up on those.
-    pub fn remove_function(&mut self, now: Duration, function: RevisionId) {
+    pub fn remove_revision(&mut self, now: Duration, revision: RevisionId) {
         self.advance(now);
-        if !self.is_active(function) {
+        if !self.is_active(revision) {
             return;
         }
-        self.refuse_all(function, &Stage::WAITING, Refusal::Removed);
-        self.end_prewarm(function);
-        self.pool.respecify(function, |it| it.min_warm = 0);
-        for sandbox in self.pool.unused(function) {
+        self.refuse_all(revision, &Stage::WAITING, Refusal::Removed);
+        self.end_prewarm(revision);
+        self.pool.respecify(revision, |it| it.min_warm = 0);
+        for sandbox in self.pool.unused(revision) {
             match self.pool[sandbox].state {
                 State::Planned => self.discard(sandbox),
                 State::Starting => {}
                 _ => self.stop(sandbox),
             }
         }
-        self.functions[function].removed = true;
-        self.review(function);
+        self.revisions[revision].removed = true;
+        self.review(revision);
         self.settle();
     }
 
-    pub fn handle_prepared(&mut self, now: Duration, function: RevisionId, ok: bool) {
+    pub fn handle_prepared(&mut self, now: Duration, revision: RevisionId, ok: bool) {
         self.advance(now);
-        if !self.is_active(function) || self.functions[function].image != Image::Preparing {
+        if !self.is_active(revision) || self.revisions[revision].image != Image::Preparing {
             return;
         }
         if ok {
-            self.functions[function].image = Image::Present;
+            self.revisions[revision].image = Image::Present;
         } else {
-            self.functions[function].image = Image::Unknown;
-            self.note_failure(function);
-            let refusal = Refusal::PrepareFailed(function);
-            self.refuse_all(function, &[Stage::Parked], refusal);
-            if self.pool.stock(function).live == 0 {
-                self.refuse_all(function, &[Stage::Ranked], refusal);
+            self.revisions[revision].image = Image::Unknown;
+            self.note_failure(revision);
+            let refusal = Refusal::PrepareFailed(revision);
+            self.refuse_all(revision, &[Stage::Parked], refusal);
+            if self.pool.stock(revision).live == 0 {
+                self.refuse_all(revision, &[Stage::Ranked], refusal);
             }
         }
-        self.review(function);
+        self.review(revision);
         self.settle();
     }
 
-    /// How many of the function's sandboxes are idle or busy.
-    pub fn ready_sandboxes(&self, function: RevisionId) -> usize {
-        if self.functions.contains_key(function) {
-            self.pool.stock(function).ready()
+    /// How many of the revision's sandboxes are idle or busy.
+    pub fn ready_sandboxes(&self, revision: RevisionId) -> usize {
+        if self.revisions.contains_key(revision) {
+            self.pool.stock(revision).ready()
         } else {
             0
         }
     }
 
     /// Says whether the image is there, and has it fetched if not.
-    pub(super) fn prepare(&mut self, function: RevisionId) -> bool {
-        let image = &mut self.functions[function].image;
+    pub(super) fn prepare(&mut self, revision: RevisionId) -> bool {
+        let image = &mut self.revisions[revision].image;
         if *image == Image::Unknown {
             *image = Image::Preparing;
-            self.actions.push_back(Action::Prepare { function });
+            self.actions.push_back(Action::Prepare { revision });
         }
         *image == Image::Present
     }
 
-    /// Acts on a change in what a function has or wants.
-    pub(super) fn review(&mut self, function: RevisionId) {
-        if self.is_active(function) {
-            self.review_wishes(function);
-            self.watch_idle(function);
-            self.unpark(function);
-            self.queue.backlog.touch(function);
-        } else if self.pool.stock(function).live == 0 {
-            self.set_failed_start(function, None);
-            let Some(record) = self.functions.remove(function) else {
+    /// Acts on a change in what a revision has or wants.
+    pub(super) fn review(&mut self, revision: RevisionId) {
+        if self.is_active(revision) {
+            self.review_wishes(revision);
+            self.watch_idle(revision);
+            self.unpark(revision);
+            self.queue.backlog.touch(revision);
+        } else if self.pool.stock(revision).live == 0 {
+            self.set_failed_start(revision, None);
+            let Some(record) = self.revisions.remove(revision) else {
                 return;
             };
-            let spec = self.pool.stock(function).spec;
-            self.warming.forget(record.tenant, function, spec.memory);
+            let spec = self.pool.stock(revision).spec;
+            self.warming.forget(record.tenant, revision, spec.memory);
             self.adaptive.turns.replace(record.claim, None);
             self.adaptive.turns.replace(record.overdue_claim, None);
             self.adaptive.turns.release(record.tenant);
-            self.queue.remove_function(function);
-            self.pool.remove_function(function);
+            self.queue.remove_revision(revision);
+            self.pool.remove_revision(revision);
             record.history.close(&mut self.window);
         }
     }
 
     /// Lets parked calls compete again, unless it is the image that they wait for.
-    pub(super) fn unpark(&mut self, function: RevisionId) {
-        while self.functions[function].image != Image::Preparing
-            && let Some(call) = self.queue.first(function, Stage::Parked)
+    pub(super) fn unpark(&mut self, revision: RevisionId) {
+        while self.revisions[revision].image != Image::Preparing
+            && let Some(call) = self.queue.first(revision, Stage::Parked)
         {
-            self.queue.shift(self.now, call, function, Stage::Ranked);
+            self.queue.shift(self.now, call, revision, Stage::Ranked);
         }
     }
 
-    pub(super) fn is_active(&self, function: RevisionId) -> bool {
-        self.functions.get(function).is_some_and(|it| !it.removed)
+    pub(super) fn is_active(&self, revision: RevisionId) -> bool {
+        self.revisions.get(revision).is_some_and(|it| !it.removed)
     }
 
-    pub(super) fn is_too_large(&self, function: RevisionId) -> bool {
-        self.pool.stock(function).spec.memory > self.config.most_memory()
+    pub(super) fn is_too_large(&self, revision: RevisionId) -> bool {
+        self.pool.stock(revision).spec.memory > self.config.most_memory()
     }
 }
