@@ -12,6 +12,7 @@ mod changed;
 mod config;
 mod cores;
 mod estimates;
+mod forecast;
 mod history;
 mod list;
 mod pool;

@@ -5,6 +5,7 @@ mod holdings;
 mod kinship;
 mod lines;
 mod ranking;
+mod workload;
 
 use std::collections::BTreeMap;
 use std::ops::Index;
@@ -16,11 +17,11 @@ pub(crate) use self::call::{Call, Kin, Stage};
 use self::holdings::Holdings;
 pub(crate) use self::holdings::{Candidate, Room};
 use self::ranking::Ranking;
+use self::workload::Workload;
 use crate::adaptive::backlog::Backlog;
 use crate::adaptive::profile::Kind;
 use crate::adaptive::turns::TenantId;
 use crate::list::{Links, List};
-use crate::spill::ledger::Ledger;
 use crate::strategy::{Outlook, priority};
 use crate::{CallId, Nanos, Request, RevisionId, SandboxId};
 
@@ -33,7 +34,7 @@ pub(crate) struct Queue {
     ranked: Ranking,
     pub(crate) backlog: Backlog,
     pub(crate) holdings: Holdings,
-    pub(crate) ledger: Ledger,
+    pub(crate) workload: Workload,
     /// The queued calls, oldest first: those that are overdue, and then the rest.
     overdue: List<CallId>,
     timely: List<CallId>,
@@ -50,13 +51,13 @@ impl Queue {
         self.lines.insert(revision, Default::default());
         self.backlog.add_revision(revision);
         self.holdings.add_revision(revision, tenant);
-        self.ledger.add_revision(revision);
+        self.workload.add_revision(revision);
     }
 
     pub(crate) fn remove_revision(&mut self, revision: RevisionId) {
         self.backlog.remove_revision(revision);
         self.holdings.remove_revision(revision);
-        self.ledger.remove_revision(revision);
+        self.workload.remove_revision(revision);
     }
 
     /// An id for a call that is refused on arrival.

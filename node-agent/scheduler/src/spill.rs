@@ -9,8 +9,6 @@
 
 mod arrivals;
 mod exchanges;
-pub(crate) mod forecast;
-pub(crate) mod ledger;
 mod line;
 mod message;
 mod peers;
@@ -23,12 +21,12 @@ use std::time::Duration;
 
 use self::arrivals::Held;
 use self::exchanges::Exchange;
-use self::forecast::BANDS;
 use self::line::Line;
 pub use self::message::{Answer, Load, MOST_OFFERS, Message, Offer};
 use self::peers::Peers;
 use self::search::Pause;
 use self::taking::Booking;
+use crate::forecast::BANDS;
 use crate::{CallId, Nanos, RevisionId, Scheduler, nanos};
 
 /// An exchange that is not answered by then has failed.

@@ -48,7 +48,7 @@ impl Queue {
 
     pub(super) fn join_line(&mut self, id: CallId) {
         let call = &mut self.calls[id];
-        self.ledger.join(id, call);
+        self.workload.join(id, call);
         if let Some(line) = call.stage.line() {
             self.lines[call.revision][line].push_back(&mut self.line_links, id);
         }
@@ -64,7 +64,7 @@ impl Queue {
 
     pub(super) fn leave_line(&mut self, id: CallId) {
         let call = &self.calls[id];
-        self.ledger.leave(id, call);
+        self.workload.leave(id, call);
         if let Some(line) = call.stage.line() {
             self.lines[call.revision][line].remove(&mut self.line_links, id);
         }

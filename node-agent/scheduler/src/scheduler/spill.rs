@@ -10,8 +10,8 @@ use corelane_model::Strategy;
 use super::Scheduler;
 use super::revisions::Image;
 use crate::adaptive::job::Role;
+use crate::forecast::{Begun, Forecast, Need, band};
 use crate::queue::Stage;
-use crate::spill::forecast::{Begun, Forecast, Need, band};
 use crate::{CallId, MILLISECOND, Nanos, Request, RevisionId, SECOND};
 
 /// A forecast looks at no more than this many calls that have begun, for each core.
@@ -57,8 +57,8 @@ impl Scheduler {
     pub(crate) fn forecast(&mut self, now: Nanos) -> Forecast {
         self.now = self.now.max(now);
         self.price_queue();
-        let ledger = &self.queue.ledger;
-        let some = ledger.begun().take(MOST_BEGUN * self.config.cores);
+        let workload = &self.queue.workload;
+        let some = workload.begun().take(MOST_BEGUN * self.config.cores);
         let mut begun: Vec<_> = some.map(|call| self.begun(call)).collect();
         begun.sort_by_key(|it| it.key);
         let strategy = self.config.strategy;
@@ -66,10 +66,10 @@ impl Scheduler {
         let oldest = self.queue.oldest().filter(|_| ages);
         Forecast {
             cores: self.config.cores,
-            sharers: (!strategy.pins()).then(|| ledger.begun_calls() as u64),
+            sharers: (!strategy.pins()).then(|| workload.begun_calls() as u64),
             seniority: oldest.map_or(0, |call| self.now - self.queue[call].since),
             begun,
-            piles: ledger.piles,
+            piles: workload.piles,
             booked: Vec::new(),
         }
     }
@@ -144,7 +144,7 @@ impl Scheduler {
     /// The revision's queued and booked calls that would not go after one with this need.
     fn like_calls_ahead(&self, forecast: &Forecast, revision: RevisionId, need: Need) -> u64 {
         let booked = forecast.booked.iter().filter(|it| it.0 == revision);
-        let queued = self.queue.ledger.parts(revision).iter().copied();
+        let queued = self.queue.workload.parts(revision).iter().copied();
         let rivals = queued.chain(booked.map(|it| (1, it.1)));
         let ahead = rivals.filter(|(_, other)| band(other.key) <= band(need.key));
         ahead.map(|(calls, _)| calls).sum()

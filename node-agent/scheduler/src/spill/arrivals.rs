@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::exchanges::Purpose;
-use super::forecast::{Need, band};
 use super::message::allowance;
 use super::peers::{Fault, PROMPT};
 use super::{Answer, Leaver, Load, Mode, Offer, Route, Spill, Step, Ticket};
+use crate::forecast::{Need, band};
 use crate::{MILLISECOND, Nanos, Request, RevisionId, SECOND, Scheduler};
 
 /// How many peers are asked for a good place, before a call stays or takes the better of them.

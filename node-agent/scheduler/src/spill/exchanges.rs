@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::forecast::band;
 use super::peers::{Fault, PROMPT};
 use super::{Answer, EXCHANGE_TIMEOUT, ExchangeId, Load, Message, Offer, Spill, Step, Ticket};
+use crate::forecast::band;
 use crate::{CallId, Nanos, Scheduler, nanos};
 
 /// With this many unanswered, only calls that have to go are offered.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::forecast::{BANDS, Need, band};
+use crate::forecast::{BANDS, Need, band};
 use crate::{MILLISECOND, Nanos, Request, nanos};
 
 /// Further offers in a message are ignored.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::forecast::band;
 use super::{Load, push_within};
+use crate::forecast::band;
 use crate::{MILLISECOND, Nanos, SECOND};
 
 const MOST_KNOWN: usize = 6;

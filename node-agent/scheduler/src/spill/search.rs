@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::exchanges::{Offered, Purpose};
-use super::forecast::{BANDS, Forecast, Need, band};
 use super::line::{BATCH, Line, Tracked};
 use super::message::allowance;
 use super::peers::{Fault, PROMPT};
 use super::{Leaver, MOST_OFFERS, Mode, Offer, Spill, Step};
+use crate::forecast::{BANDS, Forecast, Need, band};
 use crate::{CallId, MILLISECOND, Nanos, Request, SECOND, Scheduler};
 
 const LEAST_PATIENCE: Nanos = 5 * MILLISECOND;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::exchanges::Purpose;
-use super::forecast::{Forecast, Need};
 use super::message::transfer_time;
 use super::peers::Fault;
 use super::{Answer, Load, MOST_OFFERS, Message, Mode, Offer, Spill, push_within};
+use crate::forecast::{Forecast, Need};
 use crate::{MILLISECOND, Nanos, RevisionId, SECOND, Scheduler, nanos};
 
 /// A call that has not come by then has probably started where it was.
@@ -71,7 +71,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         if let Some(peer) = from.filter(|_| is_asker && !self.is_dry(scheduler)) {
             push_within(&mut self.askers, MOST_ASKERS, (peer, self.now));
         }
-        let load = forecast.load();
+        let load = Load(forecast.waits());
         Answer { load, taken }
     }
 
@@ -92,7 +92,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
 
     pub(super) fn load(&self, scheduler: &mut Scheduler) -> Load {
         match self.mode {
-            Mode::Open => self.forecast(scheduler).load(),
+            Mode::Open => Load(self.forecast(scheduler).waits()),
             Mode::Closed | Mode::Leaving => Load::default(),
         }
     }

@@ -11,7 +11,7 @@ impl Scheduler {
         let held = if self.is_adaptive() {
             self.adaptive.seats.taken()
         } else {
-            self.queue.ledger.begun_calls()
+            self.queue.workload.begun_calls()
         };
         held.min(self.config.cores)
     }
@@ -20,14 +20,14 @@ impl Scheduler {
     /// `Shared`, beyond one for each core. Calls that wait for an image are left out.
     pub fn queued_work(&mut self) -> Duration {
         self.price_queue();
-        let ledger = &self.queue.ledger;
-        let mut work: u128 = ledger.piles.iter().map(|pile| pile.work).sum();
+        let workload = &self.queue.workload;
+        let mut work: u128 = workload.piles.iter().map(|pile| pile.work).sum();
         if self.is_adaptive() {
             let unseated = self.adaptive.unseated.iter();
             let left = unseated.map(|&(_, it)| self.adaptive.jobs[it].left_at(self.now));
             work += left.map(u128::from).sum::<u128>();
         } else {
-            let beyond = ledger.begun().skip(self.config.cores);
+            let beyond = workload.begun().skip(self.config.cores);
             let left = beyond.map(|call| self.begun(call).left);
             work += left.map(u128::from).sum::<u128>();
         }
@@ -43,7 +43,7 @@ impl Scheduler {
             free => free as u64,
         };
         let mut wanted = 0;
-        for (revision, calls) in self.queue.ledger.lines() {
+        for (revision, calls) in self.queue.workload.lines() {
             let stock = self.pool.stock(revision);
             let more = calls.saturating_sub(stock.idle() as u64).min(room);
             room -= more;

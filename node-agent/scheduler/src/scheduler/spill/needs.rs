@@ -3,9 +3,9 @@
 use corelane_model::Strategy;
 
 use crate::adaptive::profile::{Estimate, Kind};
+use crate::forecast::Need;
 use crate::queue::Stage;
 use crate::scheduler::Scheduler;
-use crate::spill::forecast::Need;
 use crate::{Nanos, Request, RevisionId, SECOND};
 
 /// Stands in for a revision none of whose calls has finished.
@@ -45,9 +45,9 @@ impl Scheduler {
         self.need_for(revision, estimate)
     }
 
-    /// Brings the ledger up to date.
+    /// Brings the workload up to date.
     pub(super) fn price_queue(&mut self) {
-        while let Some(revision) = self.queue.ledger.pop_changed() {
+        while let Some(revision) = self.queue.workload.pop_changed() {
             let part = |calls, estimate| (calls as u64, self.need_for(revision, estimate));
             let parts = if self.is_adaptive() {
                 let profile = self.queue.backlog.known(revision);
@@ -58,7 +58,7 @@ impl Scheduler {
                 let calls = self.queue.count(revision, Stage::Ranked);
                 vec![part(calls, self.by_history(revision))]
             };
-            self.queue.ledger.price(revision, parts);
+            self.queue.workload.price(revision, parts);
         }
     }
 

@@ -6,7 +6,6 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::Load;
 use crate::{MILLISECOND, Nanos, RevisionId};
 
 /// The first ends at a millisecond, and each is twice as wide as the last.
@@ -102,7 +101,8 @@ impl Forecast {
         need.time.saturating_mul(excess) / cores
     }
 
-    pub(crate) fn load(&self) -> Load {
+    /// The wait for a core in each band, up to the last that differs.
+    pub(crate) fn waits(&self) -> Vec<Nanos> {
         let mut sweep = Sweep::new(self);
         let wait = |band| {
             // The lowest key of the band, as a figure that is too good costs only a message.
@@ -120,7 +120,7 @@ impl Forecast {
         while matches!(waits[..], [.., one, last] if one == last) {
             waits.pop();
         }
-        Load(waits)
+        waits
     }
 }
 

@@ -5,14 +5,14 @@
 
 use slotmap::SecondaryMap;
 
-use super::forecast::{BANDS, Need, Pile, band};
 use crate::changed::Changed;
+use crate::forecast::{BANDS, Need, Pile, band};
 use crate::list::{Links, List};
 use crate::queue::{Call, Stage};
 use crate::{CallId, RevisionId};
 
 #[derive(Debug, Default)]
-pub(crate) struct Ledger {
+pub(crate) struct Workload {
     /// Running or cold, oldest first.
     begun: List<CallId>,
     links: Links<CallId>,
@@ -31,7 +31,7 @@ struct Entry {
 /// So many calls that each need so much.
 pub(crate) type Part = (u64, Need);
 
-impl Ledger {
+impl Workload {
     pub(crate) fn add_revision(&mut self, revision: RevisionId) {
         self.entries.insert(revision, Entry::default());
         self.changed.add_revision(revision);
