@@ -8,6 +8,7 @@
 mod action;
 mod adaptive;
 pub mod background;
+mod backoff;
 mod changed;
 mod config;
 mod cores;
@@ -25,7 +26,8 @@ mod window;
 use std::time::Duration;
 
 pub use action::{Action, ChainLimit, Placement, Refusal};
-pub use config::{Config, Request, RevisionSpec, Usage};
+pub use backoff::Backoff;
+pub use config::{Config, RevisionSpec, Request, Usage};
 pub use estimates::Estimates;
 pub use scheduler::{Obstacle, Overview, Prospect, Scheduler, StopCause};
 
