@@ -27,7 +27,7 @@ use std::time::Duration;
 
 pub use action::{Action, ChainLimit, Placement, Refusal};
 pub use backoff::Backoff;
-pub use config::{Config, RevisionSpec, Request, Usage};
+pub use config::{Config, Request, RevisionSpec, Usage};
 pub use estimates::Estimates;
 pub use scheduler::{Obstacle, Overview, Prospect, Scheduler, StopCause};
 

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use corelane_model::Strategy;
 use corelane_sandbox::Sandbox;
 use corelane_scheduler::{
     CallId, Placement, SandboxId,
@@ -78,7 +77,7 @@ impl State {
 
     /// Whether no call waits for a start with this placement, as far as that shows.
     pub(super) fn is_warm_up(&self, placement: Placement) -> bool {
-        placement == Placement::Shared && self.policy.strategy != Strategy::Shared
+        placement == Placement::Shared && self.policy.strategy.pins()
     }
 
     fn set_pace(&mut self, id: SandboxId, pace: Pace) {
