@@ -136,7 +136,7 @@ fn functions_that_keep_failing_hold_up_no_first_proof() {
         cores: 2,
         ..node.config
     });
-    let prove = |node: &mut Node, function| node.tell(|it, now| it.verify(now, function, 1));
+    let verify = |node: &mut Node, function| node.tell(|it, now| it.verify(now, function, 1));
     let fail_starts = |node: &mut Node| loop {
         if let Some(&sandbox) = node.all(State::Starting).first() {
             node.wait(1000);
