@@ -2,22 +2,27 @@
 
 mod adaptive;
 mod background;
-#[path = "../common/mod.rs"]
+mod chains;
 mod common;
-mod crowding;
+mod concurrency;
+mod contention;
 mod deadlines;
 mod driver;
 mod estimates;
+mod failed_starts;
 mod fairness;
-mod neighbours;
+mod limits;
 mod order;
+mod overload;
 mod overshoot;
 mod pool;
+mod pools;
 mod properties;
 mod revisions;
 mod safety;
-mod setbacks;
 mod shedding;
+mod slow_starts;
+mod spill;
 mod starts;
 mod tenants;
 mod world;

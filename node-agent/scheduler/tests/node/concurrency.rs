@@ -3,9 +3,9 @@
 use corelane_model::Strategy;
 use corelane_scheduler::*;
 
-use crate::model::State;
-use crate::world::Step::{Spin, Wait};
-use crate::world::{World, config};
+use crate::pools::model::State;
+use crate::pools::world::Step::{Spin, Wait};
+use crate::pools::world::{World, config};
 
 fn node(strategy: Strategy, cores: usize, concurrency: usize) -> (World, RevisionId) {
     let mut world = World::new(config(strategy, cores, 1000));

@@ -9,7 +9,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::world::{LONG, MEMORY, TIMES, World, config, ms};
+use crate::spill::world::{LONG, MEMORY, TIMES, World, config, ms};
 
 const NODES: usize = 5;
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use corelane_model::Strategy;
 
-use crate::world::Step::{Spin, Wait};
-use crate::world::{World, config};
+use crate::pools::world::Step::{Spin, Wait};
+use crate::pools::world::{World, config};
 
 #[test]
 fn a_function_at_its_most_sandboxes_holds_up_no_other() {

@@ -1,10 +1,12 @@
 //! Parents that wait for children.
 
+mod properties;
+
 use corelane_model::Strategy;
 use corelane_scheduler::*;
 
-use crate::world::Step::{Collect, Send, Spin, Wait};
-use crate::world::{Step, World, chain, config};
+use crate::pools::world::Step::{Collect, Send, Spin, Wait};
+use crate::pools::world::{Step, World, chain, config};
 
 fn three(world: &mut World, change: impl Fn(&mut RevisionSpec)) -> [RevisionId; 3] {
     [(); 3].map(|()| world.add(&change))

@@ -8,8 +8,8 @@ use corelane_scheduler::{Config, Placement, Refusal, RevisionId, RevisionSpec};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::model::State;
-use crate::world::{Step, TICK, World};
+use crate::pools::model::State;
+use crate::pools::world::{Step, TICK, World};
 
 const FUNCTIONS: usize = 4;
 
@@ -67,7 +67,7 @@ fn config() -> impl Strategy<Value = Config> {
         |(strategy, cores, memory_pool, limits)| Config {
             tenant_memory: limits.0,
             tenant_cores_percent: limits.1,
-            ..crate::world::config(strategy, cores, memory_pool)
+            ..crate::pools::world::config(strategy, cores, memory_pool)
         },
     )
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use corelane_model::Strategy;
 use corelane_scheduler::spill::Mode;
 
-use crate::world::{LONG, MEDIUM, SHORT, World, ms};
+use crate::spill::world::{LONG, MEDIUM, SHORT, World, ms};
 
 fn set_mode(world: &mut World, node: usize, mode: Mode) {
     world.nodes[node].spill.set_mode(mode);

@@ -1,6 +1,6 @@
 //! Spill-over between a few nodes, on virtual time.
 
 mod choices;
+mod failures;
 mod properties;
-mod troubles;
 mod world;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use corelane_scheduler::*;
 
 pub(crate) use crate::common::config;
-use crate::model::{Model, State};
+use crate::pools::model::{Model, State};
 
 pub(crate) const TICK: u64 = 5;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use corelane_model::Strategy;
 use corelane_scheduler::Config;
 
-use crate::world::{LONG, MEDIUM, MEMORY, SHORT, START, TIMES, World, config, ms};
+use crate::spill::world::{LONG, MEDIUM, MEMORY, SHORT, START, TIMES, World, config, ms};
 
 /// A few round trips.
 const SOON: Duration = ms(5);
