@@ -5,12 +5,7 @@ use std::time::Duration;
 use corelane_model::Strategy;
 use corelane_scheduler::*;
 
-use crate::driver::{Node, State, config};
-use crate::world::{Work, World, adaptive};
-
-pub(crate) const SHORT: Work = Work(0, 10);
-pub(crate) const LONG: Work = Work(0, 2000);
-pub(crate) const SLEEP: Work = Work(1000, 0);
+use crate::model::{LONG, Node, SHORT, SLEEP, State, Work, World, adaptive, config};
 
 fn on_route(route: u64) -> Request {
     Request {
@@ -102,7 +97,7 @@ fn calls_that_turn_to_the_cpu_are_noticed_midway() {
 }
 
 #[test]
-fn a_crowd_that_turns_to_the_cpu_does_not_hide_in_its_own_delay() {
+fn many_calls_that_turn_to_the_cpu_do_not_hide_in_their_own_delay() {
     let mut world = World::new(adaptive(1));
     let sleeper = world.known(0, SLEEP);
     for _ in 0..40 {

@@ -3,13 +3,13 @@
 use corelane_model::Strategy;
 use corelane_scheduler::*;
 
-use crate::driver::{Node, State, config};
+use crate::model::{Node, State, config};
 
 /// Calls the function, and gives its sandbox, which is then idle.
 fn answer(node: &mut Node, function: RevisionId) -> SandboxId {
     let call = node.call(function, 0);
     start_all(node);
-    let sandbox = sandbox_that_is(node, State::Running(call)).expect("it has room");
+    let sandbox = node.sandbox_of(call).expect("it has room");
     node.finish_having_used(call, true, None);
     sandbox
 }
@@ -18,14 +18,9 @@ fn start_all(node: &mut Node) {
     while let Some(&function) = node.preparing.first() {
         node.prepared(function, true);
     }
-    while let Some(sandbox) = sandbox_that_is(node, State::Starting) {
+    while let Some(sandbox) = node.first(State::Starting) {
         node.ready(sandbox);
     }
-}
-
-fn sandbox_that_is(node: &Node, state: State) -> Option<SandboxId> {
-    let mut sandboxes = node.sandboxes.iter();
-    sandboxes.find_map(|(&id, it)| (it.state == state).then_some(id))
 }
 
 #[test]
@@ -38,7 +33,7 @@ fn it_is_evicted_after_those_that_are_not() {
     let idle = answer(&mut node, b);
     node.call(c, 0);
     start_all(&mut node);
-    assert_eq!(sandbox_that_is(&node, State::Stopping), Some(idle));
+    assert_eq!(node.first(State::Stopping), Some(idle));
 }
 
 #[test]
@@ -57,7 +52,7 @@ fn its_stop_is_hurried_for_a_call_and_not_for_a_warm_up() {
 }
 
 #[test]
-fn at_max_sandboxes_it_is_hurried_only_if_that_frees_a_place() {
+fn at_max_sandboxes_it_is_hurried_only_if_that_lets_another_start() {
     for most in [1, 2] {
         let mut node = Node::new(config(Strategy::Shared, 2, 10));
         let spec = RevisionSpec {

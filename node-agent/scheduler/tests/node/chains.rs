@@ -2,23 +2,25 @@
 
 mod properties;
 
+use std::time::Duration;
+
 use corelane_model::Strategy;
 use corelane_scheduler::*;
 
-use crate::pools::world::Step::{Collect, Send, Spin, Wait};
-use crate::pools::world::{Step, World, chain, config};
+use crate::model::Step::{Collect, Send, Spin, Wait};
+use crate::model::{Step, World, chain, config};
 
 fn three(world: &mut World, change: impl Fn(&mut RevisionSpec)) -> [RevisionId; 3] {
-    [(); 3].map(|()| world.add(&change))
+    [(); 3].map(|()| world.add_with(&change))
 }
 
 /// Twice, so first to functions that have never been seen.
 fn all_finish(world: &mut World, root: RevisionId, script: &[Step]) {
     for _ in 0..2 {
         let calls: Vec<_> = (0..20).map(|_| world.send(root, script)).collect();
-        let (time, config) = (world.drain(), world.model.config);
-        assert_eq!(world.refusals, [], "{config:?}");
-        assert!(calls.iter().all(|it| world.finished.contains_key(it)));
+        let (time, config) = (world.drain(), world.node.config);
+        assert_eq!(world.node.refusals(), [], "{config:?}");
+        assert!(calls.iter().all(|&it| world.has_finished(it)));
         assert!(time < 15_000, "{time} ms under {config:?}");
     }
 }
@@ -41,7 +43,7 @@ fn twenty_chains_finish_in_any_pool_that_holds_one() {
             (1000, false),
             (1000, true),
         ] {
-            let mut world = World::new(Config {
+            let mut world = World::with_overheads(Config {
                 memory_pool,
                 ..config
             });
@@ -54,7 +56,7 @@ fn twenty_chains_finish_in_any_pool_that_holds_one() {
 #[test]
 fn they_finish_within_a_tenant_s_limits() {
     each_node(|config| {
-        let mut world = World::new(Config {
+        let mut world = World::with_overheads(Config {
             tenant_memory: 3,
             tenant_cores_percent: 1,
             ..config
@@ -67,10 +69,10 @@ fn they_finish_within_a_tenant_s_limits() {
 #[test]
 fn they_finish_at_max_sandboxes() {
     each_node(|config| {
-        let mut world = World::new(config);
+        let mut world = World::with_overheads(config);
         let [a, b, c] = three(&mut world, |it| it.max_sandboxes = Some(1));
         all_finish(&mut world, a, &chain(&[b, c], Wait(10)));
-        let recursive = world.add(|it| it.max_sandboxes = Some(3));
+        let recursive = world.add_with(|it| it.max_sandboxes = Some(3));
         all_finish(&mut world, recursive, &chain(&[recursive; 2], Wait(10)));
     });
 }
@@ -78,14 +80,14 @@ fn they_finish_at_max_sandboxes() {
 #[test]
 fn they_finish_in_shared_sandboxes() {
     each_node(|config| {
-        let mut world = World::new(Config {
+        let mut world = World::with_overheads(Config {
             memory_pool: 3,
             ..config
         });
         let [a, b, c] = three(&mut world, |it| it.concurrency = 4);
         all_finish(&mut world, a, &chain(&[b, c], Wait(10)));
-        let recursive = world.add(|it| it.concurrency = 4);
-        world.time(recursive, &chain(&[recursive; 2], Wait(10)));
+        let recursive = world.add_with(|it| it.concurrency = 4);
+        world.time(recursive, chain(&[recursive; 2], Wait(10)));
         all_finish(&mut world, recursive, &chain(&[recursive; 2], Wait(10)));
     });
 }
@@ -93,7 +95,7 @@ fn they_finish_in_shared_sandboxes() {
 #[test]
 fn a_full_queue_takes_in_a_child_and_sheds_nobody_for_it() {
     each_node(|config| {
-        let mut world = World::new(Config {
+        let mut world = World::with_overheads(Config {
             max_calls: 20,
             memory_pool: 3,
             ..config
@@ -104,11 +106,11 @@ fn a_full_queue_takes_in_a_child_and_sheds_nobody_for_it() {
         let first = world.send(a, &script);
         world.run(100);
         (0..25).for_each(|_| _ = world.send(a, &script));
-        let shed = world.refusals.clone();
+        let shed = world.node.refusals();
         assert_eq!(shed.last(), Some(&Refusal::QueueFull));
         world.drain();
-        assert!(world.finished.contains_key(&first));
-        assert_eq!(world.refusals, shed);
+        assert!(world.has_finished(first));
+        assert_eq!(world.node.refusals(), shed);
     });
 }
 
@@ -135,24 +137,24 @@ fn a_chain_that_could_never_fit_is_refused_at_once() {
             (config, Some(2), ChainLimit::MaxSandboxes),
         ];
         for (config, max_sandboxes, limit) in cases {
-            let mut world = World::new(config);
-            let a = world.add(|it| it.max_sandboxes = max_sandboxes);
-            assert!(world.time(a, &chain(&[a, a], Spin(10))) < 300);
-            assert_eq!(world.refusals, [Refusal::ChainTooLarge(limit)]);
+            let mut world = World::with_overheads(config);
+            let a = world.add_with(|it| it.max_sandboxes = max_sandboxes);
+            assert!(world.time(a, chain(&[a, a], Spin(10))) < 300);
+            assert_eq!(world.node.refusals(), [Refusal::ChainTooLarge(limit)]);
         }
     });
 }
 
 #[test]
 fn parents_that_fill_the_pool_unforeseen_lose_one_call_and_only_once() {
-    let mut world = World::new(config(Strategy::Shared, 1, 4));
+    let mut world = World::with_overheads(config(Strategy::Shared, 1, 4));
     let [a, b, _] = three(&mut world, |_| {});
-    world.time(a, &[Spin(5)]);
+    world.time(a, [Spin(5)]);
     for _ in 0..2 {
-        (0..20).for_each(|_| _ = world.send(a, &[Wait(100), Send(b, vec![Spin(5)]), Collect]));
+        (0..20).for_each(|_| _ = world.send(a, [Wait(100), Send(b, vec![Spin(5)]), Collect]));
         world.drain();
         assert_eq!(
-            world.refusals,
+            world.node.refusals(),
             [Refusal::ChainBlocked(ChainLimit::MemoryPool)]
         );
     }
@@ -161,26 +163,26 @@ fn parents_that_fill_the_pool_unforeseen_lose_one_call_and_only_once() {
 #[test]
 fn a_rollout_that_waits_for_a_parent_s_memory_does_not_block_its_child() {
     each_node(|config| {
-        let mut world = World::new(Config {
+        let mut world = World::with_overheads(Config {
             memory_pool: 3,
             ..config
         });
         let [a, b, _] = three(&mut world, |_| {});
-        let large = world.add(|it| it.memory = 3);
-        world.send(a, &[Wait(200), Send(b, vec![Spin(5)]), Collect]);
+        let large = world.add_with(|it| it.memory = 3);
+        world.send(a, [Wait(200), Send(b, vec![Spin(5)]), Collect]);
         world.run(100);
         world.tell(|it, now| it.prewarm(now, large, 1));
-        world.send(large, &[Spin(5)]);
+        world.send(large, [Spin(5)]);
         let time = world.drain();
         assert!(time < 6000, "{time} ms under {config:?}");
-        assert_eq!(world.refusals, []);
+        assert_eq!(world.node.refusals(), []);
     });
 }
 
 #[test]
 fn a_warm_chain_on_one_core_loses_no_time() {
     for strategy in Strategy::ALL {
-        let mut world = World::new(config(strategy, 1, 10));
+        let mut world = World::with_overheads(config(strategy, 1, 10));
         let [a, b, c] = three(&mut world, |_| {});
         let script = chain(&[b, c], Spin(5));
         world.time(a, &script);
@@ -191,13 +193,13 @@ fn a_warm_chain_on_one_core_loses_no_time() {
 
 #[test]
 fn a_new_function_that_makes_no_calls_soon_has_the_whole_pool() {
-    let mut world = World::new(config(Strategy::Shared, 1, 8));
-    let a = world.add(|_| {});
-    (0..8).for_each(|_| _ = world.send(a, &[Wait(60_000)]));
+    let mut world = World::with_overheads(config(Strategy::Shared, 1, 8));
+    let a = world.add_with(|_| {});
+    (0..8).for_each(|_| _ = world.send(a, [Wait(60_000)]));
     world.run(1000);
-    assert_eq!(world.model.count(a), 4);
+    assert_eq!(world.node.sandboxes_of(a), 4);
     world.run(1100);
-    assert_eq!(world.model.count(a), 8);
+    assert_eq!(world.node.sandboxes_of(a), 8);
 }
 
 #[test]
@@ -210,15 +212,18 @@ fn computing_beside_open_children_gains_no_cpu() {
         (3, Spin(5)),
         (3, Spin(40)),
     ] {
-        let mut world = World::new(config(Strategy::Adaptive, 1, 1000));
-        let (cheat, honest) = (world.add(|it| it.tenant = 1), world.add(|it| it.tenant = 2));
-        let decoy = world.add(|it| (it.tenant, it.max_sandboxes) = (tenant, Some(8)));
-        world.time(decoy, &[Spin(5)]);
+        let mut world = World::with_overheads(config(Strategy::Adaptive, 1, 1000));
+        let (cheat, honest) = (
+            world.add_with(|it| it.tenant = 1),
+            world.add_with(|it| it.tenant = 2),
+        );
+        let decoy = world.add_with(|it| (it.tenant, it.max_sandboxes) = (tenant, Some(8)));
+        world.time(decoy, [Spin(5)]);
         let script = endless(&[Send(decoy, vec![child.clone()]), Spin(45)]);
         (0..4).for_each(|_| _ = world.send(cheat, &script));
-        world.send(honest, &[Spin(200_000)]);
+        world.send(honest, [Spin(200_000)]);
         world.run(30_000);
-        let [cheat, honest] = [cheat, honest].map(|it| world.cpu[&it]);
+        let [cheat, honest] = [cheat, honest].map(|it| world.cpu_of(it));
         assert!(
             cheat < honest * 1.15,
             "{cheat} ms to {honest} ms with {child:?}"
@@ -229,24 +234,24 @@ fn computing_beside_open_children_gains_no_cpu() {
 #[test]
 fn a_deep_chain_is_forgotten_although_no_other_follows() {
     for (minutes, running) in [(10, 1), (20, 4)] {
-        let mut world = World::new(config(Strategy::Fifo, 4, 4));
-        let a = world.add(|_| {});
-        world.time(a, &chain(&[a, a, a], Wait(10)));
-        world.now = minutes * 60_000;
-        (0..4).for_each(|_| _ = world.send(a, &[Wait(10)]));
-        assert_eq!(4 - world.model.waiting.len(), running, "{minutes} min");
+        let mut world = World::with_overheads(config(Strategy::Fifo, 4, 4));
+        let a = world.add_with(|_| {});
+        world.time(a, chain(&[a, a, a], Wait(10)));
+        world.node.now = Duration::from_secs(minutes * 60);
+        (0..4).for_each(|_| _ = world.send(a, [Wait(10)]));
+        assert_eq!(4 - world.node.waiting.len(), running, "{minutes} min");
     }
 }
 
 #[test]
 fn a_rollout_in_a_pool_that_has_shrunk_does_not_block_a_child() {
-    let mut world = World::new(config(Strategy::Shared, 1, 10));
-    let [a, new] = [(); 2].map(|()| world.add(|it| it.memory = 2));
-    let b = world.add(|_| {});
-    let parent = world.send(a, &[Wait(1000), Send(b, vec![Wait(10)]), Collect]);
+    let mut world = World::with_overheads(config(Strategy::Shared, 1, 10));
+    let [a, new] = [(); 2].map(|()| world.add_with(|it| it.memory = 2));
+    let b = world.add_with(|_| {});
+    let parent = world.send(a, [Wait(1000), Send(b, vec![Wait(10)]), Collect]);
     world.tell(|it, now| it.prewarm(now, new, 2));
     world.configure(config(Strategy::Shared, 1, 3));
     world.drain();
-    assert!(world.finished.contains_key(&parent));
-    assert_eq!(world.refusals, []);
+    assert!(world.has_finished(parent));
+    assert_eq!(world.node.refusals(), []);
 }

@@ -1,11 +1,10 @@
 //! `Adaptive` on a core that other processes want too.
 
-use crate::adaptive::{LONG, SHORT, SLEEP};
-use crate::world::{TICK, Work, World, adaptive};
+use crate::model::{LONG, SHORT, SLEEP, TICK, Work, World, adaptive};
 
-fn beside(neighbours: usize) -> World {
+fn beside(other_processes: usize) -> World {
     let mut world = World::new(adaptive(1));
-    world.neighbours = neighbours;
+    world.other_processes = other_processes;
     world
 }
 
@@ -20,9 +19,9 @@ fn starts_for_a_burst(mut world: World) -> usize {
 
 #[test]
 fn working_calls_do_not_pass_for_waiting_ones() {
-    for neighbours in [1, 2, 4, 9, 19] {
-        let starts = starts_for_a_burst(beside(neighbours));
-        assert!(starts <= 2, "{starts} beside {neighbours}");
+    for other_processes in [1, 2, 4, 9, 19] {
+        let starts = starts_for_a_burst(beside(other_processes));
+        assert!(starts <= 2, "{starts} beside {other_processes}");
     }
 }
 
@@ -46,8 +45,8 @@ fn a_short_call_still_pauses_a_long_one() {
 
 #[test]
 fn calls_that_mostly_wait_still_share_the_core_and_delay_each_other() {
-    for neighbours in [0, 9] {
-        let (mut world, work) = (beside(neighbours), Work(1000, 5));
+    for other_processes in [0, 9] {
+        let (mut world, work) = (beside(other_processes), Work(1000, 5));
         let function = world.known(0, work);
         for _ in 0..10 {
             (0..100).for_each(|_| _ = world.send(function, work));

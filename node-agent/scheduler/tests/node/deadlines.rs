@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use proptest::prelude::{ProptestConfig, any, proptest};
 
-use crate::world::{TICK, Work, World, adaptive};
+use crate::model::{TICK, Work, World, adaptive};
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 16, ..corelane_fuzz::seeded!() })]

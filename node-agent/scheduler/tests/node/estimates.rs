@@ -2,10 +2,10 @@
 
 use corelane_model::Strategy;
 
-use crate::driver::{Node, config};
+use crate::model::{Node, config};
 
 #[test]
-fn a_successor_orders_its_first_calls_as_its_predecessor_would() {
+fn a_new_scheduler_orders_its_first_calls_as_the_old_one_would() {
     for strategy in [Strategy::Sept, Strategy::Adaptive] {
         let mut old = Node::new(config(strategy, 1, 9));
         let mut new = Node::new(config(strategy, 1, 9));
@@ -33,7 +33,7 @@ fn what_a_node_has_seen_itself_stays() {
         node.serve(function, millis);
         function
     });
-    let [before, hearsay] = [own, other].map(|it| node.scheduler.export_estimates(it).unwrap());
-    node.tell(|it, now| it.import_estimates(now, own, hearsay));
+    let [before, imported] = [own, other].map(|it| node.scheduler.export_estimates(it).unwrap());
+    node.tell(|it, now| it.import_estimates(now, own, imported));
     assert_eq!(node.scheduler.export_estimates(own), Some(before));
 }

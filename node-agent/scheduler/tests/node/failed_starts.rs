@@ -6,7 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::driver::{Node, State, config};
+use crate::model::{Node, State, config};
 
 /// Calls a function that has no idle sandbox, and leaves its start under way.
 fn begin_start(node: &mut Node, function: RevisionId) -> SandboxId {
@@ -26,11 +26,11 @@ fn assert_runs_at_once(node: &mut Node, function: RevisionId) {
 }
 
 /// One core, and a function with an idle sandbox whose calls take too long to pass a start.
-fn with_a_neighbour(strategy: Policy, pool: u64) -> (Node, RevisionId) {
+fn with_a_warm_function(strategy: Policy, pool: u64) -> (Node, RevisionId) {
     let mut node = Node::new(config(strategy, 1, pool));
-    let neighbour = node.add(1, 0);
-    node.serve(neighbour, 60_000);
-    (node, neighbour)
+    let warm = node.add(1, 0);
+    node.serve(warm, 60_000);
+    (node, warm)
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn calls_wait_for_a_working_sandbox_while_their_function_backs_off() {
 #[test]
 fn no_start_holds_a_core_while_one_is_stalled() {
     for strategy in Policy::ALL {
-        let (mut node, neighbour) = with_a_neighbour(strategy, 9);
+        let (mut node, warm) = with_a_warm_function(strategy, 9);
         let [first, second] = [(); 2].map(|()| node.add(1, 0));
         let sandbox = begin_start(&mut node, first);
         node.stall(sandbox);
@@ -93,7 +93,7 @@ fn no_start_holds_a_core_while_one_is_stalled() {
         for function in [first, second] {
             node.call(function, 0);
         }
-        assert_runs_at_once(&mut node, neighbour);
+        assert_runs_at_once(&mut node, warm);
         assert_eq!(node.all(State::Starting).len(), 2);
 
         node.settle();
@@ -109,15 +109,15 @@ fn no_start_holds_a_core_while_one_is_stalled() {
 fn a_stalled_stop_leaves_warm_sandboxes_their_memory_and_the_core() {
     for strategy in Policy::ALL {
         let mut node = Node::new(config(strategy, 1, 2));
-        let [victim, neighbour, first, second] = [(); 4].map(|()| node.add(1, 0));
+        let [victim, warm, first, second] = [(); 4].map(|()| node.add(1, 0));
         node.serve(victim, 1);
-        node.serve(neighbour, 600_000);
+        node.serve(warm, 600_000);
         node.call(first, 0);
         node.prepared(first, true);
         node.stall(node.all(State::Stopping)[0]);
         node.call(second, 0);
         node.prepared(second, true);
-        assert_runs_at_once(&mut node, neighbour);
+        assert_runs_at_once(&mut node, warm);
 
         node.settle();
         for _ in 0..2 {
@@ -137,7 +137,7 @@ proptest! {
         strategy in select(&Policy::ALL),
         steps in vec((0..500_u64, any::<bool>()), 1..200),
     ) {
-        let (mut node, neighbour) = with_a_neighbour(strategy, 9);
+        let (mut node, warm) = with_a_warm_function(strategy, 9);
         let broken = node.add(1, 0);
         let sandbox = begin_start(&mut node, broken);
         node.lose(sandbox);
@@ -145,7 +145,7 @@ proptest! {
         for (millis, crashes) in steps {
             node.call(broken, 0);
             node.wait(millis);
-            assert_runs_at_once(&mut node, neighbour);
+            assert_runs_at_once(&mut node, warm);
             let starts = node.all(State::Starting);
             prop_assert!(starts.len() <= 1);
             if let Some(&sandbox) = starts.first().filter(|_| crashes) {

@@ -7,8 +7,7 @@ use corelane_scheduler::{Action, CallId, Config, RevisionId};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::driver::{Node, State, config};
-use crate::world::{TICK, Work, World};
+use crate::model::{Node, State, TICK, Work, World, config};
 
 /// It has cores to spare, so that under every strategy only memory keeps a call waiting.
 fn node(strategy: Policy, pool: u64) -> Node {
@@ -27,11 +26,8 @@ fn open(node: &mut Node, functions: &[RevisionId], count: u64) {
 
 fn calls_of(node: &Node, tenant: u64) -> Vec<(CallId, RevisionId)> {
     let own = (node.sandboxes.values()).filter(|it| node.specs[&it.function].tenant == tenant);
-    own.filter_map(|it| match it.state {
-        State::Running(call) | State::Paused(call) => Some((call, it.function)),
-        _ => None,
-    })
-    .collect()
+    own.flat_map(|it| it.calls.iter().map(|&call| (call, it.function)))
+        .collect()
 }
 
 fn in_use(node: &Node, tenant: u64) -> u64 {
@@ -128,7 +124,7 @@ fn they_go_on_passing_one_that_its_own_tenant_leaves_no_room_for() {
 }
 
 #[test]
-fn functions_that_keep_failing_hold_up_no_first_proof() {
+fn functions_that_keep_failing_hold_up_no_first_verification() {
     let mut node = node(Policy::Adaptive, 99);
     let busy = node.add_to(1, 1);
     node.send(busy);
@@ -207,7 +203,7 @@ fn verify(world: &mut World, tenant: u64, count: usize) -> Vec<RevisionId> {
     functions
 }
 
-fn proving(world: &World, functions: &[RevisionId]) -> usize {
+fn verifying(world: &World, functions: &[RevisionId]) -> usize {
     let is_verifying = |&&it: &&RevisionId| world.node.scheduler.is_verifying(it);
     functions.iter().filter(is_verifying).count()
 }
@@ -268,7 +264,7 @@ proptest! {
     }
 
     #[test]
-    fn proofs_in_bulk_spare_calls_and_other_tenants_and_all_end(
+    fn verifications_in_bulk_spare_calls_and_other_tenants_and_all_end(
         strategy in strategies(),
         cold_start in 20..150_u64,
         spread: bool,
@@ -290,24 +286,24 @@ proptest! {
             (met.count() as u64 * 2 * TICK) as f64 / millis as f64
         };
         call_for(&mut world, 2000);
-        let left = proving(&world, &mass);
+        let left = verifying(&world, &mass);
         prop_assert!(call_for(&mut world, 10_000) < 0.05);
-        prop_assert!(proving(&world, &mass) < left);
+        prop_assert!(verifying(&world, &mass) < left);
 
         if !spread {
             let single = verify(&mut world, 2, 1);
             call_for(&mut world, cold_start + 50);
-            prop_assert_eq!(proving(&world, &single), 0);
+            prop_assert_eq!(verifying(&world, &single), 0);
             let second = verify(&mut world, 3, 20);
             call_for(&mut world, 100 * cold_start + 2000);
-            prop_assert!(proving(&world, &second) < 12);
+            prop_assert!(verifying(&world, &second) < 12);
         }
 
         // With no calls, the rest go one after another.
         world.drain();
         world.node.wait(60_000);
         world.run(120 * (cold_start + 2 * TICK));
-        prop_assert_eq!(proving(&world, &mass), 0);
+        prop_assert_eq!(verifying(&world, &mass), 0);
         let starts = |it: &Action| matches!(*it, Action::Start { revision: function, .. } if function == busy);
         prop_assert_eq!(world.node.count(starts), 1);
     }

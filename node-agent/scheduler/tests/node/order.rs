@@ -5,7 +5,7 @@ use std::time::Duration;
 use corelane_model::Strategy;
 use corelane_scheduler::*;
 
-use crate::driver::{Node, State, config};
+use crate::model::{Node, State, config};
 
 /// Finishes calls one at a time, and gives the order in which the waiting ones ran.
 fn run_order(node: &mut Node) -> Vec<CallId> {
@@ -146,8 +146,6 @@ fn a_call_that_has_waited_elsewhere_keeps_its_age() {
     let function = node.add(1, 0);
     node.serve(function, 100);
     let [_, newer] = [function; 2].map(|it| node.send(it));
-    let (now, waited) = (node.now, Duration::from_millis(50));
-    let older = (node.scheduler).handle_late_arrival(now, waited, function, Request::default());
-    node.waiting.insert(older, function);
+    let older = node.call_late(function, Duration::from_millis(50));
     assert_eq!(run_order(&mut node), [older, newer]);
 }

@@ -1,13 +1,11 @@
-//! `Adaptive` when memory, seats or patience run out.
+//! `Adaptive` when memory, cores or the time to wait run out.
 
 use std::time::Duration;
 
 use corelane_model::Strategy;
 use corelane_scheduler::*;
 
-use crate::adaptive::SHORT;
-use crate::driver::config;
-use crate::world::{TICK, Work, World, adaptive};
+use crate::model::{SHORT, TICK, Work, World, adaptive, config};
 
 /// Keeps four calls of the function waiting.
 fn top_up(world: &mut World, function: RevisionId, work: Work) -> Vec<CallId> {
@@ -24,12 +22,12 @@ fn a_call_that_waits_for_memory_holds_up_no_short_warm_call() {
     let [warms, longs] = [warm, long].map(|work| world.known(0, work));
     world.send(longs, long);
     let [large, small] = [3, 1].map(|memory| world.node.add(memory, 0));
-    let hungry = world.send(large, SHORT);
+    let largest = world.send(large, SHORT);
     // Together they make a start that ranks before the warm call.
     let behind = [(); 4].map(|()| world.send(small, SHORT));
     let call = world.send(warms, warm);
     assert_eq!(world.response(call), 400);
-    assert_eq!(world.response(hungry), 5510);
+    assert_eq!(world.response(largest), 5510);
     assert!(behind.into_iter().all(|call| world.response(call) < 7000));
 }
 
@@ -75,7 +73,7 @@ fn overdue_calls_come_out_of_their_namespaces_share() {
     run(30_000);
     let calls = run(28_000);
     let share = |calls: &[CallId]| {
-        let cpu = calls.iter().map(|call| world.stories[call].cpu);
+        let cpu = calls.iter().map(|&call| world.cpu(call));
         cpu.sum::<f64>() / 28_000.0
     };
     let shares = (share(&calls), share(&overdue));

@@ -2,8 +2,7 @@
 
 use corelane_scheduler::RevisionId;
 
-use crate::adaptive::{SHORT, SLEEP};
-use crate::world::{Work, World, adaptive};
+use crate::model::{SHORT, SLEEP, Work, World, adaptive};
 
 const TURNS: Work = Work(200, 60_000);
 /// A call that seemed about to end keeps its core until its next review.
@@ -24,8 +23,8 @@ fn begun(world: &World) -> usize {
 }
 
 #[test]
-fn short_calls_stay_fast_in_every_namespace_while_more_of_the_crowd_come() {
-    for (cores, crowds, sleep) in [
+fn short_calls_stay_fast_in_every_namespace_while_more_such_calls_come() {
+    for (cores, tenants, sleep) in [
         (1, 1, SLEEP),
         (2, 1, SLEEP),
         (1, 2, SLEEP),
@@ -33,9 +32,9 @@ fn short_calls_stay_fast_in_every_namespace_while_more_of_the_crowd_come() {
     ] {
         let mut world = World::new(adaptive(cores));
         let shorts = [0, 9].map(|tenant| world.known(tenant, SHORT));
-        let sleepers: Vec<_> = (0..crowds).map(|it| world.known(it, sleep)).collect();
+        let sleepers: Vec<_> = (0..tenants).map(|it| world.known(it, sleep)).collect();
         overshoot(&mut world, &sleepers);
-        let crowd = begun(&world);
+        let before = begun(&world);
         for short in shorts {
             let mut responses = [(); 20].map(|()| {
                 world.send(sleepers[0], TURNS);
@@ -48,7 +47,7 @@ fn short_calls_stay_fast_in_every_namespace_while_more_of_the_crowd_come() {
             assert!(responses[16] <= 30, "{responses:?}");
             assert!(responses[19] <= LONGEST_RESPONSE, "{responses:?}");
         }
-        assert_eq!(begun(&world), crowd);
+        assert_eq!(begun(&world), before);
     }
 }
 

@@ -3,7 +3,7 @@
 use corelane_model::Strategy;
 use corelane_scheduler::*;
 
-use crate::driver::{Node, State, config};
+use crate::model::{Node, State, config};
 
 fn ready<const N: usize>(node: &Node, functions: [RevisionId; N]) -> [usize; N] {
     functions.map(|it| node.scheduler.ready_sandboxes(it))

@@ -1,4 +1,4 @@
-//! Random events in any order. The driver checks each action as it comes: no call is answered
+//! Random events in any order. The node checks each action as it comes: no call is answered
 //! twice, no core is given twice, and neither the pool nor a tenant's part of it is exceeded.
 
 use std::time::Duration;
@@ -8,7 +8,7 @@ use corelane_scheduler::{Action, Config, RevisionId, RevisionSpec, Usage};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::driver::{Node, State, config};
+use crate::model::{Node, State, config};
 
 #[derive(Clone, Debug)]
 enum Event {
@@ -19,7 +19,7 @@ enum Event {
     Remove(Index),
     MinWarm(Index, usize),
     Prewarm(Index, usize),
-    Prove(Index),
+    Verify(Index),
     Configure(Config),
     Call(Index, u64),
     Cancel(Index),
@@ -81,7 +81,7 @@ fn events() -> impl Strategy<Value = Event> {
         1 => pick().prop_map(Event::Remove),
         1 => (pick(), 0..4_usize).prop_map(|(at, n)| Event::MinWarm(at, n)),
         2 => (pick(), 0..4_usize).prop_map(|(at, n)| Event::Prewarm(at, n)),
-        3 => pick().prop_map(Event::Prove),
+        3 => pick().prop_map(Event::Verify),
         2 => configs().prop_map(Event::Configure),
         25 => (pick(), 0..20_u64).prop_map(|(at, bytes)| Event::Call(at, bytes)),
         3 => pick().prop_map(Event::Cancel),
@@ -137,7 +137,7 @@ fn apply(node: &mut Node, active: &mut Vec<RevisionId>, event: Event) -> Option<
             let function = known(at)?;
             node.tell(|it, now| it.prewarm(now, function, n));
         }
-        Event::Prove(at) => {
+        Event::Verify(at) => {
             let function = known(at)?;
             node.tell(|it, now| it.verify(now, function, 1));
         }
@@ -217,8 +217,7 @@ proptest! {
 
         node.wait(600_000);
         node.settle();
-        let held = node.sandboxes.values().map(|it| node.specs[&it.function].memory);
-        prop_assert!(held.sum::<u64>() <= node.config.memory_pool);
+        prop_assert!(node.memory() <= node.config.memory_pool);
         let wanted = active.iter().map(|it| node.specs[it].memory * node.specs[it].min_warm as u64);
         let all_fit = wanted.sum::<u64>() <= node.config.memory_pool;
         let fits = |tenant| {

@@ -3,7 +3,7 @@
 use corelane_model::Strategy;
 use corelane_scheduler::*;
 
-use crate::driver::{Node, config};
+use crate::model::{Node, config};
 
 #[test]
 fn a_new_revision_inherits_the_queue_and_the_history() {

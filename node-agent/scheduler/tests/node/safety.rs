@@ -7,8 +7,7 @@ use corelane_scheduler::{Config, Refusal, RevisionId};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use crate::driver::config;
-use crate::world::{TICK, Work, World, adaptive};
+use crate::model::{TICK, Work, World, adaptive, config};
 
 pub(crate) fn works() -> impl Strategy<Value = Work> {
     let millis = || prop_oneof![Just(0), 5..50_u64, 50..3000_u64];
@@ -37,7 +36,7 @@ fn flood(world: &mut World, functions: &[RevisionId], millis: u64) {
         .values()
         .filter(|it| functions.contains(it));
     for _ in waiting.count()..4 * world.node.config.cores + 4 {
-        let function = functions[world.stories.len() % functions.len()];
+        let function = functions[world.node.records.len() % functions.len()];
         world.send(function, Work(0, millis));
     }
     world.run(TICK);
@@ -77,8 +76,8 @@ proptest! {
     fn a_paused_call_runs_at_least_once_a_second(cores in 1..3_usize, load in loads()) {
         let mut world = World::new(adaptive(cores));
         play(&mut world, &load);
-        for story in world.stories.values() {
-            prop_assert!(story.response.is_some() && story.longest_pause < 1000);
+        for record in world.node.records.values() {
+            prop_assert!(record.end.is_some() && record.longest_pause < Duration::from_secs(1));
         }
     }
 
@@ -112,10 +111,8 @@ proptest! {
     fn no_call_is_queued_and_paused_for_more_than_max_wait(max_wait in 1..4_u64, load in loads()) {
         let mut world = World::new(waiting_at_most(max_wait, 1));
         play(&mut world, &load);
-        for (call, story) in &world.stories {
-            let paused = world.node.time_paused.get(call).copied().unwrap_or_default();
-            // Time in the queue is rounded up to a tick.
-            let waited = Duration::from_millis(story.queued.saturating_sub(TICK)) + paused;
+        for record in world.node.records.values() {
+            let waited = record.queued + record.paused;
             prop_assert!(waited <= Duration::from_secs(max_wait), "{waited:?}");
         }
     }
@@ -134,8 +131,8 @@ proptest! {
         }
         world.drain();
         for call in calls {
-            prop_assert!(world.stories[&call].response.is_some());
-            prop_assert_eq!(world.stories[&call].paused, 0);
+            prop_assert!(world.has_finished(call));
+            prop_assert_eq!(world.node.records[&call].paused, Duration::ZERO);
         }
     }
 
@@ -172,7 +169,7 @@ proptest! {
         for _ in 0..20_000 / TICK {
             flood(&mut world, &greedy, short);
         }
-        let had: f64 = calls.iter().map(|call| world.stories[call].cpu).sum();
+        let had: f64 = calls.iter().map(|&call| world.cpu(call)).sum();
         let share = had / (20_000 * cores) as f64;
         prop_assert!(share > 0.35 && (share < 0.65 || !pausable), "it had {share} of the cores");
     }
@@ -233,7 +230,8 @@ proptest! {
                 world.send(function, Work(0, ticks * TICK));
             }
             world.drain();
-            world.stories.values().filter_map(|it| it.response).sum::<u64>()
+            let records = world.node.records.values();
+            records.filter_map(|it| Some(it.end? - it.arrival)).sum::<Duration>()
         };
         prop_assert!(total(Policy::Adaptive) <= total(Policy::Fifo));
     }

@@ -6,7 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::driver::{Node, config};
+use crate::model::{Node, config};
 
 const MILLIS: [u64; 4] = [10, 50, 300, 2000];
 

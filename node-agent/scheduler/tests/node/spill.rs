@@ -3,4 +3,3 @@
 mod choices;
 mod failures;
 mod properties;
-mod world;

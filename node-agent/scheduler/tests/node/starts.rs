@@ -5,7 +5,7 @@ use std::time::Duration;
 use corelane_model::Strategy;
 use corelane_scheduler::*;
 
-use crate::driver::{Node, State, config};
+use crate::model::{Node, State, config};
 
 fn cold_start(node: &Node) -> Option<Duration> {
     match node.log.last() {

@@ -1,4 +1,4 @@
-//! A tenant's limits on cores and memory. The driver checks the one on memory at each start.
+//! A tenant's limits on cores and memory. The node checks the one on memory at each start.
 
 use std::collections::BTreeSet;
 
@@ -7,9 +7,8 @@ use corelane_scheduler::{Config, Placement, Refusal, RevisionSpec};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::driver::{Node, State, config};
+use crate::model::{Node, State, TICK, Work, World, config};
 use crate::safety::loads;
-use crate::world::{TICK, Work, World};
 
 fn limited(strategy: Policy, cores: usize, percent: u8, memory: u64) -> Config {
     Config {
@@ -25,8 +24,8 @@ fn cores_of(node: &Node, tenant: u64) -> usize {
     let (mut cores, mut unpinned) = (BTreeSet::new(), 0);
     for sandbox in own {
         match (sandbox.state, sandbox.placement) {
-            (State::Running(_) | State::Starting, Placement::Core(core)) => _ = cores.insert(core),
-            (State::Running(_), Placement::Shared) => unpinned += 1,
+            (State::Running | State::Starting, Placement::Core(core)) => _ = cores.insert(core),
+            (State::Running, Placement::Shared) => unpinned += 1,
             _ => {}
         }
     }
@@ -133,6 +132,6 @@ proptest! {
         while world.unfinished() > 0 {
             tick(&mut world);
         }
-        prop_assert!(world.stories.values().all(|it| it.response.is_some()));
+        prop_assert!(world.node.records.values().all(|it| it.end.is_some()));
     }
 }

@@ -1,4 +1,4 @@
-//! Random functions that call each other. The model checks every action on the way.
+//! Random functions that call each other. The node checks every action on the way.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -8,8 +8,7 @@ use corelane_scheduler::{Config, Placement, Refusal, RevisionId, RevisionSpec};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::pools::model::State;
-use crate::pools::world::{Step, TICK, World};
+use crate::model::{State, Step, TICK, World};
 
 const FUNCTIONS: usize = 4;
 
@@ -20,11 +19,11 @@ struct Tree(usize, Step, Vec<Tree>, Step);
 impl Tree {
     fn script(&self, functions: &[RevisionId]) -> Vec<Step> {
         let sends = (self.2.iter()).map(|it| Step::Send(functions[it.0], it.script(functions)));
-        let rest = [self.3.clone(), Step::Collect];
+        let last = [self.3.clone(), Step::Collect];
         [self.1.clone()]
             .into_iter()
             .chain(sends)
-            .chain(rest)
+            .chain(last)
             .collect()
     }
 }
@@ -67,7 +66,7 @@ fn config() -> impl Strategy<Value = Config> {
         |(strategy, cores, memory_pool, limits)| Config {
             tenant_memory: limits.0,
             tenant_cores_percent: limits.1,
-            ..crate::pools::world::config(strategy, cores, memory_pool)
+            ..crate::model::config(strategy, cores, memory_pool)
         },
     )
 }
@@ -113,9 +112,9 @@ fn event() -> impl Strategy<Value = Event> {
 }
 
 fn node(config: Config, specs: &[RevisionSpec]) -> (World, Vec<RevisionId>) {
-    let mut world = World::new(config);
+    let mut world = World::with_overheads(config);
     let add = |spec: &RevisionSpec| {
-        world.add(|it| {
+        world.add_with(|it| {
             *it = RevisionSpec {
                 name: it.name,
                 ..*spec
@@ -148,7 +147,7 @@ proptest! {
             let open = world.open_calls();
             match event {
                 Event::Burst(tree, count) => {
-                    (0..count).for_each(|_| _ = world.send(functions[tree.0], &tree.script(&functions)));
+                    (0..count).for_each(|_| _ = world.send(functions[tree.0], tree.script(&functions)));
                 }
                 Event::Pass(millis) => world.run(millis),
                 Event::Abort(_) if open.is_empty() => {}
@@ -156,14 +155,14 @@ proptest! {
                 Event::Configure(config) => world.configure(config),
                 Event::Limit(index, most) => {
                     // A sandbox that is planned already may still start.
-                    world.model.specs.entry(functions[index]).and_modify(|it| it.max_sandboxes = None);
+                    world.node.specs.entry(functions[index]).and_modify(|it| it.max_sandboxes = None);
                     world.tell(|it, now| it.set_limits(now, functions[index], most, None));
                 }
                 Event::Prewarm(index, count) => world.tell(|it, now| it.prewarm(now, functions[index], count)),
             }
         }
         world.drain();
-        prop_assert!(world.refusals.iter().all(is_about_chains), "{:?}", world.refusals);
+        prop_assert!(world.node.refusals().iter().all(is_about_chains), "{:?}", world.node.refusals());
     }
 
     #[test]
@@ -177,10 +176,10 @@ proptest! {
         let (mut world, functions) = node(config, &specs);
         let script = tree.script(&functions);
         world.time(functions[tree.0], &script);
-        if world.refusals.is_empty() {
+        if world.node.refusals().is_empty() {
             (0..12).for_each(|_| _ = world.send(functions[tree.0], &script));
             world.drain();
-            prop_assert_eq!(world.refusals, []);
+            prop_assert_eq!(world.node.refusals(), []);
         }
     }
 
@@ -193,12 +192,12 @@ proptest! {
     ) {
         let (mut world, functions) = node(Config { strategy, ..config }, &specs);
         for tree in trees {
-            world.send(functions[tree.0], &tree.script(&functions));
+            world.send(functions[tree.0], tree.script(&functions));
         }
         while !world.open_calls().is_empty() {
             world.run(TICK);
             let mut chains = BTreeMap::<_, BTreeSet<_>>::new();
-            for sandbox in world.model.sandboxes.values().filter(|it| it.state == State::Running) {
+            for sandbox in world.node.sandboxes.values().filter(|it| it.state == State::Running) {
                 let Placement::Core(core) = sandbox.placement else {
                     panic!("a call has no core");
                 };

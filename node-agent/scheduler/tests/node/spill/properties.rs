@@ -9,12 +9,12 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::spill::world::{LONG, MEMORY, TIMES, World, config, ms};
+use crate::model::cluster::{Agent, Cluster, LONG, MEMORY, TIMES, config, ms};
 
 const NODES: usize = 5;
 
 #[derive(Clone, Debug)]
-enum Happening {
+enum Event {
     Call(usize),
     Wait(Duration),
     Mode(Mode),
@@ -42,48 +42,47 @@ fn configs() -> impl Strategy<Value = Vec<Config>> {
     vec(one, NODES)
 }
 
-fn story() -> impl Strategy<Value = Vec<(usize, Happening)>> {
+fn events() -> impl Strategy<Value = Vec<(usize, Event)>> {
     let lag = proptest::option::of(select(&[0, 30, 400, 5000]).prop_map(ms));
-    let happening = prop_oneof![
-        12 => (0..TIMES.len()).prop_map(Happening::Call),
-        5 => select(&[0, 1, 20, 700, 4000]).prop_map(|it| Happening::Wait(ms(it))),
-        1 => select(&[Mode::Open, Mode::Closed, Mode::Leaving]).prop_map(Happening::Mode),
-        1 => lag.prop_map(Happening::Lag),
-        1 => select(&Order::ALL).prop_map(Happening::Order),
-        1 => (0..=NODES).prop_map(Happening::Peers),
+    let event = prop_oneof![
+        12 => (0..TIMES.len()).prop_map(Event::Call),
+        5 => select(&[0, 1, 20, 700, 4000]).prop_map(|it| Event::Wait(ms(it))),
+        1 => select(&[Mode::Open, Mode::Closed, Mode::Leaving]).prop_map(Event::Mode),
+        1 => lag.prop_map(Event::Lag),
+        1 => select(&Order::ALL).prop_map(Event::Order),
+        1 => (0..=NODES).prop_map(Event::Peers),
     ];
     // The first node gets the most, and the last is dead throughout.
-    vec((select(&[0, 0, 0, 1, 2, 3]), happening), 0..120)
+    vec((select(&[0, 0, 0, 1, 2, 3]), event), 0..120)
 }
 
-fn play(configs: &[Config], delay: u64, story: &[(usize, Happening)]) -> World {
-    let mut world = World::new(configs);
-    world.delay = Duration::from_micros(delay);
-    world.nodes[1].ids.remove(&LONG);
-    world.nodes[NODES - 1].lag = None;
-    world.join();
-    for (at, happening) in story.iter().cloned() {
-        let node = &mut world.nodes[at];
-        match happening {
-            Happening::Call(function) => _ = world.call(at, function),
-            Happening::Wait(time) => world.wait(time),
-            Happening::Mode(mode) => node.spill.set_mode(mode),
-            Happening::Lag(lag) => node.lag = lag,
-            Happening::Peers(count) => {
-                (node.spill).set_peers((0..count).filter(|&it| it != at).collect());
+fn play(configs: &[Config], delay: u64, events: &[(usize, Event)]) -> Cluster {
+    let mut cluster = Cluster::new(configs);
+    cluster.delay = Duration::from_micros(delay);
+    cluster.agents[1].ids.remove(&LONG);
+    cluster.agents[NODES - 1].lag = None;
+    cluster.join();
+    for (at, event) in events.iter().cloned() {
+        let agent = &mut cluster.agents[at];
+        match event {
+            Event::Call(function) => _ = cluster.call(at, function),
+            Event::Wait(time) => cluster.wait(time),
+            Event::Mode(mode) => agent.spill.set_mode(mode),
+            Event::Lag(lag) => agent.lag = lag,
+            Event::Peers(count) => {
+                (agent.spill).set_peers((0..count).filter(|&it| it != at).collect());
             }
-            Happening::Order(strategy) => {
+            Event::Order(strategy) => {
                 let config = Config {
                     strategy,
                     ..configs[at]
                 };
-                node.scheduler.set_config(world.now, config);
-                world.act(at);
+                cluster.configure(at, config);
             }
         }
     }
-    world.finish();
-    world
+    cluster.finish();
+    cluster
 }
 
 fn extreme() -> impl Strategy<Value = u64> {
@@ -97,25 +96,25 @@ proptest! {
     fn each_call_ends_once_and_moves_at_most_once(
         configs in configs(),
         delay in select(&[0, 250, 40_000]),
-        story in story(),
+        events in events(),
     ) {
-        let mut world = play(&configs, delay, &story);
-        for call in &world.calls {
+        let mut cluster = play(&configs, delay, &events);
+        for call in &cluster.calls {
             prop_assert_eq!(call.runs.len() + call.refusals, 1, "{:?}", call);
             prop_assert!(call.moves.len() <= 1 && call.moves != [NODES - 1], "{:?}", call);
             let home = call.moves.first().unwrap_or(&call.entry);
             prop_assert!(call.runs.iter().all(|run| run.0 == *home));
         }
-        prop_assert!(world.messages() <= 100 * world.calls.len(), "{}", world.messages());
-        for node in &mut world.nodes {
+        prop_assert!(cluster.messages() <= 100 * cluster.calls.len(), "{}", cluster.messages());
+        for Agent { node, .. } in &mut cluster.agents {
             prop_assert_eq!(node.scheduler.queued_work(), Duration::ZERO);
             prop_assert_eq!(node.scheduler.busy_cores(), 0);
         }
     }
 
     #[test]
-    fn the_same_seeds_give_the_same_moves(configs in configs(), story in story()) {
-        prop_assert_eq!(play(&configs, 250, &story).calls, play(&configs, 250, &story).calls);
+    fn the_same_seeds_give_the_same_moves(configs in configs(), events in events()) {
+        prop_assert_eq!(play(&configs, 250, &events).calls, play(&configs, 250, &events).calls);
     }
 
     #[test]
@@ -124,8 +123,8 @@ proptest! {
         waits in vec(extreme(), 0..40),
         offers in vec((0..4_usize, [extreme(), extreme(), extreme(), extreme()]), 0..50),
     ) {
-        let mut world = World::warm(order, 2, 1);
-        world.call(0, LONG);
+        let mut cluster = Cluster::warm(order, 2, 1);
+        cluster.call(0, LONG);
         let offer = |(function, [bytes, time, start, within]): (usize, [u64; 4])| Offer {
             function,
             request: Request { queued_bytes: bytes, payload_bytes: bytes, ..Request::default() },
@@ -135,11 +134,11 @@ proptest! {
         };
         let offers = offers.into_iter().map(offer).collect();
         let message = Message { load: Load::from_micros(&waits), offers };
-        let node = &mut world.nodes[0];
-        let resolve = |name: &usize| node.ids.get(name).copied();
-        (node.spill).handle_message(world.now, &mut node.scheduler, Some(1), &message, resolve);
-        let call = world.call(0, LONG);
-        world.finish();
-        prop_assert!(world.outcome(call).1 <= TIMES[LONG]);
+        let Agent { node, spill, ids, .. } = &mut cluster.agents[0];
+        let resolve = |name: &usize| ids.get(name).copied();
+        spill.handle_message(node.now, &mut node.scheduler, Some(1), &message, resolve);
+        let call = cluster.call(0, LONG);
+        cluster.finish();
+        prop_assert!(cluster.outcome(call).1 <= TIMES[LONG]);
     }
 }

@@ -1,4 +1,4 @@
-//! Nodes, the links between them, and a record of what became of each call.
+//! Nodes that spill over, the links between them, and a record of what became of each call.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use corelane_model::Strategy;
 use corelane_scheduler::spill::{Answer, ExchangeId, Leaver, Message, Route, Spill, Step, Ticket};
-use corelane_scheduler::{
-    Action, CallId, Config, Request, RevisionId, RevisionSpec, SandboxId, Scheduler,
-};
+use corelane_scheduler::{Action, CallId, Config, Request, RevisionId, SandboxId};
+
+use super::node::Node;
 
 pub(crate) const SHORT: usize = 0;
 pub(crate) const MEDIUM: usize = 1;
@@ -21,8 +21,8 @@ pub(crate) const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
-pub(crate) struct Node {
-    pub(crate) scheduler: Scheduler,
+pub(crate) struct Agent {
+    pub(crate) node: Node,
     pub(crate) spill: Spill<usize, usize>,
     /// The functions that it serves.
     pub(crate) ids: BTreeMap<usize, RevisionId>,
@@ -52,11 +52,11 @@ enum Event {
     Finish(CallId),
 }
 
-pub(crate) struct World {
-    pub(crate) now: Duration,
+pub(crate) struct Cluster {
     pub(crate) delay: Duration,
-    pub(crate) nodes: Vec<Node>,
+    pub(crate) agents: Vec<Agent>,
     pub(crate) calls: Vec<Call>,
+    now: Duration,
     events: BTreeMap<(Duration, u64), (usize, Event)>,
     serial: u64,
 }
@@ -69,19 +69,16 @@ pub(crate) fn config(strategy: Strategy, cores: usize) -> Config {
     }
 }
 
-impl World {
+impl Cluster {
     /// Nodes that serve every function, and have yet to be joined.
     pub(crate) fn new(configs: &[Config]) -> Self {
-        let node = |(index, &config)| {
-            let mut scheduler = Scheduler::new(config);
-            let spec = RevisionSpec {
-                memory: MEMORY,
-                ..RevisionSpec::default()
-            };
-            let add = |function| (function, scheduler.add_revision(Duration::ZERO, spec));
-            Node {
-                ids: (0..TIMES.len()).map(add).collect(),
-                scheduler,
+        let agent = |(index, &config)| {
+            let mut node = Node::new(config);
+            Agent {
+                ids: (0..TIMES.len())
+                    .map(|it| (it, node.add(MEMORY, 0)))
+                    .collect(),
+                node,
                 spill: Spill::new(index as u64),
                 lag: Some(Duration::ZERO),
                 messages_in: 0,
@@ -90,10 +87,10 @@ impl World {
             }
         };
         Self {
-            now: Duration::ZERO,
             delay: Duration::from_micros(250),
-            nodes: configs.iter().enumerate().map(node).collect(),
+            agents: configs.iter().enumerate().map(agent).collect(),
             calls: Vec::new(),
+            now: Duration::ZERO,
             events: BTreeMap::new(),
             serial: 0,
         }
@@ -101,27 +98,32 @@ impl World {
 
     /// Joined nodes that know every function, and have a sandbox of it for each core.
     pub(crate) fn warm(strategy: Strategy, nodes: usize, cores: usize) -> Self {
-        let mut world = Self::new(&vec![config(strategy, cores); nodes]);
-        (0..nodes).for_each(|node| world.warm_up(node, cores));
-        world.join();
-        world
+        let mut cluster = Self::new(&vec![config(strategy, cores); nodes]);
+        (0..nodes).for_each(|node| cluster.warm_up(node, cores));
+        cluster.join();
+        cluster
     }
 
-    pub(crate) fn warm_up(&mut self, node: usize, sandboxes: usize) {
+    pub(crate) fn warm_up(&mut self, at: usize, sandboxes: usize) {
         for function in 0..TIMES.len() {
-            let it = &mut self.nodes[node];
-            it.scheduler.prewarm(self.now, it.ids[&function], sandboxes);
-            self.call(node, function);
+            let Agent { node, ids, .. } = &mut self.agents[at];
+            node.tell(|it, now| it.prewarm(now, ids[&function], sandboxes));
+            self.call(at, function);
             self.finish();
         }
         self.calls.clear();
     }
 
     pub(crate) fn join(&mut self) {
-        let all = 0..self.nodes.len();
-        for (index, node) in self.nodes.iter_mut().enumerate() {
-            (node.spill).set_peers(all.clone().filter(|&it| it != index).collect());
+        let all = 0..self.agents.len();
+        for (index, agent) in self.agents.iter_mut().enumerate() {
+            (agent.spill).set_peers(all.clone().filter(|&it| it != index).collect());
         }
+    }
+
+    pub(crate) fn configure(&mut self, at: usize, config: Config) {
+        self.agents[at].node.configure(config);
+        self.act(at);
     }
 
     pub(crate) fn call(&mut self, entry: usize, function: usize) -> usize {
@@ -132,15 +134,17 @@ impl World {
             arrival: now,
             ..Call::default()
         });
-        let others: Arc<_> = (0..self.nodes.len()).filter(|&it| it != entry).collect();
-        let node = &mut self.nodes[entry];
-        let route = match node.ids.get(&function) {
-            Some(&id) => (node.spill).route(now, &mut node.scheduler, id, &function, request),
-            None => Route::Held(node.spill.route_away(now, &function, request, others)),
+        let others: Arc<_> = (0..self.agents.len()).filter(|&it| it != entry).collect();
+        let agent = &mut self.agents[entry];
+        let route = match agent.ids.get(&function) {
+            Some(&id) => {
+                (agent.spill).route(now, &mut agent.node.scheduler, id, &function, request)
+            }
+            None => Route::Held(agent.spill.route_away(now, &function, request, others)),
         };
         match route {
             Route::Here => self.admit(entry, index),
-            Route::Held(ticket) => _ = node.held.insert(ticket, index),
+            Route::Held(ticket) => _ = agent.held.insert(ticket, index),
         }
         self.act(entry);
         index
@@ -154,13 +158,13 @@ impl World {
     }
 
     pub(crate) fn messages(&self) -> usize {
-        self.nodes.iter().map(|node| node.messages_in).sum()
+        self.agents.iter().map(|agent| agent.messages_in).sum()
     }
 
     pub(crate) fn wait(&mut self, time: Duration) {
         let limit = self.now + time;
         while self.step(limit) {}
-        self.now = limit;
+        self.advance(limit);
     }
 
     /// Runs until no node has anything left to do or to say.
@@ -172,70 +176,70 @@ impl World {
     }
 
     fn step(&mut self, limit: Duration) -> bool {
-        let timers = self.nodes.iter().enumerate().flat_map(|(index, node)| {
-            let dues = [node.scheduler.poll_timeout(), node.spill.poll_timeout()];
-            dues.into_iter()
-                .flatten()
-                .map(move |due| (due, Some(index)))
+        let timers = self.agents.iter().enumerate().flat_map(|(index, it)| {
+            let dues = [it.node.scheduler.poll_timeout(), it.spill.poll_timeout()];
+            (dues.into_iter().flatten()).map(move |due| (due, Some(index)))
         });
         let event = self.events.keys().next().map(|&(due, _)| (due, None));
         let Some((due, timer)) = timers.chain(event).min().filter(|it| it.0 <= limit) else {
             return false;
         };
-        self.now = self.now.max(due);
-        if let Some(node) = timer {
-            self.nodes[node].scheduler.handle_timeout(self.now);
-            self.act(node);
-        } else if let Some((_, (node, event))) = self.events.pop_first() {
-            self.handle(node, event);
-            self.act(node);
+        self.advance(self.now.max(due));
+        if let Some(at) = timer {
+            self.agents[at].node.tell(|it, now| it.handle_timeout(now));
+            self.act(at);
+        } else if let Some((_, (at, event))) = self.events.pop_first() {
+            self.handle(at, event);
+            self.act(at);
         }
         true
     }
 
+    fn advance(&mut self, now: Duration) {
+        self.now = now;
+        self.agents.iter_mut().for_each(|it| it.node.now = now);
+    }
+
     fn handle(&mut self, at: usize, event: Event) {
-        let (now, node) = (self.now, &mut self.nodes[at]);
-        let (spill, scheduler) = (&mut node.spill, &mut node.scheduler);
+        let (now, agent) = (self.now, &mut self.agents[at]);
+        let (spill, scheduler) = (&mut agent.spill, &mut agent.node.scheduler);
         match event {
             Event::Message(from, exchange, message) => {
-                node.messages_in += 1;
-                let Some(lag) = node.lag else { return };
-                let resolve = |name: &usize| node.ids.get(name).copied();
+                agent.messages_in += 1;
+                let Some(lag) = agent.lag else { return };
+                let resolve = |name: &usize| agent.ids.get(name).copied();
                 let answer = spill.handle_message(now, scheduler, Some(from), &message, resolve);
                 self.after(self.delay + lag, from, Event::Answer(exchange, answer));
             }
             Event::Answer(id, answer) => spill.handle_answer(now, scheduler, id, Some(answer)),
             Event::MoveIn(call) => {
-                spill.handle_moved_in(node.ids[&self.calls[call].function]);
+                spill.handle_moved_in(agent.ids[&self.calls[call].function]);
                 self.admit(at, call);
             }
-            Event::Ready(sandbox) => scheduler.handle_ready(now, sandbox),
-            Event::Finish(call) => scheduler.handle_finish(now, call, true, None),
+            Event::Ready(sandbox) => agent.node.ready(sandbox),
+            Event::Finish(call) => agent.node.finish(call, true),
         }
     }
 
     fn admit(&mut self, at: usize, index: usize) {
-        let (node, call, request) = (
-            &mut self.nodes[at],
-            &mut self.calls[index],
-            Request::default(),
-        );
-        let Some(&function) = node.ids.get(&call.function) else {
+        let (agent, call) = (&mut self.agents[at], &mut self.calls[index]);
+        let Some(&function) = agent.ids.get(&call.function) else {
             return call.refusals += 1;
         };
-        let id = node.scheduler.handle_arrival(self.now, function, request);
-        node.calls.insert(id, index);
+        let request = Request::default();
+        let id = agent.node.request(function, request);
+        agent.calls.insert(id, index);
         if call.moves.is_empty() {
-            (node.spill).track(&node.scheduler, id, &call.function, request);
+            (agent.spill).track(&agent.node.scheduler, id, &call.function, request);
         }
     }
 
-    pub(crate) fn act(&mut self, at: usize) {
+    fn act(&mut self, at: usize) {
         loop {
-            let node = &mut self.nodes[at];
-            if let Some(action) = node.scheduler.poll_action() {
-                self.carry_out(at, action);
-            } else if let Some(step) = node.spill.poll(self.now, &mut node.scheduler) {
+            let Agent { node, spill, .. } = &mut self.agents[at];
+            if let Some(action) = node.next_action() {
+                self.answer(at, action);
+            } else if let Some(step) = spill.poll(self.now, &mut node.scheduler) {
                 self.take(at, step);
             } else {
                 return;
@@ -244,17 +248,15 @@ impl World {
     }
 
     /// A call takes its time whether it is paused or not, which the scheduler must bear.
-    fn carry_out(&mut self, at: usize, action: Action) {
-        let (now, node) = (self.now, &mut self.nodes[at]);
+    fn answer(&mut self, at: usize, action: Action) {
+        let (now, agent) = (self.now, &mut self.agents[at]);
         match action {
-            Action::Prepare { revision: function } => {
-                node.scheduler.handle_prepared(now, function, true)
-            }
+            Action::Prepare { revision } => agent.node.prepared(revision, true),
             Action::Start { sandbox, .. } => self.after(START, at, Event::Ready(sandbox)),
-            Action::Stop { sandbox } => node.scheduler.handle_gone(now, sandbox),
-            Action::Refuse { call, .. } => self.calls[node.calls[&call]].refusals += 1,
+            Action::Stop { sandbox } => agent.node.gone(sandbox),
+            Action::Refuse { call, .. } => self.calls[agent.calls[&call]].refusals += 1,
             Action::Run { call, .. } => {
-                let record = &mut self.calls[node.calls[&call]];
+                let record = &mut self.calls[agent.calls[&call]];
                 record.runs.push((at, now));
                 let time = TIMES[record.function];
                 self.after(time, at, Event::Finish(call));
@@ -264,7 +266,7 @@ impl World {
     }
 
     fn take(&mut self, at: usize, step: Step<usize, usize>) {
-        let node = &mut self.nodes[at];
+        let agent = &mut self.agents[at];
         match step {
             Step::Send {
                 peer,
@@ -272,13 +274,19 @@ impl World {
                 message,
             } => self.after(self.delay, peer, Event::Message(at, exchange, message)),
             Step::Keep(ticket) => {
-                let call = node.held.remove(&ticket).expect("one verdict for a ticket");
+                let call = agent
+                    .held
+                    .remove(&ticket)
+                    .expect("one verdict for a ticket");
                 self.admit(at, call);
             }
             Step::Move { call, peer } => {
                 let call = match call {
-                    Leaver::Held(ticket) => node.held.remove(&ticket),
-                    Leaver::Queued(call) => node.calls.remove(&call),
+                    Leaver::Held(ticket) => agent.held.remove(&ticket),
+                    Leaver::Queued(call) => {
+                        assert!(agent.node.waiting.remove(&call).is_some(), "it has begun");
+                        agent.calls.remove(&call)
+                    }
                 };
                 let call = call.expect("a call that is here");
                 self.calls[call].moves.push(peer);
@@ -287,8 +295,8 @@ impl World {
         }
     }
 
-    fn after(&mut self, time: Duration, node: usize, event: Event) {
+    fn after(&mut self, time: Duration, at: usize, event: Event) {
         self.serial += 1;
-        (self.events).insert((self.now + time, self.serial), (node, event));
+        (self.events).insert((self.now + time, self.serial), (at, event));
     }
 }

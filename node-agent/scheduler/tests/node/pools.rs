@@ -1,2 +1,0 @@
-pub(crate) mod model;
-pub(crate) mod world;
