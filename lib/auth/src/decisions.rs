@@ -1,8 +1,8 @@
 //! Who may do what: the API server's reviews, asked sparingly and remembered.
 
-mod asking;
 mod cache;
-mod lanes;
+mod rate_limit;
+mod reviewer;
 #[cfg(test)]
 mod tests;
 
@@ -13,8 +13,8 @@ use kube::Client;
 use parking_lot::RwLock;
 
 use self::{
-    asking::{Asker, Question},
-    cache::{Cache, Caller, Key, Slot, Standing},
+    cache::{Cache, Caller, Key, Kind, Slot},
+    reviewer::{Question, Reviewer},
 };
 use crate::{AUDIENCE, Refusal, Right, Tokens, jwt};
 
@@ -37,7 +37,7 @@ pub enum Credential<'a> {
 
 pub struct Decisions {
     tokens: Tokens,
-    asker: Arc<Asker>,
+    reviewer: Arc<Reviewer>,
     cache: RwLock<Cache>,
 }
 
@@ -46,7 +46,7 @@ impl Decisions {
     pub fn new(client: Client, lifetime: Duration) -> Self {
         let tokens = Tokens::new(client.clone(), AUDIENCE);
         Self {
-            asker: Arc::new(Asker::new(client, tokens.clone(), lifetime)),
+            reviewer: Arc::new(Reviewer::new(client, tokens.clone(), lifetime)),
             tokens,
             cache: RwLock::default(),
         }
@@ -66,11 +66,11 @@ impl Decisions {
         let key = Key::of(&[caller.key.as_ref(), verb, subresource, scope]);
         let slot = match self.find(&key) {
             Some(slot) => slot,
-            None if caller.lanes.is_full() => return Err(Refusal::Throttled),
-            None => (self.cache.write()).add(key, caller.clone(), Standing::Right),
+            None if caller.rate_limit.is_full() => return Err(Refusal::Throttled),
+            None => (self.cache.write()).add(key, caller.clone(), Kind::Right),
         };
         let question = || Question::Access(Box::new(right.question()));
-        match self.asker.decide(&slot, question).await? {
+        match self.reviewer.decide(&slot, question).await? {
             true => Ok(()),
             false => Err(Refusal::Forbidden(format!(
                 "{} may not {right}",
@@ -101,14 +101,14 @@ impl Decisions {
             Some(slot) => slot,
             None => {
                 let claims = Box::pin(self.tokens.verify(token)).await?;
-                self.introduce(key, claims.subject, claims.expires, UserInfo::default())
+                self.add_caller(key, claims.subject, claims.expires, UserInfo::default())
             }
         };
         if slot.caller.has_expired() {
             return Err(jwt::expired());
         }
         let question = || Question::Token(String::from_utf8_lossy(token).into_owned());
-        match self.asker.decide(&slot, question).await? {
+        match self.reviewer.decide(&slot, question).await? {
             true => Ok(slot),
             false => Err(Refusal::unauthenticated(
                 "the API server does not accept the token: its account or pod may be gone",
@@ -118,9 +118,8 @@ impl Decisions {
 
     fn gateway(&self, name: &str) -> Arc<Slot> {
         let key = Key::of(&[b"gateway", name.as_bytes()]);
-        self.find(&key).unwrap_or_else(|| {
-            self.vouch_for(key, format!("{GATEWAY_USER}{name}"), &[GATEWAY_GROUP])
-        })
+        self.find(&key)
+            .unwrap_or_else(|| self.trust(key, format!("{GATEWAY_USER}{name}"), &[GATEWAY_GROUP]))
     }
 
     /// With the groups that its token would give it.
@@ -133,7 +132,7 @@ impl Decisions {
                 &neighbours,
                 "system:authenticated",
             ];
-            self.vouch_for(
+            self.trust(
                 key,
                 format!("system:serviceaccount:{namespace}:{name}"),
                 &groups,
@@ -141,25 +140,25 @@ impl Decisions {
         })
     }
 
-    fn vouch_for(&self, key: Key, name: String, groups: &[&str]) -> Arc<Slot> {
+    fn trust(&self, key: Key, name: String, groups: &[&str]) -> Arc<Slot> {
         let user = UserInfo {
             username: Some(name.clone()),
             groups: Some(groups.iter().map(|group| group.to_string()).collect()),
             ..UserInfo::default()
         };
-        self.introduce(key, name, u64::MAX, user)
+        self.add_caller(key, name, u64::MAX, user)
     }
 
-    fn introduce(&self, key: Key, name: String, expires: u64, user: UserInfo) -> Arc<Slot> {
+    fn add_caller(&self, key: Key, name: String, expires: u64, user: UserInfo) -> Arc<Slot> {
         let mut cache = self.cache.write();
         let caller = Caller {
             key,
-            lanes: cache.lanes.of(tenant(&name), &name),
+            rate_limit: cache.buckets.of(tenant(&name), &name),
             name,
             expires,
             user: user.into(),
         };
-        cache.add(key, Arc::new(caller), Standing::Identity)
+        cache.add(key, Arc::new(caller), Kind::Identity)
     }
 
     fn find(&self, key: &Key) -> Option<Arc<Slot>> {

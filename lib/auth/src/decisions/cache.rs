@@ -13,8 +13,8 @@ use ring::digest::{Context, SHA256};
 use tokio::sync::watch;
 
 use super::{
-    asking::Progress,
-    lanes::{Lanes, Route},
+    rate_limit::{Buckets, RateLimit},
+    reviewer::Progress,
     tenant,
 };
 
@@ -53,7 +53,7 @@ pub(super) struct Caller {
     pub(super) expires: u64,
     /// As of its last review.
     pub(super) user: Mutex<UserInfo>,
-    pub(super) lanes: Route,
+    pub(super) rate_limit: RateLimit,
 }
 
 impl Caller {
@@ -64,21 +64,21 @@ impl Caller {
 
 /// What a slot decides. A caller's rights are of no use without its identity.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Standing {
+pub(super) enum Kind {
     Identity,
     Right,
 }
 
 pub(super) struct Slot {
     pub(super) caller: Arc<Caller>,
-    standing: Standing,
+    kind: Kind,
     pub(super) progress: watch::Sender<Progress>,
 }
 
 #[derive(Default)]
 pub(super) struct Cache {
     slots: HashMap<Key, Arc<Slot>>,
-    pub(super) lanes: Lanes,
+    pub(super) buckets: Buckets,
 }
 
 type Entry = (Key, Arc<Slot>);
@@ -89,14 +89,14 @@ impl Cache {
     }
 
     /// Gives the slot that is there already, if another was quicker.
-    pub(super) fn add(&mut self, key: Key, caller: Arc<Caller>, standing: Standing) -> Arc<Slot> {
+    pub(super) fn add(&mut self, key: Key, caller: Arc<Caller>, kind: Kind) -> Arc<Slot> {
         if self.slots.len() >= CAPACITY {
             self.make_room();
         }
         let slot = self.slots.entry(key).or_insert_with(|| {
             Arc::new(Slot {
                 caller,
-                standing,
+                kind,
                 progress: watch::Sender::default(),
             })
         });
@@ -108,7 +108,7 @@ impl Cache {
         let live = self.slots.drain();
         let mut entries: Vec<_> = live.filter(|(_, it)| !it.caller.has_expired()).collect();
         entries.sort_by_cached_key(|(_, slot)| {
-            (slot.standing, Reverse(slot.progress.borrow().granted_at()))
+            (slot.kind, Reverse(slot.progress.borrow().granted_at()))
         });
         let of_account = |entries| take_turns(entries, |caller| caller.key, |entries| entries);
         let of_tenant = |entries| take_turns(entries, |caller| caller.name.clone(), of_account);
@@ -124,11 +124,13 @@ fn take_turns<K: Hash + Eq>(
     rank: impl Fn(Vec<Entry>) -> Vec<Entry>,
 ) -> Vec<Entry> {
     let mut ranked = Vec::with_capacity(entries.len());
-    let (mut places, mut groups) = (HashMap::new(), Vec::new());
+    let (mut indices, mut groups) = (HashMap::new(), Vec::new());
     for entry in entries {
-        let place = *places.entry(group(&entry.1.caller)).or_insert(groups.len());
-        groups.resize_with(places.len(), Vec::new);
-        groups[place].push(entry);
+        let index = *indices
+            .entry(group(&entry.1.caller))
+            .or_insert(groups.len());
+        groups.resize_with(indices.len(), Vec::new);
+        groups[index].push(entry);
     }
     let mut waiting: VecDeque<_> = (groups.into_iter().map(rank).map(Vec::into_iter)).collect();
     while let Some(mut group) = waiting.pop_front() {

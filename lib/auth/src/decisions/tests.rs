@@ -4,8 +4,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
-    cache::{CAPACITY, Cache, Caller, Key, Standing},
-    lanes::Lanes,
+    cache::{CAPACITY, Cache, Caller, Key, Kind},
+    rate_limit::Buckets,
     tenant,
 };
 
@@ -14,18 +14,18 @@ fn caller(cache: &mut Cache, account: &str, token: usize) -> Arc<Caller> {
     let key = Key::of(&[name.as_bytes(), &token.to_le_bytes()]);
     let caller = Arc::new(Caller {
         key,
-        lanes: cache.lanes.of(tenant(&name), &name),
+        rate_limit: cache.buckets.of(tenant(&name), &name),
         name,
         expires: u64::MAX,
         user: Mutex::default(),
     });
-    cache.add(key, caller.clone(), Standing::Identity);
+    cache.add(key, caller.clone(), Kind::Identity);
     caller
 }
 
 fn decide(cache: &mut Cache, caller: &Arc<Caller>, name: usize, granted: bool) -> Key {
     let key = Key::of(&[caller.key.as_ref(), &name.to_le_bytes()]);
-    let slot = cache.add(key, caller.clone(), Standing::Right);
+    let slot = cache.add(key, caller.clone(), Kind::Right);
     (slot.progress).send_modify(|it| it.last = Some((granted, Instant::now())));
     key
 }
@@ -64,25 +64,28 @@ fn a_callers_denials_go_before_its_grants() {
 }
 
 #[test]
-fn a_full_lane_stops_only_its_own_token_and_not_its_renewals() {
-    let mut lanes = Lanes::default();
-    let (flooder, sibling) = (lanes.of("shop:", "shop:web"), lanes.of("shop:", "shop:web"));
-    let places: Vec<_> = std::iter::from_fn(|| flooder.enter(false)).collect();
+fn a_full_bucket_stops_only_its_own_token_and_not_its_renewals() {
+    let mut buckets = Buckets::default();
+    let (flooder, sibling) = (
+        buckets.of("shop:", "shop:web"),
+        buckets.of("shop:", "shop:web"),
+    );
+    let tickets: Vec<_> = std::iter::from_fn(|| flooder.enter(false)).collect();
     assert!(flooder.is_full() && !sibling.is_full());
     assert!(flooder.enter(true).is_some());
-    drop(places);
+    drop(tickets);
     assert!(!flooder.is_full());
 }
 
 #[tokio::test]
 async fn a_newcomer_waits_behind_one_request_of_a_flood() {
-    let mut lanes = Lanes::default();
-    let (flooder, newcomer) = (lanes.of("a:", "a:a"), lanes.of("b:", "b:b"));
+    let mut buckets = Buckets::default();
+    let (flooder, newcomer) = (buckets.of("a:", "a:a"), buckets.of("b:", "b:b"));
     let (gate, order) = (Arc::new(tokio::sync::Semaphore::new(0)), Arc::default());
     let mut requests = tokio::task::JoinSet::new();
-    for (name, route) in std::iter::repeat_n(("flood", &flooder), 10).chain([("new", &newcomer)]) {
+    for (name, limit) in std::iter::repeat_n(("flood", &flooder), 10).chain([("new", &newcomer)]) {
         let (gate, order): (_, Arc<Mutex<Vec<_>>>) = (gate.clone(), Arc::clone(&order));
-        requests.spawn(route.enter(false).unwrap().pass(async move {
+        requests.spawn(limit.enter(false).unwrap().pass(async move {
             drop(gate.acquire().await);
             order.lock().push(name);
         }));

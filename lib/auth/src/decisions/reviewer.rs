@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{
     cache::{Caller, Slot},
-    lanes::Place,
+    rate_limit::Ticket,
 };
 use crate::{Refusal, Tokens, api};
 
@@ -35,12 +35,12 @@ pub(super) struct Progress {
     /// Whether it was granted, and when we asked.
     pub(super) last: Option<(bool, Instant)>,
     asking: bool,
-    setback: Option<(Setback, Instant)>,
+    failure: Option<(Failure, Instant)>,
 }
 
 #[derive(Clone, Copy)]
-enum Setback {
-    NoTurn,
+enum Failure {
+    Throttled,
     NoAnswer,
 }
 
@@ -60,7 +60,7 @@ impl Progress {
     }
 }
 
-pub(super) struct Asker {
+pub(super) struct Reviewer {
     client: Client,
     tokens: Tokens,
     lifetime: Duration,
@@ -69,7 +69,7 @@ pub(super) struct Asker {
     away: watch::Sender<Option<Instant>>,
 }
 
-impl Asker {
+impl Reviewer {
     pub(super) fn new(client: Client, tokens: Tokens, lifetime: Duration) -> Self {
         Self {
             client,
@@ -120,36 +120,39 @@ impl Asker {
             return Some(Ok(granted));
         }
         // A long queue is no reason to go by an old grant: its holder may be the one who fills it.
-        (!progress.asking).then(|| match progress.setback {
-            Some((Setback::NoTurn, _)) => Err(Refusal::Throttled),
-            Some((Setback::NoAnswer, _)) => Err(Refusal::Undecided),
+        (!progress.asking).then(|| match progress.failure {
+            Some((Failure::Throttled, _)) => Err(Refusal::Throttled),
+            Some((Failure::NoAnswer, _)) => Err(Refusal::Undecided),
             None => last.ok_or(Refusal::Undecided),
         })
     }
 
     fn start(self: &Arc<Self>, slot: &Arc<Slot>, ask: impl FnOnce() -> Question, now: Instant) {
-        let mut place = None;
+        let mut ticket = None;
         slot.progress.send_if_modified(|progress| {
-            let is_resting = (progress.setback).is_some_and(|(_, at)| now < at + RETRY_DELAY);
+            let is_backing_off = (progress.failure).is_some_and(|(_, at)| now < at + RETRY_DELAY);
             let is_fresh = progress.within(self.lifetime / 2, now).is_some();
-            if !(progress.asking || is_resting || is_fresh) {
-                place = slot.caller.lanes.enter(progress.granted_at().is_some());
-                progress.asking = place.is_some();
-                progress.setback = place.is_none().then_some((Setback::NoTurn, now));
+            if !(progress.asking || is_backing_off || is_fresh) {
+                ticket = slot
+                    .caller
+                    .rate_limit
+                    .enter(progress.granted_at().is_some());
+                progress.asking = ticket.is_some();
+                progress.failure = ticket.is_none().then_some((Failure::Throttled, now));
             }
             false
         });
-        let Some(place) = place else {
+        let Some(ticket) = ticket else {
             return;
         };
-        let (asker, slot, question) = (self.clone(), slot.clone(), ask());
+        let (reviewer, slot, question) = (self.clone(), slot.clone(), ask());
         tokio::spawn(async move {
-            let outcome = asker.ask(place, &slot.caller, question).await;
+            let outcome = reviewer.ask(ticket, &slot.caller, question).await;
             slot.progress.send_modify(|progress| {
                 progress.asking = false;
                 match outcome {
                     Ok(decision) => progress.last = Some(decision),
-                    Err(setback) => progress.setback = Some((setback, Instant::now())),
+                    Err(failure) => progress.failure = Some((failure, Instant::now())),
                 }
             });
         });
@@ -157,12 +160,12 @@ impl Asker {
 
     async fn ask(
         &self,
-        place: Place,
+        ticket: Ticket,
         caller: &Caller,
         question: Question,
-    ) -> Result<(bool, Instant), Setback> {
-        let turn = timeout(MAX_WAIT_FOR_TURN, place.pass(self.requests.acquire())).await;
-        let _turn = turn.map_err(|_| Setback::NoTurn)?;
+    ) -> Result<(bool, Instant), Failure> {
+        let turn = timeout(MAX_WAIT_FOR_TURN, ticket.pass(self.requests.acquire())).await;
+        let _turn = turn.map_err(|_| Failure::Throttled)?;
         let asked = Instant::now();
         let mut review = pin!(self.review(caller, question));
         let answer = match timeout(PATIENCE, &mut review).await {
@@ -175,7 +178,7 @@ impl Asker {
         match answer {
             Err(error) if !api::is_rejection(&error) => {
                 self.miss(&format!("{error:#}"));
-                Err(Setback::NoAnswer)
+                Err(Failure::NoAnswer)
             }
             answer => {
                 if self.away.send_if_modified(|away| away.take().is_some()) {
