@@ -3,7 +3,7 @@
 mod identity;
 mod inputs;
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use corelane_model::WhenIdle;
 use kube::CustomResource;
@@ -14,10 +14,12 @@ use serde_json::Value;
 pub(crate) use self::inputs::{EnvFrom, EnvVar, KeyRef, MountSpec, PullSecret};
 use crate::{
     FunctionStatus, Invalid,
-    definitions::{FUNCTION_SPEC, check_shape},
     fields::{Count, Image, List, Name, Size, Span, UrlPath, rules},
     invalid::{ensure, parse},
+    schema::{check_shape, spec_schema},
 };
+
+static SCHEMA: LazyLock<Value> = LazyLock::new(spec_schema::<Function>);
 
 const NESTED_MOUNTS: &str = "no mount may be at or inside the path of another";
 
@@ -186,7 +188,7 @@ impl FunctionSpec {
     /// Checks all that the schema and its CEL rules do.
     pub(crate) fn parse(value: &Value) -> Result<Self, Invalid> {
         let spec: Self = parse("spec", value)?;
-        check_shape("spec", value, &FUNCTION_SPEC)?;
+        check_shape("spec", value, &SCHEMA)?;
         for (i, variable) in spec.env.iter().enumerate() {
             variable.check(&format!("spec.env[{i}]"))?;
         }

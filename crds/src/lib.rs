@@ -15,6 +15,7 @@ mod invalid;
 pub mod manifests;
 mod policy;
 mod resolve;
+mod schema;
 mod status;
 
 pub use self::{

@@ -6,7 +6,7 @@ mod tenants;
 #[cfg(test)]
 mod tests;
 
-use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
+use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr, sync::LazyLock};
 
 use corelane_model::{NodePolicy, Strategy};
 use kube::CustomResource;
@@ -21,10 +21,12 @@ use self::{
 };
 use crate::{
     FunctionPolicyStatus, Invalid,
-    definitions::{POLICY_SPEC, check_shape},
     fields::{Count, Label, LabelKey, LabelValue, List, Registry, Size, Span, rules},
     invalid::{ensure, parse},
+    schema::{check_shape, spec_schema},
 };
+
+static SCHEMA: LazyLock<Value> = LazyLock::new(spec_schema::<FunctionPolicy>);
 
 /// The policy that the operator creates, and that gives way to every other.
 pub const DEFAULT_POLICY: &str = "default";
@@ -141,7 +143,7 @@ impl FunctionPolicySpec {
     /// Checks all that the schema and its CEL rules do.
     pub fn parse(value: &Value) -> Result<Self, Invalid> {
         let spec: Self = parse("spec", value)?;
-        check_shape("spec", value, &POLICY_SPEC)?;
+        check_shape("spec", value, &SCHEMA)?;
         let too_many = format!("must have at most {MAX_LABELS} labels");
         ensure(
             spec.node_selector.len() <= MAX_LABELS,

@@ -1,6 +1,7 @@
 //! Who may do what: the API server's reviews, asked sparingly and remembered.
 
 mod cache;
+mod progress;
 mod rate_limit;
 mod reviewer;
 #[cfg(test)]

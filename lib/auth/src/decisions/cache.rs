@@ -13,8 +13,8 @@ use ring::digest::{Context, SHA256};
 use tokio::sync::watch;
 
 use super::{
+    progress::Progress,
     rate_limit::{Buckets, RateLimit},
-    reviewer::Progress,
     tenant,
 };
 

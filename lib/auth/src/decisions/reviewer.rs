@@ -11,13 +11,11 @@ use tokio::{
 
 use super::{
     cache::{Caller, Slot},
+    progress::{Failure, Request},
     rate_limit::Ticket,
 };
 use crate::{Refusal, Tokens, api};
 
-/// Short, so that a new RoleBinding works soon.
-const DENIAL_LIFETIME: Duration = Duration::from_secs(5);
-const RETRY_DELAY: Duration = Duration::from_secs(1);
 const MAX_WAIT_FOR_TURN: Duration = Duration::from_secs(15);
 /// An API server that takes longer counts as away, until it answers.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -28,36 +26,6 @@ const PARALLEL_REQUESTS: usize = 16;
 pub(super) enum Question {
     Token(String),
     Access(Box<SubjectAccessReviewSpec>),
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Progress {
-    /// Whether it was granted, and when we asked.
-    pub(super) last: Option<(bool, Instant)>,
-    asking: bool,
-    failure: Option<(Failure, Instant)>,
-}
-
-#[derive(Clone, Copy)]
-enum Failure {
-    Throttled,
-    NoAnswer,
-}
-
-impl Progress {
-    pub(super) fn granted_at(&self) -> Option<Instant> {
-        self.last.and_then(|(granted, at)| granted.then_some(at))
-    }
-
-    /// The last decision, if it is young enough for a request that came at `arrival`.
-    fn within(&self, lifetime: Duration, arrival: Instant) -> Option<bool> {
-        let (granted, at) = self.last?;
-        let lifetime = match granted {
-            true => lifetime,
-            false => lifetime.min(DENIAL_LIFETIME),
-        };
-        (arrival.saturating_duration_since(at) < lifetime).then_some(granted)
-    }
 }
 
 pub(super) struct Reviewer {
@@ -120,25 +88,24 @@ impl Reviewer {
             return Some(Ok(granted));
         }
         // A long queue is no reason to go by an old grant: its holder may be the one who fills it.
-        (!progress.asking).then(|| match progress.failure {
-            Some((Failure::Throttled, _)) => Err(Refusal::Throttled),
-            Some((Failure::NoAnswer, _)) => Err(Refusal::Undecided),
-            None => last.ok_or(Refusal::Undecided),
-        })
+        match progress.request {
+            Request::Pending => None,
+            Request::Failed(Failure::Throttled, _) => Some(Err(Refusal::Throttled)),
+            Request::Failed(Failure::NoAnswer, _) => Some(Err(Refusal::Undecided)),
+            Request::Idle => Some(last.ok_or(Refusal::Undecided)),
+        }
     }
 
     fn start(self: &Arc<Self>, slot: &Arc<Slot>, ask: impl FnOnce() -> Question, now: Instant) {
         let mut ticket = None;
         slot.progress.send_if_modified(|progress| {
-            let is_backing_off = (progress.failure).is_some_and(|(_, at)| now < at + RETRY_DELAY);
-            let is_fresh = progress.within(self.lifetime / 2, now).is_some();
-            if !(progress.asking || is_backing_off || is_fresh) {
-                ticket = slot
-                    .caller
-                    .rate_limit
-                    .enter(progress.granted_at().is_some());
-                progress.asking = ticket.is_some();
-                progress.failure = ticket.is_none().then_some((Failure::Throttled, now));
+            if progress.is_due(self.lifetime / 2, now) {
+                let is_renewal = progress.granted_at().is_some();
+                ticket = slot.caller.rate_limit.enter(is_renewal);
+                progress.request = match ticket {
+                    Some(_) => Request::Pending,
+                    None => Request::Failed(Failure::Throttled, now),
+                };
             }
             false
         });
@@ -148,12 +115,9 @@ impl Reviewer {
         let (reviewer, slot, question) = (self.clone(), slot.clone(), ask());
         tokio::spawn(async move {
             let outcome = reviewer.ask(ticket, &slot.caller, question).await;
-            slot.progress.send_modify(|progress| {
-                progress.asking = false;
-                match outcome {
-                    Ok(decision) => progress.last = Some(decision),
-                    Err(failure) => progress.failure = Some((failure, Instant::now())),
-                }
+            slot.progress.send_modify(|progress| match outcome {
+                Ok(decision) => (progress.last, progress.request) = (Some(decision), Request::Idle),
+                Err(failure) => progress.request = Request::Failed(failure, Instant::now()),
             });
         });
     }
