@@ -1,6 +1,7 @@
 //! Turns a Function and the Secrets and ConfigMaps that it names into a revision.
 
 mod expand;
+mod id;
 mod pull_secret;
 mod resolver;
 mod source;
@@ -11,10 +12,13 @@ use std::collections::BTreeSet;
 
 use corelane_model::{Revision, check_execve, registry::OCI, short_hash};
 use kube::core::ObjectMeta;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use self::resolver::{Resolver, TOO_LARGE};
 pub use self::source::{Source, SourceKind, SourceRef};
+use self::{
+    id::Origin,
+    resolver::{Resolver, TOO_LARGE},
+};
 use crate::{
     FunctionSpec, Invalid,
     function::{self, EnvFrom, EnvVar, MountSpec},
@@ -85,56 +89,69 @@ impl Declared {
         &'a self,
         lookup: &'a dyn Fn(&SourceRef) -> Option<&'a Source>,
     ) -> Result<Revision, Invalid> {
-        let spec = &self.spec;
-        let plain = Revision {
-            namespace: self.namespace.clone(),
-            name: self.name.clone(),
-            image: spec.image.to_string(),
-            memory: spec.memory.0,
-            readiness_path: spec.readiness_path.as_ref().map(ToString::to_string),
-            concurrency: spec.calls_at_once(),
-            when_idle: spec.when_idle,
-            service_account: spec.service_account().to_owned(),
-            ..Revision::default()
-        };
-        let (revision, salts) = Resolver::new(plain, lookup).resolve(spec)?;
+        let (mut revision, salts) = Resolver::new(self.unresolved(), lookup).resolve(&self.spec)?;
         // Only now, since a later entry may replace a variable.
         let words = revision.command.iter().chain(&revision.args);
         let env = revision.env.iter().map(|(name, value)| (&**name, &**value));
         check_execve(words.map(String::as_str), env).map_err(|why| Invalid::new("spec", why))?;
-        // Spelled out, since an id that changed with a release would roll every function out anew.
-        let encoded = json!([
-            [&revision.namespace, &revision.name, &revision.image],
-            [&revision.command, &revision.args],
-            [&self.uid, &self.restarted_at],
-            revision.memory,
-            // A shorter one can break every later start, so it needs a proof too.
-            spec.startup_timeout.0,
-            revision.auth,
-            revision.env,
-            revision.secret_values,
-            revision.mounts,
-            revision.service_account,
-            revision.tokens,
-            revision.readiness_path,
-            revision.concurrency,
-            revision.when_idle,
-            revision.protocol,
+        let origin = Origin {
+            uid: self.uid.as_deref(),
+            restarted_at: self.restarted_at.as_deref(),
             salts,
-        ])
-        .to_string();
+        };
+        let encoded = id::encode(&revision, &origin);
         ensure(encoded.len() <= MAX_ENCODED, "spec", TOO_LARGE)?;
-        let max_sandboxes = spec.max_sandboxes.map(|count| count.0);
-        let min_warm = spec.min_warm.0.min(max_sandboxes.unwrap_or(usize::MAX));
-        Ok(Revision {
-            id: short_hash(&encoded),
-            timeout: spec.timeout.0,
-            startup_timeout: spec.startup_timeout.0,
+        revision.id = short_hash(&encoded);
+        Ok(revision)
+    }
+
+    /// The revision, but for its id and for what may come from Secrets and ConfigMaps.
+    fn unresolved(&self) -> Revision {
+        // No `..`, so that a new field does not compile until it has its part in the revision.
+        let FunctionSpec {
+            image,
+            memory,
+            timeout,
+            readiness_path,
+            startup_timeout,
+            min_warm,
+            max_sandboxes,
+            idle_timeout,
+            when_idle,
+            pausable,
+            // The spec's methods read these, below.
+            concurrency: _,
+            service_account_name: _,
+            // The resolver reads these.
+            protocol: _,
+            open_whisk: _,
+            command: _,
+            args: _,
+            env: _,
+            env_from: _,
+            mounts: _,
+            image_pull_secrets: _,
+            // It belongs to the function, and takes effect whichever revision serves.
+            access: _,
+        } = &self.spec;
+        let max_sandboxes = max_sandboxes.map(|count| count.0);
+        let min_warm = min_warm.0.min(max_sandboxes.unwrap_or(usize::MAX));
+        Revision {
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            image: image.to_string(),
+            service_account: self.spec.service_account().to_owned(),
+            memory: memory.0,
+            timeout: timeout.0,
+            startup_timeout: startup_timeout.0,
+            readiness_path: readiness_path.as_ref().map(ToString::to_string),
             min_warm: u32::try_from(min_warm).unwrap_or(u32::MAX),
             max_sandboxes,
-            idle_timeout: spec.idle_timeout.map(|span| span.0),
-            pausable: spec.pausable,
-            ..revision
-        })
+            idle_timeout: idle_timeout.map(|span| span.0),
+            concurrency: self.spec.calls_at_once(),
+            when_idle: *when_idle,
+            pausable: *pausable,
+            ..Revision::default()
+        }
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use proptest::prelude::*;
+use serde_json::json;
 
 use super::{expand::expand, resolver::MAX_INPUTS, *};
 
@@ -125,6 +126,29 @@ fn the_id_follows_what_a_sandbox_depends_on() {
     };
     assert_ne!(with("1", "uid"), with("2", "uid"));
     assert_ne!(with("1", "uid"), with("1", "other"));
+}
+
+#[test]
+fn a_function_with_every_field_keeps_the_id_that_the_first_release_gave_it() {
+    let spec = json!({
+        "protocol": "OpenWhisk",
+        "openWhisk": {"main": "m", "code": {"name": "c", "key": "A"}},
+        "command": ["a"],
+        "args": ["$(A)"],
+        "env": [{"name": "C", "value": "c"}],
+        "envFrom": [{"secretRef": {"name": "s"}}],
+        "mounts": [
+            {"path": "/s", "secret": {"name": "s"}},
+            {"path": "/t", "serviceAccountToken": {"audience": "t"}},
+        ],
+        "serviceAccountName": "account",
+        "memory": "1Gi",
+        "readinessPath": "/ready",
+        "startupTimeout": "1500ms",
+        "concurrency": 4,
+        "whenIdle": "Throttled",
+    });
+    assert_eq!(resolve(spec).unwrap().id, "f63a0d029a2695339a87f328029eed94");
 }
 
 #[test]
