@@ -16,6 +16,7 @@ pub mod manifests;
 mod policy;
 mod resolve;
 mod schema;
+mod source;
 mod status;
 
 pub use self::{
@@ -24,6 +25,7 @@ pub use self::{
     function::{Function, FunctionSpec},
     invalid::Invalid,
     policy::{DEFAULT_POLICY, FunctionPolicy, FunctionPolicySpec},
-    resolve::{Declared, RESTART_ANNOTATION, Source, SourceKind, SourceRef},
+    resolve::{Declared, RESTART_ANNOTATION},
+    source::{Source, SourceKind, SourceRef},
     status::{FunctionPolicyStatus, FunctionStatus},
 };

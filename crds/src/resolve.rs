@@ -4,7 +4,6 @@ mod expand;
 mod id;
 mod pull_secret;
 mod resolver;
-mod source;
 #[cfg(test)]
 mod tests;
 
@@ -14,13 +13,12 @@ use corelane_model::{Revision, check_execve, registry::OCI, short_hash};
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-pub use self::source::{Source, SourceKind, SourceRef};
 use self::{
     id::Origin,
     resolver::{Resolver, TOO_LARGE},
 };
 use crate::{
-    FunctionSpec, Invalid,
+    FunctionSpec, Invalid, Source, SourceKind, SourceRef,
     function::{self, EnvFrom, EnvVar, MountSpec},
     invalid::ensure,
 };

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use corelane_model::{Action, Mount, PORT, Protocol, Revision};
 
-use super::{Source, SourceKind, SourceRef, expand::expand, pull_secret};
+use super::{expand::expand, pull_secret};
 use crate::{
-    FunctionSpec, Invalid,
+    FunctionSpec, Invalid, Source, SourceKind, SourceRef,
     function::{self, EnvFrom, EnvVar, MountSpec},
 };
 

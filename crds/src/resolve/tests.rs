@@ -148,7 +148,10 @@ fn a_function_with_every_field_keeps_the_id_that_the_first_release_gave_it() {
         "concurrency": 4,
         "whenIdle": "Throttled",
     });
-    assert_eq!(resolve(spec).unwrap().id, "f63a0d029a2695339a87f328029eed94");
+    assert_eq!(
+        resolve(spec).unwrap().id,
+        "f63a0d029a2695339a87f328029eed94"
+    );
 }
 
 #[test]
