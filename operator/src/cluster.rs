@@ -1,15 +1,15 @@
 //! Everything that talks to the API server.
 
 mod addresses;
+mod agent_tokens;
 mod certificate;
 mod lease;
 mod members;
-mod minting;
 mod revisions;
 mod scrape_token;
 mod slim_pod;
 mod status;
-mod tokens;
+mod token_requests;
 mod watches;
 
 use std::sync::Arc;
@@ -25,7 +25,7 @@ use kube::{
     api::{ObjectMeta, PatchParams},
 };
 
-pub(crate) use self::{lease::Lease, tokens::AgentTokens};
+pub(crate) use self::{agent_tokens::AgentTokens, lease::Lease};
 
 const MANAGER: &str = "corelane-operator";
 
@@ -47,7 +47,7 @@ pub(crate) struct Names {
     #[arg(long)]
     scrape_token: bool,
     #[command(flatten)]
-    minting: minting::MintingArgs,
+    tokens: token_requests::TokenArgs,
 }
 
 #[derive(Clone)]

@@ -2,22 +2,22 @@
 
 mod admission;
 mod agents;
-mod census;
+mod counts;
 mod function;
 mod function_status;
 mod functions;
-mod identity;
+mod lookups;
 mod messages;
-mod node_lookups;
 mod peers;
 mod policies;
 mod policy_status;
-mod proofs;
 mod quota;
 mod ranges;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod tokens;
+mod trials;
 mod writes;
 
 use std::{
@@ -32,15 +32,15 @@ use corelane_model::{Revision, TokenRequest};
 use jiff::Timestamp;
 
 use self::{
-    agents::Agent, function::Function, peers::Roster, policies::Policy, sources::Tracked,
+    agents::Agent, function::Function, peers::PeerList, policies::Policy, sources::Tracked,
     writes::Writes,
 };
 pub(crate) use self::{
-    census::Census,
+    counts::Counts,
     function::Pinned,
-    identity::Minted,
-    messages::{Config, Endpoints, Event, Machine, Report, Target, Task, Write},
+    messages::{Config, Endpoints, Event, NodeInfo, Report, Target, Task, Write},
     ranges::Holder,
+    tokens::IssuedToken,
 };
 
 /// An object's `namespace/name`, or the name of one that has no namespace.
@@ -69,7 +69,7 @@ pub(crate) struct Index {
     terms_changed: bool,
     /// Revisions whose tags are due to be looked up.
     pins: VecDeque<(Key, Arc<Revision>)>,
-    node_lookups: node_lookups::NodeLookups,
+    node_lookups: lookups::NodeLookups,
     quotas: quota::Quotas,
     /// Namespaces that have come to use less of their quota.
     roomier: BTreeSet<String>,
@@ -79,10 +79,10 @@ pub(crate) struct Index {
     cluster_ips: HashMap<Key, Vec<IpAddr>>,
     endpoints: HashMap<Key, Endpoints>,
     agents: BTreeMap<Key, Agent>,
-    roster: Roster,
+    roster: PeerList,
     /// Agents that may have something to be sent.
     behind: BTreeSet<Key>,
-    unproven: proofs::Unproven,
+    unproven: trials::Unproven,
     writes: Writes,
     timers: BTreeSet<(Duration, Timer)>,
     tasks: VecDeque<Task>,
@@ -142,7 +142,7 @@ impl Index {
             Event::AgentGone(node) => self.disconnect(&node),
             Event::Fetched(source, content) => self.take_fetched(&source, content),
             Event::Pinned(key, id, digest) => self.take_own_lookup(&key, &id, digest),
-            Event::Minted(key, request, minted) => self.take_token(key, request, minted),
+            Event::TokenIssued(key, request, issued) => self.take_token(key, request, issued),
             Event::Written(write, succeeded) => self.finish_write(*write, succeeded),
             Event::Timeout => self.fire_timers(),
         }

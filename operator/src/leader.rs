@@ -21,7 +21,7 @@ use crate::{
 
 const PARALLEL_REQUESTS: usize = 8;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-const CENSUS_INTERVAL: Duration = Duration::from_secs(2);
+const COUNT_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) type Handle = mpsc::Sender<(Session, FromAgent)>;
 
@@ -70,7 +70,7 @@ pub(crate) async fn lead(
         lookups: HashMap::new(),
         sessions: HashMap::new(),
     };
-    let mut census = time::interval(CENSUS_INTERVAL);
+    let mut counts = time::interval(COUNT_INTERVAL);
     loop {
         let timer = leader.index.poll_timeout();
         let due = leader.origin + timer.unwrap_or_default();
@@ -85,8 +85,8 @@ pub(crate) async fn lead(
             Some((session, message)) = agents.recv(), if leader.index.is_listed() => {
                 leader.hear(session, message);
             }
-            _ = census.tick(), if leader.index.is_listed() => {
-                metrics::note_census(leader.index.census());
+            _ = counts.tick(), if leader.index.is_listed() => {
+                metrics::note_counts(leader.index.counts());
             }
             () = time::sleep_until(due), if timer.is_some() => leader.handle(Event::Timeout),
         }
@@ -152,10 +152,10 @@ impl Leader {
                 }));
             }
             Task::StopPinning(key) => drop(self.lookups.remove(&key)),
-            Task::Mint(key, request) => self.spawn(async move {
-                let minted = limited(&requests, cluster.mint(&key, &request)).await;
-                let minted = minted.map_err(|error| error.to_string());
-                Some(Event::Minted(key, request, minted))
+            Task::IssueToken(key, request) => self.spawn(async move {
+                let issued = limited(&requests, cluster.issue_token(&key, &request)).await;
+                let issued = issued.map_err(|error| error.to_string());
+                Some(Event::TokenIssued(key, request, issued))
             }),
             Task::Write(write) => self.spawn(async move {
                 let written = limited(&requests, cluster.write(&write)).await;
@@ -178,12 +178,12 @@ impl Leader {
     }
 }
 
-/// Takes turns, so that a large change does not flood the API server.
+/// Waits for a permit, so that a large change does not flood the API server.
 async fn limited<T, E: Into<anyhow::Error>>(
     requests: &Semaphore,
     request: impl Future<Output = Result<T, E>>,
 ) -> anyhow::Result<T> {
-    let _turn = requests.acquire().await?;
+    let _permit = requests.acquire().await?;
     time::timeout(REQUEST_TIMEOUT, request)
         .await?
         .map_err(Into::into)

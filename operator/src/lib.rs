@@ -3,12 +3,12 @@
 //! All decisions are made in a synchronous index. The replica that holds the
 //! lease feeds it from watches and agents, and carries out what it asks for.
 
+mod anonymous;
 mod backoff;
 mod certificates;
 mod cluster;
 mod index;
 mod leader;
-mod lobby;
 mod metrics;
 mod probes;
 mod registry;
@@ -79,7 +79,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         ready.store(true, Ordering::Relaxed);
         tokio::select! {
             served = server::serve(agents, certificates, &cluster, current_leader) => served,
-            led = take_turns(lease, &cluster, &registries, leader) => led,
+            led = lead_when_elected(lease, &cluster, &registries, leader) => led,
         }
     };
     let outcome = tokio::select! {
@@ -95,7 +95,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Leads whenever it holds the lease. Each term starts afresh from the API server.
-async fn take_turns(
+async fn lead_when_elected(
     lease: &Lease,
     cluster: &Cluster,
     registries: &Arc<Registries>,

@@ -8,19 +8,19 @@ use std::{
 use corelane_telemetry::{Total, render};
 use parking_lot::Mutex;
 
-use crate::index::Census;
+use crate::index::Counts;
 
-static STANDING: Mutex<Standing> = Mutex::new(Standing {
+static GAUGES: Mutex<Gauges> = Mutex::new(Gauges {
     is_leading: false,
-    census: None,
+    counts: None,
     authority_expires: None,
 });
 static ERRORS: [AtomicU64; Action::NAMES.len()] = [const { AtomicU64::new(0) }; _];
 
 #[derive(Clone, Copy)]
-struct Standing {
+struct Gauges {
     is_leading: bool,
-    census: Option<Census>,
+    counts: Option<Counts>,
     authority_expires: Option<SystemTime>,
 }
 
@@ -42,23 +42,23 @@ impl Action {
 }
 
 pub(crate) fn note_leading(is_leading: bool) {
-    let mut standing = STANDING.lock();
-    (standing.is_leading, standing.census) = (is_leading, None);
+    let mut gauges = GAUGES.lock();
+    (gauges.is_leading, gauges.counts) = (is_leading, None);
 }
 
-pub(crate) fn note_census(census: Census) {
-    let mut standing = STANDING.lock();
-    standing.census = standing.is_leading.then_some(census);
+pub(crate) fn note_counts(counts: Counts) {
+    let mut gauges = GAUGES.lock();
+    gauges.counts = gauges.is_leading.then_some(counts);
 }
 
 pub(crate) fn note_authority(expires: Option<SystemTime>) {
-    STANDING.lock().authority_expires = expires;
+    GAUGES.lock().authority_expires = expires;
 }
 
 pub(crate) fn page() -> String {
-    let standing = *STANDING.lock();
+    let gauges = *GAUGES.lock();
     render(move |page| {
-        let leads = f64::from(standing.is_leading);
+        let leads = f64::from(gauges.is_leading);
         page.single("operator_leader", "1 if this replica leads.", leads)?;
         let errors = Action::NAMES.into_iter().zip(&ERRORS);
         page.family(
@@ -66,21 +66,21 @@ pub(crate) fn page() -> String {
             "Requests to the API server that failed.",
             errors.map(|(name, count)| ([("action", name)], Total(count.load(Relaxed) as f64))),
         )?;
-        page.expiries(standing.authority_expires.map(|it| ("authority", it)))?;
-        let Some(census) = standing.census else {
+        page.expiries(gauges.authority_expires.map(|it| ("authority", it)))?;
+        let Some(counts) = gauges.counts else {
             return Ok(());
         };
         let functions = [
-            ("true", census.ready),
-            ("false", census.unready),
-            ("unknown", census.unjudged),
+            ("true", counts.ready),
+            ("false", counts.unready),
+            ("unknown", counts.unknown),
         ];
         page.family(
             "operator_functions",
             "Functions, by their Ready condition.",
             functions.map(|(ready, count)| ([("ready", ready)], count as f64)),
         )?;
-        let agents = census.agents as f64;
+        let agents = counts.agents as f64;
         page.single("operator_agents", "Agents that are connected.", agents)
     })
 }

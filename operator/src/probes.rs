@@ -14,14 +14,14 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpListener, time};
 
-use crate::{lobby::Lobby, metrics};
+use crate::{anonymous::AnonymousLimit, metrics};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>) -> Infallible {
-    let mut lobby = Lobby::new();
+    let mut limit = AnonymousLimit::new();
     loop {
-        let (stream, seat) = lobby.accept(&listener).await;
+        let (stream, permit) = limit.accept(&listener).await;
         let ready = ready.load(Ordering::Relaxed);
         let service = service_fn(move |request: Request<_>| async move {
             let (status, text) = match request.uri().path() {
@@ -41,7 +41,7 @@ pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>) -> Infa
             .serve_connection(TokioIo::new(stream), service);
         tokio::spawn(async move {
             let _ = time::timeout(PATIENCE, connection).await;
-            drop(seat);
+            drop(permit);
         });
     }
 }

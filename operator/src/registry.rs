@@ -6,10 +6,10 @@
 #[cfg(test)]
 mod fuzz;
 mod hosts;
+mod limits;
 mod lookup;
-pub(crate) mod proof;
+pub(crate) mod manifest;
 mod transport;
-mod turns;
 
 use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
@@ -22,7 +22,7 @@ use oci_spec::distribution::Reference;
 use reqwest::Certificate;
 use tokio::time::timeout;
 
-use self::{hosts::Hosts, lookup::Lookup, transport::Transport, turns::Turns};
+use self::{hosts::Hosts, limits::Limits, lookup::Lookup, transport::Transport};
 
 /// For one request, and for all of a lookup's.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -44,7 +44,7 @@ pub(crate) struct RegistryArgs {
 pub(crate) struct Registries {
     args: RegistryArgs,
     transport: Transport,
-    turns: Turns,
+    limits: Limits,
 }
 
 impl Registries {
@@ -63,7 +63,7 @@ impl Registries {
         Ok(Self {
             transport: Transport::new(authorities)?,
             args,
-            turns: Turns::default(),
+            limits: Limits::default(),
         })
     }
 
@@ -91,8 +91,8 @@ impl Registries {
         };
         let args = &self.args;
         let hosts = Hosts { args, policies };
-        let turn = self.turns.take(&revision.namespace, reference.registry());
-        let _turn = turn.await;
+        let permits = self.limits.take(&revision.namespace, reference.registry());
+        let _permits = permits.await;
         let lookup = Lookup::new(&self.transport, hosts, scheme, &reference, auth);
         let digest = timeout(LOOKUP_TIMEOUT, Box::pin(lookup.digest(!is_trusted))).await;
         let digest = digest.context("the registry is too slow").flatten();

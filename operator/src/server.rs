@@ -26,7 +26,7 @@ use tonic::{
     Extensions, Request, Response, Status, Streaming, metadata::MetadataMap, service::Routes,
 };
 
-use self::{connections::Welcome, session::Agent};
+use self::{connections::Authenticated, session::Agent};
 use crate::{
     certificates::Certificates,
     cluster::{AgentTokens, Cluster},
@@ -128,7 +128,7 @@ impl Service {
         };
         match self.tokens.check(token, node).await {
             Ok(()) => {
-                connection.get().into_iter().for_each(Welcome::give);
+                connection.get().into_iter().for_each(Authenticated::set);
                 Ok((token, node))
             }
             Err(Refusal::Unauthenticated(cause)) => Err(Status::unauthenticated(cause)),

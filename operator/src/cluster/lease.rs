@@ -32,7 +32,7 @@ pub(crate) struct Lease {
 }
 
 /// Another holder's version of the lease, and when we first saw it.
-type Sighting = Option<(Option<String>, Instant)>;
+type Observed = Option<(Option<String>, Instant)>;
 
 impl Lease {
     pub(crate) fn new(cluster: &Cluster) -> Self {
@@ -47,10 +47,10 @@ impl Lease {
 
     /// Returns the time from which the lease is ours.
     pub(crate) async fn acquire(&self) -> Instant {
-        let mut sighting = None;
+        let mut observed = None;
         loop {
             let began = Instant::now();
-            if self.attempt(&mut sighting).await == Some(true) {
+            if self.attempt(&mut observed).await == Some(true) {
                 return began;
             }
             time::sleep(INTERVAL).await;
@@ -90,9 +90,9 @@ impl Lease {
     }
 
     /// Whether the lease is ours, if the API server tells.
-    async fn attempt(&self, sighting: &mut Sighting) -> Option<bool> {
+    async fn attempt(&self, observed: &mut Observed) -> Option<bool> {
         let claim =
-            async { anyhow::Ok(time::timeout(REQUEST_TIMEOUT, self.claim(sighting)).await??) };
+            async { anyhow::Ok(time::timeout(REQUEST_TIMEOUT, self.claim(observed)).await??) };
         let warn = |error: &anyhow::Error| {
             Action::Lease.failed();
             tracing::warn!("cannot claim the lease: {error}");
@@ -100,15 +100,15 @@ impl Lease {
         claim.await.inspect_err(warn).ok()
     }
 
-    async fn claim(&self, sighting: &mut Sighting) -> kube::Result<bool> {
+    async fn claim(&self, observed: &mut Observed) -> kube::Result<bool> {
         let mut lease = self.api.get_opt(&self.name).await?.unwrap_or_default();
         let version = lease.metadata.resource_version.clone();
         let spec = lease.spec.get_or_insert_default();
         let now = Some(MicroTime(Timestamp::now()));
         let holder = spec.holder_identity.as_deref().unwrap_or_default();
         if holder != self.identity {
-            sighting.take_if(|(seen, _)| *seen != version);
-            let (_, since) = sighting.get_or_insert((version.clone(), Instant::now()));
+            observed.take_if(|(seen, _)| *seen != version);
+            let (_, since) = observed.get_or_insert((version.clone(), Instant::now()));
             if !holder.is_empty() && since.elapsed().as_secs() < EXPIRY_SECONDS.into() {
                 return Ok(false);
             }

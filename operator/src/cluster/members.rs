@@ -7,7 +7,7 @@ use k8s_openapi::api::{
     discovery::v1::{Endpoint, EndpointSlice},
 };
 
-use crate::index::{Key, Machine};
+use crate::index::{Key, NodeInfo};
 
 /// What cluster-autoscaler and Karpenter, before and since its v1, put on a node that will go.
 const DISRUPTION_TAINTS: [&str; 3] = [
@@ -17,10 +17,10 @@ const DISRUPTION_TAINTS: [&str; 3] = [
 ];
 const PORT_NAME: &str = "calls";
 
-pub(super) fn machine(node: Node) -> Machine {
+pub(super) fn node_info(node: Node) -> NodeInfo {
     let spec = node.spec.unwrap_or_default();
     let mut taints = spec.taints.iter().flatten();
-    Machine {
+    NodeInfo {
         labels: node.metadata.labels.unwrap_or_default(),
         is_leaving: spec.unschedulable == Some(true)
             || taints.any(|taint| DISRUPTION_TAINTS.contains(&taint.key.as_str())),

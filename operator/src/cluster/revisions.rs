@@ -18,7 +18,7 @@ const TYPE: &str = "corelane.dev/revision";
 const KEY: &str = "revision";
 
 impl Cluster {
-    /// By the Function's UID. One that cannot be read is proven anew.
+    /// By the Function's UID. One that cannot be read is tried anew.
     pub(crate) async fn load_revisions(&self) -> kube::Result<HashMap<String, Pinned>> {
         let prefix = self.revision_name("");
         let mut params = ListParams::default()

@@ -33,20 +33,20 @@ impl Cluster {
     /// Gives the time until the next one is due.
     async fn renew_scrape_token(&self) -> anyhow::Result<Duration> {
         let name = self.own_name("metrics");
-        let wish = TokenRequest {
+        let wanted = TokenRequest {
             service_account: name.clone(),
             audience: AUDIENCE.to_owned(),
             lifetime: LIFETIME,
         };
-        let minted = self.request_token(&self.names.namespace, &wish).await?;
+        let issued = self.request_token(&self.names.namespace, &wanted).await?;
         let secret = Patch::Apply(Secret {
             metadata: self.own_metadata(&name),
-            data: Some([("token".into(), ByteString(minted.token.value.into()))].into()),
+            data: Some([("token".into(), ByteString(issued.token.value.into()))].into()),
             ..Secret::default()
         });
         self.own_secrets().patch(&name, &apply(), &secret).await?;
         self.touch_pod_monitor(&name).await?;
-        Ok(minted.renew_in)
+        Ok(issued.renew_in)
     }
 
     /// By default, the Prometheus operator notices no change to a Secret in our namespace.

@@ -45,7 +45,7 @@ impl Cluster {
             .patch_status(name, &apply(), &Patch::Apply(object))
             .await?;
 
-        for condition in &write.news {
+        for condition in &write.events {
             if let Err(error) = self.publish(condition, object.object_ref(&resource)).await {
                 tracing::warn!("cannot publish an Event about {}: {error}", write.target);
             }

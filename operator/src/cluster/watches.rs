@@ -89,7 +89,7 @@ impl Cluster {
                 |name, node| {
                     let held = node.as_ref().map(addresses::of_node).unwrap_or_default();
                     let addresses = Event::Addresses(Holder::Node, name.clone(), held);
-                    [addresses, Event::Node(name, node.map(members::machine))]
+                    [addresses, Event::Node(name, node.map(members::node_info))]
                 },
             ),
             changes(

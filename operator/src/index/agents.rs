@@ -176,7 +176,7 @@ impl Index {
         let functions = keys.map(|key| {
             let function = self.functions.get(&key);
             let deployment = function.and_then(|it| it.deployment_for(node, &agent.policy));
-            (key, deployment.or_else(|| function?.signpost()))
+            (key, deployment.or_else(|| function?.route()))
         });
         let config = Config {
             policy: policy_changed.then(|| agent.policy.clone()),

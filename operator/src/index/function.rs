@@ -6,7 +6,7 @@ use corelane_crds::{Declared, Invalid};
 use corelane_model::{Failure, FunctionReport, NodePolicy, Revision};
 use serde::{Deserialize, Serialize};
 
-use super::{Key, identity::Tokens, messages::Deployment};
+use super::{Key, messages::Deployment, tokens::Tokens};
 
 pub(super) struct Function {
     pub(super) uid: String,
@@ -173,7 +173,7 @@ impl Function {
     }
 
     /// All that a node needs to pass its calls to another pool.
-    pub(super) fn signpost(&self) -> Option<Deployment> {
+    pub(super) fn route(&self) -> Option<Deployment> {
         (!self.pools.is_empty()).then(|| Deployment {
             public: self.is_public(),
             pools: self.pools.clone(),

@@ -15,14 +15,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::DynamicObject;
 use serde::Serialize;
 
-use super::{Holder, Key, Labels, Minted, Pinned, ranges::Public};
+use super::{Holder, IssuedToken, Key, Labels, Pinned, ranges::Public};
 
 /// In the events of watches, `None` is a deleted object.
 pub(crate) enum Event {
     Function(Key, Option<DynamicObject>),
     Policy(Key, Option<DynamicObject>),
     SourceChanged(SourceRef),
-    Node(Key, Option<Machine>),
+    Node(Key, Option<NodeInfo>),
     /// One EndpointSlice of the agents' Service: those that are ready, with their nodes.
     Agents(Key, Option<Vec<(Key, SocketAddr)>>),
     /// With its cluster IPs.
@@ -45,7 +45,7 @@ pub(crate) enum Event {
     Fetched(SourceRef, Option<Source>),
     /// For the revision with this id: its digest, if it needs one.
     Pinned(Key, String, Result<Option<String>, String>),
-    Minted(Key, TokenRequest, Result<Minted, String>),
+    TokenIssued(Key, TokenRequest, Result<IssuedToken, String>),
     /// With whether it succeeded.
     Written(Box<Write>, bool),
     Timeout,
@@ -59,17 +59,17 @@ pub(crate) enum Task {
     /// With the policies that admit it. It replaces the function's last one, and is answered by
     /// [`Event::Pinned`].
     Pin(Key, Arc<Revision>, Vec<Arc<NodePolicy>>),
-    /// Ends the function's [`Task::Pin`], which would keep a turn from others.
+    /// Ends the function's [`Task::Pin`], which would keep others waiting.
     StopPinning(Key),
-    /// For this function. Answered by [`Event::Minted`].
-    Mint(Key, TokenRequest),
+    /// For this function. Answered by [`Event::TokenIssued`].
+    IssueToken(Key, TokenRequest),
     /// Answered by [`Event::Written`].
     Write(Box<Write>),
     /// Deletes the saved revision of the Function with this UID.
     Forget(String),
 }
 
-pub(crate) struct Machine {
+pub(crate) struct NodeInfo {
     pub(crate) labels: Labels,
     /// It is cordoned, or an autoscaler is about to remove it.
     pub(crate) is_leaving: bool,
@@ -123,7 +123,7 @@ pub(crate) struct Write {
     pub(crate) save: Option<Pinned>,
     pub(crate) status: Status,
     /// Conditions that deserve an Event.
-    pub(crate) news: Vec<Condition>,
+    pub(crate) events: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -9,12 +9,12 @@ use std::{
 use corelane_model::NodePolicy;
 use corelane_proto::control::{Membership, Peer};
 
-use super::{Index, Key, Machine};
+use super::{Index, Key, NodeInfo};
 
 type Peers = Arc<BTreeMap<Key, Peer>>;
 
 #[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct PeerList {
     /// The ready agents in each EndpointSlice, with their nodes.
     slices: HashMap<Key, Vec<(Key, SocketAddr)>>,
     leaving: BTreeSet<Key>,
@@ -31,7 +31,7 @@ pub(super) struct Told {
 }
 
 impl Index {
-    pub(super) fn set_machine(&mut self, node: Key, machine: Option<Machine>) {
+    pub(super) fn set_machine(&mut self, node: Key, machine: Option<NodeInfo>) {
         let is_leaving = machine.as_ref().is_some_and(|it| it.is_leaving);
         let labels = machine.map(|it| it.labels);
         let leaving_changed = match is_leaving {
@@ -113,7 +113,7 @@ impl Index {
     }
 }
 
-impl Roster {
+impl PeerList {
     /// Only what differs from what the agent was `told`, so that a change costs one entry.
     pub(super) fn news(
         &self,

@@ -1,8 +1,8 @@
 mod admission;
-mod identity;
 mod peers;
 mod policies;
 mod properties;
 mod rollouts;
+mod tokens;
 mod world;
 mod writes;

@@ -123,7 +123,7 @@ impl Index {
             uid: entry.uid.clone(),
             save,
             status,
-            news: news.into_iter().filter(is_notable).collect(),
+            events: news.into_iter().filter(is_notable).collect(),
         })
     }
 

@@ -3,8 +3,8 @@ use corelane_model::registry::{DOCKER_HUB, split};
 use reqwest::Url;
 
 use super::{
+    manifest::{Part, is_digest, parts_of},
     parse,
-    proof::{Part, is_digest, parts_of},
 };
 
 #[test]

@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::{
     hosts::Hosts,
-    proof::{Part, is_digest, parts_of},
+    manifest::{Part, is_digest, parts_of},
     transport::Transport,
 };
 
@@ -67,7 +67,7 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    pub(super) async fn digest(mut self, needs_proof: bool) -> Result<String> {
+    pub(super) async fn digest(mut self, is_untrusted: bool) -> Result<String> {
         let name = self.image.digest().or(self.image.tag());
         let path = format!("manifests/{}", name.unwrap_or("latest"));
         // HEAD does not count against Docker Hub's limit on pulls.
@@ -83,13 +83,13 @@ impl<'a> Lookup<'a> {
             Some(digest) => digest.to_owned(),
             None => digest_of(&self.get(&path).await?),
         };
-        if needs_proof {
-            self.demand_proof(&digest).await?;
+        if is_untrusted {
+            self.verify_parts(&digest).await?;
         }
         Ok(digest)
     }
 
-    async fn demand_proof(&self, digest: &str) -> Result<()> {
+    async fn verify_parts(&self, digest: &str) -> Result<()> {
         let (mut owed, mut shown) = (vec![Part::Manifest(digest.into())], BTreeSet::new());
         while let Some(part) = owed.pop() {
             if !shown.insert(part.clone()) {

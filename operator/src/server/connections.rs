@@ -22,29 +22,29 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
 use crate::{
+    anonymous::{AnonymousLimit, Permit},
     certificates::Certificates,
-    lobby::{Lobby, Seat},
 };
 
 /// For the handshake and a valid token. An agent gives up no later.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How much a stranger can make us hold.
+/// How much an anonymous client can make us hold.
 const WINDOW_BYTES: u32 = 256 << 10;
 
 /// Among the extensions of each request.
 #[derive(Clone, Default)]
-pub(super) struct Welcome(CancellationToken);
+pub(super) struct Authenticated(CancellationToken);
 
-impl Welcome {
-    /// Lets the request's connection leave the lobby, and stay open.
-    pub(super) fn give(&self) {
+impl Authenticated {
+    /// Frees the permit of the request's connection, and lets that stay open.
+    pub(super) fn set(&self) {
         self.0.cancel();
     }
 
     /// Returns only if it does not come in time.
-    async fn missed(&self, seat: Seat) {
+    async fn overdue(&self, permit: Permit) {
         if timeout(PATIENCE, self.0.cancelled()).await.is_ok() {
-            drop(seat);
+            drop(permit);
             pending().await
         }
     }
@@ -55,30 +55,30 @@ pub(super) async fn serve(
     certificates: &Certificates,
     routes: Routes,
 ) -> Infallible {
-    let mut lobby = Lobby::new();
+    let mut limit = AnonymousLimit::new();
     loop {
-        let (stream, seat) = lobby.accept(&listener).await;
+        let (stream, permit) = limit.accept(&listener).await;
         let (tls, routes) = (certificates.serving().into(), routes.clone());
         tokio::spawn(async move {
-            let welcome = Welcome::default();
+            let authenticated = Authenticated::default();
             tokio::select! {
-                _ = converse(stream, tls, routes, welcome.clone()) => {}
-                () = welcome.missed(seat) => {}
+                _ = serve_one(stream, tls, routes, authenticated.clone()) => {}
+                () = authenticated.overdue(permit) => {}
             }
         });
     }
 }
 
-async fn converse(
+async fn serve_one(
     stream: TcpStream,
     tls: TlsAcceptor,
     routes: Routes,
-    welcome: Welcome,
+    authenticated: Authenticated,
 ) -> anyhow::Result<()> {
     let stream = TokioIo::new(tls.accept(stream).await?);
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<Incoming>| {
-        request.extensions_mut().insert(welcome.clone());
+        request.extensions_mut().insert(authenticated.clone());
         routes.call(request)
     });
     let connection = http2::Builder::new(TokioExecutor::new())

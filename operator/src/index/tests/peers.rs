@@ -2,7 +2,7 @@ use corelane_proto::control::Membership;
 use serde_json::json;
 
 use super::world::{World, with_secret};
-use crate::index::{Event, Machine, messages::Deployment};
+use crate::index::{Event, NodeInfo, messages::Deployment};
 
 fn set_ready(world: &mut World, nodes: &[&str]) {
     let agent = |node: &&str| {
@@ -16,7 +16,7 @@ fn set_ready(world: &mut World, nodes: &[&str]) {
 }
 
 /// Since it was last asked: `+peer`, `!peer` for a closed one, and `-peer`.
-fn news(world: &mut World, node: &str) -> Vec<String> {
+fn changes(world: &mut World, node: &str) -> Vec<String> {
     let words = |it: Membership| {
         let peers = it.peers.into_iter();
         let peers =
@@ -26,25 +26,25 @@ fn news(world: &mut World, node: &str) -> Vec<String> {
             .chain(gone)
             .chain(it.leaving.then(|| "leaving".to_owned()))
     };
-    let mut news: Vec<_> = world
+    let mut changes: Vec<_> = world
         .agent(node)
         .memberships
         .drain(..)
         .flat_map(words)
         .collect();
-    news.sort();
-    news
+    changes.sort();
+    changes
 }
 
 #[test]
 fn an_agent_hears_only_what_changes_among_the_others() {
     let mut world = World::with_agents(&["a", "b", "c"]);
     set_ready(&mut world, &["a", "b"]);
-    assert_eq!(news(&mut world, "a"), ["+b"]);
+    assert_eq!(changes(&mut world, "a"), ["+b"]);
     set_ready(&mut world, &["b", "c"]);
-    assert_eq!(news(&mut world, "a"), ["+c"]);
+    assert_eq!(changes(&mut world, "a"), ["+c"]);
     set_ready(&mut world, &["a", "c"]);
-    assert_eq!(news(&mut world, "a"), ["-b"]);
+    assert_eq!(changes(&mut world, "a"), ["-b"]);
     set_ready(&mut world, &["c"]);
     assert!(world.agent("a").memberships.is_empty());
 }
@@ -54,18 +54,18 @@ fn a_leaving_node_and_one_without_spill_over_are_closed() {
     let mut world = World::with_agents(&["a", "b"]);
     world.join("c", &[("pool", "alone")]);
     set_ready(&mut world, &["a", "b", "c"]);
-    assert_eq!(news(&mut world, "a"), ["+b", "+c"]);
-    news(&mut world, "b");
+    assert_eq!(changes(&mut world, "a"), ["+b", "+c"]);
+    changes(&mut world, "b");
 
-    let cordoned = Machine {
+    let cordoned = NodeInfo {
         labels: Default::default(),
         is_leaving: true,
     };
     world.handle(Event::Node("b".into(), Some(cordoned)));
-    assert_eq!(news(&mut world, "b"), ["leaving"]);
+    assert_eq!(changes(&mut world, "b"), ["leaving"]);
     let alone = json!({"nodeSelector": {"pool": "alone"}, "spillOver": false});
     world.set_policy("alone", Some(alone));
-    assert_eq!(news(&mut world, "a"), ["!b", "!c"]);
+    assert_eq!(changes(&mut world, "a"), ["!b", "!c"]);
 }
 
 #[test]
@@ -81,10 +81,10 @@ fn a_node_knows_only_the_way_to_a_function_of_another_pool() {
         pools: vec!["own".into()],
         ..Deployment::default()
     };
-    assert_eq!(world.agent("a").signposts["ns/f"], way);
-    assert!(world.agent("a").functions.is_empty() && world.agent("b").signposts.is_empty());
+    assert_eq!(world.agent("a").routes["ns/f"], way);
+    assert!(world.agent("a").functions.is_empty() && world.agent("b").routes.is_empty());
 
     own["spillOver"] = false.into();
     world.set_policy("own", Some(own));
-    assert!(world.agent("a").signposts.is_empty());
+    assert!(world.agent("a").routes.is_empty());
 }

@@ -14,7 +14,7 @@ fn started_on(world: &World) -> Vec<&str> {
 }
 
 #[test]
-fn one_agent_proves_a_revision_and_all_get_it() {
+fn one_agent_tries_a_revision_and_all_get_it() {
     let mut world = World::with_agents(&["a", "b", "c"]);
     world.apply("f", json!({}));
     assert_eq!(
@@ -60,7 +60,7 @@ fn a_broken_revision_is_tried_on_three_nodes_and_reaches_no_other() {
 }
 
 #[test]
-fn a_faulty_or_departed_prover_is_replaced() {
+fn a_trial_on_a_faulty_or_departed_node_moves_to_another() {
     let mut world = World::with_agents(&["a", "b", "c"]);
     world.agent("a").faulty = true;
     world.agent("b").stalled = true;
@@ -74,7 +74,7 @@ fn a_faulty_or_departed_prover_is_replaced() {
 }
 
 #[test]
-fn a_prover_that_hangs_does_not_hold_a_revision_up() {
+fn a_trial_that_hangs_does_not_hold_a_revision_up() {
     let mut world = World::with_agents(&["a", "b"]);
     world.agent("a").stalled = true;
     world.apply("f", json!({}));
@@ -84,7 +84,7 @@ fn a_prover_that_hangs_does_not_hold_a_revision_up() {
 }
 
 #[test]
-fn a_stable_revision_that_stops_working_is_proven_again() {
+fn a_stable_revision_that_stops_working_is_tried_again() {
     let mut world = World::with_agents(&["a"]);
     world.apply("f", json!({}));
     world.join("a", &[]);
@@ -102,7 +102,7 @@ fn a_stable_revision_that_stops_working_is_proven_again() {
 }
 
 #[test]
-fn proofs_are_rationed_and_an_edit_goes_first() {
+fn trials_are_rationed_and_an_edit_goes_first() {
     let mut world = World::with_agents(&["a"]);
     world.apply("old", json!({}));
     world.agent("a").stalled = true;
@@ -133,7 +133,7 @@ fn a_mass_rollout_holds_up_neither_another_namespace_nor_a_warm_function() {
 }
 
 #[test]
-fn a_node_that_gets_calls_does_not_wait_for_provers_that_get_none() {
+fn a_node_that_gets_calls_does_not_wait_for_trials_on_nodes_that_get_none() {
     let mut world = World::with_agents(&["a", "b", "c", "d"]);
     world.apply("f", json!({}));
     for node in ["a", "b", "c"] {

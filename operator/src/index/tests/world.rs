@@ -13,7 +13,7 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use crate::index::{
-    Config, Event, Index, Key, Machine, Minted, Pinned, Report, Target, Task, Write,
+    Config, Event, Index, IssuedToken, Key, NodeInfo, Pinned, Report, Target, Task, Write,
     messages::Deployment,
 };
 
@@ -34,7 +34,7 @@ pub(super) struct World {
     /// The image that each function's lookup is about, if the registry never answers.
     pub(super) hanging: Option<BTreeMap<Key, String>>,
     pub(super) refuses_tokens: bool,
-    pub(super) mints: usize,
+    pub(super) token_requests: usize,
 }
 
 /// It starts a revision unless that has the variable BROKEN.
@@ -46,7 +46,7 @@ pub(super) struct Agent {
     pub(super) reports: BTreeMap<String, FunctionReport>,
     /// How many functions it has been sent.
     pub(super) received: usize,
-    pub(super) signposts: BTreeMap<Key, Deployment>,
+    pub(super) routes: BTreeMap<Key, Deployment>,
     pub(super) memberships: Vec<Membership>,
     /// Never gets round to a candidate.
     pub(super) stalled: bool,
@@ -198,18 +198,22 @@ impl World {
                 self.hanging.as_mut().and_then(|it| it.remove(&key));
                 vec![]
             }
-            Task::Mint(key, request) => {
-                self.mints += 1;
-                let minted = Minted {
+            Task::IssueToken(key, request) => {
+                self.token_requests += 1;
+                let issued = IssuedToken {
                     token: Token {
                         request: request.clone(),
-                        value: format!("minted-{}-{}", request.audience, self.mints),
+                        value: format!("issued-{}-{}", request.audience, self.token_requests),
                         expires: self.now + request.lifetime,
                     },
                     renew_in: request.lifetime / 2,
                 };
-                let minted = (!self.refuses_tokens).then_some(minted);
-                vec![Event::Minted(key, request, minted.ok_or("refused".into()))]
+                let issued = (!self.refuses_tokens).then_some(issued);
+                vec![Event::TokenIssued(
+                    key,
+                    request,
+                    issued.ok_or("refused".into()),
+                )]
             }
             Task::Write(write) => {
                 self.write(&write);
@@ -236,7 +240,7 @@ impl World {
     }
 
     fn connect(&mut self, node: Key) {
-        let machine = Machine {
+        let machine = NodeInfo {
             labels: self.agents[&node].labels.clone(),
             is_leaving: false,
         };
@@ -278,9 +282,9 @@ impl Agent {
         self.memberships.extend(config.membership);
         self.received += config.functions.len();
         for (key, deployment) in config.functions {
-            let signpost = deployment.clone().filter(|it| !it.pools.is_empty());
-            self.signposts.remove(&key);
-            self.signposts.extend(signpost.map(|it| (key.clone(), it)));
+            let route = deployment.clone().filter(|it| !it.pools.is_empty());
+            self.routes.remove(&key);
+            self.routes.extend(route.map(|it| (key.clone(), it)));
             let Some(deployment) = deployment.filter(|it| it.pools.is_empty()) else {
                 self.functions.remove(&key);
                 self.reports.remove(&*key);

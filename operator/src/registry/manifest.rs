@@ -1,4 +1,4 @@
-//! What a registry must show, to prove that it holds an image.
+//! What a registry must serve, to show that it holds an image.
 //!
 //! containerd fetches nothing that it has already. So a registry that merely claimed the digest
 //! of another tenant's image, or of its manifest or configuration, would get that image run.

@@ -8,10 +8,10 @@ use k8s_openapi::api::{authentication::v1 as authentication, core::v1::ServiceAc
 use kube::{Api, api::PostParams};
 
 use super::Cluster;
-use crate::index::Minted;
+use crate::index::IssuedToken;
 
 #[derive(Clone, clap::Args)]
-pub(super) struct MintingArgs {
+pub(super) struct TokenArgs {
     /// A namespace whose functions may have tokens; RBAC must allow it too
     #[arg(long = "token-namespace", value_name = "NAME")]
     token_namespaces: Vec<String>,
@@ -22,26 +22,30 @@ pub(super) struct MintingArgs {
 
 impl Cluster {
     /// `function` is `namespace/name`. An error is for its status.
-    pub(crate) async fn mint(&self, function: &str, wish: &TokenRequest) -> anyhow::Result<Minted> {
-        let listed = &self.names.minting.token_namespaces;
+    pub(crate) async fn issue_token(
+        &self,
+        function: &str,
+        wanted: &TokenRequest,
+    ) -> anyhow::Result<IssuedToken> {
+        let listed = &self.names.tokens.token_namespaces;
         let (namespace, _) = function.split_once('/').unwrap_or_default();
         ensure!(
             listed.iter().any(|it| it == namespace),
             "the chart's identity.namespaces does not list {namespace}"
         );
-        self.request_token(namespace, wish).await
+        self.request_token(namespace, wanted).await
     }
 
     pub(super) async fn request_token(
         &self,
         namespace: &str,
-        wish: &TokenRequest,
-    ) -> anyhow::Result<Minted> {
-        let (args, account) = (&self.names.minting, &wish.service_account);
+        wanted: &TokenRequest,
+    ) -> anyhow::Result<IssuedToken> {
+        let (args, account) = (&self.names.tokens, &wanted.service_account);
         let request = authentication::TokenRequest {
             spec: authentication::TokenRequestSpec {
-                audiences: vec![wish.audience.clone()],
-                expiration_seconds: Some(wish.lifetime.as_secs().try_into()?),
+                audiences: vec![wanted.audience.clone()],
+                expiration_seconds: Some(wanted.lifetime.as_secs().try_into()?),
                 bound_object_ref: None,
             },
             ..Default::default()
@@ -64,10 +68,10 @@ impl Cluster {
         let status = granted.status.context("the API server gave no token")?;
         // The API server may grant less time than was asked for.
         let seconds = granted.spec.expiration_seconds;
-        let lifetime = seconds.map_or(wish.lifetime, |it| Duration::from_secs(it.unsigned_abs()));
-        Ok(Minted {
+        let lifetime = seconds.map_or(wanted.lifetime, |it| Duration::from_secs(it.unsigned_abs()));
+        Ok(IssuedToken {
             token: Token {
-                request: wish.clone(),
+                request: wanted.clone(),
                 value: status.token,
                 expires: status.expiration_timestamp.0.as_duration().unsigned_abs(),
             },

@@ -1,4 +1,4 @@
-//! Bounds the connections whose other end has proved nothing.
+//! Bounds the connections of clients that have not authenticated.
 
 use std::{
     net::IpAddr,
@@ -11,39 +11,41 @@ use tokio::{
 };
 use weak_table::WeakValueHashMap;
 
-const SEATS: usize = 512;
+const TOTAL: usize = 512;
 /// An agent needs one, but behind a proxy many may share an address.
-const SEATS_PER_ADDRESS: usize = 16;
+const PER_ADDRESS: usize = 16;
 
-pub(crate) struct Lobby {
+pub(crate) struct AnonymousLimit {
     all: Arc<Semaphore>,
     by_address: WeakValueHashMap<IpAddr, Weak<Semaphore>>,
 }
 
 /// Free again once it is dropped.
-pub(crate) type Seat = [OwnedSemaphorePermit; 2];
+pub(crate) type Permit = [OwnedSemaphorePermit; 2];
 
-impl Lobby {
+impl AnonymousLimit {
     pub(crate) fn new() -> Self {
         Self {
-            all: Arc::new(Semaphore::new(SEATS)),
+            all: Arc::new(Semaphore::new(TOTAL)),
             by_address: WeakValueHashMap::new(),
         }
     }
 
-    /// Closes the connections for which there is no seat.
-    pub(crate) async fn accept(&mut self, listener: &TcpListener) -> (TcpStream, Seat) {
+    /// Closes the connections for which there is no permit.
+    pub(crate) async fn accept(&mut self, listener: &TcpListener) -> (TcpStream, Permit) {
         loop {
             let (stream, remote) = corelane_auth::accept(listener).await;
-            match self.seat(remote.ip()) {
-                Some(seat) => return (stream, seat),
-                None => tracing::debug!("refusing {remote}: too many strangers are connected"),
+            match self.permit(remote.ip()) {
+                Some(permit) => return (stream, permit),
+                None => {
+                    tracing::debug!("refusing {remote}: too many anonymous clients are connected")
+                }
             }
         }
     }
 
-    fn seat(&mut self, address: IpAddr) -> Option<Seat> {
-        let new = || Arc::new(Semaphore::new(SEATS_PER_ADDRESS));
+    fn permit(&mut self, address: IpAddr) -> Option<Permit> {
+        let new = || Arc::new(Semaphore::new(PER_ADDRESS));
         let own = self.by_address.entry(address).or_insert_with(new);
         Some([
             own.try_acquire_owned().ok()?,

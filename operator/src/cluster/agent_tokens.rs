@@ -37,7 +37,7 @@ impl AgentTokens {
                 "the token is not of the ServiceAccount {namespace}/{account}"
             ));
         }
-        let _turn = self.reviews.acquire().await;
+        let _permit = self.reviews.acquire().await;
         let user = self.tokens.review(token).await.map_err(|error| {
             tracing::warn!("cannot review a token: {error:#}");
             Refusal::Undecided

@@ -1,4 +1,4 @@
-//! Whose lookups run now. Each may hold a reply of 4Mi, for as long as its registry likes.
+//! How many lookups run at once. Each may hold a reply of 4Mi, for as long as its registry likes.
 
 use std::sync::{Arc, Weak};
 
@@ -13,12 +13,12 @@ const PER_NAMESPACE: usize = 2 * PER_REGISTRY;
 
 /// By `namespace/registry`, where either may be left out.
 #[derive(Default)]
-pub(super) struct Turns(Mutex<WeakValueHashMap<String, Weak<Semaphore>>>);
+pub(super) struct Limits(Mutex<WeakValueHashMap<String, Weak<Semaphore>>>);
 
-impl Turns {
-    /// The turn lasts until the result is dropped.
+impl Limits {
+    /// The lookup counts until the result is dropped.
     pub(super) async fn take(&self, namespace: &str, registry: &str) -> Vec<OwnedSemaphorePermit> {
-        // In this order, one registry cannot use up a namespace's turns, and a lookup that waits
+        // In this order, one registry cannot use up a namespace's permits, and a lookup that waits
         // for its own namespace keeps no other from the registry.
         let limits = [
             (format!("{namespace}/{registry}"), PER_REGISTRY),

@@ -6,7 +6,7 @@ use corelane_model::Revision;
 use corelane_proto::control::Digest;
 
 use super::{Index, Key, Task, agents::Agent};
-use crate::registry::proof::is_digest;
+use crate::registry::manifest::is_digest;
 
 #[derive(Default)]
 pub(super) struct NodeLookups {

@@ -21,13 +21,13 @@ fn a_token_is_renewed_in_the_same_revision_and_reaches_only_nodes_that_serve_it(
     world.apply("f", with_token("x"));
     world.wait(1799);
     let (revision, writes) = (world.stable("a", "f").cloned(), world.writes);
-    assert_eq!(tokens(&world, "a"), ["minted-x-1"]);
+    assert_eq!(tokens(&world, "a"), ["issued-x-1"]);
     world.wait(1);
-    assert_eq!(tokens(&world, "a"), ["minted-x-2"]);
+    assert_eq!(tokens(&world, "a"), ["issued-x-2"]);
     assert_eq!(world.stable("a", "f"), revision.as_ref());
     assert_eq!(world.writes, writes);
     assert!(tokens(&world, "closed").is_empty());
-    assert!(!json!(world.saved).to_string().contains("minted"));
+    assert!(!json!(world.saved).to_string().contains("issued"));
 }
 
 #[test]
@@ -36,10 +36,10 @@ fn a_token_that_no_revision_needs_is_not_renewed() {
     world.apply("f", with_token("x"));
     world.apply("f", with_token("y"));
     world.wait(1800);
-    assert_eq!(tokens(&world, "a"), ["minted-y-3"]);
+    assert_eq!(tokens(&world, "a"), ["issued-y-3"]);
     world.delete("f");
     world.wait(9000);
-    assert_eq!(world.mints, 3);
+    assert_eq!(world.token_requests, 3);
 }
 
 #[test]

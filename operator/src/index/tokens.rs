@@ -27,7 +27,7 @@ struct Renewal {
     due: Option<Duration>,
 }
 
-pub(crate) struct Minted {
+pub(crate) struct IssuedToken {
     pub(crate) token: Token,
     pub(crate) renew_in: Duration,
 }
@@ -73,7 +73,7 @@ impl Index {
         for request in wanted {
             if !held.contains_key(request) {
                 held.insert(request.clone(), Renewal::default());
-                (self.tasks).push_back(Task::Mint(key.clone(), request.clone()));
+                (self.tasks).push_back(Task::IssueToken(key.clone(), request.clone()));
             }
         }
     }
@@ -82,15 +82,15 @@ impl Index {
         &mut self,
         key: Key,
         request: TokenRequest,
-        minted: Result<Minted, String>,
+        issued: Result<IssuedToken, String>,
     ) {
         let function = self.functions.get_mut(&key);
         let Some(renewal) = function.and_then(|it| it.tokens.0.get_mut(&request)) else {
             return;
         };
-        let concerns_agents = minted.is_ok() || renewal.failures == 0;
-        let delay = match minted {
-            Ok(Minted { token, renew_in }) => {
+        let concerns_agents = issued.is_ok() || renewal.failures == 0;
+        let delay = match issued {
+            Ok(IssuedToken { token, renew_in }) => {
                 (renewal.token, renewal.error, renewal.failures) = (Some(token), None, 0);
                 renew_in
             }
@@ -112,7 +112,7 @@ impl Index {
         let renewal = function.and_then(|it| it.tokens.0.get_mut(&request));
         // An earlier Function of this name may have set the timer.
         if renewal.is_some_and(|it| it.due.take_if(|due| *due <= self.now).is_some()) {
-            self.tasks.push_back(Task::Mint(key, request));
+            self.tasks.push_back(Task::IssueToken(key, request));
         }
     }
 

@@ -3,9 +3,9 @@ use futures::FutureExt;
 use super::*;
 
 #[test]
-fn a_namespace_has_few_turns_however_many_registries_it_names() {
-    let turns = Turns::default();
-    let take = |namespace, registry: &str| turns.take(namespace, registry).now_or_never();
+fn a_namespace_has_few_lookups_however_many_registries_it_names() {
+    let limits = Limits::default();
+    let take = |namespace, registry: &str| limits.take(namespace, registry).now_or_never();
     let mut held: Vec<_> = (0..100).flat_map(|n| take("a", &n.to_string())).collect();
     assert_eq!(held.len(), PER_NAMESPACE);
     assert!(take("b", "0").is_some());
@@ -15,13 +15,13 @@ fn a_namespace_has_few_turns_however_many_registries_it_names() {
 
 #[test]
 fn a_registry_that_hangs_holds_up_no_other() {
-    let turns = Turns::default();
-    let mut lookups: Vec<_> = (0..100).map(|_| turns.take("a", "mute").boxed()).collect();
+    let limits = Limits::default();
+    let mut lookups: Vec<_> = (0..100).map(|_| limits.take("a", "mute").boxed()).collect();
     let held: Vec<_> = lookups
         .iter_mut()
         .flat_map(|it| it.now_or_never())
         .collect();
     assert_eq!(held.len(), PER_REGISTRY);
-    assert!(turns.take("b", "mute").now_or_never().is_none());
-    assert!(turns.take("a", "other").now_or_never().is_some());
+    assert!(limits.take("b", "mute").now_or_never().is_none());
+    assert!(limits.take("a", "other").now_or_never().is_some());
 }

@@ -1,0 +1,14 @@
+use super::*;
+
+#[test]
+fn each_address_gets_a_few_connections_until_all_are_taken() {
+    let mut limit = AnonymousLimit::new();
+    let mut take_all = |host| -> Vec<_> {
+        std::iter::from_fn(|| limit.permit([192, 0, 2, host].into())).collect()
+    };
+    let mut held: Vec<_> = (0..100).map(&mut take_all).collect();
+    assert!(held.iter().all(|permits| permits.len() <= PER_ADDRESS));
+    assert_eq!(held.iter().flatten().count(), TOTAL);
+    held[0].clear();
+    assert_eq!(take_all(99).len(), PER_ADDRESS);
+}
