@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::reason::Reason;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeReport {
@@ -38,8 +40,7 @@ impl FunctionReport {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     pub revision: String,
-    /// One word, such as ImagePullFailed or StartupTimeout.
-    pub reason: String,
+    pub reason: Reason,
     /// Ends with the last log lines. The agent masks secrets' values in it.
     pub message: String,
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use corelane_crds::FunctionStatus;
-use corelane_model::{Failure, Revision};
+use corelane_model::{Failure, Reason, Revision};
 
 use super::{
     Index, Key,
@@ -22,7 +22,7 @@ impl Index {
                 revision, error, ..
             } => match self.refusal(revision) {
                 Some(refusal) => refusal,
-                None => Verdict::no("ImagePullFailed", error.as_ref()?),
+                None => Verdict::no(Reason::ImagePullFailed.as_str(), error.as_ref()?),
             },
             Latest::Pinned(latest) => self.judge(function, &latest.revision, Duration::MAX),
         };
@@ -59,7 +59,7 @@ impl Index {
         match function.failures(id).next() {
             _ if self.agents.is_empty() => Verdict::no("NoAgents", "no agent is connected"),
             Some((node, failure)) if function.fails_everywhere(id) => Verdict::no(
-                &failure.reason,
+                failure.reason.as_str(),
                 format!("revision {id} {}", fails(node, failure)),
             ),
             _ if !function.is_stable(id) => Verdict::no(

@@ -51,5 +51,5 @@ fn the_operator_can_read_the_reports_of_a_newer_agent() {
     let failure = json!({"revision": "r", "reason": "NoGpu", "message": "", "since": 1});
     let report: FunctionReport =
         serde_json::from_value(json!({"failure": failure, "x": 1})).unwrap();
-    assert_eq!(report.failure.unwrap().reason, "NoGpu");
+    assert_eq!(report.failure.unwrap().reason.as_str(), "NoGpu");
 }

@@ -1,5 +1,5 @@
 use corelane_crds::{SourceKind, SourceRef};
-use corelane_model::Failure;
+use corelane_model::{Failure, Reason};
 use serde_json::json;
 
 use super::world::{World, function, with_env, with_secret};
@@ -90,7 +90,7 @@ fn a_stable_revision_that_stops_working_is_tried_again() {
     world.join("a", &[]);
     let failure = Failure {
         revision: world.stable("a", "f").unwrap().id.clone(),
-        reason: "ImagePullFailed".into(),
+        reason: Reason::ImagePullFailed,
         message: "gone".into(),
     };
     world.agent("a").faulty = true;
@@ -236,4 +236,17 @@ fn a_secret_that_changes_while_it_is_read_is_read_again() {
     assert_eq!(fetches(Event::Fetched(name, None)), 0);
     let unused = SourceRef::new(SourceKind::Secret, "ns", "unused");
     assert_eq!(fetches(Event::SourceChanged(unused)), 0);
+}
+
+#[test]
+fn a_reason_that_only_a_newer_agent_knows_reaches_the_status() {
+    let mut world = World::with_agents(&["a"]);
+    world.agent("a").stalled = true;
+    world.apply("f", json!({}));
+    let candidate = world.agents["a"].functions["ns/f"].candidate.as_ref();
+    let failure = json!({"revision": candidate.unwrap().id, "reason": "NoGpu", "message": ""});
+    let report = world.agent("a").reports.get_mut("ns/f").unwrap();
+    report.failure = serde_json::from_value(failure).unwrap();
+    world.report("a");
+    assert_eq!(world.ready("f"), "NoGpu");
 }

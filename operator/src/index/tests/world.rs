@@ -6,7 +6,7 @@ use std::{
 };
 
 use corelane_crds::{Source, SourceKind, SourceRef};
-use corelane_model::{Failure, FunctionReport, NodePolicy, NodeReport, Revision, Token};
+use corelane_model::{Failure, FunctionReport, NodePolicy, NodeReport, Reason, Revision, Token};
 use corelane_proto::control::{Digest, Membership};
 use jiff::Timestamp;
 use kube::api::DynamicObject;
@@ -296,7 +296,7 @@ impl Agent {
                 if self.faulty || is_broken(revision) {
                     report.failure = Some(Failure {
                         revision: revision.id.clone(),
-                        reason: "StartFailed".into(),
+                        reason: Reason::StartFailed,
                         message: "it crashed".into(),
                     });
                 } else {
