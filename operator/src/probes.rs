@@ -19,7 +19,7 @@ use crate::{anonymous::AnonymousLimit, metrics};
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) async fn serve(listener: TcpListener, ready: Arc<AtomicBool>) -> Infallible {
-    let mut limit = AnonymousLimit::new();
+    let limit = AnonymousLimit::new();
     loop {
         let (stream, permit) = limit.accept(&listener).await;
         let ready = ready.load(Ordering::Relaxed);

@@ -63,7 +63,7 @@ impl Registries {
         Ok(Self {
             transport: Transport::new(authorities)?,
             args,
-            limits: Limits::default(),
+            limits: Limits::new(),
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, future::pending, time::Duration};
 
+use corelane_auth::Permit;
 use corelane_proto::control::KEEP_ALIVE;
 use http::Request;
 use hyper::{
@@ -21,10 +22,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
-use crate::{
-    anonymous::{AnonymousLimit, Permit},
-    certificates::Certificates,
-};
+use crate::{anonymous::AnonymousLimit, certificates::Certificates};
 
 /// For the handshake and a valid token. An agent gives up no later.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -55,7 +53,7 @@ pub(super) async fn serve(
     certificates: &Certificates,
     routes: Routes,
 ) -> Infallible {
-    let mut limit = AnonymousLimit::new();
+    let limit = AnonymousLimit::new();
     loop {
         let (stream, permit) = limit.accept(&listener).await;
         let (tls, routes) = (certificates.serving().into(), routes.clone());

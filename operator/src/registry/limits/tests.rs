@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn a_namespace_has_few_lookups_however_many_registries_it_names() {
-    let limits = Limits::default();
+    let limits = Limits::new();
     let take = |namespace, registry: &str| limits.take(namespace, registry).now_or_never();
     let mut held: Vec<_> = (0..100).flat_map(|n| take("a", &n.to_string())).collect();
     assert_eq!(held.len(), PER_NAMESPACE);
@@ -15,7 +15,7 @@ fn a_namespace_has_few_lookups_however_many_registries_it_names() {
 
 #[test]
 fn a_registry_that_hangs_holds_up_no_other() {
-    let limits = Limits::default();
+    let limits = Limits::new();
     let mut lookups: Vec<_> = (0..100).map(|_| limits.take("a", "mute").boxed()).collect();
     let held: Vec<_> = lookups
         .iter_mut()
