@@ -4,96 +4,93 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use corelane_model::{NodePolicy, Revision};
 
-use super::{Index, Key, Task, writes::Verdict};
+use super::{agents::Agents, key::Key, policies::Policies};
 
-/// The terms of each policy that an agent follows. `None` names the built-in defaults.
-pub(super) type InForce = BTreeMap<Option<Key>, Arc<NodePolicy>>;
+#[derive(Default)]
+pub(super) struct Admission {
+    in_force: InForce,
+    staleness: Staleness,
+}
 
-impl Index {
-    /// Catches up with any change of terms, or of who follows them.
-    pub(super) fn review_admission(&mut self) {
-        if !std::mem::take(&mut self.policies_changed) {
-            return;
-        }
-        let in_force = self.find_in_force();
-        let former = std::mem::replace(&mut self.in_force, in_force);
-        if !std::mem::take(&mut self.terms_changed) && former == self.in_force {
-            return;
-        }
-        for key in self.function_keys() {
-            let function = &self.functions[&key];
-            if let Some(revision) = function.pinning_revision()
-                && permit(&former, revision) != permit(&self.in_force, revision)
-            {
-                self.pins.push_back((key.clone(), revision.clone()));
-            }
-            let policy = |node: &Key| self.agents.get(node).map(|agent| &agent.policy);
-            let may_prove = |node: &Key| {
-                let found = policy(node).zip(function.latest_revision());
-                found.is_some_and(|(policy, latest)| policy.admits(latest))
-            };
-            let (mut provers, mut unserved) = (function.provers.clone(), Vec::new());
-            provers.retain(may_prove);
-            let is_unserved = |node: &&Key| policy(node).is_some_and(|it| !function.is_served(it));
-            unserved.extend(function.reports.keys().filter(is_unserved).cloned());
-            self.change(&key, |function| {
-                function.provers = provers;
-                function.reports.retain(|node, _| !unserved.contains(node));
-            });
-        }
+/// The rules of each policy that an agent follows. `None` names the built-in defaults.
+#[derive(Default, PartialEq)]
+pub(super) struct InForce(BTreeMap<Option<Key>, Arc<NodePolicy>>);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Staleness {
+    #[default]
+    Current,
+    /// The rules in force may differ.
+    PoliciesChanged,
+    /// Some agent has come under other rules, even if all in all they are the same.
+    AgentChanged,
+}
+
+impl Admission {
+    pub(super) fn in_force(&self) -> &InForce {
+        &self.in_force
     }
 
-    fn find_in_force(&self) -> InForce {
-        let mut in_force = InForce::new();
-        for agent in self.agents.values() {
-            let entry = in_force.entry(agent.winner.clone());
-            entry.or_insert_with(|| terms(&agent.policy).into());
+    pub(super) fn note_policies_changed(&mut self) {
+        self.staleness = self.staleness.max(Staleness::PoliciesChanged);
+    }
+
+    /// Follows a change of one agent's policy, and says whether that admits other functions.
+    pub(super) fn note_assignment(&mut self, former: &NodePolicy, policy: &NodePolicy) -> bool {
+        let differ = rules(former) != rules(policy);
+        if differ {
+            self.staleness = Staleness::AgentChanged;
         }
-        // With no agent, it is not known which policy counts. That matters only if one has terms.
+        differ
+    }
+
+    /// Gives what was in force before, if rules or those who follow them have changed.
+    pub(super) fn review(&mut self, policies: &Policies, agents: &Agents) -> Option<InForce> {
+        let staleness = std::mem::take(&mut self.staleness);
+        if staleness == Staleness::Current {
+            return None;
+        }
+        let former = std::mem::replace(&mut self.in_force, InForce::find(policies, agents));
+        (staleness == Staleness::AgentChanged || former != self.in_force).then_some(former)
+    }
+}
+
+impl InForce {
+    fn find(policies: &Policies, agents: &Agents) -> Self {
+        let mut in_force = BTreeMap::new();
+        for (_, agent) in agents.iter() {
+            let entry = in_force.entry(agent.policy_name().cloned());
+            entry.or_insert_with(|| rules(agent.policy()).into());
+        }
+        // With no agent, it is not known which policy counts. That matters only if one has rules.
         let open = NodePolicy::default();
-        if in_force.is_empty() && self.policies.values().all(|it| terms(&it.resolved) == open) {
+        if in_force.is_empty() && policies.iter().all(|(_, it)| rules(it.resolved()) == open) {
             in_force.insert(None, open.into());
         }
-        in_force
+        Self(in_force)
     }
 
-    /// No registry hears of a function that no policy admits.
-    pub(super) fn next_pin(&mut self) -> Option<Task> {
-        loop {
-            let (key, revision) = self.pins.pop_front()?;
-            if self.pinning(&key, &revision.id).is_some() {
-                let mut permit = permit(&self.in_force, &revision);
-                // A registry in the cluster's own ranges is at a private address.
-                if let Some(policy) = permit.first_mut().map(Arc::make_mut) {
-                    policy.egress.private.extend(&*self.ranges.public);
-                }
-                return Some(match permit.is_empty() {
-                    true => Task::StopPinning(key),
-                    false => Task::Pin(key, revision, permit),
-                });
-            }
-        }
+    pub(super) fn admitting(&self, revision: &Revision) -> Vec<Arc<NodePolicy>> {
+        let admitting = self.0.values().filter(|policy| policy.admits(revision));
+        let mut admitting: Vec<_> = admitting.cloned().collect();
+        admitting.dedup();
+        admitting
     }
 
-    /// `None` if some policy admits it.
-    pub(super) fn refusal(&self, revision: &Revision) -> Option<Verdict> {
-        let reasons = self.in_force.iter().map(|(name, policy)| {
-            let name = name.as_deref().unwrap_or_default();
-            Some(format!(
-                "the FunctionPolicy {name} {}",
-                policy.refusal(revision)?
-            ))
+    /// Why each policy refuses it, or `None` if one admits it.
+    pub(super) fn refusals(&self, revision: &Revision) -> Option<Vec<String>> {
+        let refusals = self.0.iter().map(|(name, policy)| {
+            let (name, refusal) = (name.as_deref(), policy.refusal(revision)?);
+            let name = name.unwrap_or_default();
+            Some(format!("the FunctionPolicy {name} {refusal}"))
         });
-        Some(match &reasons.collect::<Option<Vec<_>>>()?[..] {
-            [] => Verdict::no("NoAgents", "no agent is connected"),
-            reasons => Verdict::no("NotAllowed", reasons.join("; ")),
-        })
+        refusals.collect()
     }
 }
 
 /// The part of a policy that decides what is admitted, and whom the operator may ask about it.
-pub(super) fn terms(policy: &NodePolicy) -> NodePolicy {
-    let mut terms = NodePolicy {
+fn rules(policy: &NodePolicy) -> NodePolicy {
+    let mut rules = NodePolicy {
         namespaces: policy.namespaces.clone(),
         allow_throttled: policy.allow_throttled.clone(),
         registries: policy.registries.clone(),
@@ -101,13 +98,6 @@ pub(super) fn terms(policy: &NodePolicy) -> NodePolicy {
         namespace_memory: policy.namespace_memory,
         ..NodePolicy::default()
     };
-    terms.egress.private.clone_from(&policy.egress.private);
-    terms
-}
-
-fn permit(in_force: &InForce, revision: &Revision) -> Vec<Arc<NodePolicy>> {
-    let admitting = in_force.values().filter(|policy| policy.admits(revision));
-    let mut permit: Vec<_> = admitting.cloned().collect();
-    permit.dedup();
-    permit
+    rules.egress.private.clone_from(&policy.egress.private);
+    rules
 }

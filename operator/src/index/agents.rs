@@ -1,30 +1,37 @@
-//! What each agent has reported, and what it has yet to hear.
+//! What each agent has reported of its node, and what it has yet to be sent.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
-use corelane_model::{FunctionReport, NodePolicy, NodeReport, Revision};
+use corelane_model::{NodePolicy, NodeReport, Revision};
 
 use super::{
-    Config, Index, Key, RECONNECT_GRACE, Report, Task, Timer, peers::Told, ranges::Public,
+    clock::{Clock, RECONNECT_GRACE, Timer},
+    key::Key,
+    messages::{Config, Deployment, PublicRanges, Task},
+    peers::{Peers, SentMembership},
+    ranges::Ranges,
 };
 
 /// Two revisions of 1Mi for each stay well below the limit on a message.
 const FUNCTIONS_PER_CONFIG: usize = 16;
 
 #[derive(Default)]
+pub(super) struct Agents {
+    by_node: BTreeMap<Key, Agent>,
+    /// Those that may have something to be sent.
+    behind: BTreeSet<Key>,
+}
+
+#[derive(Default)]
 pub(super) struct Agent {
-    pub(super) report: NodeReport,
+    report: NodeReport,
     /// The FunctionPolicy that wins this node.
-    pub(super) winner: Option<Key>,
-    pub(super) policy: NodePolicy,
-    pub(super) applied_policy: Option<NodePolicy>,
-    /// Functions whose proofs it is busy with, and since when.
-    pub(super) proving: BTreeMap<Key, Duration>,
-    /// Revisions whose tags it has yet to be asked about.
-    pub(super) lookups: Vec<Revision>,
+    policy_name: Option<Key>,
+    policy: NodePolicy,
+    applied_policy: Option<NodePolicy>,
     /// `None` while it is away.
     stream: Option<Stream>,
     left_at: Duration,
@@ -34,165 +41,203 @@ pub(super) struct Agent {
 struct Stream {
     has_room: bool,
     sent_policy: Option<NodePolicy>,
-    sent_ranges: Option<Public>,
-    told: Option<Told>,
-    unsent: BTreeSet<Key>,
-    complete: bool,
+    sent_ranges: Option<PublicRanges>,
+    sent_membership: Option<SentMembership>,
+    unsent_functions: BTreeSet<Key>,
+    unsent_lookups: Vec<Revision>,
+    /// Whether it has heard of every function.
+    is_complete: bool,
 }
 
-impl Agent {
-    pub(super) fn is_connected(&self) -> bool {
-        self.stream.is_some()
+/// How a report differs from the agent's last.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum NodeChange {
+    None,
+    /// Revisions may fit that did not.
+    PoolGrew,
+    Other,
+}
+
+impl Agents {
+    pub(super) fn get(&self, node: &str) -> Option<&Agent> {
+        self.by_node.get(node)
     }
-}
 
-impl Index {
-    pub(super) fn connect(&mut self, node: Key, mut report: Report) {
-        // Without its labels, it might get another node's policy.
-        if !self.nodes.contains_key(&node) {
-            return self.tasks.push_back(Task::HangUp(node));
-        }
-        let agent = self.agents.entry(node.clone()).or_default();
-        agent.stream = Some(Stream {
-            unsent: self.functions.keys().cloned().collect(),
+    /// With those that have only just gone.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Key, &Agent)> {
+        self.by_node.iter()
+    }
+
+    pub(super) fn connected(&self) -> impl Iterator<Item = (&Key, &Agent)> {
+        self.iter().filter(|(_, agent)| agent.stream.is_some())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_node.is_empty()
+    }
+
+    /// A new stream begins with all `functions`.
+    pub(super) fn connect(&mut self, node: &Key, functions: BTreeSet<Key>) {
+        self.by_node.entry(node.clone()).or_default().stream = Some(Stream {
+            unsent_functions: functions,
             ..Stream::default()
         });
-        agent.lookups.clear();
-        self.abandon_lookups(&node);
-        let mut reports: HashMap<_, _> = report.functions.drain(..).collect();
-        self.take_report(&node, report);
-        self.assign_policy(&node);
-        self.seek_lookups();
-        for key in self.function_keys() {
-            self.set_report(&node, &key, reports.remove(&*key));
+    }
+
+    pub(super) fn disconnect(&mut self, node: &Key, clock: &mut Clock) {
+        if let Some(agent) = self.by_node.get_mut(node) {
+            (agent.stream, agent.left_at) = (None, clock.now());
+            clock.set_timer(RECONNECT_GRACE, Timer::Absence(node.clone()));
         }
     }
 
-    pub(super) fn take_report(&mut self, node: &Key, report: Report) {
-        let Some(agent) = self.agents.get_mut(node) else {
-            return;
+    /// Says whether it did.
+    pub(super) fn remove_if_overdue(&mut self, node: &Key, clock: &Clock) -> bool {
+        let is_overdue =
+            |it: &Agent| it.stream.is_none() && it.left_at + RECONNECT_GRACE <= clock.now();
+        self.get(node).is_some_and(is_overdue) && self.by_node.remove(node).is_some()
+    }
+
+    /// `None` if there is no such agent.
+    pub(super) fn take_report(
+        &mut self,
+        node: &Key,
+        report: NodeReport,
+        applied_policy: Option<NodePolicy>,
+    ) -> Option<NodeChange> {
+        let agent = self.by_node.get_mut(node)?;
+        let change = if report.memory_pool > agent.report.memory_pool {
+            NodeChange::PoolGrew
+        } else if (&agent.report, &agent.applied_policy) != (&report, &applied_policy) {
+            NodeChange::Other
+        } else {
+            NodeChange::None
         };
-        if (&agent.report, &agent.applied_policy) != (&report.node, &report.policy) {
-            let pool_grew = report.node.memory_pool > agent.report.memory_pool;
-            (agent.report, agent.applied_policy) = (report.node, report.policy);
-            self.mark_policies();
-            self.seek_lookups();
-            if pool_grew {
-                self.function_keys()
-                    .iter()
-                    .for_each(|key| self.seek_prover(key));
-            }
-        }
-        for digest in report.digests {
-            self.take_node_lookup(node, digest);
-        }
-        for (key, report) in report.functions {
-            self.set_report(node, &key.into(), Some(report));
-        }
+        (agent.report, agent.applied_policy) = (report, applied_policy);
+        Some(change)
     }
 
-    fn set_report(&mut self, node: &Key, key: &Key, report: Option<FunctionReport>) {
-        self.change(key, |function| {
-            match report.filter(FunctionReport::has_news) {
-                Some(report) => drop(function.reports.insert(node.clone(), report)),
-                None => drop(function.reports.remove(node)),
-            }
+    /// Gives its former policy, if there is such an agent.
+    pub(super) fn assign(
+        &mut self,
+        node: &Key,
+        name: Option<Key>,
+        policy: NodePolicy,
+    ) -> Option<NodePolicy> {
+        let agent = self.by_node.get_mut(node)?;
+        self.behind.insert(node.clone());
+        agent.policy_name = name;
+        Some(std::mem::replace(&mut agent.policy, policy))
+    }
+
+    pub(super) fn note_room(&mut self, node: &Key) {
+        self.change_stream(node, |stream| stream.has_room = true);
+    }
+
+    pub(super) fn send(&mut self, node: &Key, function: &Key) {
+        self.change_stream(node, |stream| {
+            stream.unsent_functions.insert(function.clone());
         });
-    }
-
-    /// Its proofs go to others at once, but what it reported stands for a while.
-    pub(super) fn disconnect(&mut self, node: &Key) {
-        let Some(agent) = self.agents.get_mut(node) else {
-            return;
-        };
-        (agent.stream, agent.left_at) = (None, self.now);
-        self.abandon_lookups(node);
-        self.set_timer(RECONNECT_GRACE, Timer::Absence(node.clone()));
-        let proofs = self
-            .functions
-            .iter()
-            .filter(|(_, it)| it.provers.contains(node));
-        for key in proofs.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
-            self.change(&key, |function| {
-                function.provers.retain(|prover| prover != node)
-            });
-        }
-    }
-
-    pub(super) fn miss(&mut self, node: &Key) {
-        let overdue = |it: &Agent| !it.is_connected() && it.left_at + RECONNECT_GRACE <= self.now;
-        if self.agents.get(node).is_some_and(overdue) {
-            self.agents.remove(node);
-            self.mark_policies();
-            for key in self.function_keys() {
-                self.set_report(node, &key, None);
-            }
-        }
-    }
-
-    pub(super) fn note_room(&mut self, node: Key) {
-        if let Some(stream) = self.agents.get_mut(&node).and_then(|it| it.stream.as_mut()) {
-            stream.has_room = true;
-            self.behind.insert(node);
-        }
-    }
-
-    pub(super) fn send_to(&mut self, node: &Key, function: &Key) {
-        if let Some(stream) = self.agents.get_mut(node).and_then(|it| it.stream.as_mut()) {
-            stream.unsent.insert(function.clone());
-            self.behind.insert(node.clone());
-        }
     }
 
     pub(super) fn send_to_all(&mut self, function: &Key) {
-        for node in self.agents.keys().cloned().collect::<Vec<_>>() {
-            self.send_to(&node, function);
+        self.send_to_those(function, |_| true);
+    }
+
+    pub(super) fn send_to_those(&mut self, function: &Key, whose: impl Fn(&NodePolicy) -> bool) {
+        let nodes = self.connected().filter(|(_, agent)| whose(&agent.policy));
+        for node in nodes.map(|(node, _)| node.clone()).collect::<Vec<_>>() {
+            self.send(&node, function);
         }
     }
 
-    pub(super) fn next_config(&mut self) -> Option<Task> {
+    pub(super) fn send_lookup(&mut self, node: &Key, revision: Revision) {
+        self.change_stream(node, |stream| stream.unsent_lookups.push(revision));
+    }
+
+    /// Has the next poll compare its peers and ranges with those that it was sent.
+    pub(super) fn review(&mut self, node: &Key) {
+        self.behind.insert(node.clone());
+    }
+
+    pub(super) fn review_all(&mut self) {
+        self.behind.extend(self.by_node.keys().cloned());
+    }
+
+    /// `deployment` takes a function, a node and that node's policy.
+    pub(super) fn poll_task(
+        &mut self,
+        peers: &Peers,
+        ranges: &Ranges,
+        deployment: impl Fn(&Key, &Key, &NodePolicy) -> Option<Deployment>,
+    ) -> Option<Task> {
         loop {
             let node = self.behind.pop_first()?;
-            if let Some(config) = self.take_config(&node) {
+            if let Some(agent) = self.by_node.get_mut(&node)
+                && let Some(config) = agent.take_config(&node, peers, ranges.public(), &deployment)
+            {
                 return Some(Task::Send(node, config.into()));
             }
         }
     }
 
-    fn take_config(&mut self, node: &Key) -> Option<Config> {
-        let agent = self.agents.get_mut(node)?;
-        let stream = agent.stream.as_mut().filter(|stream| stream.has_room)?;
-        let policy_changed = stream.sent_policy.as_ref() != Some(&agent.policy);
-        let pool = agent.winner.as_deref().unwrap_or_default();
-        let membership = self.roster.news(node, pool, &mut stream.told);
-        let ranges = &self.ranges.public;
-        let ranges_changed = stream.sent_ranges.replace(ranges.clone()).as_ref() != Some(ranges);
-        let has_news =
-            policy_changed || ranges_changed || membership.is_some() || !agent.lookups.is_empty();
-        if !has_news && stream.unsent.is_empty() && stream.complete {
-            return None;
+    fn change_stream(&mut self, node: &Key, change: impl FnOnce(&mut Stream)) {
+        if let Some(stream) = self.by_node.get_mut(node).and_then(|it| it.stream.as_mut()) {
+            change(stream);
+            self.behind.insert(node.clone());
         }
-        let keys = std::iter::from_fn(|| stream.unsent.pop_first()).take(FUNCTIONS_PER_CONFIG);
-        let functions = keys.map(|key| {
-            let function = self.functions.get(&key);
-            let deployment = function.and_then(|it| it.deployment_for(node, &agent.policy));
-            (key, deployment.or_else(|| function?.route()))
+    }
+}
+
+impl Agent {
+    pub(super) fn report(&self) -> &NodeReport {
+        &self.report
+    }
+
+    pub(super) fn policy_name(&self) -> Option<&Key> {
+        self.policy_name.as_ref()
+    }
+
+    /// The one that it is to apply.
+    pub(super) fn policy(&self) -> &NodePolicy {
+        &self.policy
+    }
+
+    pub(super) fn applied_policy(&self) -> Option<&NodePolicy> {
+        self.applied_policy.as_ref()
+    }
+
+    fn take_config(
+        &mut self,
+        node: &Key,
+        peers: &Peers,
+        ranges: &PublicRanges,
+        deployment: impl Fn(&Key, &Key, &NodePolicy) -> Option<Deployment>,
+    ) -> Option<Config> {
+        let stream = self.stream.as_mut().filter(|stream| stream.has_room)?;
+        let pool = self.policy_name.as_deref().unwrap_or_default();
+        let keys = std::iter::from_fn(|| stream.unsent_functions.pop_first());
+        let functions = keys.take(FUNCTIONS_PER_CONFIG).map(|key| {
+            let deployment = deployment(&key, node, &self.policy);
+            (key, deployment)
         });
         let config = Config {
-            policy: policy_changed.then(|| agent.policy.clone()),
-            ranges: ranges_changed.then(|| ranges.clone()),
             functions: functions.collect(),
-            complete: !stream.complete && stream.unsent.is_empty(),
-            membership,
-            lookups: std::mem::take(&mut agent.lookups),
+            complete: !stream.is_complete && stream.unsent_functions.is_empty(),
+            policy: if_unsent(&self.policy, &mut stream.sent_policy),
+            ranges: if_unsent(ranges, &mut stream.sent_ranges),
+            membership: peers.changes_for(node, pool, &mut stream.sent_membership),
+            lookups: std::mem::take(&mut stream.unsent_lookups),
         };
-        stream.complete |= config.complete;
-        stream.sent_policy = Some(agent.policy.clone());
+        if config.is_empty() {
+            return None;
+        }
+        stream.is_complete |= config.complete;
         stream.has_room = false;
         Some(config)
     }
+}
 
-    pub(super) fn function_keys(&self) -> Vec<Key> {
-        self.functions.keys().cloned().collect()
-    }
+fn if_unsent<T: Clone + PartialEq>(value: &T, sent: &mut Option<T>) -> Option<T> {
+    (sent.as_ref() != Some(value)).then(|| sent.insert(value.clone()).clone())
 }

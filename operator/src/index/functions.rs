@@ -1,245 +1,223 @@
-//! Takes Functions from their spec to a revision, and passes changes on.
+//! Takes Functions from their spec to a revision, and says what each step changed.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+mod function;
+mod quota;
+mod sources;
 
-use corelane_crds::{Declared, Invalid};
-use corelane_model::Revision;
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
+
+use corelane_crds::{Source, SourceRef};
+use corelane_model::{FunctionReport, NodePolicy};
 use kube::api::DynamicObject;
-use serde::Deserialize;
 
+pub(super) use self::function::{Diff, Function, Latest, LatestChange, Refusal};
+use self::{quota::Quotas, sources::Sources};
 use super::{
-    Index, Key, Pinned, Target, Task, Timer,
-    function::{Function, Latest},
-    messages::Status,
+    clock::{Clock, Timer},
+    key::Key,
+    messages::{Pinned, Status, Task},
 };
 use crate::backoff;
 
-const LONGEST_PIN_DELAY: Duration = Duration::from_mins(5);
+const LONGEST_LOOKUP_DELAY: Duration = Duration::from_mins(5);
 
-impl Index {
-    pub(super) fn apply_function(&mut self, key: Key, object: &DynamicObject) {
-        let uid = object.metadata.uid.clone().unwrap_or_default();
-        if self
-            .functions
-            .get(&key)
-            .is_some_and(|known| known.uid != uid)
-        {
-            self.delete_function(&key);
-        }
-        let (generation, declared) = (object.metadata.generation, declare(object));
-        let references = declared
-            .as_ref()
-            .map(Declared::references)
-            .unwrap_or_default();
-        let is_public = |index: &Self| index.functions.get(&key).is_some_and(Function::is_public);
-        let was_public = is_public(self);
-        let former = match self.functions.get_mut(&key) {
-            Some(known) if (known.generation, &known.declared) == (generation, &declared) => return,
-            Some(known) => {
-                known.generation = generation;
-                std::mem::replace(&mut known.declared, declared).ok()
-            }
-            None => {
-                self.add_function(&key, object, uid, declared);
-                None
-            }
-        };
-        if is_public(self) != was_public {
-            self.send_to_all(&key);
-        }
-        self.track(&key, &references);
-        let former = former
-            .as_ref()
-            .map(Declared::references)
-            .unwrap_or_default();
-        self.untrack(&key, former.difference(&references));
-        self.resolve(&key);
-    }
+#[derive(Default)]
+pub(super) struct Functions {
+    by_key: HashMap<Key, Function>,
+    /// Saved revisions by UID, until their Functions are listed.
+    saved: HashMap<String, Pinned>,
+    sources: Sources,
+    quotas: Quotas,
+    changes: VecDeque<(Key, Change)>,
+}
 
-    fn add_function(
-        &mut self,
-        key: &Key,
-        object: &DynamicObject,
+pub(super) enum Change {
+    /// With the status that the API server has.
+    Added {
         uid: String,
-        declared: Result<Declared, Invalid>,
-    ) {
-        let status = Deserialize::deserialize(&object.data["status"]).unwrap_or_default();
-        self.writes.add(
-            Target::Function(key.clone()),
-            &uid,
-            Status::Function(status),
-        );
-        let function = Function {
-            generation: object.metadata.generation,
-            stable: self.unclaimed.remove(&uid),
-            uid,
-            declared,
-            latest: Latest::Loading,
-            unsaved: false,
-            provers: Vec::new(),
-            awaits_prover: false,
-            reports: BTreeMap::new(),
-            tokens: Default::default(),
-            pools: Vec::new(),
-        };
-        self.functions.insert(key.clone(), function);
-    }
+        status: Box<Status>,
+    },
+    Updated(Diff),
+    /// With its UID, if a revision may have been saved under that.
+    Removed {
+        saved_as: Option<String>,
+    },
+}
 
-    pub(super) fn delete_function(&mut self, key: &Key) {
-        let Some(function) = self.functions.remove(key) else {
-            return;
-        };
-        let references = function.declared.as_ref().map(Declared::references);
-        self.untrack(key, &references.unwrap_or_default());
-        self.release_provers(key, &function.provers);
-        self.count_share(key);
-        self.send_to_all(key);
-        self.stop_pinning(key);
-        // A write that is under way may yet save it, so that one cleans up.
-        let writing = self.writes.remove(&Target::Function(key.clone()));
-        if function.stable.is_some() && !writing {
-            self.tasks.push_back(Task::Forget(function.uid));
+impl Functions {
+    pub(super) fn new(saved: HashMap<String, Pinned>) -> Self {
+        Self {
+            saved,
+            ..Self::default()
         }
     }
 
-    pub(super) fn resolve(&mut self, key: &Key) {
-        let Some(function) = self.functions.get(key) else {
-            return;
-        };
-        let refused = |reason, invalid: &Invalid| Latest::Refused {
-            reason,
-            message: invalid.to_string(),
-        };
-        let latest = match function.declared.as_ref().map(|it| self.look_up(it)) {
-            Err(invalid) => refused("InvalidSpec", invalid),
-            Ok(None) => Latest::Loading,
-            Ok(Some(Err(invalid))) => refused("InvalidReference", &invalid),
-            Ok(Some(Ok(revision))) => {
-                let pinned = function.pin_as_before(&revision).map(Latest::Pinned);
-                match self.over_quota(key, &revision).or(pinned) {
-                    Some(latest) => latest,
-                    None => return self.pin(key, Arc::new(revision)),
+    pub(super) fn get(&self, key: &str) -> Option<&Function> {
+        self.by_key.get(key)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Key, &Function)> {
+        self.by_key.iter()
+    }
+
+    pub(super) fn poll_change(&mut self) -> Option<(Key, Change)> {
+        while let Some(key) = self.quotas.poll_fitting() {
+            self.resolve(&key);
+        }
+        self.changes.pop_front()
+    }
+
+    pub(super) fn poll_task(&mut self) -> Option<Task> {
+        self.sources.poll_fetch().map(Task::Fetch)
+    }
+
+    pub(super) fn apply(&mut self, key: &Key, object: &DynamicObject) {
+        let uid = object.metadata.uid.clone().unwrap_or_default();
+        if self.get(key).is_some_and(|known| known.uid() != uid) {
+            self.delete(key);
+        }
+        let former = self.get(key).map(Function::references);
+        let was_public = self.get(key).is_some_and(Function::is_public);
+        match self.by_key.get_mut(key) {
+            Some(known) => {
+                if !known.set_spec(object) {
+                    return;
                 }
             }
-        };
-        self.change(key, |function| function.latest = latest);
-    }
-
-    fn pin(&mut self, key: &Key, new: Arc<Revision>) {
-        let mut task = None;
-        self.change(key, |function| match &mut function.latest {
-            Latest::Pinning { revision, .. } if revision.id == new.id => *revision = new,
-            latest => {
-                task = Some((key.clone(), new.clone()));
-                *latest = Latest::Pinning {
-                    revision: new,
-                    failures: 0,
-                    error: None,
-                };
+            None => {
+                let function = Function::new(uid.clone(), object, self.saved.remove(&uid));
+                self.by_key.insert(key.clone(), function);
+                let status = Box::new(Status::of_function(object));
+                self.report(key, Change::Added { uid, status });
             }
-        });
-        self.pins.extend(task);
+        }
+        let function = &self.by_key[key];
+        (self.sources).replace(key, &former.unwrap_or_default(), &function.references());
+        if function.is_public() != was_public {
+            self.report(key, Change::Updated(Diff::for_all()));
+        }
+        self.resolve(key);
     }
 
-    /// The revision with this id, while the function waits for its digest.
-    pub(super) fn pinning(&self, key: &Key, id: &str) -> Option<&Arc<Revision>> {
-        let revision = self.functions.get(key)?.pinning_revision();
-        revision.filter(|it| it.id == id)
+    pub(super) fn delete(&mut self, key: &Key) {
+        let Some(function) = self.by_key.remove(key) else {
+            return;
+        };
+        (self.sources).replace(key, &function.references(), &Default::default());
+        self.quotas.remove(key);
+        let saved_as = function.stable().map(|_| function.uid().to_owned());
+        self.report(key, Change::Removed { saved_as });
     }
 
-    pub(super) fn pin_again(&mut self, key: &Key, id: &str) {
-        if let Some(revision) = self.pinning(key, id) {
-            self.pins.push_back((key.clone(), revision.clone()));
+    /// The UIDs of the saved revisions that no Function has claimed.
+    pub(super) fn take_orphans(&mut self) -> impl Iterator<Item = String> + use<> {
+        std::mem::take(&mut self.saved).into_keys()
+    }
+
+    pub(super) fn note_saved(&mut self, key: &Key, revision: &Pinned) {
+        if let Some(function) = self.by_key.get_mut(key) {
+            function.note_saved(revision);
         }
     }
 
+    pub(super) fn refetch(&mut self, source: &SourceRef) {
+        self.sources.refetch(source);
+    }
+
+    pub(super) fn take_fetched(&mut self, source: &SourceRef, content: Option<Source>) {
+        for user in self.sources.take_fetched(source, content) {
+            self.resolve(&user);
+        }
+    }
+
+    /// Ends the lookup for the revision with this id, or has it tried again.
     pub(super) fn take_digest(
         &mut self,
         key: &Key,
         id: &str,
         digest: Result<Option<String>, String>,
+        clock: &mut Clock,
     ) {
-        let mut delay = None;
-        self.change(key, |function| match (&mut function.latest, digest) {
-            (Latest::Pinning { revision, .. }, Ok(digest)) if revision.id == id => {
-                let pin = |digest: String| Arc::new(Revision::clone(revision).pinned(&digest));
-                function.latest = Latest::Pinned(Pinned {
-                    unpinned_id: id.into(),
-                    revision: digest.map_or_else(|| revision.clone(), pin),
-                });
+        self.update(key, |function| match digest {
+            Ok(digest) => function.pin(id, digest),
+            Err(error) => {
+                if let Some(failures) = function.fail_to_pin(id, error) {
+                    let delay = backoff::delay(failures, LONGEST_LOOKUP_DELAY);
+                    clock.set_timer(delay, Timer::Lookup(key.clone(), id.into()));
+                }
             }
-            (
-                Latest::Pinning {
-                    revision,
-                    failures,
-                    error,
-                },
-                Err(why),
-            ) if revision.id == id => {
-                (*failures, *error) = (*failures + 1, Some(why));
-                delay = Some(backoff::delay(*failures, LONGEST_PIN_DELAY));
-            }
-            _ => {}
         });
-        if let Some(delay) = delay {
-            self.set_timer(delay, Timer::Pin(key.clone(), id.into()));
+    }
+
+    pub(super) fn set_report(&mut self, node: &Key, key: &Key, report: Option<FunctionReport>) {
+        self.update(key, |function| function.set_report(node, report));
+    }
+
+    /// Forgets what else the node has reported.
+    pub(super) fn replace_reports(&mut self, node: &Key, reports: Vec<(String, FunctionReport)>) {
+        let mut reports: HashMap<_, _> = reports.into_iter().collect();
+        for key in self.keys() {
+            self.set_report(node, &key, reports.remove(&*key));
         }
+    }
+
+    /// A node reports no more on a function that its policy has come to refuse.
+    pub(super) fn drop_unserved_reports<'a>(
+        &mut self,
+        policy_of: impl Fn(&Key) -> Option<&'a NodePolicy>,
+    ) {
+        for key in self.keys() {
+            self.update(&key, |function| function.drop_unserved_reports(&policy_of));
+        }
+    }
+
+    #[cfg(test)]
+    pub(super) fn holds_no_source(&self) -> bool {
+        self.sources.is_empty()
+    }
+
+    fn resolve(&mut self, key: &Key) {
+        let Some(function) = self.by_key.get(key) else {
+            return;
+        };
+        let refused = |reason, invalid: &dyn ToString| Latest::Refused {
+            reason,
+            message: invalid.to_string(),
+        };
+        let latest = match function.declared().map(|it| self.sources.resolve(it)) {
+            Err(invalid) => refused(Refusal::InvalidSpec, invalid),
+            Ok(None) => Latest::Loading,
+            Ok(Some(Err(invalid))) => refused(Refusal::InvalidReference, &invalid),
+            Ok(Some(Ok(revision))) => {
+                // A saved revision counts from here on.
+                self.quotas.count(key, function.held_revisions());
+                match self.quotas.admit(key, &revision) {
+                    Ok(()) => function.next_step(revision),
+                    Err(message) => refused(Refusal::ConfigTooLarge, &message),
+                }
+            }
+        };
+        self.update(key, |function| function.set_latest(latest));
     }
 
     /// Every change to a function goes through here, so that agents hear of just what differs.
-    pub(super) fn change(&mut self, key: &Key, change: impl FnOnce(&mut Function)) {
-        let Some(function) = self.functions.get_mut(key) else {
+    fn update(&mut self, key: &Key, change: impl FnOnce(&mut Function)) {
+        let Some(function) = self.by_key.get_mut(key) else {
             return;
         };
-        let (stable, latest) = (function.stable.clone(), function.latest_revision().cloned());
-        let (provers, pinning) = (
-            function.provers.clone(),
-            function.pinning_revision().cloned(),
-        );
-        change(function);
-        function.promote();
-
-        let id = |revision: Option<&Arc<Revision>>| revision.map(|it| it.id.clone());
-        if !function.needs_proof() || id(function.latest_revision()) != id(latest.as_ref()) {
-            function.provers.clear();
-        }
-        let latest_changed = function.latest_revision() != latest.as_ref();
-        let concerns_all = function.stable != stable || (stable.is_none() && latest_changed);
-        let affected: Vec<_> = (provers.iter().chain(&function.provers))
-            .filter(|node| {
-                latest_changed || provers.contains(node) != function.provers.contains(node)
-            })
-            .cloned()
-            .collect();
-        let done: Vec<_> = (provers.iter().chain(&function.provers))
-            .filter(|node| !function.provers.contains(node) || function.latest_fails_on(node))
-            .cloned()
-            .collect();
-
-        if pinning.is_some_and(|it| self.pinning(key, &it.id).is_none()) {
-            self.stop_pinning(key);
-        }
-        self.count_share(key);
-        self.follow_tokens(key);
-        if concerns_all {
-            self.send_to_all(key);
-            self.refresh_pools(key);
-        }
-        affected.iter().for_each(|node| self.send_to(node, key));
-        self.release_provers(key, &done);
-        self.seek_prover(key);
-        self.writes.mark(Target::Function(key.clone()));
+        let diff = function.update(change);
+        self.quotas.count(key, function.held_revisions());
+        self.report(key, Change::Updated(diff));
     }
-}
 
-fn declare(object: &DynamicObject) -> Result<Declared, Invalid> {
-    let declared = Declared::parse(&object.metadata, &object.data["spec"])?;
-    // The schema refuses it too, but reading a node's disk must not hang on that alone.
-    match declared.oci_layout() {
-        Some(_) => Err(Invalid::new(
-            "spec.image",
-            "oci:PATH works only in corelane serve",
-        )),
-        None => Ok(declared),
+    fn report(&mut self, key: &Key, change: Change) {
+        self.changes.push_back((key.clone(), change));
+    }
+
+    fn keys(&self) -> Vec<Key> {
+        self.by_key.keys().cloned().collect()
     }
 }

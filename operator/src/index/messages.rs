@@ -1,10 +1,10 @@
 //! What goes into the index, and what comes out.
 
 use std::{
-    collections::BTreeSet,
-    fmt,
+    collections::{BTreeMap, BTreeSet},
     net::{IpAddr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use corelane_crds::{FunctionPolicyStatus, FunctionStatus, Source, SourceRef};
@@ -13,9 +13,13 @@ use corelane_proto::control::{Digest, Membership};
 use ipnet::IpNet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::DynamicObject;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Holder, IssuedToken, Key, Labels, Pinned, ranges::Public};
+use super::key::{Key, Target};
+
+pub(crate) type Labels = BTreeMap<String, String>;
+/// Where the cluster has public addresses. Shared, since every agent is told the same.
+pub(crate) type PublicRanges = Arc<[IpNet]>;
 
 /// In the events of watches, `None` is a deleted object.
 pub(crate) enum Event {
@@ -75,6 +79,29 @@ pub(crate) struct NodeInfo {
     pub(crate) is_leaving: bool,
 }
 
+/// The kind of object that has some addresses.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Holder {
+    ServiceCidr,
+    Service,
+    Node,
+    Pod,
+}
+
+pub(crate) struct IssuedToken {
+    pub(crate) token: Token,
+    pub(crate) renew_in: Duration,
+}
+
+/// A revision that is the same code on every node. It is stored, so it may only gain defaults.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Pinned {
+    /// Its id before it had a digest. While that stays, the tag is not looked up again.
+    pub(super) unpinned_id: String,
+    pub(super) revision: Arc<Revision>,
+}
+
 /// One EndpointSlice of a headless Service.
 pub(crate) struct Endpoints {
     pub(crate) service: String,
@@ -93,8 +120,7 @@ pub(crate) struct Report {
 #[derive(Debug, Default)]
 pub(crate) struct Config {
     pub(crate) policy: Option<NodePolicy>,
-    /// Where the cluster has public addresses.
-    pub(crate) ranges: Option<Public>,
+    pub(crate) ranges: Option<PublicRanges>,
     /// `None` removes the function.
     pub(crate) functions: Vec<(Key, Option<Deployment>)>,
     /// With this one, the agent has heard of every function.
@@ -126,12 +152,6 @@ pub(crate) struct Write {
     pub(crate) events: Vec<Condition>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Target {
-    Function(Key),
-    Policy(Key),
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub(crate) enum Status {
@@ -139,11 +159,32 @@ pub(crate) enum Status {
     Policy(FunctionPolicyStatus),
 }
 
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Function(key) => write!(f, "Function {key}"),
-            Self::Policy(name) => write!(f, "FunctionPolicy {name}"),
-        }
+/// For the metrics.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counts {
+    pub(crate) ready: usize,
+    pub(crate) unready: usize,
+    /// Functions that have no status yet.
+    pub(crate) unknown: usize,
+    pub(crate) agents: usize,
+}
+
+impl Config {
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(
+            self,
+            Self { policy: None, ranges: None, functions, complete: false, membership: None, lookups }
+                if functions.is_empty() && lookups.is_empty()
+        )
+    }
+}
+
+impl Status {
+    pub(super) fn of_function(object: &DynamicObject) -> Self {
+        Self::Function(Deserialize::deserialize(&object.data["status"]).unwrap_or_default())
+    }
+
+    pub(super) fn of_policy(object: &DynamicObject) -> Self {
+        Self::Policy(Deserialize::deserialize(&object.data["status"]).unwrap_or_default())
     }
 }

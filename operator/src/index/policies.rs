@@ -1,178 +1,165 @@
-//! Gives each node one policy.
+//! FunctionPolicies and Nodes, and which policy each node has.
 
-use std::{collections::BTreeSet, net::IpAddr};
+mod services;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    net::IpAddr,
+};
 
 use corelane_crds::{FunctionPolicySpec, Invalid};
 use corelane_model::NodePolicy;
 use kube::api::DynamicObject;
-use serde::Deserialize;
 
+use self::services::Services;
 use super::{
-    Endpoints, Holder, Index, Key, Labels, Target, Task, admission::terms, messages::Status,
+    key::Key,
+    messages::{Endpoints, Labels},
 };
+
+#[derive(Default)]
+pub(super) struct Policies {
+    by_name: BTreeMap<Key, Policy>,
+    nodes: HashMap<Key, Labels>,
+    services: Services,
+    /// Those of the agents' Service, which are closed under any policy.
+    node_ports: BTreeSet<u16>,
+}
 
 #[derive(Default)]
 pub(super) struct Policy {
     uid: String,
-    pub(super) generation: Option<i64>,
+    generation: Option<i64>,
     /// The last one that was valid.
-    pub(super) spec: Option<FunctionPolicySpec>,
-    pub(super) invalid: Option<Invalid>,
-    pub(super) resolved: NodePolicy,
+    spec: Option<FunctionPolicySpec>,
+    invalid: Option<Invalid>,
+    resolved: NodePolicy,
 }
 
-impl Index {
-    pub(super) fn set_policy(&mut self, name: Key, object: Option<&DynamicObject>) {
-        let uid = object.and_then(|object| object.metadata.uid.as_ref());
-        let target = Target::Policy(name.clone());
-        if self
-            .policies
-            .get(&name)
-            .is_some_and(|known| Some(&known.uid) != uid)
-        {
-            self.policies.remove(&name);
-            self.writes.remove(&target);
-        }
-        if let Some((object, uid)) = object.zip(uid) {
-            let policy = self.policies.entry(name).or_insert_with(|| {
-                let status = Deserialize::deserialize(&object.data["status"]).unwrap_or_default();
-                self.writes.add(target, uid, Status::Policy(status));
-                Policy {
-                    uid: uid.clone(),
-                    ..Policy::default()
-                }
-            });
-            policy.generation = object.metadata.generation;
-            match FunctionPolicySpec::parse(&object.data["spec"]) {
-                Ok(spec) => (policy.spec, policy.invalid) = (Some(spec), None),
-                Err(invalid) => policy.invalid = Some(invalid),
-            }
-        }
-        self.resolve_policies();
+impl Policies {
+    pub(super) fn get(&self, name: &str) -> Option<&Policy> {
+        self.by_name.get(name)
     }
 
-    pub(super) fn set_node(&mut self, node: Key, labels: Option<Labels>) {
-        match labels {
-            Some(labels) if self.nodes.get(&node) == Some(&labels) => {}
-            Some(labels) => {
-                self.nodes.insert(node.clone(), labels);
-                self.assign_policy(&node);
-            }
-            None => {
-                self.nodes.remove(&node);
-                if self.agents.contains_key(&node) {
-                    self.disconnect(&node);
-                    self.tasks.push_back(Task::HangUp(node));
-                }
-            }
-        }
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Key, &Policy)> {
+        self.by_name.iter()
     }
 
-    pub(super) fn set_service(&mut self, key: Key, cluster_ips: Option<Vec<IpAddr>>) {
-        let hosts = cluster_ips.iter().flatten().map(|&ip| ip.into()).collect();
-        self.ranges.set(Holder::Service, key.clone(), hosts);
-        match cluster_ips {
-            Some(ips) => self.cluster_ips.insert(key.clone(), ips),
-            None => self.cluster_ips.remove(&key),
-        };
-        self.follow_service(&key);
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &Key> {
+        self.nodes.keys()
     }
 
-    pub(super) fn set_endpoints(&mut self, slice: Key, endpoints: Option<Endpoints>) {
-        let service = endpoints.as_ref().map(|it| it.service.clone());
-        let former = match endpoints {
-            Some(endpoints) => self.endpoints.insert(slice, endpoints),
-            None => self.endpoints.remove(&slice),
-        };
-        for service in service.into_iter().chain(former.map(|it| it.service)) {
-            self.follow_service(&service);
-        }
+    pub(super) fn knows_node(&self, node: &str) -> bool {
+        self.nodes.contains_key(node)
     }
 
-    pub(super) fn set_node_ports(&mut self, ports: BTreeSet<u16>) {
-        self.node_ports = ports;
-        self.resolve_policies();
-    }
-
-    fn follow_service(&mut self, service: &str) {
-        let specs = self.policies.values().flat_map(|policy| &policy.spec);
-        if specs
-            .flat_map(FunctionPolicySpec::services)
-            .any(|it| it == service)
-        {
-            self.resolve_policies();
-        }
-    }
-
-    pub(super) fn addresses(&self, service: &str) -> Vec<IpAddr> {
-        match self.cluster_ips.get(service) {
-            Some(ips) if ips.is_empty() => {
-                let slices = self.endpoints.values().filter(|it| it.service == service);
-                slices.flat_map(|it| it.addresses.clone()).collect()
-            }
-            ips => ips.cloned().unwrap_or_default(),
-        }
-    }
-
-    fn resolve_policies(&mut self) {
-        let mut policies = std::mem::take(&mut self.policies);
-        for policy in policies.values_mut() {
-            if let Some(spec) = &policy.spec {
-                policy.resolved = spec.resolve(|service| self.addresses(service));
-            }
-        }
-        self.policies = policies;
-        self.mark_policies();
-        for node in self.agents.keys().cloned().collect::<Vec<_>>() {
-            self.assign_policy(&node);
-        }
-        self.refresh_roster();
-    }
-
-    pub(super) fn winner(&self, node: &str) -> Option<Key> {
-        let winner = self
-            .selecting(node)
-            .min_by_key(|(name, spec)| spec.precedence(name));
-        winner.map(|(name, _)| name.clone())
-    }
-
-    pub(super) fn assign_policy(&mut self, node: &Key) {
-        let winner = self.winner(node);
-        let Some(agent) = self.agents.get_mut(node) else {
-            return;
-        };
-        let resolved = winner
-            .as_ref()
-            .map(|name| self.policies[name].resolved.clone());
-        let mut policy = resolved.unwrap_or_default();
-        policy.egress.node_ports.clone_from(&self.node_ports);
-        let has_new_terms = terms(&policy) != terms(&agent.policy);
-        (agent.winner, agent.policy) = (winner, policy);
-        if has_new_terms {
-            self.terms_changed = true;
-            for function in self.function_keys() {
-                self.send_to(node, &function);
-            }
-        }
-        self.behind.insert(node.clone());
-        self.mark_policies();
-    }
-
+    /// The policies that select a node, of which one wins.
     pub(super) fn selecting(
         &self,
         node: &str,
     ) -> impl Iterator<Item = (&Key, &FunctionPolicySpec)> {
         let labels = self.nodes.get(node);
-        self.policies.iter().filter_map(move |(name, policy)| {
+        self.iter().filter_map(move |(name, policy)| {
             let spec = policy.spec.as_ref()?;
             spec.selects(labels?).then_some((name, spec))
         })
     }
 
-    pub(super) fn mark_policies(&mut self) {
-        self.policies_changed = true;
-        for name in self.policies.keys() {
-            self.writes.mark(Target::Policy(name.clone()));
+    pub(super) fn winner(&self, node: &str) -> Option<&Key> {
+        let winner = (self.selecting(node)).min_by_key(|(name, spec)| spec.precedence(name));
+        winner.map(|(name, _)| name)
+    }
+
+    /// The winner's name, and what the node's agent is to apply.
+    pub(super) fn for_node(&self, node: &str) -> (Option<Key>, NodePolicy) {
+        let winner = self.winner(node);
+        let resolved = winner.map(|name| self.by_name[name].resolved.clone());
+        let mut policy = resolved.unwrap_or_default();
+        policy.egress.node_ports.clone_from(&self.node_ports);
+        (winner.cloned(), policy)
+    }
+
+    /// The Services that a policy opens, and that have no address.
+    pub(super) fn unknown_services(&self, policy: &Policy) -> Vec<String> {
+        let services = policy.spec.iter().flat_map(|spec| spec.services());
+        let unknown = services.filter(|it| self.services.addresses(it).is_empty());
+        unknown.collect()
+    }
+
+    pub(super) fn apply(&mut self, name: Key, uid: &str, object: &DynamicObject) {
+        let policy = self.by_name.entry(name).or_default();
+        (policy.uid, policy.generation) = (uid.to_owned(), object.metadata.generation);
+        match FunctionPolicySpec::parse(&object.data["spec"]) {
+            Ok(spec) => (policy.spec, policy.invalid) = (Some(spec), None),
+            Err(invalid) => policy.invalid = Some(invalid),
+        }
+        policy.resolve(&self.services);
+    }
+
+    pub(super) fn remove(&mut self, name: &str) {
+        self.by_name.remove(name);
+    }
+
+    /// `None` is a deleted Node. Says whether they differ.
+    pub(super) fn set_labels(&mut self, node: &Key, labels: Option<Labels>) -> bool {
+        let differ = self.nodes.get(node) != labels.as_ref();
+        match labels {
+            Some(labels) => self.nodes.insert(node.clone(), labels),
+            None => self.nodes.remove(node),
+        };
+        differ
+    }
+
+    /// Says whether a policy names the Service.
+    pub(super) fn set_service(&mut self, key: Key, cluster_ips: Option<Vec<IpAddr>>) -> bool {
+        self.services.set_cluster_ips(key.clone(), cluster_ips);
+        self.follow_services(&[key.to_string()])
+    }
+
+    /// Says whether a policy names their Service.
+    pub(super) fn set_endpoints(&mut self, slice: Key, endpoints: Option<Endpoints>) -> bool {
+        let changed = self.services.set_endpoints(slice, endpoints);
+        self.follow_services(&changed)
+    }
+
+    pub(super) fn set_node_ports(&mut self, ports: BTreeSet<u16>) {
+        self.node_ports = ports;
+    }
+
+    fn follow_services(&mut self, changed: &[String]) -> bool {
+        let mut is_named = false;
+        for policy in self.by_name.values_mut() {
+            let names = |spec: &FunctionPolicySpec| spec.services().any(|it| changed.contains(&it));
+            if policy.spec.as_ref().is_some_and(names) {
+                policy.resolve(&self.services);
+                is_named = true;
+            }
+        }
+        is_named
+    }
+}
+
+impl Policy {
+    pub(super) fn uid(&self) -> &str {
+        &self.uid
+    }
+
+    pub(super) fn generation(&self) -> Option<i64> {
+        self.generation
+    }
+
+    /// What is wrong with its latest spec.
+    pub(super) fn invalid(&self) -> Option<&Invalid> {
+        self.invalid.as_ref()
+    }
+
+    pub(super) fn resolved(&self) -> &NodePolicy {
+        &self.resolved
+    }
+
+    fn resolve(&mut self, services: &Services) {
+        if let Some(spec) = &self.spec {
+            self.resolved = spec.resolve(|service| services.addresses(service));
         }
     }
 }

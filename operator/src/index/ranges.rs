@@ -8,7 +8,10 @@ use std::{
 use corelane_model::{CLOSED_RANGES, EgressPolicy};
 use ipnet::IpNet;
 
-use super::{Index, Key};
+use super::{
+    key::Key,
+    messages::{Holder, PublicRanges},
+};
 
 /// The prefix lengths, for IPv4 and IPv6, of the largest range that Services could have before
 /// there were ServiceCIDRs.
@@ -17,18 +20,6 @@ const SERVICE_RANGE: (u8, u8) = (12, 108);
 /// around a pod is closed before its neighbours come.
 const POD_BLOCK: (u8, u8) = (24, 64);
 
-/// Shared, since every agent is told the same.
-pub(super) type Public = Arc<[IpNet]>;
-
-/// The kind of object that has some addresses.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Holder {
-    ServiceCidr,
-    Service,
-    Node,
-    Pod,
-}
-
 pub(super) struct Ranges {
     /// What needs no telling. In most clusters that is everything.
     private: Vec<IpNet>,
@@ -36,7 +27,7 @@ pub(super) struct Ranges {
     /// How many objects have each, so that most pods come and go with no more work than this.
     counts: HashMap<(Holder, IpNet), usize>,
     is_stale: bool,
-    pub(super) public: Public,
+    public: PublicRanges,
 }
 
 impl Default for Ranges {
@@ -52,19 +43,20 @@ impl Default for Ranges {
     }
 }
 
-impl Index {
-    pub(super) fn review_ranges(&mut self) {
-        if self.is_listed() && std::mem::take(&mut self.ranges.is_stale) {
-            let public = self.ranges.merge();
-            if *self.ranges.public != public {
-                self.ranges.public = public.into();
-                self.behind.extend(self.agents.keys().cloned());
-            }
-        }
-    }
-}
-
 impl Ranges {
+    pub(super) fn public(&self) -> &PublicRanges {
+        &self.public
+    }
+
+    /// Catches up with what was set, and says whether the public ranges differ.
+    pub(super) fn review(&mut self) -> bool {
+        if !std::mem::take(&mut self.is_stale) {
+            return false;
+        }
+        let public = self.merge().into();
+        std::mem::replace(&mut self.public, public) != self.public
+    }
+
     pub(super) fn set(&mut self, holder: Holder, key: Key, mut ranges: Vec<IpNet>) {
         ranges.retain(|range| !is_within(&self.private, range));
         for range in &mut ranges {

@@ -8,16 +8,17 @@ use std::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use super::{Index, RECONNECT_GRACE, Target, Task, Timer, Write, messages::Status};
+use super::{
+    clock::{Clock, RECONNECT_GRACE, Timer},
+    key::{Key, Target},
+    messages::{Pinned, Status, Task, Write},
+};
 use crate::backoff;
 
 const WRITES_AT_ONCE: usize = 4;
 /// Counts and messages may change with every call, so they are written at most this often.
 const MINOR_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_mins(1);
-const MAX_MESSAGE_BYTES: usize = 4000;
-/// Reasons that are steps on the way, and get no Event.
-const ROUTINE: [&str; 4] = ["Starting", "Applying", "NoOverlap", "NoNodes"];
 
 #[derive(Default)]
 pub(super) struct Writes {
@@ -34,186 +35,173 @@ struct Entry {
     /// When we last tried to write it. Until then, it is an earlier leader's.
     tried_at: Option<Duration>,
     failures: u32,
-    queued: bool,
-    running: bool,
+    is_queued: bool,
+    is_running: bool,
 }
 
-/// The status, reason and message of a condition.
-pub(super) struct Verdict(bool, String, String);
+/// What the API server should have.
+#[derive(Default)]
+pub(super) struct Draft {
+    /// `None` leaves it as it is.
+    pub(super) status: Option<Status>,
+    /// The types of the conditions that deserve an Event, if they say something new.
+    pub(super) notable: Vec<&'static str>,
+    pub(super) save: Option<Pinned>,
+}
+
+pub(super) enum Finished {
+    Saved(Key, Pinned),
+    /// Its Function went meanwhile, so what it may have saved must go too.
+    Orphaned {
+        uid: String,
+    },
+    Other,
+}
 
 impl Writes {
-    pub(super) fn add(&mut self, target: Target, uid: &str, written: Status) {
+    pub(super) fn add(&mut self, target: Target, uid: String, written: Status) {
         let entry = Entry {
-            uid: uid.into(),
+            uid,
             written,
             tried_at: None,
             failures: 0,
-            queued: false,
-            running: false,
+            is_queued: false,
+            is_running: false,
         };
         self.entries.insert(target, entry);
+    }
+
+    /// Returns whether a write to it is under way.
+    pub(super) fn remove(&mut self, target: &Target) -> bool {
+        (self.entries.remove(target)).is_some_and(|entry| entry.is_running)
     }
 
     pub(super) fn written(&self) -> impl Iterator<Item = &Status> {
         self.entries.values().map(|entry| &entry.written)
     }
 
-    /// Returns whether a write to it is under way.
-    pub(super) fn remove(&mut self, target: &Target) -> bool {
-        self.entries
-            .remove(target)
-            .is_some_and(|entry| entry.running)
-    }
-
+    /// Has the next poll draft its status anew.
     pub(super) fn mark(&mut self, target: Target) {
         if let Some(entry) = self.entries.get_mut(&target)
-            && !std::mem::replace(&mut entry.queued, true)
+            && !std::mem::replace(&mut entry.is_queued, true)
         {
             self.queue.push_back(target);
         }
     }
-}
 
-impl Index {
-    pub(super) fn next_write(&mut self) -> Option<Task> {
-        while self.writes.running < WRITES_AT_ONCE {
-            let target = self.writes.queue.pop_front()?;
-            if let Some(write) = self.plan_write(target) {
-                self.writes.running += 1;
+    pub(super) fn poll_task(
+        &mut self,
+        listed_at: Duration,
+        clock: &mut Clock,
+        draft: impl Fn(&Target) -> Option<Draft>,
+    ) -> Option<Task> {
+        while self.running < WRITES_AT_ONCE {
+            let target = self.queue.pop_front()?;
+            let draft = draft(&target).unwrap_or_default();
+            if let Some(entry) = self.entries.get_mut(&target)
+                && let Some(write) = entry.plan(target, draft, listed_at, clock)
+            {
+                self.running += 1;
                 return Some(Task::Write(Box::new(write)));
             }
         }
         None
     }
 
-    fn plan_write(&mut self, target: Target) -> Option<Write> {
-        let (status, save) = match &target {
-            Target::Policy(name) => (self.policy_status(name).map(Status::Policy), None),
-            Target::Function(key) => {
-                let unsaved = self.functions.get(key).filter(|function| function.unsaved);
-                let save = unsaved.and_then(|function| function.stable.clone());
-                (self.function_status(key).map(Status::Function), save)
-            }
-        };
-        let entry = self.writes.entries.get_mut(&target)?;
-        entry.queued = false;
-        let mut status = status.unwrap_or_else(|| entry.written.clone());
-        let news = status.succeed(&entry.written, self.origin + self.now);
-        if entry.running || (status == entry.written && save.is_none()) {
-            return None;
-        }
-        let new_subject = save.is_some() || status.subject() != entry.written.subject();
-        let due = match entry.tried_at {
-            Some(at) if entry.failures > 0 => {
-                at + backoff::delay(entry.failures, LONGEST_RETRY_DELAY)
-            }
-            _ if new_subject => self.now,
-            // Agents have yet to find us, so we know less than the earlier leader did.
-            None => self.listed_at? + RECONNECT_GRACE,
-            Some(at) if news.is_empty() => at + MINOR_INTERVAL,
-            Some(_) => self.now,
-        };
-        if due > self.now {
-            self.timers.insert((due, Timer::Status(target)));
-            return None;
-        }
-        (entry.running, entry.tried_at) = (true, Some(self.now));
-        Some(Write {
-            target,
-            uid: entry.uid.clone(),
-            save,
-            status,
-            events: news.into_iter().filter(is_notable).collect(),
-        })
-    }
-
-    pub(super) fn finish_write(&mut self, write: Write, succeeded: bool) {
-        self.writes.running -= 1;
-        let entry = self.writes.entries.get_mut(&write.target);
+    pub(super) fn finish(&mut self, write: Write, succeeded: bool) -> Finished {
+        self.running -= 1;
+        let entry = self.entries.get_mut(&write.target);
         let Some(entry) = entry.filter(|entry| entry.uid == write.uid) else {
-            if matches!(write.target, Target::Function(_)) {
-                self.tasks.push_back(Task::Forget(write.uid));
-            }
-            return;
+            return match write.target {
+                Target::Function(_) => Finished::Orphaned { uid: write.uid },
+                Target::Policy(_) => Finished::Other,
+            };
         };
-        entry.running = false;
+        entry.is_running = false;
         entry.failures = if succeeded { 0 } else { entry.failures + 1 };
         if succeeded {
             entry.written = write.status;
-            if let Target::Function(key) = &write.target
-                && let Some(function) = self.functions.get_mut(key)
-            {
-                function.unsaved &= function.stable != write.save;
-            }
         }
-        self.writes.mark(write.target);
+        self.mark(write.target.clone());
+        match (write.target, write.save) {
+            (Target::Function(key), Some(revision)) if succeeded => Finished::Saved(key, revision),
+            _ => Finished::Other,
+        }
     }
 }
 
-impl Status {
-    /// What it is about. The rest depends on agents.
-    fn subject(&self) -> (Option<i64>, [Option<&String>; 2]) {
-        match self {
-            Self::Function(it) => (
-                it.observed_generation,
-                [it.revision.as_ref(), it.latest_revision.as_ref()],
-            ),
-            Self::Policy(it) => (it.observed_generation, [None; 2]),
+impl Entry {
+    /// Sets a timer if the write is not due yet.
+    fn plan(
+        &mut self,
+        target: Target,
+        draft: Draft,
+        listed_at: Duration,
+        clock: &mut Clock,
+    ) -> Option<Write> {
+        self.is_queued = false;
+        let mut status = draft.status.unwrap_or_else(|| self.written.clone());
+        let mut changed = date_conditions(&mut status, &self.written, clock.timestamp());
+        if self.is_running || (status == self.written && draft.save.is_none()) {
+            return None;
         }
-    }
-
-    /// Dates the conditions, and returns those that say something new.
-    fn succeed(&mut self, former: &Self, now: Timestamp) -> Vec<Condition> {
-        let new_revision = self.subject().1 != former.subject().1;
-        let (conditions, former) = match (self, former) {
-            (Self::Function(new), Self::Function(old)) => (&mut new.conditions, &old.conditions),
-            (Self::Policy(new), Self::Policy(old)) => (&mut new.conditions, &old.conditions),
-            _ => return Vec::new(),
+        let has_new_subject = draft.save.is_some() || subject(&status) != subject(&self.written);
+        let now = clock.now();
+        let due = match self.tried_at {
+            Some(at) if self.failures > 0 => {
+                at + backoff::delay(self.failures, LONGEST_RETRY_DELAY)
+            }
+            _ if has_new_subject => now,
+            // Agents have yet to find us, so we know less than the earlier leader did.
+            None => listed_at + RECONNECT_GRACE,
+            Some(at) if changed.is_empty() => at + MINOR_INTERVAL,
+            Some(_) => now,
         };
-        let mut news = Vec::new();
-        for condition in conditions {
-            let same = |old: &&Condition| {
-                (&old.type_, &old.status) == (&condition.type_, &condition.status)
-            };
-            let old = former.iter().find(same);
-            condition.last_transition_time =
-                old.map_or(Time(now), |old| old.last_transition_time.clone());
-            if new_revision || old.is_none_or(|old| old.reason != condition.reason) {
-                news.push(condition.clone());
-            }
+        if due > now {
+            clock.set_timer(due - now, Timer::Status(target));
+            return None;
         }
-        news
+        (self.is_running, self.tried_at) = (true, Some(now));
+        changed.retain(|condition| draft.notable.contains(&&*condition.type_));
+        Some(Write {
+            target,
+            uid: self.uid.clone(),
+            save: draft.save,
+            status,
+            events: changed,
+        })
     }
 }
 
-fn is_notable(condition: &Condition) -> bool {
-    condition.type_ != "Available" && !ROUTINE.contains(&&*condition.reason)
+/// The generation and revisions that a status is about. The rest depends on agents.
+fn subject(status: &Status) -> (Option<i64>, [Option<&String>; 2]) {
+    match status {
+        Status::Function(it) => (
+            it.observed_generation,
+            [it.revision.as_ref(), it.latest_revision.as_ref()],
+        ),
+        Status::Policy(it) => (it.observed_generation, [None; 2]),
+    }
 }
 
-impl Verdict {
-    pub(super) fn yes(reason: &str, message: impl ToString) -> Self {
-        Self(true, reason.into(), message.to_string())
-    }
-
-    pub(super) fn no(reason: &str, message: impl ToString) -> Self {
-        Self(false, reason.into(), message.to_string())
-    }
-
-    pub(super) fn condition(self, type_: &str, generation: Option<i64>) -> Condition {
-        let Self(holds, reason, mut message) = self;
-        // The cause comes first and the last log line last, so the middle goes.
-        if message.len() > MAX_MESSAGE_BYTES {
-            let from = message.floor_char_boundary(MAX_MESSAGE_BYTES / 4);
-            let to = message.ceil_char_boundary(message.len() - MAX_MESSAGE_BYTES * 3 / 4);
-            message.replace_range(from..to, " … ");
-        }
-        Condition {
-            type_: type_.into(),
-            status: if holds { "True" } else { "False" }.into(),
-            reason,
-            message,
-            observed_generation: generation,
-            last_transition_time: Time(Timestamp::UNIX_EPOCH),
+/// Gives those that say something new.
+fn date_conditions(status: &mut Status, former: &Status, now: Timestamp) -> Vec<Condition> {
+    let has_new_revision = subject(status).1 != subject(former).1;
+    let (conditions, former) = match (status, former) {
+        (Status::Function(new), Status::Function(old)) => (&mut new.conditions, &old.conditions),
+        (Status::Policy(new), Status::Policy(old)) => (&mut new.conditions, &old.conditions),
+        _ => return Vec::new(),
+    };
+    let mut changed = Vec::new();
+    for condition in conditions {
+        let same =
+            |old: &&Condition| (&old.type_, &old.status) == (&condition.type_, &condition.status);
+        let old = former.iter().find(same);
+        condition.last_transition_time =
+            old.map_or(Time(now), |old| old.last_transition_time.clone());
+        if has_new_revision || old.is_none_or(|old| old.reason != condition.reason) {
+            changed.push(condition.clone());
         }
     }
+    changed
 }

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::world::{World, is_broken, with_env, with_secret};
-use crate::index::messages::Deployment;
+use crate::index::{deployments::Deployments, messages::Deployment};
 
 const NAMES: [&str; 2] = ["f", "g"];
 const NODES: [&str; 3] = ["a", "b", "c"];
@@ -44,7 +44,9 @@ proptest! {
                     }
                     // No agent has missed a change.
                     let key = format!("ns/{name}");
-                    let due = world.index.functions.get(&*key).and_then(|it| it.deployment_for(node, &Default::default()));
+                    let index = &world.index;
+                    let deployments = Deployments::new(&index.functions, &index.trials, &index.tokens, &index.peers);
+                    let due = deployments.get(&key.as_str().into(), node, &Default::default());
                     let says_something = |it: &&Deployment| it.stable.is_some() || it.candidate.is_some();
                     let has = world.agents[node].functions.get(&*key);
                     prop_assert_eq!(has.filter(says_something), due.as_ref().filter(says_something));
@@ -54,8 +56,8 @@ proptest! {
 
         NAMES.into_iter().for_each(|name| world.delete(name));
         world.wait(600);
-        prop_assert!(world.saved.is_empty() && world.index.sources.is_empty());
-        prop_assert!(world.index.agents.values().all(|agent| agent.proving.is_empty()));
+        prop_assert!(world.saved.is_empty() && world.index.functions.holds_no_source());
+        prop_assert!(world.index.trials.is_empty());
         prop_assert_eq!(world.index.poll_timeout(), None);
     }
 }

@@ -1,0 +1,93 @@
+//! The status, reason and message of a condition.
+
+use std::fmt;
+
+use corelane_model::Reason;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+pub(super) const READY: &str = "Ready";
+const MAX_MESSAGE_BYTES: usize = 4000;
+
+pub(super) struct Verdict {
+    holds: bool,
+    cause: Cause,
+    message: String,
+}
+
+/// A condition's `reason`. Users see the names of the variants.
+#[derive(Debug)]
+pub(super) enum Cause {
+    /// Shown as the agent gave it.
+    FailedStart(Reason),
+    InvalidSpec,
+    InvalidReference,
+    ConfigTooLarge,
+    NotAllowed,
+    TokenUnavailable,
+    NoAgents,
+    NeverStarted,
+    Starting,
+    Started,
+
+    NoNodes,
+    Applying,
+    RuntimeRefused,
+    EgressFailed,
+    UnknownService,
+    Applied,
+    NoOverlap,
+    Overlap,
+}
+
+impl Verdict {
+    pub(super) fn yes(cause: Cause, message: impl ToString) -> Self {
+        Self {
+            holds: true,
+            ..Self::no(cause, message)
+        }
+    }
+
+    pub(super) fn no(cause: Cause, message: impl ToString) -> Self {
+        Self {
+            holds: false,
+            cause,
+            message: message.to_string(),
+        }
+    }
+
+    /// Steps on the way get no Event.
+    pub(super) fn is_notable(&self) -> bool {
+        !matches!(
+            self.cause,
+            Cause::Starting | Cause::Applying | Cause::NoOverlap | Cause::NoNodes
+        )
+    }
+
+    pub(super) fn condition(self, type_: &str, generation: Option<i64>) -> Condition {
+        let mut message = self.message;
+        // The cause comes first and the last log line last, so the middle goes.
+        if message.len() > MAX_MESSAGE_BYTES {
+            let from = message.floor_char_boundary(MAX_MESSAGE_BYTES / 4);
+            let to = message.ceil_char_boundary(message.len() - MAX_MESSAGE_BYTES * 3 / 4);
+            message.replace_range(from..to, " … ");
+        }
+        Condition {
+            type_: type_.into(),
+            status: if self.holds { "True" } else { "False" }.into(),
+            reason: self.cause.to_string(),
+            message,
+            observed_generation: generation,
+            last_transition_time: Time(Timestamp::UNIX_EPOCH),
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::FailedStart(reason) => write!(f, "{reason}"),
+            own => write!(f, "{own:?}"),
+        }
+    }
+}
