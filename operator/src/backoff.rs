@@ -1,25 +1,8 @@
-use std::{fmt::Display, time::Duration};
+//! How long to wait after a failure.
 
-use crate::metrics::Action;
+use std::time::Duration;
 
 /// A second after the first failure, and twice as long after each further one.
 pub(crate) fn delay(failures: u32, longest: Duration) -> Duration {
     longest.min(Duration::from_secs(1 << failures.clamp(1, 16)) / 2)
-}
-
-/// For what cannot be done without.
-pub(crate) async fn retry<T, E: Display, F: Future<Output = Result<T, E>>>(
-    action: &str,
-    attempt: impl Fn() -> F,
-) -> T {
-    let mut failures = 0;
-    loop {
-        match attempt().await {
-            Ok(value) => return value,
-            Err(error) => tracing::warn!("cannot {action} yet: {error:#}"),
-        }
-        Action::Other.failed();
-        failures += 1;
-        tokio::time::sleep(delay(failures, Duration::from_secs(15))).await;
-    }
 }

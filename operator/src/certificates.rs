@@ -1,6 +1,7 @@
 //! Issues the certificates of this replica and of the agents.
 
 mod authorities;
+mod store;
 
 use std::{
     convert::Infallible,
@@ -21,11 +22,11 @@ use rcgen::{
 use rustls::ServerConfig;
 use tokio::time;
 
-pub(crate) use self::authorities::Authorities;
+use self::authorities::Authorities;
 use crate::{
-    backoff::retry,
     cluster::Cluster,
     metrics::{self, Action},
+    retry::retry,
 };
 
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(10);
@@ -78,7 +79,7 @@ pub(crate) struct Certificates {
 
 impl Certificates {
     pub(crate) async fn start(args: CertificateArgs, cluster: &Cluster) -> anyhow::Result<Self> {
-        let authorities = || cluster.authorities(args.ca_lifetime);
+        let authorities = || store::load(cluster, args.ca_lifetime);
         let authorities = retry("get the certificate authority", authorities).await;
         Ok(Self {
             serving: serving(&authorities, args.certificate_lifetime)?.into(),
@@ -94,7 +95,7 @@ impl Certificates {
         let interval = LONGEST_REFRESH.min(lifetime / 5);
         loop {
             time::sleep(interval).await;
-            let latest = time::timeout(interval, self.cluster.authorities(self.args.ca_lifetime));
+            let latest = time::timeout(interval, store::load(&self.cluster, self.args.ca_lifetime));
             match latest.await.unwrap_or_else(|late| Err(late.into())) {
                 Ok(latest) => *self.authorities.lock() = latest,
                 Err(error) => {
@@ -118,7 +119,7 @@ impl Certificates {
     ) -> anyhow::Result<IssuedCertificate> {
         let key = &request.public_key;
         ensure!(key.len() == PUBLIC_KEY_BYTES, "the key is not of P-256");
-        let mut names = self.cluster.service_names();
+        let mut names = service_names(&self.cluster);
         names.extend([AGENT_NAME, "localhost", "127.0.0.1", "::1"].map(String::from));
         names.extend(self.args.certificate_names.iter().cloned());
         let mut params = CertificateParams::new(names)?;
@@ -152,6 +153,18 @@ impl Certificates {
             renew_after_millis: LONGEST_RENEWAL.min(lifetime / 3).as_millis() as u64,
         })
     }
+}
+
+/// Every name of the Services that lead to agents.
+fn service_names(cluster: &Cluster) -> Vec<String> {
+    let namespace = &cluster.args().namespace;
+    let forms = |name: String| {
+        let longer =
+            ["", ".svc", ".svc.cluster.local"].map(|end| format!("{name}.{namespace}{end}"));
+        longer.into_iter().chain([name])
+    };
+    let services = [cluster.args().name.clone(), cluster.own_name("headless")];
+    services.into_iter().flat_map(forms).collect()
 }
 
 fn serving(authorities: &Authorities, lifetime: Duration) -> anyhow::Result<Arc<ServerConfig>> {

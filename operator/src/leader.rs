@@ -12,11 +12,11 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    backoff::retry,
-    cluster::Cluster,
+    cluster::{self, Cluster, revisions, sources, status, token_requests},
     index::{Config, Event, Index, Key, Report, Task},
     metrics::{self, Action},
     registry::Registries,
+    retry::retry,
 };
 
 const PARALLEL_REQUESTS: usize = 8;
@@ -58,8 +58,8 @@ pub(crate) async fn lead(
     registries: Arc<Registries>,
     mut agents: mpsc::Receiver<(Session, FromAgent)>,
 ) {
-    let saved = retry("read the saved revisions", || cluster.load_revisions()).await;
-    let mut changes = pin!(cluster.watch());
+    let saved = retry("read the saved revisions", || revisions::load(&cluster)).await;
+    let mut changes = pin!(cluster::watch(&cluster));
     let mut leader = Leader {
         index: Index::new(Timestamp::now(), saved),
         origin: Instant::now(),
@@ -139,7 +139,8 @@ impl Leader {
             }
             Task::Fetch(source) => self.spawn(async move {
                 let action = format!("read the {source}");
-                let content = retry(&action, || limited(&requests, cluster.fetch(&source))).await;
+                let fetch = || limited(&requests, sources::fetch(&cluster, &source));
+                let content = retry(&action, fetch).await;
                 Some(Event::Fetched(source, content))
             }),
             Task::Pin(key, revision, policies) => {
@@ -153,12 +154,16 @@ impl Leader {
             }
             Task::StopPinning(key) => drop(self.lookups.remove(&key)),
             Task::IssueToken(key, request) => self.spawn(async move {
-                let issued = limited(&requests, cluster.issue_token(&key, &request)).await;
+                let issued = limited(
+                    &requests,
+                    token_requests::for_function(&cluster, &key, &request),
+                )
+                .await;
                 let issued = issued.map_err(|error| error.to_string());
                 Some(Event::TokenIssued(key, request, issued))
             }),
             Task::Write(write) => self.spawn(async move {
-                let written = limited(&requests, cluster.write(&write)).await;
+                let written = limited(&requests, status::write(&cluster, &write)).await;
                 if let Err(error) = &written {
                     Action::Status.failed();
                     tracing::warn!("cannot write the status of {}: {error}", write.target);
@@ -166,7 +171,7 @@ impl Leader {
                 Some(Event::Written(write, written.is_ok()))
             }),
             Task::Forget(uid) => self.spawn(async move {
-                let forget = || limited(&requests, cluster.forget_revision(&uid));
+                let forget = || limited(&requests, revisions::forget(&cluster, &uid));
                 retry("delete a saved revision", forget).await;
                 None
             }),

@@ -12,6 +12,7 @@ mod leader;
 mod metrics;
 mod probes;
 mod registry;
+mod retry;
 mod server;
 
 use std::{
@@ -32,10 +33,10 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use self::{
-    backoff::retry,
     certificates::{CertificateArgs, Certificates},
-    cluster::{Cluster, Lease, Names},
+    cluster::{Cluster, ClusterArgs, Lease, scrape_token},
     registry::{Registries, RegistryArgs},
+    retry::retry,
 };
 
 /// Reconciles Functions and FunctionPolicies, and streams them to Corelane's agents.
@@ -43,7 +44,7 @@ use self::{
 #[command(version)]
 pub struct Args {
     #[command(flatten)]
-    names: Names,
+    cluster: ClusterArgs,
     /// Where agents connect, with TLS
     #[arg(long, default_value_t = corelane_auth::everywhere(7443))]
     listen: SocketAddr,
@@ -72,7 +73,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let ready = Arc::new(AtomicBool::new(false));
 
     let work = async {
-        let cluster = retry("set up", || Cluster::join(&client, &args.names)).await;
+        let cluster = retry("set up", || Cluster::join(&client, &args.cluster)).await;
         let lease = lease.insert(Lease::new(&cluster));
         let certificates = Arc::new(Certificates::start(args.certificates, &cluster).await?);
         let (leader, current_leader) = watch::channel(None);
@@ -110,7 +111,7 @@ async fn lead_when_elected(
         let term = leader::lead(cluster.clone(), registries.clone(), agents);
         tokio::select! {
             ended = AbortOnDropHandle::new(tokio::spawn(term)) => ended?,
-            never = cluster.keep_scrape_token() => match never {},
+            never = scrape_token::keep(cluster) => match never {},
             () = lease.hold(since) => tracing::warn!("lost the lease; standing by"),
         }
         leader.send_replace(None);

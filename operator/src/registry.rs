@@ -3,6 +3,7 @@
 //! Functions' authors choose the registry, so only hosts that a policy allows are asked, no
 //! token is shared between lookups, replies are bounded, and no reply's body is ever shown.
 
+mod args;
 #[cfg(test)]
 mod fuzz;
 mod hosts;
@@ -11,7 +12,7 @@ mod lookup;
 pub(crate) mod manifest;
 mod transport;
 
-use std::{fs, path::PathBuf, sync::Arc, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use corelane_model::{
@@ -22,24 +23,11 @@ use oci_spec::distribution::Reference;
 use reqwest::Certificate;
 use tokio::time::timeout;
 
+pub(crate) use self::args::RegistryArgs;
 use self::{hosts::Hosts, limits::Limits, lookup::Lookup, transport::Transport};
 
-/// For one request, and for all of a lookup's.
-const TIMEOUT: Duration = Duration::from_secs(20);
+/// For all of a lookup's requests.
 const LOOKUP_TIMEOUT: Duration = Duration::from_mins(2);
-
-#[derive(Default, clap::Args)]
-pub(crate) struct RegistryArgs {
-    /// A registry to ask over plain HTTP
-    #[arg(long = "insecure-registry", value_name = "HOST[:PORT]")]
-    insecure: Vec<String>,
-    /// A registry that only nodes can reach; its tags are not pinned
-    #[arg(long = "unpinned-registry", value_name = "HOST[:PORT]")]
-    unpinned: Vec<String>,
-    /// More certificate authorities to trust for registries, in PEM
-    #[arg(long = "registry-ca", value_name = "FILE")]
-    authorities: Vec<PathBuf>,
-}
 
 pub(crate) struct Registries {
     args: RegistryArgs,

@@ -18,7 +18,7 @@ const BACKDATING: Duration = Duration::from_hours(1);
 
 /// Oldest first. It is stored, so it may only gain defaults.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Authorities(Vec<Authority>);
+pub(super) struct Authorities(Vec<Authority>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,7 +34,7 @@ struct Authority {
 
 impl Authorities {
     /// Drops the expired ones, adds one if it is due, and says whether anything changed.
-    pub(crate) fn rotate(&mut self, now: SystemTime, lifetime: Duration) -> anyhow::Result<bool> {
+    pub(super) fn rotate(&mut self, now: SystemTime, lifetime: Duration) -> anyhow::Result<bool> {
         let count = self.0.len();
         self.0.retain(|authority| now < authority.expires);
         let mut notice = Duration::ZERO;
@@ -56,7 +56,7 @@ impl Authorities {
     }
 
     /// What callers and agents trust.
-    pub(crate) fn bundle(&self) -> String {
+    pub(super) fn bundle(&self) -> String {
         self.0.iter().map(|it| it.certificate.as_str()).collect()
     }
 

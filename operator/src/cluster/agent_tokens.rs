@@ -3,7 +3,7 @@
 use corelane_auth::{Refusal, Tokens};
 use tokio::sync::Semaphore;
 
-use super::Cluster;
+use super::client::Cluster;
 
 const AUDIENCE: &str = "corelane-operator";
 const NODE_CLAIM: &str = "authentication.kubernetes.io/node-name";
@@ -20,9 +20,9 @@ pub(crate) struct AgentTokens {
 impl AgentTokens {
     pub(crate) fn new(cluster: &Cluster) -> Self {
         Self {
-            tokens: Tokens::new(cluster.client.clone(), AUDIENCE),
-            namespace: cluster.names.namespace.clone(),
-            account: cluster.names.agent_service_account.clone(),
+            tokens: Tokens::new(cluster.client(), AUDIENCE),
+            namespace: cluster.args().namespace.clone(),
+            account: cluster.args().agent_service_account.clone(),
             reviews: Semaphore::new(PARALLEL_REVIEWS),
         }
     }

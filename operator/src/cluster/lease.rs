@@ -2,6 +2,8 @@
 //!
 //! Every write names the version that it replaces, replicas' clocks are never
 //! compared, and a holder that cannot renew stops before another may start.
+//! kube-lease-manager and kube-leader-election do neither of the last two: they
+//! judge expiry by the holder's clock, and give a holder no deadline.
 
 use std::time::Duration;
 
@@ -13,7 +15,7 @@ use kube::{
 };
 use tokio::time::{self, Instant};
 
-use super::Cluster;
+use super::client::Cluster;
 use crate::metrics::Action;
 
 /// How long a lease must have stood still before another replica takes it.
@@ -38,8 +40,8 @@ impl Lease {
     pub(crate) fn new(cluster: &Cluster) -> Self {
         let name = cluster.own_name("operator");
         Self {
-            api: Api::namespaced(cluster.client.clone(), &cluster.names.namespace),
-            identity: cluster.names.identity.clone(),
+            api: Api::namespaced(cluster.client(), &cluster.args().namespace),
+            identity: cluster.args().identity.clone(),
             metadata: cluster.own_metadata(&name),
             name,
         }

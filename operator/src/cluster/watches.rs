@@ -23,7 +23,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{Cluster, addresses, members};
+use super::{addresses, client::Cluster, members};
 use crate::{
     index::{Endpoints, Event, Holder, Key},
     metrics::Action,
@@ -43,95 +43,94 @@ enum Change {
     Listed,
 }
 
-impl Cluster {
-    /// Gives [`Event::Listed`] once, when every kind has been listed.
-    pub(crate) fn watch(&self) -> impl Stream<Item = Event> + use<> {
-        let client = || self.client.clone();
-        // Untyped, so that one malformed object cannot fail a whole watch.
-        let untyped = |resource| Api::<DynamicObject>::all_with(client(), &resource);
-        let all = || watcher::Config::default().page_size(200);
-        let headless = all().labels("service.kubernetes.io/headless");
-        let pods = all().fields(OWN_NETWORK).page_size(PODS_PER_PAGE);
-        let agents = format!("kubernetes.io/service-name={}", self.own_name("headless"));
-        let source = |kind, key: Key| {
-            let (namespace, name) = key.split_once('/').unwrap_or_default();
-            Event::SourceChanged(SourceRef::new(kind, namespace, name))
-        };
-        // Kubernetes has it from 1.33 on.
-        let service_cidr = GroupVersionKind::gvk("networking.k8s.io", "v1", "ServiceCIDR");
-        let service_cidr = ApiResource::from_gvk(&service_cidr);
-        let watches = [
-            follow(
-                untyped(ApiResource::erase::<Function>(&())),
-                all(),
-                Event::Function,
-            ),
-            follow(
-                untyped(ApiResource::erase::<FunctionPolicy>(&())),
-                all(),
-                Event::Policy,
-            ),
-            follow(
-                Api::all(client()),
-                all(),
-                move |key, _: Option<PartialObjectMeta<Secret>>| source(SourceKind::Secret, key),
-            ),
-            follow(
-                Api::all(client()),
-                all(),
-                move |key, _: Option<PartialObjectMeta<ConfigMap>>| {
-                    source(SourceKind::ConfigMap, key)
-                },
-            ),
-            changes(
-                "nodes".to_owned(),
-                watcher(Api::all(client()), all()).default_backoff(),
-                |name, node| {
-                    let held = node.as_ref().map(addresses::of_node).unwrap_or_default();
-                    let addresses = Event::Addresses(Holder::Node, name.clone(), held);
-                    [addresses, Event::Node(name, node.map(members::node_info))]
-                },
-            ),
-            changes(
-                service_cidr.plural.clone(),
-                if_served(watcher(untyped(service_cidr), all()).default_backoff()),
-                |name, object| {
-                    let held = object.map(addresses::of_service_cidr).unwrap_or_default();
-                    [Event::Addresses(Holder::ServiceCidr, name, held)]
-                },
-            ),
-            follow(Api::all(client()), pods, |key, pod| {
-                let held = pod.map(addresses::of_pod).unwrap_or_default();
-                Event::Addresses(Holder::Pod, key, held)
-            }),
-            follow(
-                Api::namespaced(client(), &self.names.namespace),
-                all().labels(&agents),
-                |key, slice| Event::Agents(key, slice.and_then(members::ready_agents)),
-            ),
-            follow(Api::all(client()), all(), |key, service| {
-                Event::Service(key, service.map(cluster_ips))
-            }),
-            follow(
-                Api::namespaced(client(), &self.names.namespace),
-                all().fields(&format!("metadata.name={}", self.names.name)),
-                |_, service| Event::NodePorts(service.map(node_ports).unwrap_or_default()),
-            ),
-            follow(Api::all(client()), headless, |key, slice| {
-                Event::Endpoints(key, slice.and_then(endpoints))
-            }),
-        ];
-        let mut unlisted = watches.len();
-        stream::select_all(watches).filter_map(move |change| {
-            std::future::ready(match change {
-                Change::Of(event) => Some(*event),
-                Change::Listed => {
-                    unlisted -= 1;
-                    (unlisted == 0).then_some(Event::Listed)
-                }
-            })
+/// Gives [`Event::Listed`] once, when every kind has been listed.
+pub(crate) fn watch(cluster: &Cluster) -> impl Stream<Item = Event> + use<> {
+    let client = || cluster.client();
+    // Untyped, so that one malformed object cannot fail a whole watch.
+    let untyped = |resource| Api::<DynamicObject>::all_with(client(), &resource);
+    let all = || watcher::Config::default().page_size(200);
+    let headless = all().labels("service.kubernetes.io/headless");
+    let pods = all().fields(OWN_NETWORK).page_size(PODS_PER_PAGE);
+    let agents = format!(
+        "kubernetes.io/service-name={}",
+        cluster.own_name("headless")
+    );
+    let source = |kind, key: Key| {
+        let (namespace, name) = key.split_once('/').unwrap_or_default();
+        Event::SourceChanged(SourceRef::new(kind, namespace, name))
+    };
+    // Kubernetes has it from 1.33 on.
+    let service_cidr = GroupVersionKind::gvk("networking.k8s.io", "v1", "ServiceCIDR");
+    let service_cidr = ApiResource::from_gvk(&service_cidr);
+    let watches = [
+        follow(
+            untyped(ApiResource::erase::<Function>(&())),
+            all(),
+            Event::Function,
+        ),
+        follow(
+            untyped(ApiResource::erase::<FunctionPolicy>(&())),
+            all(),
+            Event::Policy,
+        ),
+        follow(
+            Api::all(client()),
+            all(),
+            move |key, _: Option<PartialObjectMeta<Secret>>| source(SourceKind::Secret, key),
+        ),
+        follow(
+            Api::all(client()),
+            all(),
+            move |key, _: Option<PartialObjectMeta<ConfigMap>>| source(SourceKind::ConfigMap, key),
+        ),
+        changes(
+            "nodes".to_owned(),
+            watcher(Api::all(client()), all()).default_backoff(),
+            |name, node| {
+                let held = node.as_ref().map(addresses::of_node).unwrap_or_default();
+                let addresses = Event::Addresses(Holder::Node, name.clone(), held);
+                [addresses, Event::Node(name, node.map(members::node_info))]
+            },
+        ),
+        changes(
+            service_cidr.plural.clone(),
+            if_served(watcher(untyped(service_cidr), all()).default_backoff()),
+            |name, object| {
+                let held = object.map(addresses::of_service_cidr).unwrap_or_default();
+                [Event::Addresses(Holder::ServiceCidr, name, held)]
+            },
+        ),
+        follow(Api::all(client()), pods, |key, pod| {
+            let held = pod.map(addresses::of_pod).unwrap_or_default();
+            Event::Addresses(Holder::Pod, key, held)
+        }),
+        follow(
+            Api::namespaced(client(), &cluster.args().namespace),
+            all().labels(&agents),
+            |key, slice| Event::Agents(key, slice.and_then(members::ready_agents)),
+        ),
+        follow(Api::all(client()), all(), |key, service| {
+            Event::Service(key, service.map(cluster_ips))
+        }),
+        follow(
+            Api::namespaced(client(), &cluster.args().namespace),
+            all().fields(&format!("metadata.name={}", cluster.args().name)),
+            |_, service| Event::NodePorts(service.map(node_ports).unwrap_or_default()),
+        ),
+        follow(Api::all(client()), headless, |key, slice| {
+            Event::Endpoints(key, slice.and_then(endpoints))
+        }),
+    ];
+    let mut unlisted = watches.len();
+    stream::select_all(watches).filter_map(move |change| {
+        std::future::ready(match change {
+            Change::Of(event) => Some(*event),
+            Change::Listed => {
+                unlisted -= 1;
+                (unlisted == 0).then_some(Event::Listed)
+            }
         })
-    }
+    })
 }
 
 fn follow<K>(

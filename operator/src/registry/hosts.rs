@@ -15,7 +15,7 @@ use reqwest::{
     dns::{Addrs, Name, Resolve, Resolving},
 };
 
-use super::RegistryArgs;
+use super::args::RegistryArgs;
 
 const DOCKER_HUB_TOKENS: &str = "auth.docker.io";
 

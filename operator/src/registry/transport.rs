@@ -1,6 +1,6 @@
 //! Sends a lookup's requests, to none but the hosts that it may ask.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use http::{
@@ -11,11 +11,9 @@ use hyper_util::client::proxy::matcher::Matcher;
 use parking_lot::Mutex;
 use reqwest::{Certificate, Client, Request, RequestBuilder, Response, Url, redirect};
 
-use super::{
-    TIMEOUT,
-    hosts::{Hosts, Scope},
-};
+use super::hosts::{Hosts, Scope};
 
+const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: usize = 5;
 const MAX_CLIENTS: usize = 8;
 
