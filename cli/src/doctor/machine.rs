@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf};
 
-use corelane_sandbox::{CpuSet, needs};
+use corelane_sandbox::{CpuSet, requirements};
 use nix::unistd::Uid;
 use serde_json::Value;
 
@@ -47,7 +47,7 @@ impl Machine {
         self.check_containerd(findings).await;
         check_cgroups(findings);
         check_cpu_manager(findings);
-        match needs::egress() {
+        match requirements::egress() {
             Ok(()) => findings.ok(Check::Egress, "ip and nft are installed"),
             Err(error) => findings.warn(Check::Egress, error, "Install it if you use --egress."),
         };
@@ -60,11 +60,11 @@ impl Machine {
     async fn check_containerd(&self, findings: &mut Findings) {
         let (version, fix) = match &self.containerd_socket {
             Some(socket) => (
-                needs::containerd_at(socket).await,
+                requirements::containerd_at(socket).await,
                 "Start containerd, or correct the path. Without one, `serve` starts its own.",
             ),
             None => (
-                needs::private_containerd(),
+                requirements::private_containerd(),
                 "Install the packages containerd and runc.",
             ),
         };
@@ -93,11 +93,11 @@ fn check_version(check: Check, name: &str, text: &str, oldest: (u32, u32), to: &
 }
 
 fn check_cgroups(findings: &mut Findings) {
-    let needs::Cgroups {
+    let requirements::Cgroups {
         version,
         missing,
         is_read_only,
-    } = needs::cgroups();
+    } = requirements::cgroups();
     if !missing.is_empty() {
         let problem = format!("cgroup {version} lacks {}", missing.join(", "));
         let fix = "Turn them on in the kernel's command line, as with cgroup_enable=memory, and \

@@ -6,8 +6,8 @@ mod delay;
 mod fuzz;
 pub(crate) mod oom;
 pub(crate) mod parent;
+pub(crate) mod reaper;
 pub(crate) mod rewrites;
-pub(crate) mod undertaker;
 
 use std::{
     fs, io,

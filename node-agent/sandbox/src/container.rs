@@ -20,7 +20,7 @@ use crate::{
     error::{Context, warn_on_error},
     image::config::ImageConfig,
     logs::{self, Logs},
-    oci::{self, Blueprint},
+    oci::{self, OciSpec},
     rootfs::Rootfs,
     runtime::Shared,
     state_dir,
@@ -74,7 +74,7 @@ impl Container {
         let (shared, id) = (self.shared.clone(), self.id.clone());
         let containerd = &shared.containerd;
         let no_config = ImageConfig::default();
-        let blueprint = Blueprint {
+        let oci_spec = OciSpec {
             id: &id,
             spec,
             image: image.map_or(&no_config, |it| &it.0.config),
@@ -90,7 +90,7 @@ impl Container {
             cgroup: self.cgroup.path(),
             systemd: shared.parent.driver == Driver::Systemd,
             runtime: spec.runtime.as_ref(),
-            spec: blueprint.to_json()?,
+            spec: oci_spec.to_json()?,
         };
         containerd.create_container(container).await?;
 

@@ -2,11 +2,11 @@
 //! network namespace, behind a firewall.
 
 mod dns;
-mod families;
 mod firewall;
 mod forwarding;
 #[cfg(test)]
 mod fuzz;
+mod ip_versions;
 mod link;
 mod refusals;
 
@@ -26,7 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use self::link::Link;
 use self::{
-    dns::Resolver, families::Families, firewall::Destinations, forwarding::Plan, link::Links,
+    dns::Resolver, firewall::Destinations, forwarding::Plan, ip_versions::IpVersions, link::Links,
 };
 use crate::{
     Error, Result, Runtime,
@@ -76,19 +76,19 @@ impl Egress {
         undo(&journal)?;
         let resolver = Resolver::of_host();
         let wanted = Destinations {
-            own: families::own_addresses()?,
+            own: ip_versions::own_addresses()?,
             ..Destinations::default()
         };
-        let families = Families::of(&wanted.own);
+        let versions = IpVersions::of(&wanted.own);
         // The firewall is up before anything can be forwarded.
-        let opened = Plan::make(families, &journal).and_then(|plan| {
+        let opened = Plan::make(versions, &journal).and_then(|plan| {
             firewall::install(&resolver.servers, &plan, &wanted)?;
             plan.carry_out()
         });
         opened.inspect_err(|_| warn_on_error(undo(&journal)))?;
         let in_force = wanted.clone();
         let rules = Rules { wanted, in_force };
-        let links = Arc::new(Links::new(families));
+        let links = Arc::new(Links::new(versions));
         let refusals = refusals::report(links.clone())
             .inspect_err(|error| tracing::warn!("refused connections will not be logged: {error}"));
         Ok(Self {

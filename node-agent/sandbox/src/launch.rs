@@ -24,8 +24,8 @@ use crate::{
     user::User,
 };
 
-/// A wish for a sandbox.
-pub(crate) struct Order {
+/// A start, and where its outcome goes.
+pub(crate) struct StartRequest {
     pub(crate) spec: Spec,
     pub(crate) started: oneshot::Sender<Result<Sandbox>>,
 }
@@ -38,7 +38,7 @@ pub(crate) struct Created {
 }
 
 /// Runs as a task of its own, so that it cleans up even if the caller has gone.
-pub(crate) async fn run(shared: Arc<Shared>, image: Image, order: Order) {
+pub(crate) async fn run(shared: Arc<Shared>, image: Image, order: StartRequest) {
     let mut container = Container::new(shared);
     let launch = async {
         let created = create(&mut container, &image, &order.spec).await?;
@@ -115,7 +115,7 @@ pub(crate) async fn begin(
     if spec.runtime.is_some() {
         netns.clone().raise_loopback().await?;
     }
-    let live = take_hold(container, created, &netns).context("take hold of the sandbox")?;
+    let live = open_handles(container, created, &netns).context("take hold of the sandbox")?;
     (live.cgroup.limit_socket_buffers(spec.memory / 2)).context("limit the sandbox's sockets")?;
     live.control.want(State::Running(spec.cpus.clone()));
     live.settle().await?;
@@ -148,7 +148,7 @@ pub(crate) async fn begin(
     Ok(Arc::new(live))
 }
 
-fn take_hold(container: &mut Container, created: Created, netns: &Netns) -> io::Result<Live> {
+fn open_handles(container: &mut Container, created: Created, netns: &Netns) -> io::Result<Live> {
     let (shared, cgroup) = (&container.shared, &container.cgroup);
     let pid = created.process.id();
     created.process.check()?;

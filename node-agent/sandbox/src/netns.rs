@@ -57,21 +57,21 @@ impl Netns {
     }
 }
 
-type Order = (Netns, oneshot::Sender<io::Result<TcpSocket>>);
-type Delivery = oneshot::Receiver<io::Result<TcpSocket>>;
+type SocketRequest = (Netns, oneshot::Sender<io::Result<TcpSocket>>);
+type PendingSocket = oneshot::Receiver<io::Result<TcpSocket>>;
 
 /// A thread that makes sockets. Each stays in the namespace where it was made,
 /// whichever thread then uses it.
 #[derive(Clone)]
-pub(crate) struct SocketMaker(mpsc::Sender<Order>);
+pub(crate) struct SocketMaker(mpsc::Sender<SocketRequest>);
 
 impl SocketMaker {
     pub(crate) fn start() -> io::Result<Self> {
         let home = Netns::open("/proc/thread-self/ns/net")?;
-        let (sender, orders) = mpsc::channel::<Order>();
+        let (sender, requests) = mpsc::channel::<SocketRequest>();
         let thread = thread::Builder::new().name("sandbox-sockets".to_owned());
         thread.spawn(move || {
-            for (netns, reply) in orders {
+            for (netns, reply) in requests {
                 let _ = reply.send(netns.enter().and_then(|()| new_socket()));
                 // Staying would keep the namespace alive after its sandbox.
                 let _ = home.enter();
@@ -82,13 +82,13 @@ impl SocketMaker {
 
     pub(crate) fn supply(&self, netns: Netns) -> SocketSupply {
         SocketSupply {
-            spare: Mutex::new(self.order(&netns)),
+            ready: Mutex::new(self.request(&netns)),
             maker: self.clone(),
             netns,
         }
     }
 
-    fn order(&self, netns: &Netns) -> Delivery {
+    fn request(&self, netns: &Netns) -> PendingSocket {
         let (reply, socket) = oneshot::channel();
         // If the thread is gone, so is `reply`.
         let _ = self.0.send((netns.clone(), reply));
@@ -100,14 +100,14 @@ impl SocketMaker {
 pub(crate) struct SocketSupply {
     maker: SocketMaker,
     netns: Netns,
-    spare: Mutex<Delivery>,
+    ready: Mutex<PendingSocket>,
 }
 
 impl SocketSupply {
     pub(crate) async fn take(&self) -> io::Result<TcpSocket> {
-        let next = self.maker.order(&self.netns);
-        let spare = mem::replace(&mut *self.spare.lock(), next);
-        spare.await.map_err(io::Error::other)?
+        let next = self.maker.request(&self.netns);
+        let ready = mem::replace(&mut *self.ready.lock(), next);
+        ready.await.map_err(io::Error::other)?
     }
 }
 

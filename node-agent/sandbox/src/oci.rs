@@ -33,7 +33,7 @@ pub(crate) struct Host {
     pub(crate) in_pod: bool,
 }
 
-pub(crate) struct Blueprint<'a> {
+pub(crate) struct OciSpec<'a> {
     pub(crate) id: &'a str,
     pub(crate) spec: &'a Spec,
     pub(crate) image: &'a ImageConfig,
@@ -45,7 +45,7 @@ pub(crate) struct Blueprint<'a> {
     pub(crate) host: Host,
 }
 
-impl Blueprint<'_> {
+impl OciSpec<'_> {
     pub(crate) fn to_json(&self) -> Result<Value> {
         let mut namespaces = vec!["pid", "ipc", "uts", "mount", "network"];
         if self.host.cgroups == Version::V2 {

@@ -37,7 +37,7 @@ struct Plugin {
     provider: Provider,
     cache: Mutex<Cache>,
     /// Pulls that arrive together share one run, if its answer may be kept.
-    turn: tokio::sync::Mutex<()>,
+    running: tokio::sync::Mutex<()>,
 }
 
 /// What the providers have for one image.
@@ -104,7 +104,7 @@ impl CredentialProviders {
         let plugin = |provider| Plugin {
             provider,
             cache: Mutex::default(),
-            turn: Default::default(),
+            running: Default::default(),
         };
         let paths = self.paths.clone();
         let load = || blocking(move || config::load(&paths).map_err(Error::Invalid));
@@ -125,7 +125,7 @@ impl Plugin {
         if let Some(auth) = cached() {
             return Ok(auth);
         }
-        let _turn = self.turn.lock().await;
+        let _running = self.running.lock().await;
         if let Some(auth) = cached() {
             return Ok(auth);
         }

@@ -18,18 +18,18 @@ use crate::{
     cgroup::{
         self,
         parent::{Driver, Parent},
+        reaper,
         rewrites::Rewrites,
-        undertaker,
     },
     containerd::Containerd,
     egress::{self, Egress},
     error::{Context, warn_on_error},
     image::ImageLocks,
     init,
-    launch::{self, Order},
+    launch::{self, StartRequest},
     netns::SocketMaker,
     oci::Host,
-    spares::{self, Spares},
+    starter::{self, Precreated},
     state_dir,
     sweep::sweep,
 };
@@ -67,13 +67,13 @@ pub(crate) struct Shared {
     pub(crate) egress: Option<Egress>,
     pub(crate) rewrites: Option<Arc<Rewrites>>,
     pub(crate) image_locks: ImageLocks,
-    pub(crate) spares: Spares,
+    pub(crate) precreated: Precreated,
     pub(crate) stopping: CancellationToken,
     pub(crate) tasks: TaskTracker,
     /// Begins every id, and differs from run to run.
     run: String,
     next_id: AtomicU64,
-    undertaker: Mutex<Option<Child>>,
+    reaper: Mutex<Option<Child>>,
     _lock: File,
 }
 
@@ -83,7 +83,7 @@ impl Runtime {
         let dir = state_dir::create(&options.state_dir)?;
         let parent = Parent::new(options.cgroup_parent, &dir);
         let lock = lock(&dir, &parent).await?;
-        let shift = undertaker::wait_for_earlier(&dir).await?;
+        let reaper_lock = reaper::wait_for_earlier(&dir).await?;
         let containerd = Containerd::connect(&options.socket, options.owner).await?;
         let sandboxes_dir = dir.join("sandboxes");
         sweep(&containerd, &parent, &sandboxes_dir).await?;
@@ -91,7 +91,7 @@ impl Runtime {
         init::install(&init)?;
 
         let run = format!("{}-{:08x}", cgroup::PREFIX, rand::random::<u32>());
-        let undertaker = undertaker::spawn(&parent, &run, shift).context("run /bin/sh")?;
+        let reaper = reaper::spawn(&parent, &run, reaper_lock).context("run /bin/sh")?;
         let rewrites = (parent.driver == Driver::Systemd).then(Rewrites::start);
         Ok(Self(Arc::new(Shared {
             containerd,
@@ -108,12 +108,12 @@ impl Runtime {
             sockets: SocketMaker::start().context("start the socket thread")?,
             rewrites: rewrites.transpose().context("watch cpusets")?,
             image_locks: ImageLocks::default(),
-            spares: Spares::default(),
+            precreated: Precreated::default(),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             run,
             next_id: AtomicU64::new(1),
-            undertaker: Mutex::new(undertaker),
+            reaper: Mutex::new(reaper),
             _lock: lock,
             egress: egress::start(dir, options.egress).await?,
         })))
@@ -131,8 +131,8 @@ impl Runtime {
     }
 
     /// Sets up a container for the next start like this one, within a small budget.
-    pub fn keep_spare(&self, image: &Image, spec: Spec, until: CancellationToken) {
-        spares::keep(&self.0, image, spec, until);
+    pub fn precreate(&self, image: &Image, spec: Spec, until: CancellationToken) {
+        starter::keep(&self.0, image, spec, until);
     }
 
     /// Returns when a start or removal that has just begun is no longer worth waiting for.
@@ -145,8 +145,12 @@ impl Runtime {
             return Err(Error::ShuttingDown);
         }
         let (started, sandbox) = oneshot::channel();
-        let _under_way = self.0.spares.starts.token();
-        if let Some(order) = self.0.spares.take(image, Order { spec, started }) {
+        let _under_way = self.0.precreated.starts.token();
+        if let Some(order) = self
+            .0
+            .precreated
+            .take(image, StartRequest { spec, started })
+        {
             let life = launch::run(self.0.clone(), image.clone(), order);
             self.0.tasks.spawn(life);
         }
@@ -168,10 +172,10 @@ impl Runtime {
             Err(_) => tracing::warn!("containerd does not answer; the next run will clean up"),
         }
         init::remove(&shared.init);
-        let undertaker = shared.undertaker.lock().take();
-        if let Some(mut undertaker) = undertaker {
+        let reaper = shared.reaper.lock().take();
+        if let Some(mut reaper) = reaper {
             // Waiting closes its stdin.
-            let _ = undertaker.wait().await;
+            let _ = reaper.wait().await;
         }
     }
 }

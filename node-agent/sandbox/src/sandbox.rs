@@ -1,3 +1,5 @@
+mod exec;
+mod idle;
 mod live;
 
 use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
@@ -9,9 +11,10 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+pub use self::exec::{Exec, ExecOutput, TerminalSize};
 pub(crate) use self::live::Live;
 use crate::{
-    Cgroup, CpuSet, Log, Result, error::Context, init, rest, rootfs::Rootfs, runtime::Shared,
+    Cgroup, CpuSet, Log, Result, error::Context, init, rootfs::Rootfs, runtime::Shared,
     threads::blocking,
 };
 
@@ -78,7 +81,7 @@ impl Sandbox {
         .await
     }
 
-    /// Records a wish without blocking, and says whether it needs [`Self::settle`].
+    /// Records the desired state without blocking, and says whether it needs [`Self::settle`].
     pub fn want(&self, state: State) -> bool {
         self.live.control.want(state)
     }
@@ -88,7 +91,7 @@ impl Sandbox {
         self.live.control.has_quota
     }
 
-    /// Makes the latest wish true. This blocks, and calls may race.
+    /// Writes the latest desired state. This blocks, and calls may race.
     pub fn settle(&self) -> io::Result<()> {
         self.live.control.settle()
     }
@@ -103,7 +106,7 @@ impl Sandbox {
         }
         self.live.settle().await?;
         if frozen_for >= Some(LONG_FREEZE) {
-            self.rest_if(|cgroup| {
+            self.wait_until_idle_if(|cgroup| {
                 cgroup
                     .processes()
                     .is_ok_and(|all| init::has_workers(all.len()))
@@ -115,17 +118,17 @@ impl Sandbox {
 
     /// Waits for workers to load the function, or fail to, under a server that listens first.
     pub async fn finish_starting(&self) {
-        rest::wait_for_workers(&self.live.cgroup, &self.live.control).await;
+        idle::wait_for_workers(&self.live.cgroup, &self.live.control).await;
     }
 
     /// Waits a moment for it to finish whatever it is doing.
-    pub async fn rest(&self) {
-        self.rest_if(|_| true).await;
+    pub async fn wait_until_idle(&self) {
+        self.wait_until_idle_if(|_| true).await;
     }
 
-    async fn rest_if(&self, is_needed: fn(&Cgroup) -> bool) {
+    async fn wait_until_idle_if(&self, is_needed: fn(&Cgroup) -> bool) {
         let live = self.live.clone();
-        let wait = move || is_needed(&live.cgroup).then(|| rest::wait(&live.cgroup, &live.control));
+        let wait = move || is_needed(&live.cgroup).then(|| idle::wait(&live.cgroup, &live.control));
         let _ = tokio::task::spawn_blocking(wait).await;
     }
 
@@ -185,7 +188,7 @@ impl Sandbox {
 
     /// Asks it to stop, and kills it after a grace.
     pub async fn stop(&self) {
-        if self.live.hears(Signal::SIGTERM).await {
+        if self.live.heeds(Signal::SIGTERM).await {
             self.live.signal(Signal::SIGTERM).await;
             let _ = timeout(STOP_GRACE, self.live.process.exited()).await;
         }

@@ -80,7 +80,7 @@ impl Launch {
                     () = self.tokens.renew(&sandbox) => {}
                 }
                 self.stop.cancelled().await;
-                self.keep_spare();
+                self.precreate();
                 sandbox.stop().await;
                 // Its memory is free by now. Waiting keeps starts from outrunning removals.
                 tokio::select! {
@@ -116,14 +116,14 @@ impl Launch {
     }
 
     /// A function that has lost a working sandbox is likely to start cold again.
-    fn keep_spare(&self) {
+    fn precreate(&self) {
         let state = self.node.0.state.lock();
         let instance = state.sandboxes[self.id].instance.as_ref();
         let has_worked = instance.is_some_and(|it| !it.is_outdated(&state.policy))
             && (state.revisions.get(self.function)).is_some_and(|it| it.calls > 0);
         drop(state);
         if has_worked && !self.retired.is_cancelled() {
-            (self.node.0.runtime).keep_spare(&self.image, self.spec(), self.retired.clone());
+            (self.node.0.runtime).precreate(&self.image, self.spec(), self.retired.clone());
         }
     }
 

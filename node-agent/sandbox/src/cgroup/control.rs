@@ -13,17 +13,17 @@ use parking_lot::Mutex;
 use super::{Cgroup, Version, freezer_value, quota_value, read_counter};
 use crate::{CpuSet, State, sandbox::LONG_FREEZE};
 
-/// Wishes are recorded at once and written later, so whichever writer comes
-/// last leaves the latest wish in the kernel.
+/// The desired state is recorded at once and written later, so whichever writer
+/// comes last leaves the latest in the kernel.
 pub(crate) struct Control {
     /// Never held across a system call.
-    wish: Mutex<Wish>,
+    desired: Mutex<Desired>,
     kernel: Mutex<Kernel>,
     cpu_usage: File,
     pub(crate) has_quota: bool,
 }
 
-struct Wish {
+struct Desired {
     cpus: CpuSet,
     pace: Pace,
     /// Once ending, it is never held back again: frozen on cgroup v1, it could not die.
@@ -76,7 +76,7 @@ impl Control {
                 frozen: false,
                 throttled: false,
             }),
-            wish: Mutex::new(Wish {
+            desired: Mutex::new(Desired {
                 cpus,
                 pace: Pace::Full,
                 ending: false,
@@ -90,72 +90,72 @@ impl Control {
 
     /// Says whether the kernel has yet to hear of it.
     pub(crate) fn want(&self, state: State) -> bool {
-        let mut wish = self.wish.lock();
+        let mut desired = self.desired.lock();
         match state {
-            _ if wish.ending => {}
-            State::Running(cpus) if wish.pace != Pace::Full || wish.cpus != cpus => {
-                wish.moving |= wish.cpus != cpus;
-                (wish.cpus, wish.pace, wish.settled) = (cpus, Pace::Full, false);
+            _ if desired.ending => {}
+            State::Running(cpus) if desired.pace != Pace::Full || desired.cpus != cpus => {
+                desired.moving |= desired.cpus != cpus;
+                (desired.cpus, desired.pace, desired.settled) = (cpus, Pace::Full, false);
             }
-            State::Frozen if wish.pace != Pace::Frozen => {
-                (wish.pace, wish.settled) = (Pace::Frozen, false);
-                wish.frozen_since.get_or_insert_with(Instant::now);
+            State::Frozen if desired.pace != Pace::Frozen => {
+                (desired.pace, desired.settled) = (Pace::Frozen, false);
+                desired.frozen_since.get_or_insert_with(Instant::now);
             }
-            State::Throttled if wish.pace != Pace::Throttled => {
-                (wish.pace, wish.settled) = (Pace::Throttled, false);
+            State::Throttled if desired.pace != Pace::Throttled => {
+                (desired.pace, desired.settled) = (Pace::Throttled, false);
                 // It has time to catch up before its next call.
-                (wish.frozen_since).take_if(|it| it.elapsed() < LONG_FREEZE);
+                (desired.frozen_since).take_if(|it| it.elapsed() < LONG_FREEZE);
             }
             _ => {}
         }
-        !wish.settled
+        !desired.settled
     }
 
-    /// Wishes it at full pace for good.
+    /// Wants it at full pace for good.
     pub(crate) fn want_ending(&self) {
-        let mut wish = self.wish.lock();
-        wish.settled &= wish.pace == Pace::Full;
-        (wish.pace, wish.ending) = (Pace::Full, true);
+        let mut desired = self.desired.lock();
+        desired.settled &= desired.pace == Pace::Full;
+        (desired.pace, desired.ending) = (Pace::Full, true);
     }
 
     pub(crate) fn is_settled(&self) -> bool {
-        self.wish.lock().settled
+        self.desired.lock().settled
     }
 
     pub(crate) fn is_moving(&self) -> bool {
-        self.wish.lock().moving
+        self.desired.lock().moving
     }
 
     pub(crate) fn is_frozen(&self) -> bool {
-        self.wish.lock().pace == Pace::Frozen
+        self.desired.lock().pace == Pace::Frozen
     }
 
     pub(crate) fn is_thawed(&self) -> bool {
-        let wish = self.wish.lock();
-        wish.settled && wish.pace == Pace::Full
+        let desired = self.desired.lock();
+        desired.settled && desired.pace == Pace::Full
     }
 
     /// How long ago it was first frozen, if it has been since the last time of asking.
     pub(crate) fn take_freeze(&self) -> Option<Duration> {
-        Some(self.wish.lock().frozen_since.take()?.elapsed())
+        Some(self.desired.lock().frozen_since.take()?.elapsed())
     }
 
-    /// Writes the latest wish. This blocks.
+    /// Writes the latest desired state. This blocks.
     pub(crate) fn settle(&self) -> io::Result<()> {
         let mut kernel = self.kernel.lock();
-        let mut wish = self.wish.lock();
+        let mut desired = self.desired.lock();
         loop {
-            let (cpus, pace, ending) = (wish.cpus.clone(), wish.pace, wish.ending);
-            drop(wish);
+            let (cpus, pace, ending) = (desired.cpus.clone(), desired.pace, desired.ending);
+            drop(desired);
             // Pinned before it thaws, so that it never runs on its old core.
             let pinned = kernel.pin(&cpus);
             if !ending {
                 pinned?;
             }
             kernel.set_pace(pace)?;
-            wish = self.wish.lock();
-            if wish.cpus == cpus && wish.pace == pace {
-                (wish.settled, wish.moving) = (true, false);
+            desired = self.desired.lock();
+            if desired.cpus == cpus && desired.pace == pace {
+                (desired.settled, desired.moving) = (true, false);
                 return Ok(());
             }
         }

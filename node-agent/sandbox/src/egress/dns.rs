@@ -2,7 +2,7 @@
 
 use std::{fs, net::IpAddr};
 
-use super::families::is_routable;
+use super::ip_versions::is_routable;
 
 /// The second lists the real servers behind systemd's stub on loopback.
 const FILES: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];

@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path};
 
-use super::families::Families;
+use super::ip_versions::IpVersions;
 use crate::{Result, error::Context};
 
 const IPV4: &str = "/proc/sys/net/ipv4/conf";
@@ -25,7 +25,7 @@ struct Change {
 
 impl Plan {
     /// Notes in `journal` how to undo it.
-    pub(super) fn make(families: Families, journal: &Path) -> Result<Self> {
+    pub(super) fn make(versions: IpVersions, journal: &Path) -> Result<Self> {
         let mut plan = Self::default();
         for name in interfaces(IPV4)? {
             // A name that cannot be quoted in a rule could not be guarded by one.
@@ -35,7 +35,7 @@ impl Plan {
             }
         }
         let switch = format!("{IPV6}/all/forwarding");
-        if families.ipv6 && holds(&switch, "0") {
+        if versions.ipv6 && holds(&switch, "0") {
             for name in interfaces(IPV6)? {
                 // Otherwise a host that forwards forgets the routes that routers told it of.
                 plan.change(format!("{IPV6}/{name}/accept_ra"), "1", "2");

@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use nix::net::if_::if_nametoindex;
 use parking_lot::Mutex;
 
-use super::{families::Families, forwarding};
+use super::{forwarding, ip_versions::IpVersions};
 use crate::{
     Error, Result,
     error::Context,
@@ -30,15 +30,15 @@ const IPV6_BASE: Ipv6Addr = Ipv6Addr::new(0xfd6c, 0x9b1e, 0x7070, 0, 0, 0, 0, 0)
 pub(super) const IPV6_NETWORK: IpNet = IpNet::new_assert(IpAddr::V6(IPV6_BASE), 64);
 pub(super) const NAME_PREFIX: &str = "clfn";
 /// Lets one command delete all of our interfaces. Tenants' groups follow it.
-const DOOMED_GROUP: u32 = 70_700_000;
+const REMOVAL_GROUP: u32 = 70_700_000;
 
 pub(super) struct Links {
-    families: Families,
-    book: Mutex<Book>,
+    versions: IpVersions,
+    table: Mutex<Table>,
 }
 
 #[derive(Default)]
-struct Book {
+struct Table {
     in_use: HashSet<u16>,
     last: u16,
     /// By the index of our end.
@@ -55,19 +55,19 @@ pub(crate) struct Link {
 }
 
 impl Links {
-    pub(super) fn new(families: Families) -> Self {
-        let book = Mutex::default();
-        Self { families, book }
+    pub(super) fn new(versions: IpVersions) -> Self {
+        let table = Mutex::default();
+        Self { versions, table }
     }
 
     /// Numbers go round, so that a new sandbox inherits no tracked connection.
     pub(super) fn reserve(self: &Arc<Self>, tenant: &str) -> Result<Link> {
         let group = self.group_of(tenant);
-        let mut book = self.book.lock();
+        let mut table = self.table.lock();
         for _ in 0..CAPACITY {
-            let number = book.last % CAPACITY + 1;
-            book.last = number;
-            if book.in_use.insert(number) {
+            let number = table.last % CAPACITY + 1;
+            table.last = number;
+            if table.in_use.insert(number) {
                 return Ok(Link {
                     links: self.clone(),
                     number,
@@ -83,19 +83,19 @@ impl Links {
 
     /// No other tenant ever gets the same.
     pub(super) fn group_of(&self, tenant: &str) -> u32 {
-        let groups = &mut self.book.lock().groups;
-        let next = DOOMED_GROUP + 1 + groups.len() as u32;
+        let groups = &mut self.table.lock().groups;
+        let next = REMOVAL_GROUP + 1 + groups.len() as u32;
         *groups.entry(tenant.to_owned()).or_insert(next)
     }
 
     pub(super) fn logs_of(&self, interface: u32) -> Option<Arc<Logs>> {
-        self.book.lock().logs.get(&interface).cloned()
+        self.table.lock().logs.get(&interface).cloned()
     }
 }
 
 impl Link {
     pub(crate) async fn connect(&mut self, pid: u32, netns: Netns, logs: Arc<Logs>) -> Result<()> {
-        let (name, group, ipv6) = (self.name(), self.group, self.links.families.ipv6);
+        let (name, group, ipv6) = (self.name(), self.group, self.links.versions.ipv6);
         let (outside, inside) = self.commands();
         let index = blocking(move || {
             let add = format!("link add {name} group {group} type veth peer name eth0 netns {pid}");
@@ -116,16 +116,16 @@ impl Link {
             if_nametoindex(&*name).context("find the sandbox's interface")
         });
         let index = *self.index.insert(index.await?);
-        self.links.book.lock().logs.insert(index, logs);
+        self.links.table.lock().logs.insert(index, logs);
         Ok(())
     }
 
     /// For our end, and for the sandbox's.
     fn commands(&self) -> (String, String) {
-        let (name, number, families) = (self.name(), self.number, self.links.families);
+        let (name, number, versions) = (self.name(), self.number, self.links.versions);
         let mut outside = format!("link set {name} up\n");
         let mut inside = "link set eth0 up\n".to_owned();
-        if families.ipv4 {
+        if versions.ipv4 {
             let address = Ipv4Addr::from_bits(IPV4_GATEWAY.to_bits() + u32::from(number));
             outside +=
                 &format!("address add {IPV4_GATEWAY} peer {address} dev {name} scope link\n");
@@ -134,7 +134,7 @@ impl Link {
                  route add default via {IPV4_GATEWAY}\n"
             );
         }
-        if families.ipv6 {
+        if versions.ipv6 {
             // Checking for duplicates would hold the first connection up for a second.
             let address = Ipv6Addr::from_bits(IPV6_BASE.to_bits() + u128::from(number));
             outside = format!(
@@ -164,10 +164,10 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        let mut book = self.links.book.lock();
-        book.in_use.remove(&self.number);
+        let mut table = self.links.table.lock();
+        table.in_use.remove(&self.number);
         if let Some(index) = self.index {
-            book.logs.remove(&index);
+            table.logs.remove(&index);
         }
     }
 }
@@ -175,8 +175,8 @@ impl Drop for Link {
 pub(super) fn remove_all() {
     let names = forwarding::ipv4_interfaces().unwrap_or_default();
     let ours = names.iter().filter(|name| name.starts_with(NAME_PREFIX));
-    let doom = ours.map(|name| format!("link set {name} down group {DOOMED_GROUP}\n"));
-    let commands = doom.collect::<String>() + &format!("link delete group {DOOMED_GROUP}\n");
+    let regroup = ours.map(|name| format!("link set {name} down group {REMOVAL_GROUP}\n"));
+    let commands = regroup.collect::<String>() + &format!("link delete group {REMOVAL_GROUP}\n");
     // It fails when there are none, or when one goes meanwhile.
     let _ = IP.run(&["-force", "-batch", "-"], &commands);
 }

@@ -34,7 +34,7 @@ use crate::{
 const BACKLOG: u32 = 256;
 /// What containerd reports when it does not know either.
 const UNKNOWN_CODE: u32 = 255;
-/// How long the news of an exit waits for its code and last log lines.
+/// How long the report of an exit waits for its code and last log lines.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The kernel's handles on a sandbox.
@@ -107,7 +107,7 @@ impl Live {
     }
 
     /// Waiting for a signal that has no effect would only delay whoever needs the memory.
-    pub(super) async fn hears(&self, signal: Signal) -> bool {
+    pub(super) async fn heeds(&self, signal: Signal) -> bool {
         let init = self.process.id();
         let is_ignored =
             move || process::first_child(init).is_some_and(|it| process::ignores(it, signal));

@@ -40,7 +40,7 @@ impl Lease {
         let grace = async {
             sleep(END_GRACE).await;
             // It may only have been short of a CPU.
-            self.turn.instance.sandbox.rest().await;
+            self.turn.instance.sandbox.wait_until_idle().await;
         };
         let has_ended = tokio::select! {
             biased;

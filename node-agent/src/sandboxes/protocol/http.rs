@@ -120,7 +120,7 @@ impl Server {
             idle.pop()?
         };
         if !self.is_tried.swap(true, Ordering::Relaxed) {
-            self.sandbox.rest().await;
+            self.sandbox.wait_until_idle().await;
         }
         if !connection.is_quiet() {
             self.hangs_up.store(true, Ordering::Relaxed);
@@ -131,7 +131,7 @@ impl Server {
 
     /// A crash closes a connection too, but then the port closes as well.
     async fn lives_on(&self) -> bool {
-        self.sandbox.rest().await;
+        self.sandbox.wait_until_idle().await;
         self.sandbox.connect(PORT).await.is_ok()
     }
 

@@ -28,7 +28,7 @@ fn running(cpu: u32) -> State {
 }
 
 #[test]
-fn a_wish_that_changes_nothing_writes_nothing() {
+fn a_state_that_changes_nothing_writes_nothing() {
     let control = on_plain_files();
     assert!(!control.want(running(0)));
     assert!(control.want(State::Frozen));
@@ -84,7 +84,7 @@ fn restoring_writes_the_cpuset_again() {
 }
 
 #[test]
-fn racing_writers_leave_the_last_wish() {
+fn racing_writers_leave_the_last_state() {
     let control = on_plain_files();
     thread::scope(|scope| {
         for cpu in (1..=9).cycle().take(99) {

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: undertaker PREFIX [PARENT]...
+# Usage: reaper PREFIX [PARENT]...
 # Kills and thaws the cgroups at PREFIX-*, and removes each PARENT with its children.
 trap '' HUP INT TERM
 

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{Result, error::Context, threads::blocking};
 
-/// Gives a lock for the next undertaker to hold, once the last one has finished.
+/// Gives a lock for the next reaper to hold, once the last one has finished.
 pub(crate) async fn wait_for_earlier(state_dir: &Path) -> Result<File> {
     let path = state_dir.join("undertaker.lock");
     blocking(move || {
@@ -36,7 +36,7 @@ pub(crate) fn spawn(parent: &Parent, run: &str, lock: File) -> io::Result<Option
     }
     let dirs = parent.cgroup.dirs();
     let child = Command::new("/bin/sh")
-        .args(["-c", include_str!("undertaker.sh"), "corelane-undertaker"])
+        .args(["-c", include_str!("reaper.sh"), "corelane-reaper"])
         .arg(parent.cgroup.dir("freezer").join(run))
         .args(if in_pod { &[] } else { &dirs[..] })
         .stdin(Stdio::piped())
@@ -48,7 +48,7 @@ pub(crate) fn spawn(parent: &Parent, run: &str, lock: File) -> io::Result<Option
         // Whatever stays in the agent's container is killed along with the agent.
         for dir in dirs.iter().filter(|dir| dir.exists()) {
             if let Err(error) = fs::write(dir.join("cgroup.procs"), pid.to_string()) {
-                tracing::warn!("cannot move the undertaker to {}: {error}", dir.display());
+                tracing::warn!("cannot move the reaper to {}: {error}", dir.display());
             }
         }
     }

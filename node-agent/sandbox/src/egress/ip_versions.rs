@@ -7,12 +7,12 @@ use nix::ifaddrs::getifaddrs;
 use crate::{Result, error::Context};
 
 #[derive(Clone, Copy)]
-pub(super) struct Families {
+pub(super) struct IpVersions {
     pub(super) ipv4: bool,
     pub(super) ipv6: bool,
 }
 
-impl Families {
+impl IpVersions {
     /// A host with no address yet is taken to be waiting for an IPv4 one.
     pub(super) fn of(addresses: &[IpAddr]) -> Self {
         let ipv6 = addresses.iter().any(IpAddr::is_ipv6);

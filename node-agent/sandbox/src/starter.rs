@@ -10,18 +10,18 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     Image, Spec,
     container::Container,
-    launch::{self, Order},
+    launch::{self, StartRequest},
     runtime::Shared,
 };
 
 /// Each costs about 10 MiB outside the memory pool.
-const MAX_SPARES: usize = 4;
+const MAX_PRECREATED: usize = 4;
 const LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// A spare is made once no start has been under way for this long, so that it delays none.
 const CALM: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
-pub(crate) struct Spares {
+pub(crate) struct Precreated {
     /// Oldest first.
     offers: Mutex<VecDeque<Offer>>,
     /// Holds a token for each start under way.
@@ -32,7 +32,7 @@ pub(crate) struct Spares {
 struct Offer {
     image: Image,
     spec: Spec,
-    orders: oneshot::Sender<Order>,
+    orders: oneshot::Sender<StartRequest>,
 }
 
 impl Offer {
@@ -41,9 +41,9 @@ impl Offer {
     }
 }
 
-impl Spares {
+impl Precreated {
     /// Gives the order back if no spare takes it.
-    pub(crate) fn take(&self, image: &Image, order: Order) -> Option<Order> {
+    pub(crate) fn take(&self, image: &Image, order: StartRequest) -> Option<StartRequest> {
         let mut offers = self.offers.lock();
         let fitting = offers.iter().position(|it| it.fits(image, &order.spec));
         match fitting.and_then(|index| offers.remove(index)) {
@@ -61,11 +61,11 @@ impl Spares {
 }
 
 pub(crate) fn keep(shared: &Arc<Shared>, image: &Image, spec: Spec, until: CancellationToken) {
-    let mut offers = shared.spares.offers.lock();
+    let mut offers = shared.precreated.offers.lock();
     if shared.stopping.is_cancelled() || offers.iter().any(|it| it.fits(image, &spec)) {
         return;
     }
-    if offers.len() == MAX_SPARES {
+    if offers.len() == MAX_PRECREATED {
         offers.pop_front();
     }
     let (orders, order) = oneshot::channel();
@@ -82,13 +82,13 @@ async fn stand_by(
     shared: Arc<Shared>,
     image: Image,
     spec: Spec,
-    mut orders: oneshot::Receiver<Order>,
+    mut orders: oneshot::Receiver<StartRequest>,
     until: CancellationToken,
 ) {
     let (mut container, mut created) = (None, None);
     let mut order = tokio::select! {
         order = next_order(&shared, &mut orders, &until) => order,
-        () = shared.spares.calm() => {
+        () = shared.precreated.calm() => {
             let container = container.insert(Container::new(shared.clone()));
             created = launch::create(container, &image, &spec).await.ok();
             let died = OptionFuture::from(created.as_ref().map(|it| it.process.exited()));
@@ -100,7 +100,7 @@ async fn stand_by(
     };
     orders.close();
     order = order.or(orders.try_recv().ok());
-    (shared.spares.offers.lock()).retain(|it| !it.orders.is_closed());
+    (shared.precreated.offers.lock()).retain(|it| !it.orders.is_closed());
 
     if let (Some(spare), Some(created), Some(wanted)) = (&mut container, created, &order)
         && let Ok(live) = launch::begin(spare, created, &image, &wanted.spec).await
@@ -122,9 +122,9 @@ async fn stand_by(
 
 async fn next_order(
     shared: &Shared,
-    orders: &mut oneshot::Receiver<Order>,
+    orders: &mut oneshot::Receiver<StartRequest>,
     until: &CancellationToken,
-) -> Option<Order> {
+) -> Option<StartRequest> {
     tokio::select! {
         order = orders => order.ok(),
         () = until.cancelled() => None,

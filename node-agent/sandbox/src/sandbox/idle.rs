@@ -7,7 +7,7 @@ use std::{
 
 use crate::{Cgroup, cgroup::control::Control, init, process};
 
-/// A sandbox that uses more is at work in the background, and may never rest.
+/// A sandbox that uses more is at work in the background, and may never be idle.
 const MAX_CPU: Duration = Duration::from_millis(10);
 const MAX_WAIT: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_micros(100);
