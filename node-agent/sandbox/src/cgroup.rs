@@ -1,7 +1,7 @@
 //! cgroup v1 and v2, as plain files.
 
 pub(crate) mod control;
-mod delay;
+pub(crate) mod delay;
 #[cfg(test)]
 mod fuzz;
 pub(crate) mod oom;
@@ -26,15 +26,6 @@ pub(crate) const ROOT: &str = "/sys/fs/cgroup";
 
 /// How the names of sandboxes, and so of their cgroups, begin.
 pub(crate) const PREFIX: &str = "corelane";
-
-/// Where sandboxes' cgroups go.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CgroupParent {
-    /// A cgroup of our own, which is removed at shutdown.
-    Private,
-    /// The agent's pod, by its path within the hierarchy.
-    Pod(PathBuf),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Version {

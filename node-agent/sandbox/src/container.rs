@@ -4,7 +4,7 @@ use std::{
     fs::{self, Permissions},
     io,
     os::unix::fs::PermissionsExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
@@ -14,16 +14,26 @@ use tokio::task::JoinSet;
 
 use crate::{
     Cgroup, Error, Image, Result, Spec, Stream,
-    cgroup::{parent::Driver, rewrites::Watch},
-    containerd::{containers::NewContainer, request},
-    egress::Link,
+    cgroup::{
+        control::Control,
+        parent::{Driver, Parent},
+        rewrites::{Rewrites, Watch},
+    },
+    containerd::{Containerd, containers::NewContainer, request},
+    egress::{Egress, Link},
     error::{Context, warn_on_error},
-    image::config::ImageConfig,
+    host::Host,
+    ids::Ids,
+    image::{Images, config::ImageConfig},
+    init,
     logs::{self, Logs},
+    netns::Netns,
     oci::{self, OciSpec},
     rootfs::Rootfs,
-    runtime::Shared,
+    sandbox::ExecTarget,
+    shutdown::Shutdown,
     state_dir,
+    sweep::sweep,
     threads::blocking,
     user::User,
     writable_root,
@@ -34,25 +44,94 @@ const REMOVAL_RETRY: Duration = Duration::from_secs(1);
 /// With no name server to ask, a lookup fails at once.
 const NO_DNS: &str = "nameserver 127.0.0.1\noptions attempts:1\n";
 
+/// What all containers of one run have in common.
+pub(crate) struct Containers {
+    containerd: Containerd,
+    ids: Ids,
+    shutdown: Shutdown,
+    images: Arc<Images>,
+    egress: Option<Arc<Egress>>,
+    parent: Parent,
+    rewrites: Option<Arc<Rewrites>>,
+    host: Host,
+    /// Holds a folder for each.
+    dir: PathBuf,
+    init: PathBuf,
+}
+
 /// All that has to be undone for one sandbox.
 pub(crate) struct Container {
-    pub(crate) shared: Arc<Shared>,
-    pub(crate) id: String,
+    common: Arc<Containers>,
+    id: String,
     dir: PathBuf,
-    pub(crate) cgroup: Cgroup,
+    cgroup: Cgroup,
     cgroups_path: String,
-    pub(crate) drains: JoinSet<()>,
-    pub(crate) link: Option<Link>,
-    pub(crate) cpuset_watch: Option<Watch>,
+    drains: JoinSet<()>,
+    link: Option<Link>,
+    cpuset_watch: Option<Watch>,
+}
+
+impl Containers {
+    /// Removes what an earlier run left behind.
+    pub(crate) async fn open(
+        state_dir: &Path,
+        parent: Parent,
+        containerd: &Containerd,
+        images: Arc<Images>,
+        ids: &Ids,
+        shutdown: &Shutdown,
+    ) -> Result<Self> {
+        let (dir, init) = (state_dir.join("sandboxes"), state_dir.join("init"));
+        sweep(containerd, &parent, &dir).await?;
+        init::install(&init)?;
+        let rewrites = (parent.driver == Driver::Systemd).then(Rewrites::start);
+        Ok(Self {
+            containerd: containerd.clone(),
+            ids: ids.clone(),
+            shutdown: shutdown.clone(),
+            images,
+            egress: None,
+            host: Host::inspect(parent.driver != Driver::Private)?,
+            rewrites: rewrites.transpose().context("watch cpusets")?,
+            parent,
+            dir,
+            init,
+        })
+    }
+
+    pub(crate) fn with_egress(self, egress: Option<Arc<Egress>>) -> Self {
+        Self { egress, ..self }
+    }
+
+    /// Does for another runtime what runc does itself.
+    pub(crate) async fn prepare_for_other_runtimes(&self) -> Result<()> {
+        (self.parent.fill_cpuset()).context("make the sandboxes' cpuset")?;
+        init::allow_execution(&self.containerd.socket, &self.init).await
+    }
+
+    /// An unused path, which the next sweep removes if nothing else does.
+    pub(crate) fn scratch_path(&self) -> PathBuf {
+        self.dir.join(self.ids.next())
+    }
+
+    /// Removes all that remain, as far as it can in this time.
+    pub(crate) async fn close(&self, patience: Duration) {
+        let sweep = sweep(&self.containerd, &self.parent, &self.dir);
+        match tokio::time::timeout(patience, sweep).await {
+            Ok(swept) => warn_on_error(swept),
+            Err(_) => tracing::warn!("containerd does not answer; the next run will clean up"),
+        }
+        init::remove(&self.init);
+    }
 }
 
 impl Container {
-    pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        let id = shared.new_id();
-        let (cgroup, cgroups_path) = shared.parent.child(&id);
+    pub(crate) fn new(common: &Arc<Containers>) -> Self {
+        let id = common.ids.next();
+        let (cgroup, cgroups_path) = common.parent.child(&id);
         Self {
-            dir: shared.sandboxes_dir.join(&id),
-            shared,
+            common: common.clone(),
+            dir: common.dir.join(&id),
             id,
             cgroup,
             cgroups_path,
@@ -60,6 +139,10 @@ impl Container {
             link: None,
             cpuset_watch: None,
         }
+    }
+
+    pub(crate) fn cgroup(&self) -> &Cgroup {
+        &self.cgroup
     }
 
     /// Sets it up without running the image's code, and gives its first process. With no image,
@@ -71,24 +154,24 @@ impl Container {
         user: &User,
         logs: &Arc<Logs>,
     ) -> Result<u32> {
-        let (shared, id) = (self.shared.clone(), self.id.clone());
-        let containerd = &shared.containerd;
+        let (common, id) = (self.common.clone(), self.id.clone());
+        let containerd = &common.containerd;
         let no_config = ImageConfig::default();
         let oci_spec = OciSpec {
             id: &id,
             spec,
-            image: image.map_or(&no_config, |it| &it.0.config),
+            image: image.map_or(&no_config, Image::config),
             user,
             cgroups_path: &self.cgroups_path,
             dir: &self.dir,
-            init: &shared.init,
-            host: shared.host,
+            init: &common.init,
+            host: common.host,
         };
         let container = NewContainer {
             id: &id,
             name: &spec.name,
             cgroup: self.cgroup.path(),
-            systemd: shared.parent.driver == Driver::Systemd,
+            systemd: common.parent.driver == Driver::Systemd,
             runtime: spec.runtime.as_ref(),
             spec: oci_spec.to_json()?,
         };
@@ -97,7 +180,7 @@ impl Container {
         let mut rootfs = self.prepare_rootfs(image).await?;
 
         let action = format!("write to {}", self.dir.display());
-        let tenant = image.map_or("", |it| &it.0.request.tenant);
+        let tenant = image.map_or("", Image::tenant);
         self.write_etc(tenant).context(&action)?;
         if *user == User::ROOT {
             let (socket, bytes) = (&containerd.socket, spec.memory / 2);
@@ -138,19 +221,63 @@ impl Container {
         Err(Error::Invalid(problem.to_owned()))
     }
 
+    /// Undoes what systemd writes to its cgroup, where that manages it.
+    pub(crate) fn guard_cpuset(&mut self, control: &Arc<Control>) -> io::Result<()> {
+        if let Some(rewrites) = &self.common.rewrites {
+            self.cpuset_watch = Some(rewrites.watch(&self.cgroup, control)?);
+        }
+        Ok(())
+    }
+
+    /// Gives it a way out, if this node has egress.
+    pub(crate) async fn connect(
+        &mut self,
+        tenant: &str,
+        pid: u32,
+        netns: Netns,
+        logs: Arc<Logs>,
+    ) -> Result<()> {
+        let Some(egress) = &self.common.egress else {
+            return Ok(());
+        };
+        let link = self.link.insert(egress.new_link(tenant)?);
+        link.connect(pid, netns, logs).await
+    }
+
+    /// Runs its program.
+    pub(crate) async fn start(&self) -> Result<()> {
+        self.common.containerd.start_task(&self.id).await
+    }
+
+    pub(crate) async fn exit_code(&self) -> Result<u32> {
+        let containerd = &self.common.containerd;
+        let wait = || containerd.wait_task(&self.id);
+        containerd.despite_restarts(wait).await
+    }
+
+    /// Ready once all of its output has been read.
+    pub(crate) fn drained(&mut self) -> impl Future<Output = Vec<()>> + use<> {
+        std::mem::take(&mut self.drains).join_all()
+    }
+
+    pub(crate) fn exec_target(&self) -> ExecTarget {
+        let (containerd, ids) = (self.common.containerd.clone(), self.common.ids.clone());
+        ExecTarget::new(containerd, ids, self.id.clone(), self.dir.clone())
+    }
+
     async fn release_root(&self) -> Result<()> {
-        writable_root::release(&self.shared.containerd.socket, vec![self.dir.clone()]).await
+        writable_root::release(&self.common.containerd.socket, vec![self.dir.clone()]).await
     }
 
     async fn prepare_rootfs(&self, image: Option<&Image>) -> Result<Vec<types::Mount>> {
-        let containerd = &self.shared.containerd;
+        let containerd = &self.common.containerd;
         let prepare = || {
-            let snapshot = containerd.new_snapshot(&self.id, image.map_or("", |it| &it.0.snapshot));
+            let snapshot = containerd.new_snapshot(&self.id, image.map_or("", Image::snapshot));
             containerd.prepare_snapshot(request(snapshot))
         };
         let mut rootfs = match (prepare().await, image) {
             (Err(error), Some(image)) if error.is_not_found() => {
-                image.fetch_again(&self.shared).await?;
+                self.common.images.fetch_again(image).await?;
                 prepare().await?
             }
             (prepared, _) => prepared?,
@@ -158,7 +285,7 @@ impl Container {
         // Otherwise each unmount flushes the whole of the node's disk.
         for mount in &mut rootfs {
             let is_volatile = mount.options.iter().any(|name| name.ends_with("volatile"));
-            if mount.r#type == "overlay" && self.shared.volatile_overlays && !is_volatile {
+            if mount.r#type == "overlay" && self.common.host.has_volatile_overlays && !is_volatile {
                 mount.options.push("volatile".to_owned());
             }
         }
@@ -167,7 +294,7 @@ impl Container {
 
     fn write_etc(&self, tenant: &str) -> io::Result<()> {
         let hosts = format!("127.0.0.1 localhost {}\n::1 localhost\n", self.id);
-        let resolv_conf = match &self.shared.egress {
+        let resolv_conf = match &self.common.egress {
             Some(egress) => egress.resolv_conf(tenant),
             None => NO_DNS.to_owned(),
         };
@@ -196,9 +323,9 @@ impl Container {
     /// Keeps trying while containerd is away. At shutdown the sweep takes over.
     pub(crate) async fn remove(mut self) {
         self.cpuset_watch = None;
-        let (shared, id) = (&self.shared, &self.id);
+        let (common, id) = (&self.common, &self.id);
         loop {
-            let removal = Box::pin(shared.containerd.remove_container(id));
+            let removal = Box::pin(common.containerd.remove_container(id));
             match tokio::time::timeout(REMOVAL_TIMEOUT, removal).await {
                 Ok(Ok(())) => break,
                 Ok(Err(error)) => tracing::warn!(sandbox = id, "{error}"),
@@ -206,14 +333,20 @@ impl Container {
             }
             let pause = async {
                 tokio::time::sleep(REMOVAL_RETRY).await;
-                shared.containerd.ready().await;
+                common.containerd.ready().await;
             };
-            if shared.stopping.run_until_cancelled(pause).await.is_none() {
+            if common
+                .shutdown
+                .signal()
+                .run_until_cancelled(pause)
+                .await
+                .is_none()
+            {
                 break;
             }
         }
         // runc leaves it if containerd died in the middle of a start.
-        warn_on_error(shared.parent.remove_child(&self.cgroup).await);
+        warn_on_error(common.parent.remove_child(&self.cgroup).await);
         warn_on_error(self.release_root().await);
         if let Some(link) = self.link {
             link.remove().await;

@@ -29,7 +29,7 @@ use self::{
     dns::Resolver, firewall::Destinations, forwarding::Plan, ip_versions::IpVersions, link::Links,
 };
 use crate::{
-    Error, Result, Runtime,
+    Error, Result,
     error::{Context, warn_on_error},
     program::{IP, NFT},
     threads::blocking,
@@ -51,6 +51,15 @@ pub(crate) struct Egress {
 struct Rules {
     wanted: Destinations,
     in_force: Destinations,
+}
+
+/// To where functions may connect.
+pub(crate) enum Change {
+    Policy(EgressPolicy),
+    Peers(Vec<net::SocketAddr>),
+    Cluster(Vec<IpNet>),
+    /// Only applies the others, if that failed.
+    Retry,
 }
 
 /// Undoes what a killed run left, and then sets egress up if it is `wanted`.
@@ -116,47 +125,24 @@ impl Egress {
             warn_on_error(blocking(move || undo(&journal)).await);
         }
     }
-}
 
-impl Runtime {
-    /// Sets where functions may connect, running ones included.
-    pub async fn set_egress(&self, policy: EgressPolicy) -> Result<()> {
-        self.change_egress(|wanted| wanted.policy = policy).await
-    }
-
-    /// Sets where other agents listen, which no policy opens.
-    pub async fn close_peers(&self, mut peers: Vec<net::SocketAddr>) -> Result<()> {
-        peers.sort();
-        peers.dedup();
-        self.change_egress(|wanted| wanted.peers = peers).await
-    }
-
-    /// Sets the ranges that are private in this cluster, besides those of the policy.
-    pub async fn close_cluster(&self, ranges: Vec<IpNet>) -> Result<()> {
-        self.change_egress(|wanted| wanted.cluster = ranges).await
-    }
-
-    /// Applies the latest of those three, if that failed.
-    pub async fn retry_egress(&self) -> Result<()> {
-        self.change_egress(|_| ()).await
-    }
-
-    async fn change_egress(
-        &self,
-        change: impl FnOnce(&mut Destinations) + Send + 'static,
-    ) -> Result<()> {
-        let Some(egress) = &self.0.egress else {
-            return Ok(());
-        };
-        let (mut rules, links) = (
-            egress.rules.clone().lock_owned().await,
-            egress.links.clone(),
-        );
+    /// It holds for running functions too.
+    pub(crate) async fn change(&self, change: Change) -> Result<()> {
+        let (mut rules, links) = (self.rules.clone().lock_owned().await, self.links.clone());
         blocking(move || {
             let Some(Rules { wanted, in_force }) = &mut *rules else {
                 return Ok(());
             };
-            change(wanted);
+            match change {
+                Change::Policy(policy) => wanted.policy = policy,
+                Change::Peers(mut peers) => {
+                    peers.sort();
+                    peers.dedup();
+                    wanted.peers = peers;
+                }
+                Change::Cluster(ranges) => wanted.cluster = ranges,
+                Change::Retry => {}
+            }
             if wanted != in_force {
                 firewall::apply(&wanted.script(|tenant| links.group_of(tenant)))?;
                 in_force.clone_from(wanted);

@@ -3,14 +3,16 @@
 #[cfg(test)]
 mod fuzz;
 mod route;
+mod sink;
 
-use std::{collections::VecDeque, fmt, io, path::Path, sync::Arc, time::Duration};
+use std::{collections::VecDeque, io, path::Path, time::Duration};
 
 use nix::{sys::stat::Mode, unistd::mkfifo};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{net::unix::pipe, time::Instant};
 
 use self::route::Route;
+pub use self::sink::{Log, Stream};
 
 /// Longer lines are split.
 const MAX_LINE_BYTES: usize = 16 << 10;
@@ -20,24 +22,6 @@ const BURST_BYTES: f64 = (4 << 20) as f64;
 const LINE_OVERHEAD: usize = 128;
 const KEPT_LINES: usize = 10;
 const KEPT_LINE_BYTES: usize = 512;
-
-/// Receives each line, without its line ending. It must not block.
-pub type Log = Arc<dyn Fn(Stream, &str) + Send + Sync>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stream {
-    Stdout,
-    Stderr,
-}
-
-impl fmt::Display for Stream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Stdout => "stdout",
-            Self::Stderr => "stderr",
-        })
-    }
-}
 
 /// One sandbox's log.
 pub(crate) struct Logs {

@@ -6,7 +6,8 @@ use corelane_model::check_execve;
 use serde_json::{Value, json};
 
 use crate::{
-    Error, Result, Spec, cgroup::Version, image::config::ImageConfig, init, seccomp, user::User,
+    Error, Result, Spec, cgroup::Version, host::Host, image::config::ImageConfig, init, seccomp,
+    user::User,
 };
 
 const MAX_PROCESSES: u32 = 1024;
@@ -22,16 +23,6 @@ const MASKED: &str = "/proc/acpi /proc/asound /proc/interrupts /proc/kcore /proc
     /proc/latency_stats /proc/sched_debug /proc/scsi /proc/timer_list /proc/timer_stats \
     /sys/devices/virtual/powercap /sys/firmware";
 const READ_ONLY: &str = "/proc/bus /proc/fs /proc/irq /proc/sys /proc/sysrq-trigger";
-
-/// What the spec must know of the machine.
-#[derive(Clone, Copy)]
-pub(crate) struct Host {
-    pub(crate) cgroups: Version,
-    pub(crate) can_limit_swap: bool,
-    pub(crate) max_open_files: u64,
-    /// Whether the agent's cgroup is a sibling of the sandboxes'.
-    pub(crate) in_pod: bool,
-}
 
 pub(crate) struct OciSpec<'a> {
     pub(crate) id: &'a str,

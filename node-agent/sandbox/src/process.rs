@@ -5,7 +5,7 @@ use std::{
     ptr,
 };
 
-use nix::{errno::Errno, libc, sys::signal::Signal};
+use nix::{errno::Errno, libc, sched, sys::signal::Signal, unistd::Pid};
 use tokio::io::{Interest, unix::AsyncFd};
 
 use crate::reactor;
@@ -71,6 +71,13 @@ pub(crate) fn first_child(pid: u32) -> Option<u32> {
 /// Whether any of a process's threads is on a CPU or waits for one.
 pub(crate) fn is_runnable(pid: u32) -> bool {
     any_thread(pid, |status| status.contains("\nState:\tR"))
+}
+
+/// Drops any affinity inherited from containerd, which would narrow every later cpuset.
+pub(crate) fn follow_cpuset(pid: u32) -> nix::Result<()> {
+    let mut all = sched::CpuSet::new();
+    (0..sched::CpuSet::count()).try_for_each(|cpu| all.set(cpu))?;
+    sched::sched_setaffinity(Pid::from_raw(pid.cast_signed()), &all)
 }
 
 pub(crate) fn threads(pid: u32) -> impl Iterator<Item = u32> {

@@ -9,23 +9,15 @@ mod plugin;
 #[cfg(test)]
 mod tests;
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use corelane_model::{RegistryAuth, registry::repository};
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::Instant};
 
+pub use self::config::ProviderPaths;
 use self::{cache::Cache, config::Provider, plugin::Auth};
 use crate::{Error, Result, threads::blocking};
-
-/// Where the kubelet's configuration and plugins are.
-#[derive(Clone, Debug)]
-pub struct ProviderPaths {
-    pub config: PathBuf,
-    pub bin_dir: PathBuf,
-    /// A process whose files and network the paths and the plugins use, in place of ours.
-    pub host_pid: Option<u32>,
-}
 
 pub struct CredentialProviders {
     paths: ProviderPaths,

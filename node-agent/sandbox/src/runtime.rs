@@ -1,43 +1,42 @@
+//! Puts the parts together, and is the way in for the crate's users.
+
 use std::{
-    fs::{self, File},
+    fs::File,
+    net::SocketAddr,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::Arc,
     time::Duration,
 };
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use corelane_model::{ContainerRuntime, EgressPolicy};
+use ipnet::IpNet;
 use parking_lot::Mutex;
-use tokio::{process::Child, sync::oneshot, time::timeout};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::{process::Child, time::timeout};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    CgroupParent, Error, Image, ImageRequest, Result, Sandbox, Spec,
+    CgroupParent, CpuSet, Error, Image, ImageRequest, Result, Sandbox, Spec,
     cgroup::{
-        self,
         parent::{Driver, Parent},
         reaper,
-        rewrites::Rewrites,
     },
+    container::Containers,
     containerd::Containerd,
-    egress::{self, Egress},
-    error::{Context, warn_on_error},
-    image::ImageLocks,
-    init,
-    launch::{self, StartRequest},
+    egress::{self, Change, Egress},
+    error::Context,
+    ids::Ids,
+    image::{Images, names},
+    launch::Launcher,
     netns::SocketMaker,
-    oci::Host,
-    starter::{self, Precreated},
+    runtime_check,
+    shutdown::Shutdown,
+    starter::Starter,
     state_dir,
-    sweep::sweep,
 };
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 /// For what a ping does not show, such as a stuck shim or the pull of an image that has gone.
 const STALL_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_OPEN_FILES: u64 = 65536;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -54,25 +53,15 @@ pub struct Options {
 
 /// Prepares images and starts sandboxes.
 #[derive(Clone)]
-pub struct Runtime(pub(crate) Arc<Shared>);
+pub struct Runtime(Arc<Parts>);
 
-pub(crate) struct Shared {
-    pub(crate) containerd: Containerd,
-    pub(crate) parent: Parent,
-    pub(crate) host: Host,
-    pub(crate) volatile_overlays: bool,
-    pub(crate) sandboxes_dir: PathBuf,
-    pub(crate) init: PathBuf,
-    pub(crate) sockets: SocketMaker,
-    pub(crate) egress: Option<Egress>,
-    pub(crate) rewrites: Option<Arc<Rewrites>>,
-    pub(crate) image_locks: ImageLocks,
-    pub(crate) precreated: Precreated,
-    pub(crate) stopping: CancellationToken,
-    pub(crate) tasks: TaskTracker,
-    /// Begins every id, and differs from run to run.
-    run: String,
-    next_id: AtomicU64,
+struct Parts {
+    containerd: Containerd,
+    images: Arc<Images>,
+    containers: Arc<Containers>,
+    starter: Arc<Starter>,
+    egress: Option<Arc<Egress>>,
+    shutdown: Shutdown,
     reaper: Mutex<Option<Child>>,
     _lock: File,
 }
@@ -85,54 +74,74 @@ impl Runtime {
         let lock = lock(&dir, &parent).await?;
         let reaper_lock = reaper::wait_for_earlier(&dir).await?;
         let containerd = Containerd::connect(&options.socket, options.owner).await?;
-        let sandboxes_dir = dir.join("sandboxes");
-        sweep(&containerd, &parent, &sandboxes_dir).await?;
-        let init = dir.join("init");
-        init::install(&init)?;
-
-        let run = format!("{}-{:08x}", cgroup::PREFIX, rand::random::<u32>());
-        let reaper = reaper::spawn(&parent, &run, reaper_lock).context("run /bin/sh")?;
-        let rewrites = (parent.driver == Driver::Systemd).then(Rewrites::start);
-        Ok(Self(Arc::new(Shared {
+        let (ids, shutdown) = (Ids::new(), Shutdown::default());
+        let images = Arc::new(Images::new(&containerd, &ids, &shutdown));
+        let containers = Containers::open(
+            &dir,
+            parent.clone(),
+            &containerd,
+            images.clone(),
+            &ids,
+            &shutdown,
+        )
+        .await?;
+        let reaper = reaper::spawn(&parent, ids.run(), reaper_lock).context("run /bin/sh")?;
+        let sockets = SocketMaker::start().context("start the socket thread")?;
+        // Nothing may fail after this, or the host would stay changed.
+        let egress = egress::start(dir, options.egress).await?.map(Arc::new);
+        let containers = Arc::new(containers.with_egress(egress.clone()));
+        let launcher = Launcher::new(containers.clone(), sockets, shutdown.clone());
+        Ok(Self(Arc::new(Parts {
+            starter: Arc::new(Starter::new(launcher, containerd.clone(), shutdown.clone())),
             containerd,
-            host: Host {
-                in_pod: parent.driver != Driver::Private,
-                cgroups: cgroup::Version::of_host(),
-                can_limit_swap: cgroup::can_limit_swap(),
-                max_open_files: raise_open_files_limit()?.min(MAX_OPEN_FILES),
-            },
-            parent,
-            volatile_overlays: has_volatile_overlays(),
-            sandboxes_dir,
-            init,
-            sockets: SocketMaker::start().context("start the socket thread")?,
-            rewrites: rewrites.transpose().context("watch cpusets")?,
-            image_locks: ImageLocks::default(),
-            precreated: Precreated::default(),
-            stopping: CancellationToken::new(),
-            tasks: TaskTracker::new(),
-            run,
-            next_id: AtomicU64::new(1),
+            images,
+            containers,
+            egress,
+            shutdown,
             reaper: Mutex::new(reaper),
             _lock: lock,
-            egress: egress::start(dir, options.egress).await?,
         })))
     }
 
+    /// Fails, saying why, unless runc can run a sandbox on `cpus`. Every start of a node waits
+    /// for this, so it needs no image.
+    pub async fn check_runc(&self, cpus: CpuSet) -> Result<()> {
+        let check = || runtime_check::runc(&self.0.containers, &self.0.shutdown, &cpus);
+        self.0.containerd.despite_restarts(check).await
+    }
+
+    /// Fails, saying what does not hold, unless sandboxes can be paused, pinned to one of
+    /// `cpus` and killed under `runtime`.
+    pub async fn check(&self, runtime: &ContainerRuntime, cpus: CpuSet) -> Result<()> {
+        let parts = &self.0;
+        runtime_check::other(
+            &parts.containers,
+            &parts.images,
+            &parts.starter,
+            runtime,
+            &cpus,
+        )
+        .await
+    }
+
     pub async fn prepare_image(&self, request: ImageRequest) -> Result<Image> {
-        let prepare = || Image::prepare(&self.0, request.clone());
-        self.0.containerd.despite_restarts(prepare).await
+        self.0.images.prepare(request).await
+    }
+
+    /// For what 0.1.0 pulled, which bears no mark: the images with exactly these names. Any
+    /// that is pinned, or has another name or a container, stays.
+    pub async fn remove_unmarked_images(&self, references: &[String]) -> Result<()> {
+        names::remove_unmarked(&self.0.containerd, references).await
     }
 
     /// Returns once the function's program runs, which is before it listens.
     pub async fn start(&self, image: &Image, spec: Spec) -> Result<Sandbox> {
-        let start = || self.start_once(image, spec.clone());
-        self.0.containerd.despite_restarts(start).await
+        self.0.starter.start(image, spec).await
     }
 
     /// Sets up a container for the next start like this one, within a small budget.
     pub fn precreate(&self, image: &Image, spec: Spec, until: CancellationToken) {
-        starter::keep(&self.0, image, spec, until);
+        self.0.starter.precreate(image, spec, until);
     }
 
     /// Returns when a start or removal that has just begun is no longer worth waiting for.
@@ -140,50 +149,46 @@ impl Runtime {
         let _ = timeout(STALL_TIMEOUT, self.0.containerd.silent()).await;
     }
 
-    async fn start_once(&self, image: &Image, spec: Spec) -> Result<Sandbox> {
-        if self.0.stopping.is_cancelled() {
-            return Err(Error::ShuttingDown);
-        }
-        let (started, sandbox) = oneshot::channel();
-        let _under_way = self.0.precreated.starts.token();
-        if let Some(order) = self
-            .0
-            .precreated
-            .take(image, StartRequest { spec, started })
-        {
-            let life = launch::run(self.0.clone(), image.clone(), order);
-            self.0.tasks.spawn(life);
-        }
-        sandbox.await.map_err(|_| Error::ShuttingDown)?
+    /// Sets where functions may connect, running ones included.
+    pub async fn set_egress(&self, policy: EgressPolicy) -> Result<()> {
+        self.change_egress(Change::Policy(policy)).await
+    }
+
+    /// Sets where other agents listen, which no policy opens.
+    pub async fn close_peers(&self, peers: Vec<SocketAddr>) -> Result<()> {
+        self.change_egress(Change::Peers(peers)).await
+    }
+
+    /// Sets the ranges that are private in this cluster, besides those of the policy.
+    pub async fn close_cluster(&self, ranges: Vec<IpNet>) -> Result<()> {
+        self.change_egress(Change::Cluster(ranges)).await
+    }
+
+    /// Applies the latest of those three, if that failed.
+    pub async fn retry_egress(&self) -> Result<()> {
+        self.change_egress(Change::Retry).await
     }
 
     /// Kills the sandboxes that remain, and undoes all that we did to the host.
     pub async fn shutdown(&self) {
-        let shared = &self.0;
-        shared.stopping.cancel();
-        shared.tasks.close();
-        let _ = timeout(SHUTDOWN_TIMEOUT, shared.tasks.wait()).await;
-        if let Some(egress) = &shared.egress {
+        let parts = &self.0;
+        let _ = timeout(SHUTDOWN_TIMEOUT, parts.shutdown.run()).await;
+        if let Some(egress) = &parts.egress {
             egress.stop().await;
         }
-        let sweep = sweep(&shared.containerd, &shared.parent, &shared.sandboxes_dir);
-        match timeout(SHUTDOWN_TIMEOUT, sweep).await {
-            Ok(swept) => warn_on_error(swept),
-            Err(_) => tracing::warn!("containerd does not answer; the next run will clean up"),
-        }
-        init::remove(&shared.init);
-        let reaper = shared.reaper.lock().take();
+        parts.containers.close(SHUTDOWN_TIMEOUT).await;
+        let reaper = parts.reaper.lock().take();
         if let Some(mut reaper) = reaper {
             // Waiting closes its stdin.
             let _ = reaper.wait().await;
         }
     }
-}
 
-impl Shared {
-    pub(crate) fn new_id(&self) -> String {
-        let number = self.next_id.fetch_add(1, Ordering::Relaxed);
-        format!("{}-{number}", self.run)
+    async fn change_egress(&self, change: Change) -> Result<()> {
+        match &self.0.egress {
+            Some(egress) => egress.change(change).await,
+            None => Ok(()),
+        }
     }
 }
 
@@ -198,20 +203,4 @@ async fn lock(dir: &Path, parent: &Parent) -> Result<File> {
             result => return result,
         }
     }
-}
-
-/// Each sandbox holds about ten descriptors open.
-fn raise_open_files_limit() -> Result<u64> {
-    getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map(|()| hard))
-        .context("raise the limit on open files")
-}
-
-/// overlayfs has had the `volatile` option since Linux 5.10.
-fn has_volatile_overlays() -> bool {
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    let mut numbers = release
-        .split(['.', '-'])
-        .map(|part| part.parse::<u32>().ok());
-    (numbers.next().flatten(), numbers.next().flatten()) >= (Some(5), Some(10))
 }

@@ -17,13 +17,16 @@ use tokio::{
 };
 
 use crate::{
-    CpuSet, Error, ImageRequest, Result, Runtime, Sandbox, Spec, State,
-    container::Container,
+    CpuSet, Error, ImageRequest, Result, Sandbox, Spec, State,
+    container::{Container, Containers},
     error::{Context, warn_on_error},
+    image::Images,
     init,
-    launch::follow_cpuset,
     logs::Logs,
-    process, state_dir,
+    process::{self, follow_cpuset},
+    shutdown::Shutdown,
+    starter::Starter,
+    state_dir,
     threads::blocking,
     user::User,
 };
@@ -39,61 +42,62 @@ const SCRIPT: &str = "while :; do
     echo
 done";
 
-impl Runtime {
-    /// Fails, saying why, unless runc can run a sandbox on `cpus`. Every start of a node waits
-    /// for this, so it needs no image.
-    pub async fn check_runc(&self, cpus: CpuSet) -> Result<()> {
-        let spec = Spec {
-            command: vec![init::PATH.to_owned()],
-            ..plain_spec(&cpus)
-        };
-        let attempt = || async {
-            let (mut container, spec) = (Container::new(self.0.clone()), spec.clone());
-            // A task of its own, so that it cleans up even if the caller has gone.
-            let life = self.0.tasks.spawn(async move {
-                let outcome = run_empty(&mut container, &spec).await;
-                container.kill().await;
-                container.remove().await;
-                outcome
-            });
-            let ended = timeout(PATIENCE, life).await;
-            let ended = ended.map_err(|_| broken("no sandbox ran in time"))?;
-            ended.map_err(|_| Error::ShuttingDown)?
-        };
-        self.0.containerd.despite_restarts(attempt).await
-    }
-
-    /// Fails, saying what does not hold, unless sandboxes can be paused, pinned to one of
-    /// `cpus` and killed under `runtime`.
-    pub async fn check(&self, runtime: &ContainerRuntime, cpus: CpuSet) -> Result<()> {
-        (self.0.parent.fill_cpuset()).context("make the sandboxes' cpuset")?;
-        init::allow_execution(&self.0.containerd.socket, &self.0.init).await?;
-        let dir = self.0.sandboxes_dir.join(self.0.new_id());
-        let outcome = async {
-            let layout = dir.clone();
-            blocking(move || shell_image::write(&layout)).await?;
-            let request = ImageRequest {
-                reference: format!("oci:{}", dir.display()),
-                tenant: String::new(),
-                auth: None,
-                providers: None,
-            };
-            let (speak, heard) = watch::channel(0);
-            let start = async {
-                let image = self.prepare_image(request).await?;
-                let sandbox = self.start(&image, spec(runtime, &cpus, speak)).await?;
-                Ok((image, sandbox))
-            };
-            let started: Result<Result<_>, _> = timeout(PATIENCE * 2, start).await;
-            let (_image, sandbox) = started.map_err(|_| broken("no sandbox started in time"))??;
-            let outcome = examine(&sandbox, heard, &cpus).await;
-            let _ = timeout(PATIENCE, sandbox.remove()).await;
-            outcome
-        };
-        let outcome = Box::pin(outcome).await;
-        warn_on_error(blocking(move || state_dir::remove_tree(&dir)).await);
+/// Fails, saying why, unless runc can run a sandbox with no image on `cpus`.
+pub(crate) async fn runc(
+    containers: &Arc<Containers>,
+    shutdown: &Shutdown,
+    cpus: &CpuSet,
+) -> Result<()> {
+    let spec = Spec {
+        command: vec![init::PATH.to_owned()],
+        ..plain_spec(cpus)
+    };
+    let mut container = Container::new(containers);
+    // A task of its own, so that it cleans up even if the caller has gone.
+    let life = shutdown.tasks().spawn(async move {
+        let outcome = run_empty(&mut container, &spec).await;
+        container.kill().await;
+        container.remove().await;
         outcome
-    }
+    });
+    let ended = timeout(PATIENCE, life).await;
+    let ended = ended.map_err(|_| broken("no sandbox ran in time"))?;
+    ended.map_err(|_| Error::ShuttingDown)?
+}
+
+pub(crate) async fn other(
+    containers: &Containers,
+    images: &Images,
+    starter: &Starter,
+    runtime: &ContainerRuntime,
+    cpus: &CpuSet,
+) -> Result<()> {
+    containers.prepare_for_other_runtimes().await?;
+    let dir = containers.scratch_path();
+    let outcome = async {
+        let layout = dir.clone();
+        blocking(move || shell_image::write(&layout)).await?;
+        let request = ImageRequest {
+            reference: format!("oci:{}", dir.display()),
+            tenant: String::new(),
+            auth: None,
+            providers: None,
+        };
+        let (speak, heard) = watch::channel(0);
+        let start = async {
+            let image = images.prepare(request).await?;
+            let sandbox = starter.start(&image, spec(runtime, cpus, speak)).await?;
+            Ok((image, sandbox))
+        };
+        let started: Result<Result<_>, _> = timeout(PATIENCE * 2, start).await;
+        let (_image, sandbox) = started.map_err(|_| broken("no sandbox started in time"))??;
+        let outcome = examine(&sandbox, heard, cpus).await;
+        let _ = timeout(PATIENCE, sandbox.remove()).await;
+        outcome
+    };
+    let outcome = Box::pin(outcome).await;
+    warn_on_error(blocking(move || state_dir::remove_tree(&dir)).await);
+    outcome
 }
 
 fn spec(runtime: &ContainerRuntime, cpus: &CpuSet, speak: watch::Sender<u64>) -> Spec {
@@ -125,12 +129,11 @@ fn plain_spec(cpus: &CpuSet) -> Spec {
 async fn run_empty(container: &mut Container, spec: &Spec) -> Result<()> {
     let logs = Arc::new(Logs::new(spec.log.clone()));
     container.create(None, spec, &User::NOBODY, &logs).await?;
-    let containerd = &container.shared.containerd;
-    containerd.start_task(&container.id).await?;
-    match containerd.wait_task(&container.id).await? {
+    container.start().await?;
+    match container.exit_code().await? {
         0 => Ok(()),
         code => {
-            std::mem::take(&mut container.drains).join_all().await;
+            container.drained().await;
             Err(exited(code, &logs.last_lines()))
         }
     }
@@ -139,15 +142,13 @@ async fn run_empty(container: &mut Container, spec: &Spec) -> Result<()> {
 async fn examine(sandbox: &Sandbox, mut heard: watch::Receiver<u64>, cpus: &CpuSet) -> Result<()> {
     hear_it_work(sandbox, &mut heard).await?;
 
-    sandbox.want(State::Frozen);
-    sandbox.live.settle().await?;
+    sandbox.enter(State::Frozen).await?;
     if !falls_silent(&mut heard).await {
         return Err(broken("pausing does not hold: a frozen sandbox ran on"));
     }
 
     let core = CpuSet::single(cpus.iter().last().unwrap_or_default());
-    sandbox.want(State::Running(core.clone()));
-    sandbox.live.settle().await?;
+    sandbox.enter(State::Running(core.clone())).await?;
     let cpu_time = || sandbox.cpu_time().context("read the sandbox's CPU time");
     let before = cpu_time()?;
     hear_it_work(sandbox, &mut heard).await?;
@@ -188,7 +189,7 @@ async fn hear_it_work(sandbox: &Sandbox, heard: &mut watch::Receiver<u64>) -> Re
 
 /// Asks for every CPU on behalf of each thread, as a function could, and sees what it gets.
 fn is_confined(sandbox: &Sandbox, core: &CpuSet) -> Result<bool> {
-    let processes = sandbox.live.cgroup.processes();
+    let processes = sandbox.processes();
     let processes = processes.context("list the sandbox's processes")?;
     let threads = processes.into_iter().flat_map(process::threads);
     let granted = threads.filter_map(|thread| {

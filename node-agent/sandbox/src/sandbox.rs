@@ -1,4 +1,7 @@
+//! A running function, as its user sees it.
+
 mod exec;
+mod exit;
 mod idle;
 mod live;
 
@@ -11,53 +14,52 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::exec::{Exec, ExecOutput, TerminalSize};
-pub(crate) use self::live::Live;
+pub(crate) use self::{exec::ExecTarget, live::Live};
+pub use self::{
+    exec::{Exec, ExecOutput, TerminalSize},
+    exit::Exit,
+};
 use crate::{
-    Cgroup, CpuSet, Log, Result, error::Context, init, rootfs::Rootfs, runtime::Shared,
+    Cgroup, Log, Result,
+    cgroup::{
+        control::{LONG_FREEZE, State},
+        delay,
+    },
+    error::Context,
+    init,
+    rootfs::Rootfs,
     threads::blocking,
 };
 
 /// After longer, it is worth learning whether it still lives before a request is risked on it.
 const BRIEF_FREEZE: Duration = Duration::from_millis(50);
-/// The shortest silence for which a supervisor gives up on a worker.
-pub(crate) const LONG_FREEZE: Duration = Duration::from_secs(1);
 /// Between SIGTERM and SIGKILL: enough for a JVM's shutdown hooks on a busy core.
 const STOP_GRACE: Duration = Duration::from_secs(5);
-const KILLED: u32 = 128 + Signal::SIGKILL as u32;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum State {
-    Running(CpuSet),
-    Frozen,
-    /// Held to a small share of the CPU that it last ran on.
-    Throttled,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Exit {
-    /// As a shell gives it: 128 plus the number of a fatal signal.
-    pub code: u32,
-    pub out_of_memory: bool,
-}
-
-impl Exit {
-    pub fn is_sigkill(&self) -> bool {
-        self.code == KILLED
-    }
-}
 
 /// A running function. Dropping it kills and removes it in the background.
 pub struct Sandbox {
-    pub(crate) shared: Arc<Shared>,
-    /// Its container's.
-    pub(crate) id: String,
-    pub(crate) live: Arc<Live>,
-    pub(crate) removed: CancellationToken,
-    pub(crate) unwanted: DropGuard,
+    live: Arc<Live>,
+    exec_target: ExecTarget,
+    removed: CancellationToken,
+    unwanted: DropGuard,
 }
 
 impl Sandbox {
+    /// Its supervisor removes it once it is `unwanted`, and then cancels `removed`.
+    pub(crate) fn new(
+        live: Arc<Live>,
+        exec_target: ExecTarget,
+        unwanted: CancellationToken,
+        removed: CancellationToken,
+    ) -> Self {
+        Self {
+            live,
+            exec_target,
+            removed,
+            unwanted: unwanted.drop_guard(),
+        }
+    }
+
     /// Connects to loopback inside it.
     pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
         let socket = self.live.sockets.take().await?;
@@ -178,7 +180,25 @@ impl Sandbox {
 
     /// A running total of the time that it wanted a CPU and had none. It costs more to read.
     pub fn cpu_delay(&self) -> io::Result<Duration> {
-        self.live.cgroup.cpu_delay()
+        delay::cpu_delay(&self.live.cgroup)
+    }
+
+    /// Runs one more process in it. This waits while it is frozen.
+    pub async fn exec(
+        &self,
+        command: &[String],
+        terminal: Option<TerminalSize>,
+    ) -> Result<(Exec, ExecOutput)> {
+        self.exec_target.run(&self.live, command, terminal).await
+    }
+
+    /// Puts it in this state, with no thread of the caller's blocked.
+    pub(crate) async fn enter(&self, state: State) -> Result<()> {
+        self.live.enter(state).await
+    }
+
+    pub(crate) fn processes(&self) -> io::Result<Vec<u32>> {
+        self.live.cgroup.processes()
     }
 
     /// Returns when nothing in it runs. It needs no help from containerd.

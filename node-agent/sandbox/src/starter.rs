@@ -1,4 +1,5 @@
-//! Containers that are set up ahead of a start, so that it only has to run the program.
+//! Starts sandboxes, where it can in a container that was created ahead of time. Such a start only
+//! has to run the program.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -8,127 +9,153 @@ use tokio::{sync::oneshot, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Image, Spec,
-    container::Container,
-    launch::{self, StartRequest},
-    runtime::Shared,
+    Error, Image, Result, Sandbox, Spec,
+    containerd::Containerd,
+    launch::{Created, Launcher, StartRequest},
+    shutdown::Shutdown,
 };
 
 /// Each costs about 10 MiB outside the memory pool.
 const MAX_PRECREATED: usize = 4;
 const LIFETIME: Duration = Duration::from_secs(10 * 60);
-/// A spare is made once no start has been under way for this long, so that it delays none.
-const CALM: Duration = Duration::from_millis(200);
+/// One is created once no start has been under way for this long, so that it delays none.
+const QUIET_TIME: Duration = Duration::from_millis(200);
 
-#[derive(Default)]
-pub(crate) struct Precreated {
+pub(crate) struct Starter {
+    launcher: Launcher,
+    containerd: Containerd,
+    shutdown: Shutdown,
     /// Oldest first.
-    offers: Mutex<VecDeque<Offer>>,
+    precreated: Mutex<VecDeque<Precreated>>,
     /// Holds a token for each start under way.
-    pub(crate) starts: TaskTracker,
+    starts: TaskTracker,
 }
 
-/// Dropping it dismisses its spare.
-struct Offer {
+/// Dropping it removes its container.
+struct Precreated {
     image: Image,
     spec: Spec,
-    orders: oneshot::Sender<StartRequest>,
+    start: oneshot::Sender<StartRequest>,
 }
 
-impl Offer {
+impl Precreated {
     fn fits(&self, image: &Image, spec: &Spec) -> bool {
         self.image.is(image) && self.spec.has_container_of(spec)
     }
 }
 
-impl Precreated {
-    /// Gives the order back if no spare takes it.
-    pub(crate) fn take(&self, image: &Image, order: StartRequest) -> Option<StartRequest> {
-        let mut offers = self.offers.lock();
-        let fitting = offers.iter().position(|it| it.fits(image, &order.spec));
-        match fitting.and_then(|index| offers.remove(index)) {
-            Some(offer) => offer.orders.send(order).err(),
-            None => Some(order),
+impl Starter {
+    pub(crate) fn new(launcher: Launcher, containerd: Containerd, shutdown: Shutdown) -> Self {
+        Self {
+            launcher,
+            containerd,
+            shutdown,
+            precreated: Mutex::default(),
+            starts: TaskTracker::new(),
         }
     }
 
-    async fn calm(&self) {
-        sleep(CALM).await;
-        while !self.starts.is_empty() {
-            sleep(CALM).await;
+    pub(crate) async fn start(&self, image: &Image, spec: Spec) -> Result<Sandbox> {
+        let start = || self.start_once(image, spec.clone());
+        self.containerd.despite_restarts(start).await
+    }
+
+    pub(crate) fn precreate(self: &Arc<Self>, image: &Image, spec: Spec, until: CancellationToken) {
+        let mut all = self.precreated.lock();
+        if self.shutdown.signal().is_cancelled() || all.iter().any(|it| it.fits(image, &spec)) {
+            return;
+        }
+        if all.len() == MAX_PRECREATED {
+            all.pop_front();
+        }
+        let (start, requested) = oneshot::channel();
+        let life = (self.clone()).keep(image.clone(), spec.clone(), requested, until);
+        self.shutdown.tasks().spawn(life);
+        let image = image.clone();
+        all.push_back(Precreated { image, spec, start });
+    }
+
+    async fn start_once(&self, image: &Image, spec: Spec) -> Result<Sandbox> {
+        if self.shutdown.signal().is_cancelled() {
+            return Err(Error::ShuttingDown);
+        }
+        let (started, sandbox) = oneshot::channel();
+        let _under_way = self.starts.token();
+        if let Some(request) = self.use_precreated(image, StartRequest { spec, started }) {
+            self.launcher.spawn(image.clone(), request);
+        }
+        sandbox.await.map_err(|_| Error::ShuttingDown)?
+    }
+
+    /// Gives the request back if none takes it.
+    fn use_precreated(&self, image: &Image, request: StartRequest) -> Option<StartRequest> {
+        let mut all = self.precreated.lock();
+        let fitting = all.iter().position(|it| it.fits(image, &request.spec));
+        match fitting.and_then(|index| all.remove(index)) {
+            Some(precreated) => precreated.start.send(request).err(),
+            None => Some(request),
         }
     }
-}
 
-pub(crate) fn keep(shared: &Arc<Shared>, image: &Image, spec: Spec, until: CancellationToken) {
-    let mut offers = shared.precreated.offers.lock();
-    if shared.stopping.is_cancelled() || offers.iter().any(|it| it.fits(image, &spec)) {
-        return;
-    }
-    if offers.len() == MAX_PRECREATED {
-        offers.pop_front();
-    }
-    let (orders, order) = oneshot::channel();
-    let spare = stand_by(shared.clone(), image.clone(), spec.clone(), order, until);
-    shared.tasks.spawn(spare);
-    offers.push_back(Offer {
-        image: image.clone(),
-        spec,
-        orders,
-    });
-}
-
-async fn stand_by(
-    shared: Arc<Shared>,
-    image: Image,
-    spec: Spec,
-    mut orders: oneshot::Receiver<StartRequest>,
-    until: CancellationToken,
-) {
-    let (mut container, mut created) = (None, None);
-    let mut order = tokio::select! {
-        order = next_order(&shared, &mut orders, &until) => order,
-        () = shared.precreated.calm() => {
-            let container = container.insert(Container::new(shared.clone()));
-            created = launch::create(container, &image, &spec).await.ok();
-            let died = OptionFuture::from(created.as_ref().map(|it| it.process.exited()));
-            tokio::select! {
-                order = next_order(&shared, &mut orders, &until) => order,
-                _ = died => None,
+    /// The life of one precreated container.
+    async fn keep(
+        self: Arc<Self>,
+        image: Image,
+        spec: Spec,
+        mut requested: oneshot::Receiver<StartRequest>,
+        until: CancellationToken,
+    ) {
+        let launcher = &self.launcher;
+        let (mut container, mut created) = (None, None);
+        let mut request = tokio::select! {
+            request = self.wait_for_request(&mut requested, &until) => request,
+            () = self.wait_for_quiet() => {
+                let container = container.insert(launcher.new_container());
+                created = launcher.create(container, &image, &spec).await.ok();
+                let died = OptionFuture::from(created.as_ref().map(Created::exited));
+                tokio::select! {
+                    request = self.wait_for_request(&mut requested, &until) => request,
+                    _ = died => None,
+                }
             }
+        };
+        requested.close();
+        request = request.or(requested.try_recv().ok());
+        (self.precreated.lock()).retain(|it| !it.start.is_closed());
+
+        if let (Some(ready), Some(created), Some(wanted)) = (&mut container, created, &request)
+            && let Ok(live) = launcher.begin(ready, created, &image, &wanted.spec).await
+            && let (Some(container), Some(request)) = (container.take(), request.take())
+        {
+            return launcher.supervise(container, live, request.started).await;
         }
-    };
-    orders.close();
-    order = order.or(orders.try_recv().ok());
-    (shared.precreated.offers.lock()).retain(|it| !it.orders.is_closed());
+        // A container that has gone bad costs the start nothing but time.
+        if let Some(request) = request {
+            launcher.spawn(image, request);
+        }
+        if let Some(container) = container {
+            container.kill().await;
+            container.remove().await;
+        }
+    }
 
-    if let (Some(spare), Some(created), Some(wanted)) = (&mut container, created, &order)
-        && let Ok(live) = launch::begin(spare, created, &image, &wanted.spec).await
-        && let (Some(container), Some(order)) = (container.take(), order.take())
-    {
-        return launch::supervise(container, live, order.started).await;
+    async fn wait_for_quiet(&self) {
+        sleep(QUIET_TIME).await;
+        while !self.starts.is_empty() {
+            sleep(QUIET_TIME).await;
+        }
     }
-    // A spare that has gone bad costs the start nothing but time.
-    if let Some(order) = order {
-        shared
-            .tasks
-            .spawn(launch::run(shared.clone(), image, order));
-    }
-    if let Some(container) = container {
-        container.kill().await;
-        container.remove().await;
-    }
-}
 
-async fn next_order(
-    shared: &Shared,
-    orders: &mut oneshot::Receiver<StartRequest>,
-    until: &CancellationToken,
-) -> Option<StartRequest> {
-    tokio::select! {
-        order = orders => order.ok(),
-        () = until.cancelled() => None,
-        () = shared.stopping.cancelled() => None,
-        () = sleep(LIFETIME) => None,
+    async fn wait_for_request(
+        &self,
+        requested: &mut oneshot::Receiver<StartRequest>,
+        until: &CancellationToken,
+    ) -> Option<StartRequest> {
+        tokio::select! {
+            request = requested => request.ok(),
+            () = until.cancelled() => None,
+            () = self.shutdown.signal().cancelled() => None,
+            () = sleep(LIFETIME) => None,
+        }
     }
 }

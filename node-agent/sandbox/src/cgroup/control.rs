@@ -11,7 +11,18 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{Cgroup, Version, freezer_value, quota_value, read_counter};
-use crate::{CpuSet, State, sandbox::LONG_FREEZE};
+use crate::CpuSet;
+
+/// The shortest silence for which a supervisor gives up on a worker.
+pub(crate) const LONG_FREEZE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Running(CpuSet),
+    Frozen,
+    /// Held to a small part of the CPU that it last ran on.
+    Throttled,
+}
 
 /// The desired state is recorded at once and written later, so whichever writer
 /// comes last leaves the latest in the kernel.

@@ -1,11 +1,26 @@
-use std::{fs, io, os::unix::ffi::OsStrExt, path::Path, time::Duration};
+use std::{
+    fs, io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use corelane_model::sha256;
 
-use super::{Cgroup, CgroupParent, PREFIX, Version, subdirectories};
+use super::{Cgroup, PREFIX, Version, subdirectories};
 use crate::{Result, error::Context};
 
+/// Where sandboxes' cgroups go.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CgroupParent {
+    /// A cgroup of our own, which is removed at shutdown.
+    Private,
+    /// The agent's pod, by its path within the hierarchy.
+    Pod(PathBuf),
+}
+
 /// The cgroup that holds every sandbox, and the driver that manages it.
+#[derive(Clone)]
 pub(crate) struct Parent {
     pub(crate) cgroup: Cgroup,
     pub(crate) driver: Driver,

@@ -20,6 +20,7 @@ use crate::{Result, error::Context, threads::blocking};
 
 /// Gives a lock for the next reaper to hold, once the last one has finished.
 pub(crate) async fn wait_for_earlier(state_dir: &Path) -> Result<File> {
+    // Agents of every release must agree on the name.
     let path = state_dir.join("undertaker.lock");
     blocking(move || {
         let locked = File::create(&path).and_then(|file| file.lock().map(|()| file));

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::{
-    parent::{Driver, Parent},
+    parent::{CgroupParent, Driver, Parent},
     *,
 };
 

@@ -1,7 +1,8 @@
 //! Telling a function's log what the firewall refused.
 //!
 //! The firewall copies the head of each refused packet to a netlink socket, in
-//! the messages of `linux/netfilter/nfnetlink_log.h`.
+//! the messages of `linux/netfilter/nfnetlink_log.h`. We send one and read two
+//! attributes of another, which is too little to be worth a netlink crate.
 
 use std::{
     fs::File,

@@ -6,17 +6,16 @@
 use std::{collections::HashMap, time::Duration};
 
 use containerd_client::services::v1 as api;
-use corelane_model::registry::repository;
 use prost_types::{FieldMask, Timestamp};
 use tokio::{runtime::Handle, sync::Mutex};
 use tonic::Code;
 
-use super::registry;
+use super::cri::{self, by_digest};
 use crate::{
-    Result, Runtime,
+    Result,
     containerd::{Containerd, lease, request, unless},
     error::Context,
-    runtime::Shared,
+    shutdown::Shutdown,
 };
 
 const NAME_LABEL: &str = "corelane.dev/pulling";
@@ -61,7 +60,8 @@ impl Claim {
 
 /// A pull under way. A lease records it, so that the next run can finish what a killed one began.
 pub(super) struct Pull<'a> {
-    shared: &'a Shared,
+    containerd: &'a Containerd,
+    shutdown: &'a Shutdown,
     name: String,
     /// `None` once it is finished.
     lease: Option<String>,
@@ -71,27 +71,32 @@ pub(super) struct Pull<'a> {
 }
 
 impl<'a> Pull<'a> {
-    pub(super) async fn begin(shared: &'a Shared, name: &str) -> Result<Self> {
+    pub(super) async fn begin(
+        containerd: &'a Containerd,
+        shutdown: &'a Shutdown,
+        lease: String,
+        name: &str,
+    ) -> Result<Self> {
         let mut labels = HashMap::from([(NAME_LABEL.to_owned(), name.to_owned())]);
-        if let Some(former) = record(&shared.containerd, name).await? {
+        if let Some(former) = record(containerd, name).await? {
             labels.insert(FORMER_LABEL.to_owned(), digest(&former).to_owned());
         }
-        let lease = shared.new_id();
         // Made first, so that a cancelled request is undone too.
         let pull = Self {
-            shared,
+            containerd,
+            shutdown,
             name: name.to_owned(),
             lease: Some(lease.clone()),
             id: None,
             runtime: Handle::current(),
         };
-        lease::record(&shared.containerd, lease, labels).await?;
+        lease::record(containerd, lease, labels).await?;
         Ok(pull)
     }
 
     pub(super) async fn finish(mut self) -> Result<()> {
         if let Some(lease) = &self.lease {
-            finish(&self.shared.containerd, lease, &self.name, &self.id).await?;
+            finish(self.containerd, lease, &self.name, &self.id).await?;
         }
         self.lease = None;
         Ok(())
@@ -103,7 +108,7 @@ impl Drop for Pull<'_> {
         let Some(lease) = self.lease.take() else {
             return;
         };
-        let (containerd, stopping) = (self.shared.containerd.clone(), self.shared.stopping.clone());
+        let (containerd, stopping) = (self.containerd.clone(), self.shutdown.signal().clone());
         let (name, id) = (self.name.clone(), self.id.take());
         let finishing = async move {
             loop {
@@ -114,7 +119,7 @@ impl Drop for Pull<'_> {
                 }
             }
         };
-        self.shared.tasks.spawn_on(finishing, &self.runtime);
+        self.shutdown.tasks().spawn_on(finishing, &self.runtime);
     }
 }
 
@@ -144,36 +149,33 @@ async fn finish(
     lease::delete(containerd, lease.to_owned()).await
 }
 
-impl Runtime {
-    /// For what 0.1.0 pulled, which bears no mark: the images with exactly these names. Any
-    /// that is pinned, or has another name or a container, stays.
-    pub async fn remove_unmarked_images(&self, references: &[String]) -> Result<()> {
-        let (containerd, _removing) = (&self.0.containerd, REMOVING.lock().await);
-        let claim = |reference: &String| Claim {
-            name: registry::name(reference),
-            since: (0, 0),
-            former: None,
+/// Removes the images with exactly these names, unless somebody else has them too.
+pub(crate) async fn remove_unmarked(containerd: &Containerd, references: &[String]) -> Result<()> {
+    let _removing = REMOVING.lock().await;
+    let claim = |reference: &String| Claim {
+        name: cri::name(reference),
+        since: (0, 0),
+        former: None,
+    };
+    let claims: Vec<_> = references.iter().map(claim).collect();
+    let mut records = records(containerd, Vec::new()).await?;
+    let is_named = |it: &api::Image| claims.iter().any(|by| by.name == it.name);
+    records.retain(is_named);
+    for record in records {
+        let is_anothers = |it: &api::Image| {
+            let is_companion = it.name.starts_with("sha256:")
+                || it.name == by_digest(&record.name, digest(&record));
+            it.labels.contains_key(PINNED_LABEL) || !(is_named(it) || is_companion)
         };
-        let claims: Vec<_> = references.iter().map(claim).collect();
-        let mut records = records(containerd, Vec::new()).await?;
-        let is_named = |it: &api::Image| claims.iter().any(|by| by.name == it.name);
-        records.retain(is_named);
-        for record in records {
-            let is_anothers = |it: &api::Image| {
-                let is_companion = it.name.starts_with("sha256:")
-                    || it.name == by_digest(&record.name, digest(&record));
-                it.labels.contains_key(PINNED_LABEL) || !(is_named(it) || is_companion)
-            };
-            if let Some(image) = Named::find(containerd, &record.name).await?
-                && !image.records.iter().any(is_anothers)
-            {
-                let layers = image.snapshot.clone();
-                lease::linger(containerd, layers.map(|it| lease::snapshot(containerd, it))).await?;
-                image.remove(containerd, &record.name, &claims).await?;
-            }
+        if let Some(image) = Named::find(containerd, &record.name).await?
+            && !image.records.iter().any(is_anothers)
+        {
+            let layers = image.snapshot.clone();
+            lease::linger(containerd, layers.map(|it| lease::snapshot(containerd, it))).await?;
+            image.remove(containerd, &record.name, &claims).await?;
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// One image, as the CRI sees it.
@@ -185,7 +187,7 @@ struct Named {
 
 impl Named {
     async fn find(containerd: &Containerd, name: &str) -> Result<Option<Self>> {
-        let Some((image, config)) = registry::status(containerd, name).await? else {
+        let Some((image, config)) = cri::status(containerd, name).await? else {
             return Ok(None);
         };
         let mut records = Vec::new();
@@ -270,10 +272,6 @@ async fn records(containerd: &Containerd, filters: Vec<String>) -> Result<Vec<ap
 
 pub(super) fn digest(record: &api::Image) -> &str {
     record.target.as_ref().map_or("", |target| &target.digest)
-}
-
-pub(super) fn by_digest(reference: &str, digest: &str) -> String {
-    format!("{}@{digest}", repository(reference).0)
 }
 
 fn instant(time: Option<Timestamp>) -> (i64, i32) {

@@ -12,7 +12,7 @@ use std::{
 
 use nix::libc;
 
-use super::{Log, Stream};
+use super::sink::{Log, Stream};
 
 /// UTF-8 never uses this byte.
 const FENCE: u8 = 0xff;

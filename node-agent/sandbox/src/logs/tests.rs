@@ -1,6 +1,7 @@
 use std::{
     io::{Read, Write},
     os::fd::OwnedFd,
+    sync::Arc,
 };
 
 use proptest::{collection::vec, prelude::*};

@@ -2,25 +2,15 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::plugin::{Answer, Auth};
+use super::plugin::{Answer, Auth, Scope};
 
-#[derive(Clone, Copy, Deserialize)]
-pub(super) enum Scope {
-    Image,
-    Registry,
-    Global,
-}
-
-impl Scope {
-    fn key(self, repository: &str) -> &str {
-        match self {
-            Self::Image => repository,
-            Self::Registry => repository.split('/').next().unwrap_or_default(),
-            Self::Global => "",
-        }
+fn key(scope: Scope, repository: &str) -> &str {
+    match scope {
+        Scope::Image => repository,
+        Scope::Registry => repository.split('/').next().unwrap_or_default(),
+        Scope::Global => "",
     }
 }
 
@@ -31,12 +21,12 @@ impl Cache {
     pub(super) fn get(&mut self, repository: &str, now: Instant) -> Option<Arc<Auth>> {
         self.0.retain(|_, (_, until)| *until > now);
         let mut scopes = [Scope::Image, Scope::Registry, Scope::Global].into_iter();
-        let (auth, _) = scopes.find_map(|scope| self.0.get(scope.key(repository)))?;
+        let (auth, _) = scopes.find_map(|scope| self.0.get(key(scope, repository)))?;
         Some(auth.clone())
     }
 
     pub(super) fn keep(&mut self, repository: &str, answer: Answer, now: Instant) -> Arc<Auth> {
-        let (key, auth) = (answer.scope.key(repository), Arc::new(answer.auth));
+        let (key, auth) = (key(answer.scope, repository), Arc::new(answer.auth));
         (self.0).insert(key.to_owned(), (auth.clone(), now + answer.keep_for));
         auth
     }

@@ -8,12 +8,21 @@ use std::{
 use corelane_model::{parse_duration, yaml};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{ProviderPaths, pattern};
+use super::pattern;
 
 const KIND: &str = "CredentialProviderConfig";
 const PLUGIN_GROUP: &str = "credentialprovider.kubelet.k8s.io";
 /// They differ in nothing that we use.
 const VERSIONS: [&str; 3] = ["v1", "v1beta1", "v1alpha1"];
+
+/// Where the kubelet's configuration and plugins are.
+#[derive(Clone, Debug)]
+pub struct ProviderPaths {
+    pub config: PathBuf,
+    pub bin_dir: PathBuf,
+    /// A process whose files and network the paths and the plugins use, in place of ours.
+    pub host_pid: Option<u32>,
+}
 
 #[derive(Deserialize)]
 struct Config {

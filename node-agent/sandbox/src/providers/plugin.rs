@@ -12,11 +12,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{
-    ProviderPaths,
-    cache::Scope,
-    config::{GoDuration, Provider},
-};
+use super::config::{GoDuration, Provider, ProviderPaths};
 
 /// As long as the kubelet waits.
 const TIMEOUT: Duration = Duration::from_mins(1);
@@ -24,6 +20,14 @@ const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 /// By the pattern of the images that each is for.
 pub(super) type Auth = BTreeMap<String, RegistryAuth>;
+
+/// The images for which an answer holds.
+#[derive(Clone, Copy, Deserialize)]
+pub(super) enum Scope {
+    Image,
+    Registry,
+    Global,
+}
 
 pub(super) struct Answer {
     pub(super) auth: Auth,

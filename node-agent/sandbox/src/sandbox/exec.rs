@@ -1,6 +1,6 @@
 //! One more process in a sandbox, confined as its first is. It ends with the sandbox.
 
-use std::{io, path::PathBuf, sync::Arc, time::Duration};
+use std::{io, path::PathBuf, time::Duration};
 
 use containerd_client::services::v1::{self as api, ExecProcessRequest};
 use nix::{libc, sys::stat::Mode, unistd::mkfifo};
@@ -8,9 +8,15 @@ use prost_types::Any;
 use serde_json::{Value, json};
 use tokio::{net::unix::pipe, time::sleep};
 
+use super::live::Live;
 use crate::{
-    Error, Result, Sandbox, Stream, containerd::request, error::Context, launch::follow_cpuset,
-    logs::make_pipe, runtime::Shared, threads::blocking,
+    Error, Result, Stream,
+    containerd::{Containerd, request},
+    error::Context,
+    ids::Ids,
+    logs::make_pipe,
+    process::follow_cpuset,
+    threads::blocking,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -21,9 +27,18 @@ pub struct TerminalSize {
     pub rows: u32,
 }
 
-pub struct Exec {
-    shared: Arc<Shared>,
+/// The container in which commands run.
+#[derive(Clone)]
+pub(crate) struct ExecTarget {
+    containerd: Containerd,
+    ids: Ids,
     container_id: String,
+    /// The sandbox's folder, which goes with it.
+    dir: PathBuf,
+}
+
+pub struct Exec {
+    target: ExecTarget,
     exec_id: String,
 }
 
@@ -33,24 +48,37 @@ pub struct ExecOutput {
     pub stderr: Option<pipe::Receiver>,
 }
 
-impl Sandbox {
-    /// Waits while the sandbox is frozen.
-    pub async fn exec(
+impl ExecTarget {
+    pub(crate) fn new(
+        containerd: Containerd,
+        ids: Ids,
+        container_id: String,
+        dir: PathBuf,
+    ) -> Self {
+        Self {
+            containerd,
+            ids,
+            container_id,
+            dir,
+        }
+    }
+
+    pub(super) async fn run(
         &self,
+        live: &Live,
         command: &[String],
         terminal: Option<TerminalSize>,
     ) -> Result<(Exec, ExecOutput)> {
-        let first = self.shared.containerd.first_process(&self.id).await?;
+        let first = self.containerd.first_process(&self.container_id).await?;
         let process = in_place_of(first, command, terminal);
         let started = loop {
-            while self.live.control.is_frozen() {
+            while live.control.is_frozen() {
                 sleep(POLL_INTERVAL).await;
             }
-            self.live.settle().await?;
+            live.settle().await?;
             let exec = Exec {
-                shared: self.shared.clone(),
-                container_id: self.id.clone(),
-                exec_id: self.shared.new_id(),
+                target: self.clone(),
+                exec_id: self.ids.next(),
             };
             match exec.start(&process, terminal.is_some()).await {
                 // The runtime found it frozen again, and ran nothing.
@@ -60,7 +88,7 @@ impl Sandbox {
                 output => break (exec, output?),
             }
         };
-        let cgroup = self.live.cgroup.clone();
+        let cgroup = live.cgroup.clone();
         blocking(move || {
             for pid in cgroup.processes().unwrap_or_default() {
                 // It fails only for one that has ended.
@@ -104,7 +132,7 @@ impl Exec {
             .context("make the command's pipes")?;
         let path = |name| self.path(name).display().to_string();
         let (container_id, exec_id) = self.ids();
-        let mut tasks = self.shared.containerd.client().tasks();
+        let mut tasks = self.target.containerd.client().tasks();
         let add = request(ExecProcessRequest {
             container_id,
             exec_id,
@@ -161,7 +189,7 @@ impl Exec {
             stdin: true,
         });
         let closed = self
-            .shared
+            .target
             .containerd
             .client()
             .tasks()
@@ -178,13 +206,13 @@ impl Exec {
             width: size.columns,
             height: size.rows,
         });
-        let mut tasks = self.shared.containerd.client().tasks();
+        let mut tasks = self.target.containerd.client().tasks();
         (tasks.resize_pty(resize).await.map(drop)).context("resize the terminal")
     }
 
     /// Gives its exit code once it has one.
     pub async fn exited(&self) -> Result<u32> {
-        let containerd = &self.shared.containerd;
+        let containerd = &self.target.containerd;
         let wait = || async {
             let (container_id, exec_id) = self.ids();
             let wait = request(api::WaitRequest {
@@ -199,12 +227,10 @@ impl Exec {
     }
 
     fn ids(&self) -> (String, String) {
-        (self.container_id.clone(), self.exec_id.clone())
+        (self.target.container_id.clone(), self.exec_id.clone())
     }
 
-    /// In the sandbox's folder, which goes with it.
     fn path(&self, stream: &str) -> PathBuf {
-        let dir = self.shared.sandboxes_dir.join(&self.container_id);
-        dir.join(format!("{}.{stream}", self.exec_id))
+        self.target.dir.join(format!("{}.{stream}", self.exec_id))
     }
 }

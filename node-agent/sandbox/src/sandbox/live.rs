@@ -15,14 +15,13 @@ use nix::sys::signal::Signal;
 use parking_lot::Mutex;
 use tokio::{net::TcpListener, sync::SetOnce, time::timeout};
 
-use super::{Exit, KILLED};
+use super::exit::{Exit, KILLED};
 use crate::{
     Cgroup, Result,
     cgroup::{
-        control::Control,
+        control::{Control, State},
         oom::{OomWatch, ParentKills},
     },
-    containerd::Containerd,
     error::Context,
     logs::Logs,
     netns::SocketSupply,
@@ -39,19 +38,45 @@ const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The kernel's handles on a sandbox.
 pub(crate) struct Live {
-    pub(crate) process: Process,
-    pub(crate) cgroup: Cgroup,
-    pub(crate) control: Arc<Control>,
-    pub(crate) oom: OomWatch,
-    pub(crate) parent_kills: ParentKills,
-    pub(crate) sockets: SocketSupply,
-    pub(crate) listeners: Mutex<HashMap<u16, TcpListener>>,
-    pub(crate) logs: Arc<Logs>,
-    pub(crate) killed: AtomicBool,
-    pub(crate) exit: SetOnce<Exit>,
+    pub(super) process: Process,
+    pub(super) cgroup: Cgroup,
+    pub(super) control: Arc<Control>,
+    oom: OomWatch,
+    parent_kills: ParentKills,
+    pub(super) sockets: SocketSupply,
+    pub(super) listeners: Mutex<HashMap<u16, TcpListener>>,
+    pub(super) logs: Arc<Logs>,
+    killed: AtomicBool,
+    pub(super) exit: SetOnce<Exit>,
 }
 
 impl Live {
+    pub(crate) fn open(
+        process: Process,
+        cgroup: &Cgroup,
+        control: Arc<Control>,
+        sockets: SocketSupply,
+        logs: Arc<Logs>,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            process,
+            cgroup: cgroup.clone(),
+            control,
+            oom: OomWatch::open(cgroup)?,
+            parent_kills: ParentKills::from_now(cgroup),
+            sockets,
+            listeners: Mutex::default(),
+            logs,
+            killed: false.into(),
+            exit: SetOnce::new(),
+        })
+    }
+
+    pub(crate) async fn enter(&self, state: State) -> Result<()> {
+        self.control.want(state);
+        self.settle().await
+    }
+
     pub(crate) async fn listen(&self, port: u16) -> io::Result<()> {
         let socket = self.sockets.take().await?;
         socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
@@ -62,9 +87,8 @@ impl Live {
     /// Waits for it to end, or ends it when `stop` fires, and publishes how.
     pub(crate) async fn supervise(
         &self,
-        containerd: &Containerd,
-        id: &str,
         stop: impl Future<Output = ()>,
+        exit_code: impl Future<Output = Result<u32>>,
         logs_drained: impl Future,
     ) {
         let seen_oom = tokio::select! {
@@ -78,10 +102,7 @@ impl Live {
         self.kill().await;
         self.logs.detach();
         let (code, _) = tokio::join!(
-            timeout(
-                REPORT_TIMEOUT,
-                containerd.despite_restarts(|| containerd.wait_task(id))
-            ),
+            timeout(REPORT_TIMEOUT, exit_code),
             timeout(REPORT_TIMEOUT, logs_drained),
         );
         let code = code.ok().and_then(Result::ok).unwrap_or(UNKNOWN_CODE);
@@ -95,7 +116,7 @@ impl Live {
         });
     }
 
-    pub(crate) async fn kill(&self) {
+    pub(super) async fn kill(&self) {
         self.killed.store(true, Ordering::Relaxed);
         // Its program would otherwise run from the thaw until its init has died.
         if !self.control.is_thawed() {
@@ -124,7 +145,7 @@ impl Live {
         let _ = self.settle().await;
     }
 
-    pub(crate) async fn settle(&self) -> Result<()> {
+    pub(super) async fn settle(&self) -> Result<()> {
         if self.control.is_settled() {
             return Ok(());
         }
