@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.tools import MissingTool
 
-NOT_BENCHMARKS = {"__main__", "ideals", "results", "targets"}
+NOT_BENCHMARKS = {"__main__", "common", "ideals"}
 
 
 def main() -> None:

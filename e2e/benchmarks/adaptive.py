@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import ideals
-from benchmarks.burst import traces
-from benchmarks.burst.traces import Call
-from benchmarks.targets import Target, parse, verdicts
+from benchmarks.common import traces
+from benchmarks.common.targets import Target, parse, verdicts
+from benchmarks.common.traces import Call
 from harness.cli import corelane
 from harness.resources import STRATEGIES
 

@@ -4,7 +4,7 @@ import argparse
 import shutil
 import sys
 
-from benchmarks import results
+from benchmarks.common import results
 from harness.faults.run import run
 
 DIRECTORY = results.DIRECTORY / "faults"

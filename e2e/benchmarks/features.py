@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from benchmarks import results
+from benchmarks.common import results
 from harness import images
 from harness.cli import corelane
 from harness.client import Client, messages
@@ -94,7 +94,7 @@ class Timings:
         return results.table(["Feature", "Input", "Through", "Small, ms", "Large, ms"], rows, 3)
 
 
-class Site:
+class Interfaces:
     """The agent, and the ways to it."""
 
     def __init__(self, cluster: Operated, timings: Timings) -> None:
@@ -164,7 +164,7 @@ class Site:
         commands = self.command("exec", "shell", "--", *words)
         self.time("exec", "bytes", self.rpc("Exec/Run", start) | commands)
 
-    def looking(self, size: Size) -> None:
+    def inspecting(self, size: Size) -> None:
         """With that many functions deployed, and that many calls behind them."""
         names = (f"idle-{n}" for n in range(size.functions))
         self.apply(*(function(name, self.cluster.image, memory="16Mi") for name in names))
@@ -219,12 +219,12 @@ def main() -> None:
     DIRECTORY.mkdir(parents=True)
     timings = Timings()
     with operated(DIRECTORY / "cluster") as cluster:
-        site = Site(cluster, timings)
+        interfaces = Interfaces(cluster, timings)
         for size in SIZES:
-            site.calling(size)
-            site.looking(size)
+            interfaces.calling(size)
+            interfaces.inspecting(size)
         for size in SIZES:
-            site.deploying(size)
+            interfaces.deploying(size)
     for size in SIZES:
         simulating(timings, size)
     tracing(timings)

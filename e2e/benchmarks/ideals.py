@@ -6,7 +6,7 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 
-from benchmarks.burst.traces import Call
+from benchmarks.common.traces import Call
 
 # The rank of a call that has run for so many milliseconds. The lowest runs.
 Rank = Callable[[Call, int], float]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from benchmarks import results
+from benchmarks.common import results
 from harness import tools
 from harness.node import Node
 from harness.resources import function
@@ -46,24 +46,24 @@ async def caller(address: str, head: str, arrival: float, timeout: float, end: f
     return False
 
 
-async def answered(address: str, workload: str, tells: bool, seconds: float) -> int:
+async def answered(address: str, workload: str, sends_deadline: bool, seconds: float) -> int:
     timeout, draw = WORKLOADS[workload]
     seeded, calls, work = random.Random(1), [], 0.0
     while work < 2 * seconds:
         name, length = draw(seeded)
         work += length
         head = f"GET /fn/default/{name}/spin?ms={round(length * 1000)} HTTP/1.1\r\n"
-        head += f"Corelane-Timeout: {timeout}s\r\n" if tells else ""
+        head += f"Corelane-Timeout: {timeout}s\r\n" if sends_deadline else ""
         calls.append(caller(address, head, seeded.uniform(0, seconds), timeout, seconds))
     return sum(await asyncio.gather(*calls))
 
 
-def measure(programs: Path, workload: str, tells: bool, seconds: float) -> int:
+def measure(programs: Path, workload: str, sends_deadline: bool, seconds: float) -> int:
     functions = [function(name, minWarm=1) for name in "ab"]
     ours, tools.BIN = tools.BIN, programs
     try:
         with Node(DIRECTORY, *functions) as node:
-            return asyncio.run(answered(node.address, workload, tells, seconds))
+            return asyncio.run(answered(node.address, workload, sends_deadline, seconds))
     finally:
         tools.BIN = ours
 
@@ -77,11 +77,11 @@ def main() -> None:
     rows = [
         [
             workload,
-            "send a deadline" if tells else "hang up",
-            *(measure(it, workload, tells, options.seconds) for it in builds.values()),
+            "send a deadline" if sends_deadline else "hang up",
+            *(measure(it, workload, sends_deadline, options.seconds) for it in builds.values()),
         ]
         for workload in WORKLOADS
-        for tells in (False, True)
+        for sends_deadline in (False, True)
     ]
     table = results.table(["Calls", "Callers", *builds], rows, labels=2)
     results.publish(DIRECTORY / "results.md", table)

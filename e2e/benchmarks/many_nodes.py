@@ -4,8 +4,8 @@ import argparse
 import json
 from typing import Any, NamedTuple
 
-from benchmarks.results import table
-from benchmarks.targets import Target, parse, verdicts
+from benchmarks.common.results import table
+from benchmarks.common.targets import Target, parse, verdicts
 from harness.cli import corelane
 
 # Intensity 30 on 4 nodes of 18 cores.

@@ -10,9 +10,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from benchmarks import results
 from benchmarks.burst import image
 from benchmarks.burst.storage import HOST, storage
+from benchmarks.common import results
 from functions.burst.mix import MIX, UPLOADER
 from harness import certificates, tools
 from harness.cli import corelane
@@ -46,7 +46,7 @@ class Machine:
         return self.do(lambda: self._held.enter_context(context))
 
 
-class Site:
+class Setup:
     """What all nodes share: the functions, a certificate and a token."""
 
     def __init__(self, strategy: str) -> None:
@@ -103,11 +103,11 @@ class Site:
         return json.loads(output)["runs"][0]["overall"]
 
 
-def measure(site: Site, shares: list[list[int]], options: argparse.Namespace) -> list[Any]:
+def measure(setup: Setup, cpu_sets: list[list[int]], options: argparse.Namespace) -> list[Any]:
     """Gives a row: the means over all seeds, and how many calls moved and failed."""
-    label = f"{len(shares)} x {len(shares[0])}"
+    label = f"{len(cpu_sets)} x {len(cpu_sets[0])}"
     with ExitStack() as running:
-        machines = [Machine(running) for _ in shares]
+        machines = [Machine(running) for _ in cpu_sets]
         peers = ADDRESSES if len(machines) > 1 else []
         if peers:
             machines[0].do(
@@ -117,12 +117,12 @@ def measure(site: Site, shares: list[list[int]], options: argparse.Namespace) ->
             machine.do(ip, f"address add {address}/24 dev peer")
             machine.do(ip, "link set peer up")
         nodes = []
-        for number, (machine, cpus) in enumerate(zip(machines, shares, strict=True)):
+        for number, (machine, cpus) in enumerate(zip(machines, cpu_sets, strict=True)):
             others = peers[:number] + peers[number + 1 :]
-            nodes.append(machine.keep(site.node(f"{len(shares)}-{number}", cpus, others)))
+            nodes.append(machine.keep(setup.node(f"{len(cpu_sets)}-{number}", cpus, others)))
         runs = []
         for seed in range(1, options.repetitions + 1):
-            runs.append(machines[0].do(site.burst, label, seed, options))
+            runs.append(machines[0].do(setup.burst, label, seed, options))
             print(f"{label}, seed {seed}: {runs[-1]['response_seconds']['mean']:.2f} s", flush=True)
         moved = machines[0].do(nodes[0].status)["mesh"]["handed"]
     times = [
@@ -144,8 +144,10 @@ def main() -> None:
         parser.error("it needs two CPUs, and at least one repetition")
     for name in ("containerd", "runc", "nft", "ip"):
         tools.program(name)
-    site, (first, second) = Site(options.strategy), CPUS[-2:]
-    rows = [measure(site, shares, options) for shares in ([[first, second]], [[first], [second]])]
+    setup, (first, second) = Setup(options.strategy), CPUS[-2:]
+    rows = [
+        measure(setup, cpu_sets, options) for cpu_sets in ([[first, second]], [[first], [second]])
+    ]
     header = ["Nodes x cores", "mean, s", "p75, s", "p95, s", "calls", "cold", "failed", "moved"]
     report = (
         f"{options.strategy}, intensity {options.intensity}, "

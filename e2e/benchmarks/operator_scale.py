@@ -10,7 +10,7 @@ import time
 import urllib.request
 from pathlib import Path
 
-from benchmarks import results
+from benchmarks.common import results
 from harness.daemons import wait_for
 from harness.operated import Operated, operated
 from harness.programs import Agent

@@ -16,8 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import results
-from benchmarks.burst import traces
+from benchmarks.common import results, traces
 from harness import tools
 from harness.footprint import CGROUPS
 from harness.node import CPUS, Node

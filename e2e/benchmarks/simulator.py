@@ -12,7 +12,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import results
+from benchmarks.common import results
 from harness.resources import STRATEGIES
 from harness.tools import binary
 

@@ -3,7 +3,7 @@
 import argparse
 import statistics
 
-from benchmarks import results
+from benchmarks.common import results
 from harness import footprint, services
 from harness.node import Node
 from harness.resources import function

@@ -7,10 +7,10 @@ import sys
 import time
 from pathlib import Path
 
-from benchmarks import results
 from benchmarks.burst import image, report, runner
 from benchmarks.burst.experiments import EXPERIMENTS, LABELS
 from benchmarks.burst.plan import Settings, minutes, plan
+from benchmarks.common import results
 from harness import tools
 from harness.node import CPUS
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 POLICIES = ["FIFO", "SEPT", "EECT", "RECT", "FC"]
 FULLY_WARM = "Shared-warm"
-RIVALS = [*POLICIES, FULLY_WARM]
+OTHERS = [*POLICIES, FULLY_WARM]
 LABELS = [*POLICIES, "Shared", FULLY_WARM, "Adaptive"]
 # Plain stretch divides all of a function's calls by one time, so it cannot tell them apart.
 OWN_STRETCH = "mean stretch over each call's own time"
@@ -29,11 +29,11 @@ class Replay:
 
 @dataclass(frozen=True)
 class Target:
-    """The most that a figure of Adaptive's may be, over the best of the rivals'."""
+    """The most that a figure of Adaptive's may be, over the best of the others'."""
 
     figure: str
     ratio: float
-    rivals: list[str] = field(default_factory=RIVALS.copy)
+    others: list[str] = field(default_factory=OTHERS.copy)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def _means(stretch: float, response: float) -> list[Target]:
 
 
 _TAIL = [Target("p99 response", 1.15, [FULLY_WARM]), Target("length", 1.05, [FULLY_WARM])]
-_REPLAYED = [*RIVALS, "Adaptive"]
+_REPLAYED = [*OTHERS, "Adaptive"]
 
 EXPERIMENTS = [
     Experiment("120", "Intensity 120", Burst(120), LABELS, _means(1 / 3, 0.65) + _TAIL),

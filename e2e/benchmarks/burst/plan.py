@@ -8,7 +8,6 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
-from benchmarks.burst import traces
 from benchmarks.burst.experiments import (
     EXPERIMENTS,
     FULLY_WARM,
@@ -17,6 +16,7 @@ from benchmarks.burst.experiments import (
     Experiment,
     Replay,
 )
+from benchmarks.common import traces
 from functions.burst.mix import LONG, MIX
 from harness.cli import corelane
 

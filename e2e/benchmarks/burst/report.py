@@ -6,10 +6,10 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from benchmarks import results
 from benchmarks.burst.experiments import EXPERIMENTS, LABELS, OWN_STRETCH, Burst, Experiment, Target
 from benchmarks.burst.plan import Run, Settings
-from benchmarks.burst.traces import SHORTEST_IDLE_TIME
+from benchmarks.common import results
+from benchmarks.common.traces import SHORTEST_IDLE_TIME
 from functions.burst.mix import LONG, MIX
 from harness.cli import corelane
 
@@ -135,9 +135,9 @@ def _predict(run: Run) -> Any:
 def _verdict(target: Target, pooled: Pooled) -> list[str]:
     figure, goal = FIGURES[target.figure], f"{target.ratio:.2f}"
     ours = figure(pooled["Adaptive"])
-    if missing := [label for label in target.rivals if label not in pooled]:
+    if missing := [label for label in target.others if label not in pooled]:
         return [target.figure, f"{missing[0]} was not run", "", _figure(ours), "", goal, ""]
-    best = min(target.rivals, key=lambda label: figure(pooled[label]))
+    best = min(target.others, key=lambda label: figure(pooled[label]))
     theirs = figure(pooled[best])
     met = ours <= target.ratio * theirs and not pooled["Adaptive"]["overall"]["failed"]
     figures = [_figure(theirs), _figure(ours), f"{ours / theirs:.2f}"]

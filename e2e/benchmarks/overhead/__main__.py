@@ -4,9 +4,9 @@ import argparse
 import shutil
 import sys
 
-from benchmarks import results
+from benchmarks.common import results
 from benchmarks.overhead import capacity, cold, command, memory, pausing, warm
-from benchmarks.overhead.placement import DIRECTORY
+from benchmarks.overhead.pinning import DIRECTORY
 from benchmarks.overhead.rows import Row, tabulate
 
 PARTS = {
@@ -14,7 +14,7 @@ PARTS = {
     for part in (
         warm.plain,
         warm.secure,
-        warm.turns,
+        warm.round_robin,
         warm.aws,
         warm.large,
         pausing.pause,

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.overhead.placement import DIRECTORY, FUNCTION_CPU, PROXY_CPU, on
+from benchmarks.overhead.pinning import DIRECTORY, FUNCTION_CPU, PROXY_CPU, on
 from harness import certificates, images, tools
 from harness.client import Client
 from harness.daemons import Daemon, accepts, free_port

@@ -6,9 +6,9 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 
-from benchmarks import results
+from benchmarks.common import results
 from benchmarks.overhead import routes
-from benchmarks.overhead.placement import DIRECTORY, pinned_node
+from benchmarks.overhead.pinning import DIRECTORY, pinned_node
 from benchmarks.overhead.rows import Row
 from harness import tools
 from harness.resources import function
@@ -44,8 +44,8 @@ def report() -> str:
 def _switches() -> list[float]:
     names = [f"f{number}" for number in range(10)]
     with pinned_node(*(function(name, minWarm=1) for name in names)) as node:
-        turns = routes.http(node, [f"/fn/default/{name}/" for name in names])
-        return [turns.rate(5000, 1) for _ in range(5)]
+        route = routes.http(node, [f"/fn/default/{name}/" for name in names])
+        return [route.rate(5000, 1) for _ in range(5)]
 
 
 def _columns(command: list[str]) -> list[list[float]]:

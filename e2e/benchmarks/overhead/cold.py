@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from benchmarks.overhead import baselines, routes
-from benchmarks.overhead.placement import DIRECTORY, pinned_node
+from benchmarks.overhead.pinning import DIRECTORY, pinned_node
 from benchmarks.overhead.rows import Row, interleave, percentile
 from harness import footprint, images, tools
 from harness.client import Client
@@ -54,9 +54,9 @@ def disturbance(rounds: int) -> Iterator[Row]:
         baselines.bare_probe() as probe,
         baselines.haproxy(probe) as proxy,
     ):
-        ways = {"": routes.http(node, ["/fn/default/probe/"])}
+        compared = {"": routes.http(node, ["/fn/default/probe/"])}
         # It shows what containerd and runc cost anything that shares their CPUs.
-        ways[", through HAProxy instead"] = routes.http(proxy, ["/"])
+        compared[", through HAProxy instead"] = routes.http(proxy, ["/"])
 
         def during_starts(warm: routes.Route) -> float:
             with ThreadPoolExecutor(STARTS) as pool:
@@ -73,9 +73,11 @@ def disturbance(rounds: int) -> Iterator[Row]:
             time.sleep(4 * SETTLE_SECONDS)
             return percentile(warm.latencies(10_000), 99)
 
-        samplers = (partial(it, way) for way in ways.values() for it in (without, during_starts))
+        samplers = (
+            partial(it, route) for route in compared.values() for it in (without, during_starts)
+        )
         samples = interleave(max(3, rounds // 3), *samplers)
-    for how, quiet, busy in zip(ways, samples[::2], samples[1::2], strict=True):
+    for how, quiet, busy in zip(compared, samples[::2], samples[1::2], strict=True):
         yield Row(
             f"warm p99 during {STARTS} cold starts{how}", "without them", "µs", busy, quiet, 2
         )

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.overhead.placement import pinned_node
+from benchmarks.overhead.pinning import pinned_node
 from benchmarks.overhead.rows import Row, interleave
 from harness import tools
 from harness.resources import function

@@ -6,8 +6,8 @@ import resource
 import time
 from pathlib import Path
 
-from benchmarks import results
-from benchmarks.overhead.placement import DIRECTORY
+from benchmarks.common import results
+from benchmarks.overhead.pinning import DIRECTORY
 from harness import footprint
 from harness.calls import running, wait_for_queue
 from harness.client import message

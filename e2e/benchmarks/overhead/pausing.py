@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Iterator
 
-from benchmarks.overhead.placement import pinned_node
+from benchmarks.overhead.pinning import pinned_node
 from benchmarks.overhead.rows import Row, interleave
 from harness.resources import function
 

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from benchmarks.overhead.placement import DIRECTORY, PROXY_CPU, on
+from benchmarks.overhead.pinning import DIRECTORY, PROXY_CPU, on
 from harness import tools
 from harness.client import Client, message
 

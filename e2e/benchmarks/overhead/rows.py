@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from benchmarks import results
+from benchmarks.common import results
 
 T = TypeVar("T")
 
@@ -40,8 +40,8 @@ class Row:
 
 def interleave(rounds: int, *samplers: Callable[[], T]) -> list[list[T]]:
     """Gives each sampler's results. They take turns, so that drift touches all alike."""
-    turns = [[sample() for sample in samplers] for _ in range(rounds)]
-    return [list(column) for column in zip(*turns, strict=True)]
+    results_by_round = [[sample() for sample in samplers] for _ in range(rounds)]
+    return [list(column) for column in zip(*results_by_round, strict=True)]
 
 
 def percentile(values: Sequence[float], percent: int) -> float:

@@ -7,7 +7,7 @@ from functools import partial
 
 from benchmarks.overhead import baselines, routes
 from benchmarks.overhead.baselines import Security
-from benchmarks.overhead.placement import pinned_node
+from benchmarks.overhead.pinning import pinned_node
 from benchmarks.overhead.rows import Row, interleave, percentile
 from harness import footprint
 from harness.calls import freeze
@@ -68,13 +68,17 @@ def large(rounds: int) -> Iterator[Row]:
         yield _row(f"a 5 MiB echo, {name}", "HAProxy", 1.5, *medians)
 
 
-def turns(rounds: int) -> Iterator[Row]:
+def round_robin(rounds: int) -> Iterator[Row]:
     names = [f"f{number}" for number in range(10)]
     functions = (function(name, minWarm=1) for name in names)
     with pinned_node(*functions) as node, baselines.bare_probe() as probe:
         paths = [f"/fn/default/{name}/" for name in names]
-        ways = [routes.http(probe, ["/"]), routes.http(node, paths[:1]), routes.http(node, paths)]
-        samplers = (partial(route.latencies, CALLS) for route in ways)
+        compared = [
+            routes.http(probe, ["/"]),
+            routes.http(node, paths[:1]),
+            routes.http(node, paths),
+        ]
+        samplers = (partial(route.latencies, CALLS) for route in compared)
         bare, one, ten, thaws = interleave(rounds, *samplers, partial(_thaws, node))
     theirs = [a + statistics.median(b) for a, b in zip(_added(one, bare), thaws, strict=True)]
     baseline = "one function's, plus a thaw"
@@ -116,8 +120,8 @@ def _thaws(node: Node) -> list[float]:
     return micros
 
 
-def _latencies(rounds: int, calls: int, *ways: routes.Route) -> list[list[list[float]]]:
-    return interleave(rounds, *(partial(route.latencies, calls) for route in ways))
+def _latencies(rounds: int, calls: int, *compared: routes.Route) -> list[list[list[float]]]:
+    return interleave(rounds, *(partial(route.latencies, calls) for route in compared))
 
 
 def _added(through: Rounds, bare: Rounds, percent: int = 50) -> list[float]:

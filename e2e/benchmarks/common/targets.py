@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from benchmarks.results import table
+from benchmarks.common.results import table
 
 
 class Target(NamedTuple):

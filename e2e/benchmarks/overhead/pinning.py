@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from benchmarks import results
+from benchmarks.common import results
 from harness.node import CPUS, Node
 from harness.resources import Resource
 

@@ -5,12 +5,12 @@ import re
 import time
 from pathlib import Path
 
-from benchmarks import results
+from benchmarks.common import results
 from harness import footprint, services
 from harness.node import Node
 from harness.resources import policy
 
-DIRECTORY = results.DIRECTORY / "sharing"
+DIRECTORY = results.DIRECTORY / "concurrency"
 CALLS = 200
 MEMORY_MIB = 64
 
@@ -48,7 +48,7 @@ def measure(concurrency: int, min_warm: int, cores: int) -> list[object]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="sharing", description=__doc__)
+    parser = argparse.ArgumentParser(prog="concurrency", description=__doc__)
     parser.add_argument("--cores", type=int, default=2)
     cores = parser.parse_args().cores
     header = ["concurrency", "minWarm", "First burst", "Second", "Sandboxes", "Used", "Of the pool"]
