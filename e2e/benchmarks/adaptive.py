@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import ideals
-from benchmarks.common import traces
+from benchmarks.common import results, traces
 from benchmarks.common.targets import Target, parse, verdicts
 from benchmarks.common.traces import Call
 from harness.cli import corelane
@@ -82,14 +82,14 @@ def replay(strategy: str, runs: Sequence[list[Call]], *flags: object) -> Figures
 
 
 def against_best(
-    work: str, results: dict[str, Figures], targets: tuple[float, float], **ideal: float
+    work: str, figures: dict[str, Figures], targets: tuple[float, float], **ideal: float
 ) -> Iterator[Target]:
     """`ideal` gives the mean stretches of schedulers that know more."""
     for index, measure in enumerate(["stretch", "response"]):
-        ratio = results["Adaptive"][index] / min(results[other][index] for other in OTHERS)
+        ratio = figures["Adaptive"][index] / min(figures[other][index] for other in OTHERS)
         yield Target(work, f"mean {measure} / best other", ratio, targets[index])
     for name, stretch in ideal.items():
-        ratio = stretch / min(results[other].stretch for other in OTHERS)
+        ratio = stretch / min(figures[other].stretch for other in OTHERS)
         yield Target(work, f"{name}'s mean stretch / best other", ratio)
 
 
@@ -100,17 +100,17 @@ def compare(
     *flags: object,
     **ideal: float,
 ) -> Iterator[Target]:
-    results = {name: replay(name, runs, *flags) for name in STRATEGIES}
-    return against_best(work, results, targets, **ideal)
+    figures = {name: replay(name, runs, *flags) for name in STRATEGIES}
+    return against_best(work, figures, targets, **ideal)
 
 
 def burst_rows(seeds: range) -> Iterator[Target]:
     for intensity, targets in BURST_TARGETS.items():
         work = f"burst mix, 2 cores, intensity {intensity}"
-        results = {name: burst(name, 2, intensity, seeds) for name in STRATEGIES}
+        figures = {name: burst(name, 2, intensity, seeds) for name in STRATEGIES}
         bound = statistics.mean(clairvoyant(2, intensity, seed).stretch for seed in seeds)
-        yield from against_best(work, results, targets, clairvoyant=bound)
-    ours, shared = results["Adaptive"], results["Shared"]
+        yield from against_best(work, figures, targets, clairvoyant=bound)
+    ours, shared = figures["Adaptive"], figures["Shared"]
     yield Target(work, "p99 response / Shared", ours.p99 / shared.p99, 1.15)
     yield Target(work, "length of the burst / Shared", ours.makespan / shared.makespan, 1.05)
     for cores in 10, 18:
@@ -168,16 +168,12 @@ def azure_rows(invocations: Path, seeds: range) -> Iterator[Target]:
             yield from compare(name, runs, targets, *warmed)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run(arguments: list[str]) -> results.Report:
+    parser = argparse.ArgumentParser(prog="adaptive", description=__doc__)
     parser.add_argument("--azure", type=Path, metavar="FILE", help="an Azure 2019 trace")
-    options, seeds = parse(parser)
+    options, seeds = parse(parser, arguments)
     rows = [*burst_rows(seeds), *synthetic_rows(seeds)]
     if options.azure:
         rows += azure_rows(options.azure, seeds)
-    print(verdicts(rows))
-    print(f"\nSimulated, pooled over seeds {seeds[0]} to {seeds[-1]}.")
-
-
-if __name__ == "__main__":
-    main()
+    caption = f"Pooled over seeds {seeds[0]} to {seeds[-1]}."
+    return results.Report("`Adaptive` in the simulator", [caption, verdicts(rows)])

@@ -47,14 +47,11 @@ def measure(concurrency: int, min_warm: int, cores: int) -> list[object]:
     return [concurrency, min_warm, *times, len(sandboxes), *memory]
 
 
-def main() -> None:
+def run(arguments: list[str]) -> results.Report:
     parser = argparse.ArgumentParser(prog="concurrency", description=__doc__)
     parser.add_argument("--cores", type=int, default=2)
-    cores = parser.parse_args().cores
+    cores = parser.parse_args(arguments).cores
     header = ["concurrency", "minWarm", "First burst", "Second", "Sandboxes", "Used", "Of the pool"]
     rows = [measure(*case, cores) for case in [(100, 0), (1, 0), (1, CALLS)]]
-    results.publish(DIRECTORY / "results.md", results.table(header, rows, labels=0))
-
-
-if __name__ == "__main__":
-    main()
+    table = results.table(header, rows, labels=0)
+    return results.Report(f"{CALLS} waiting calls, with and without `concurrency`", [table])

@@ -6,6 +6,7 @@ handed its token and authority, which `kubectl corelane` gets for itself. With n
 goes through a port-forward.
 """
 
+import argparse
 import itertools
 import os
 import shutil
@@ -64,7 +65,7 @@ def kept_connection(client: Client) -> Callable[..., bytes]:
 
 
 def write_trace(calls: int, functions: int, duration: float) -> Path:
-    """The functions take turns, and the calls of one core just fit."""
+    """Calls go round the functions, and the calls of one core just fit."""
     rows = (f"{n * duration:.4f},idle-{n % functions},{duration}\n" for n in range(calls))
     path = DIRECTORY / "trace.csv"
     path.write_text("arrival,function,duration\n" + "".join(rows))
@@ -95,7 +96,7 @@ class Timings:
 
 
 class Interfaces:
-    """The agent, and the ways to it."""
+    """One agent, and each interface to it."""
 
     def __init__(self, cluster: Operated, timings: Timings) -> None:
         self.cluster, self.time = cluster, timings.time
@@ -214,7 +215,8 @@ def tracing(timings: Timings) -> None:
         assert "Span #" in collector.output, "no call was traced"
 
 
-def main() -> None:
+def run(arguments: list[str]) -> results.Report:
+    argparse.ArgumentParser(prog="features", description=__doc__).parse_args(arguments)
     shutil.rmtree(DIRECTORY, ignore_errors=True)
     DIRECTORY.mkdir(parents=True)
     timings = Timings()
@@ -228,10 +230,4 @@ def main() -> None:
     for size in SIZES:
         simulating(timings, size)
     tracing(timings)
-    report = f"{results.machine()}\n\nMedians.\n\n{timings.table()}\n"
-    (DIRECTORY / "results.md").write_text(report)
-    print(report)
-
-
-if __name__ == "__main__":
-    main()
+    return results.Report("Each feature through each interface", ["Medians.", timings.table()])

@@ -68,12 +68,13 @@ def measure(programs: Path, workload: str, sends_deadline: bool, seconds: float)
         tools.BIN = ours
 
 
-def main() -> None:
+def run(arguments: list[str]) -> results.Report:
     parser = argparse.ArgumentParser(prog="impatience", description=__doc__)
     parser.add_argument("--seconds", type=float, default=12)
     parser.add_argument("--against", type=Path, help="a folder with another build's programs")
-    options = parser.parse_args()
-    builds = {"Answered": tools.BIN} | ({"The other": options.against} if options.against else {})
+    options = parser.parse_args(arguments)
+    other = {options.against.name: options.against} if options.against else {}
+    builds = {"Answered": tools.BIN} | other
     rows = [
         [
             workload,
@@ -84,8 +85,4 @@ def main() -> None:
         for sends_deadline in (False, True)
     ]
     table = results.table(["Calls", "Callers", *builds], rows, labels=2)
-    results.publish(DIRECTORY / "results.md", table)
-
-
-if __name__ == "__main__":
-    main()
+    return results.Report("Callers that time out and retry", [table])

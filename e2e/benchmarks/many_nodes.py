@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any, NamedTuple
 
-from benchmarks.common.results import table
+from benchmarks.common.results import Report, table
 from benchmarks.common.targets import Target, parse, verdicts
 from harness.cli import corelane
 
@@ -34,25 +34,34 @@ def simulate(strategy: str, nodes: int, cores: int, seeds: range, *flags: object
         flags += ("--warm", SHARED_WARM, "--cold-start", "0s", "--memory", "1Mi")
     flags += ("--seed", seeds.start, "--repetitions", len(seeds), "--json", "-")
     text = corelane("simulate", "--strategy", strategy, "--nodes", nodes, "--cores", cores, *flags)
-    run: dict[str, Any] = json.loads(text)["runs"][0]
-    assert not run["failures"], run["failures"]
-    overall = run["overall"]
+    summary: dict[str, Any] = json.loads(text)["runs"][0]
+    assert not summary["failures"], summary["failures"]
+    overall = summary["overall"]
     return Result(
         overall["response_seconds"],
         overall["stretch"],
         overall["cold_starts"],
-        run.get("moved_calls", 0) / overall["calls"],
-        run.get("messages", 0) / nodes / len(seeds),
-        run.get("most_messages", 0),
+        summary.get("moved_calls", 0) / overall["calls"],
+        summary.get("messages", 0) / nodes / len(seeds),
+        summary.get("most_messages", 0),
     )
 
 
-def show(title: str, header: list[str], rows: list[list[object]], labels: int = 1) -> None:
-    cells = [[f"{cell:#.3g}" if isinstance(cell, float) else cell for cell in row] for row in rows]
-    print(f"{title}\n\n{table(header, cells, labels)}\n")
+class Experiment(NamedTuple):
+    title: str
+    table: str
+    targets: list[Target]
 
 
-def pair(seeds: range) -> list[Target]:
+def tabulate(header: list[str], rows: list[list[object]], labels: int = 1) -> str:
+    def figure(value: float) -> str:
+        return f"{value:#.3g}".rstrip(".")
+
+    cells = [[figure(cell) if isinstance(cell, float) else cell for cell in row] for row in rows]
+    return table(header, cells, labels)
+
+
+def pair(seeds: range) -> Experiment:
     flags = ("--intensity", 60, "--gateway", "one")
     rows: list[list[object]] = []
     ratios = {}
@@ -63,12 +72,15 @@ def pair(seeds: range) -> list[Target]:
         ratios[strategy] = two.response["mean"] / one
         rows.append([strategy, one, two.response["mean"], apart, f"{two.moved:.0%}"])
     header = ["Strategy", "One node", "Two nodes", "Without spill-over", "Moved"]
-    show("Mean response on two cores, with every call sent to one node", header, rows)
     measure = "mean response / one node of 2 cores"
-    return [Target("2 nodes of 1 core", measure, ratios["Adaptive"], 1.15)]
+    return Experiment(
+        "Mean response on two cores, with every call sent to one node",
+        tabulate(header, rows),
+        [Target("2 nodes of 1 core", measure, ratios["Adaptive"], 1.15)],
+    )
 
 
-def paper(seeds: range) -> list[Target]:
+def paper(seeds: range) -> Experiment:
     results = {}
     for strategy in "Shared", "FC", "Adaptive":
         for nodes in 4, 3, 2, 1:
@@ -83,17 +95,18 @@ def paper(seeds: range) -> list[Target]:
         [*key, *(it.response[at] for at in SPREAD), it.stretch["mean"], it.stretch["p99"], it.cold]
         for key, it in results.items()
     ]
-    show("Response to 2,376 calls on nodes of 18 cores", header, rows, labels=3)
     ours, baselines = results["Adaptive", 2, "on"], [results["Shared", 4, s] for s in ("on", "off")]
     stretch = ours.stretch["mean"] / min(it.stretch["mean"] for it in baselines)
     p75 = ours.response["p75"] / min(it.response["p75"] for it in baselines)
-    return [
+    targets = [
         Target("2 nodes of 18 cores", "mean stretch / Shared on 4", stretch, 1.1),
         Target("2 nodes of 18 cores", "p75 response / Shared on 4", p75, 1.1),
     ]
+    title = "Response to 2,376 calls on nodes of 18 cores"
+    return Experiment(title, tabulate(header, rows, labels=3), targets)
 
 
-def scale(seeds: range) -> list[Target]:
+def scale(seeds: range) -> Experiment:
     rows: list[list[object]] = []
     targets = []
     for strategy in "Adaptive", "FC":
@@ -119,15 +132,17 @@ def scale(seeds: range) -> list[Target]:
     others = ["one queue", "apart"]
     header = ["Strategy", "Intensity", "Nodes", "Stretch", *others, "Response", *others]
     header += ["Messages", "most"]
-    show("Means on nodes of 4 cores, with figures up to 1 s stale", header, rows, labels=3)
-    return targets
+    title = "Means on nodes of 4 cores, with figures up to 1 s stale"
+    return Experiment(title, tabulate(header, rows, labels=3), targets)
 
 
-def main() -> None:
-    _, seeds = parse(argparse.ArgumentParser(description=__doc__))
-    print(verdicts([*pair(seeds), *paper(seeds), *scale(seeds)]))
-    print(f"\nSimulated from seed {seeds.start}, with {len(seeds)} repetitions.")
-
-
-if __name__ == "__main__":
-    main()
+def run(arguments: list[str]) -> Report:
+    _, seeds = parse(argparse.ArgumentParser(prog="many_nodes", description=__doc__), arguments)
+    experiments = [pair(seeds), paper(seeds), scale(seeds)]
+    blocks = [
+        f"From seed {seeds.start}, with {len(seeds)} repetitions. Times are in seconds.",
+        verdicts(target for experiment in experiments for target in experiment.targets),
+    ]
+    for experiment in experiments:
+        blocks += [f"## {experiment.title}", experiment.table]
+    return Report("Many nodes in the simulator", blocks)

@@ -133,13 +133,13 @@ def measure(setup: Setup, cpu_sets: list[list[int]], options: argparse.Namespace
     return [label, *times, *counts, moved]
 
 
-def main() -> None:
+def run(arguments: list[str]) -> results.Report:
     parser = argparse.ArgumentParser(prog="nodes", description=__doc__)
     parser.add_argument("--strategy", default="Adaptive")
     parser.add_argument("--intensity", type=int, default=60)
     parser.add_argument("--window", type=int, default=60, help="seconds in which calls arrive")
     parser.add_argument("--repetitions", type=int, default=3, help="sequences of calls")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if len(CPUS) < 2 or options.repetitions < 1:
         parser.error("it needs two CPUs, and at least one repetition")
     for name in ("containerd", "runc", "nft", "ip"):
@@ -149,14 +149,11 @@ def main() -> None:
         measure(setup, cpu_sets, options) for cpu_sets in ([[first, second]], [[first], [second]])
     ]
     header = ["Nodes x cores", "mean, s", "p75, s", "p95, s", "calls", "cold", "failed", "moved"]
-    report = (
-        f"{options.strategy}, intensity {options.intensity}, "
-        f"{options.repetitions} x {options.window} s, over TLS.\n\n{results.table(header, rows)}\n\n"
-        f"Two nodes over one, in mean response time: {rows[1][1] / rows[0][1]:.2f} "
-        f"(the target is {TARGET} at most)."
-    )
-    results.publish(results.DIRECTORY / "nodes.md", report)
-
-
-if __name__ == "__main__":
-    main()
+    load = f"intensity {options.intensity}, {options.repetitions} x {options.window} s"
+    ratio = rows[1][1] / rows[0][1]
+    blocks = [
+        f"{options.strategy}, {load}, over TLS.",
+        results.table(header, rows),
+        f"Two nodes over one, in mean response time: {ratio:.2f} (the target is {TARGET} at most).",
+    ]
+    return results.Report("Two real nodes behind one", blocks)

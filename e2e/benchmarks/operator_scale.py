@@ -53,7 +53,7 @@ def memory(cluster: Operated) -> str:
     return f"{sizes['VmRSS']:.0f} MiB (peak {sizes['VmHWM']:.0f} MiB)"
 
 
-def measure(cluster: Operated, count: int, edits: int) -> None:
+def measure(cluster: Operated, count: int, edits: int) -> str:
     rows = []
 
     def record(what: str, figure: object) -> None:
@@ -91,21 +91,16 @@ def measure(cluster: Operated, count: int, edits: int) -> None:
     record("Writes after that restart", cluster.writes() - writes)
     record("Operator's memory after that restart", memory(cluster))
 
-    results.publish(
-        results.DIRECTORY / "operator_scale.md", results.table(["What", "Result"], rows)
-    )
+    return results.table(["What", "Result"], rows)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run(arguments: list[str]) -> results.Report:
+    parser = argparse.ArgumentParser(prog="operator_scale", description=__doc__)
     parser.add_argument("--functions", type=int, default=5000)
     parser.add_argument("--edits", type=int, default=20)
-    args = parser.parse_args()
+    args = parser.parse_args(arguments)
     if not 0 < args.edits <= args.functions:
         parser.error("--edits must be from 1 to the number of Functions")
     with tempfile.TemporaryDirectory() as directory, operated(Path(directory)) as cluster:
-        measure(cluster, args.functions, args.edits)
-
-
-if __name__ == "__main__":
-    main()
+        table = measure(cluster, args.functions, args.edits)
+    return results.Report(f"The operator with {args.functions:,} Functions", [table])

@@ -145,8 +145,8 @@ def misses(
         yield "short calls failed"
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run(arguments: list[str]) -> results.Report:
+    parser = argparse.ArgumentParser(prog="overload", description=__doc__)
     add = parser.add_argument
     add("--seconds", type=int, default=300)
     add("--load", type=float, default=10, help="as a multiple of the capacity")
@@ -156,7 +156,7 @@ def main() -> int:
     add("--queue", type=int, default=128, metavar="MIB", help="queue.maxBytes")
     add("--payload", type=int, default=128, metavar="KIB", help="of each long call")
     add("--seed", type=int, default=1)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     cores, seconds = options.cores, options.seconds
 
     write_trace(options)
@@ -176,14 +176,13 @@ def main() -> int:
     spans = [*((step * index, step * (index + 1)) for index in range(STAGES)), (0, seconds)]
     header = ["Seconds", "Agent's peak, MiB", "Useful work", "Short calls answered"]
     rows = (row(samples, calls, cores, *span) for span in spans)
-    print(f"{options.strategy} on {cores} cores at {options.load:g}× load; {results.machine()}\n")
-    print(results.table([*header, "p50 ms", "p99 ms"], rows))
     ends = Counter(it.failure or "answered" for it in calls if it.finish < seconds)
-    print("\nCalls:", ", ".join(f"{count} {end}" for end, count in ends.most_common()))
-    missed = list(misses(samples, calls, cores, seconds))
-    print("Missed: " + "; ".join(missed) if missed else "Every goal is met")
-    return 1 if missed else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    missed = "; ".join(misses(samples, calls, cores, seconds))
+    failure = f"Missed: {missed}." if missed else None
+    blocks = [
+        f"{options.strategy} on {cores} cores at {options.load:g}× load.",
+        results.table([*header, "p50 ms", "p99 ms"], rows),
+        f"Calls: {', '.join(f'{count} {end}' for end, count in ends.most_common())}.",
+        failure or "Every goal is met.",
+    ]
+    return results.Report("Lasting overload", blocks, failure)

@@ -7,7 +7,6 @@ import argparse
 import random
 import resource
 import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,11 +62,11 @@ def cpu_seconds(trace: Path, strategy: str) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run(arguments: list[str]) -> results.Report:
+    parser = argparse.ArgumentParser(prog="simulator", description=__doc__)
     parser.add_argument("--calls", type=int, default=200_000, help="in the smaller trace")
     parser.add_argument("--repeats", type=int, default=3, help="the quickest of them counts")
-    args = parser.parse_args()
+    args = parser.parse_args(arguments)
 
     rows = []
     misses = 0
@@ -91,12 +90,11 @@ def main() -> int:
                 rows.append([case.name, strategy, f"{rate:,.0f}", f"{growth:.1f}×"])
 
     header = ["Trace", "Strategy", "Calls a second", "Time against a tenth"]
-    print(f"{10 * args.calls:,} calls on {CORES} simulated cores; {results.machine()}\n")
-    print(results.table(header, rows, labels=2))
-    goal = f"{LEAST_CALLS_A_SECOND:,} calls a second and at most {MOST_GROWTH}×"
-    print(f"\n{misses} rows miss" if misses else "\nEvery row meets", "the goal of", goal)
-    return 1 if misses else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    goal = f"the goal of {LEAST_CALLS_A_SECOND:,} calls a second and at most {MOST_GROWTH}×"
+    failure = f"{misses} rows miss {goal}." if misses else None
+    blocks = [
+        f"{10 * args.calls:,} calls on {CORES} simulated cores.",
+        results.table(header, rows, labels=2),
+        failure or f"Every row meets {goal}.",
+    ]
+    return results.Report("The simulator's speed", blocks, failure)

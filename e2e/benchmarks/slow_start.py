@@ -16,9 +16,9 @@ PROGRAMS = {
 }
 
 
-def cold_start(arguments: list[str], cores: int, starts: int) -> str:
+def cold_start(args: list[str], cores: int, starts: int) -> str:
     image = services.java_image("jdk.compiler")
-    spec = {"args": arguments, "readinessPath": "/ready", "memory": "512Mi"}
+    spec = {"args": args, "readinessPath": "/ready", "memory": "512Mi"}
     spec |= {"idleTimeout": "1ms", "timeout": "2s"}
     times = []
     with Node(DIRECTORY, function("java", image, None, **spec), cores=cores) as node:
@@ -28,17 +28,13 @@ def cold_start(arguments: list[str], cores: int, starts: int) -> str:
     return f"{statistics.median(times):.2f} s"
 
 
-def main() -> None:
+def run(arguments: list[str]) -> results.Report:
     parser = argparse.ArgumentParser(prog="slow_start", description=__doc__)
     parser.add_argument("--starts", type=int, default=9)
-    starts = parser.parse_args().starts
+    starts = parser.parse_args(arguments).starts
     rows = [
-        [name, *(cold_start(arguments, cores, starts) for cores in (1, 2))]
-        for name, arguments in PROGRAMS.items()
+        [name, *(cold_start(args, cores, starts) for cores in (1, 2))]
+        for name, args in PROGRAMS.items()
     ]
     table = results.table(["Median cold start", "One core", "With an idle one"], rows)
-    results.publish(DIRECTORY / "results.md", table)
-
-
-if __name__ == "__main__":
-    main()
+    return results.Report("A slow start", [table])

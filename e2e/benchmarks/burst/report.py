@@ -26,30 +26,31 @@ FIGURES: dict[str, Callable[[Any], float]] = {
 }
 
 
-def write(settings: Settings, runs: list[Run]) -> str:
+def blocks(settings: Settings, runs: list[Run]) -> list[str | results.Plot]:
     if not runs:
         raise SystemExit(f"{settings.directory} holds no finished run")
     seeds = ", ".join(map(str, sorted({run.seed for run in runs})))
     method = (
-        f"{results.machine()}. A burst's calls arrive within {settings.window} s, on "
+        f"A burst's calls arrive within {settings.window} s, on "
         f"{settings.cores} cores. The memory pool is {settings.pool_gib}Gi unless a heading says "
         f"otherwise. Times are in seconds unless marked. Seeds: {seeds}."
     )
-    parts, verdicts = [method], []
+    parts: list[str | results.Plot] = []
+    verdicts = []
     if mix := [run for run in runs if not run.is_replay]:
         parts += ["## The functions", _functions(mix[0])]
     for experiment in EXPERIMENTS:
         if own := [run for run in runs if run.experiment is experiment]:
             pooled = _pool(own)
             parts += [f"## {experiment.title}", *_tables(experiment, pooled, own)]
+            if isinstance(experiment.workload, Burst) and experiment.targets:
+                parts += _plots(own[0])
             if "Adaptive" in pooled:
                 verdicts += [[experiment.title, *_verdict(t, pooled)] for t in experiment.targets]
     if verdicts:
         header = ["Work", "Figure", "Best other", "Its", "Adaptive", "Ratio", "Target", "Met"]
-        parts += ["## Adaptive over the best other", results.table(header, verdicts, labels=3)]
-    text = "\n\n".join(parts) + "\n"
-    (settings.directory / "report.md").write_text(text)
-    return text
+        parts[:0] = ["## Adaptive over the best other", results.table(header, verdicts, labels=3)]
+    return [method, *parts]
 
 
 def _functions(run: Run) -> str:
@@ -74,6 +75,18 @@ def _pool(runs: list[Run]) -> Pooled:
             own = (s for run in runs if run.label == label for s in _own_stretches(run))
             one[OWN_STRETCH] = statistics.fmean(own)
     return pooled
+
+
+def _plots(run: Run) -> list[results.Plot]:
+    experiment, folder = run.experiment, run.file("run.json").parent / "plots"
+    return [
+        results.Plot(
+            f"{experiment.title}: {metric}",
+            folder / f"{metric}.svg",
+            f"{metric}-{experiment.name}.svg",
+        )
+        for metric in ("response", "stretch")
+    ]
 
 
 def _own_stretches(run: Run) -> Iterator[float]:

@@ -1,14 +1,28 @@
-"""Where results go, and how they are written."""
+"""What a benchmark gives back, and where it keeps its files."""
 
-import os
-import platform
-import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness import tools
 
 DIRECTORY = tools.ROOT / "target" / "bench"
+
+
+@dataclass(frozen=True)
+class Plot:
+    caption: str
+    source: Path
+    name: str
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    # Headings, captions and tables, in Markdown.
+    blocks: Sequence[str | Plot]
+    # Why the run should exit with an error.
+    failure: str | None = None
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int = 1) -> str:
@@ -24,21 +38,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int =
         return f"| {' | '.join(padded)} |"
 
     return "\n".join(map(line, cells))
-
-
-def machine() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    cgroups = 2 if Path("/sys/fs/cgroup/cgroup.controllers").exists() else 1
-    return (
-        f"{os.cpu_count()} CPUs ({model[1] if model else platform.machine()}), {memory:.0f} GiB, "
-        f"Linux {platform.release()}, cgroup v{cgroups}, {tools.BIN.name} build"
-    )
-
-
-def publish(path: Path, figures: str) -> None:
-    """Prints them and saves them, under a line that names the machine."""
-    report = f"{machine()}\n\n{figures}\n"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(report)
-    print(report)

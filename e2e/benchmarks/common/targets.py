@@ -16,11 +16,13 @@ class Target(NamedTuple):
     most: float | None = None
 
 
-def parse(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, range]:
+def parse(
+    parser: argparse.ArgumentParser, arguments: list[str]
+) -> tuple[argparse.Namespace, range]:
     """Adds the options that choose the seeds, and gives those too."""
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="the first")
     parser.add_argument("--repetitions", type=int, default=20)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     return options, range(options.seed, options.seed + options.repetitions)
 
 

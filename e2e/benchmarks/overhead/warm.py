@@ -14,7 +14,6 @@ from harness.calls import freeze
 from harness.node import Node
 from harness.resources import function
 
-PROBE = function("probe", minWarm=1)
 CALLS = 1000
 HOP = "an HAProxy hop"
 Rounds = Sequence[Sequence[float]]
@@ -30,7 +29,9 @@ def secure(rounds: int) -> Iterator[Row]:
 
 def _beside_a_hop(rounds: int, security: Security | None) -> Iterator[Row]:
     with (
-        pinned_node(PROBE, flags=security.flags() if security else []) as node,
+        pinned_node(
+            function("probe", minWarm=1), flags=security.flags() if security else []
+        ) as node,
         baselines.bare_probe() as probe,
         baselines.haproxy(probe, security) as proxy,
     ):
@@ -52,7 +53,7 @@ def _beside_a_hop(rounds: int, security: Security | None) -> Iterator[Row]:
 def large(rounds: int) -> Iterator[Row]:
     payload = bytes(range(256)) * (5 << 12)
     with (
-        pinned_node(PROBE) as node,
+        pinned_node(function("probe", minWarm=1)) as node,
         baselines.bare_probe() as probe,
         baselines.haproxy(probe) as proxy,
     ):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.burst import image, report, runner
 from benchmarks.burst.experiments import EXPERIMENTS, LABELS
-from benchmarks.burst.plan import Settings, minutes, plan
+from benchmarks.burst.plan import Run, Settings, minutes, plan
 from benchmarks.common import results
 from harness import tools
 from harness.node import CPUS
@@ -17,7 +17,7 @@ from harness.node import CPUS
 NAMES = [experiment.name for experiment in EXPERIMENTS]
 
 
-def parse() -> argparse.Namespace:
+def parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="burst", description=__doc__)
     add = parser.add_argument
     add("--experiments", nargs="+", choices=NAMES, help="by default all; azure needs --azure")
@@ -38,7 +38,7 @@ def parse() -> argparse.Namespace:
     only = parser.add_mutually_exclusive_group().add_argument
     only("--prepare", action="store_true", help="only build the image and estimate the length")
     only("--report", action="store_true", help="only report on the runs that are done")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     possible = [name for name in NAMES if name != "azure" or options.azure]
     options.experiments = options.experiments or possible
     if not set(options.experiments) <= set(possible):
@@ -46,8 +46,8 @@ def parse() -> argparse.Namespace:
     return options
 
 
-def main() -> None:
-    options = parse()
+def run(arguments: list[str]) -> results.Report:
+    options = parse(arguments)
     deadline = time.monotonic() + 60 * options.minutes
     pool = options.pool or image.POOL_GIB_FOR_A_CORE * options.cores
     name = f"burst-{options.cores}cores-{options.window}s-{pool}Gi"
@@ -55,11 +55,12 @@ def main() -> None:
     settings = Settings(directory, options.cores, options.window, pool, options.azure)
     seeds = range(options.seed, options.seed + options.repetitions)
     runs = plan(settings, options.experiments, options.strategies, seeds)
-    missing = [] if options.report else [run for run in runs if not run.is_done]
+    missing = [] if options.report else [it for it in runs if not it.is_done]
     if kept := 0 if options.report else len(runs) - len(missing):
         if options.resize:
             sys.exit(f"--resize would not fit the results in {directory}: remove them first")
         print(f"Keeping {kept} runs of whatever build made them; to redo them, remove {directory}")
+    earlier = len(_done(settings, seeds))
     if missing:
         length = f"about {minutes(missing):.0f} min"
         print(f"{len(missing)} of {len(runs)} runs to do, in {length}", flush=True)
@@ -67,13 +68,18 @@ def main() -> None:
             shutil.rmtree(image.SIZED_INPUTS, ignore_errors=True)
         layout = image.build(image.SIZED_INPUTS)
         if options.prepare:
-            return
+            sys.exit()
         missing = runner.run_all(missing, layout, image.SIZED_INPUTS, deadline)
-    done = [run for run in plan(settings, NAMES, LABELS, seeds) if run.is_done]
-    print(report.write(settings, done))
-    print(f"The report, plots and recordings are in {directory}")
-    if missing:
-        sys.exit("\n".join(["Not done; the same command resumes with:", *map(str, missing)]))
+    blocks = report.blocks(settings, _done(settings, seeds))
+    if earlier:
+        blocks.insert(0, f"{earlier} of these runs were kept, and may be of another date or build.")
+    print(f"The plots and recordings are in {directory}")
+    undone = "\n".join(["Not done; the same command resumes with:", *map(str, missing)])
+    return results.Report("Bursts on real sandboxes", blocks, undone if missing else None)
+
+
+def _done(settings: Settings, seeds: range) -> list[Run]:
+    return [it for it in plan(settings, NAMES, LABELS, seeds) if it.is_done]
 
 
 def _path(text: str) -> Path:
@@ -85,7 +91,3 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)
-
-
-if __name__ == "__main__":
-    main()

@@ -28,11 +28,11 @@ REPORTS = {"memory": memory.report, "capacity": capacity.report}
 ALL = [*PARTS, *REPORTS]
 
 
-def main() -> None:
+def run(arguments: list[str]) -> results.Report:
     parser = argparse.ArgumentParser(prog="overhead", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20, help="turns that each side gets")
+    parser.add_argument("--rounds", type=int, default=20, help="how often each side is measured")
     parser.add_argument("--parts", nargs="+", choices=ALL, default=ALL)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     shutil.rmtree(DIRECTORY, ignore_errors=True)
     DIRECTORY.mkdir(parents=True)
     if {"decisions", "capacity"} & set(options.parts):
@@ -44,12 +44,6 @@ def main() -> None:
         if name in PARTS:
             rows += PARTS[name](options.rounds)
         else:
-            tables.append(REPORTS[name]())
-    title = f"{results.machine()}. {options.rounds} rounds."
-    text = "\n\n".join([title, *([tabulate(rows)] if rows else []), *tables]) + "\n"
-    (DIRECTORY / "report.md").write_text(text)
-    print(text)
-
-
-if __name__ == "__main__":
-    main()
+            tables += [f"## {name.capitalize()}", REPORTS[name]()]
+    ratios = [f"Medians of {options.rounds} rounds.", tabulate(rows)] if rows else []
+    return results.Report("Overhead", [*ratios, *tables])
