@@ -68,14 +68,14 @@ def members(sandbox: Path) -> list[int]:
 def processes(node: Node) -> dict[int, str]:
     """The names of all that it has started, directly or not."""
     assert node.process
-    family: dict[int, list[tuple[int, str]]] = {}
+    children: dict[int, list[tuple[int, str]]] = {}
     for entry in Path("/proc").glob("[0-9]*"):
         if stat := _stat(int(entry.name)):
             name, (_, parent, *_) = stat
-            family.setdefault(int(parent), []).append((int(entry.name), name))
-    found = list(family.get(node.process.pid, []))
+            children.setdefault(int(parent), []).append((int(entry.name), name))
+    found = list(children.get(node.process.pid, []))
     for pid, _ in found:
-        found += family.get(pid, [])
+        found += children.get(pid, [])
     return dict(found)
 
 

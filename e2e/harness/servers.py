@@ -12,7 +12,7 @@ class WebServer(socketserver.ThreadingTCPServer):
     address_family = socket.AF_INET6
 
 
-class TellPeer(socketserver.StreamRequestHandler):
+class TellAddress(socketserver.StreamRequestHandler):
     def handle(self) -> None:
         while self.rfile.readline().strip():
             pass

@@ -17,7 +17,7 @@ from harness import tools
 from harness.network import BRIDGE, ip, private_network
 from harness.node import Node
 from harness.resources import Resource, policy
-from harness.servers import NameServer, TellPeer, WebServer, serving
+from harness.servers import NameServer, TellAddress, WebServer, serving
 
 AGENT_PORT, OTHER_PORT = 7070, 8443
 CLONE_NEWNS = 0x20000
@@ -84,7 +84,7 @@ class World:
         for address in [*own[0], *own[1], *LINK_LOCAL]:
             _add_address(address, "lo")
         for port in (80, AGENT_PORT, OTHER_PORT):
-            enter(serving(WebServer(("", port), TellPeer)))
+            enter(serving(WebServer(("", port), TellAddress)))
         enter(serving(NameServer(self.families[0].name_server, self.families[0].public)))
         self.outside = enter(ThreadPoolExecutor(1))
         self._thread = self.outside.submit(threading.get_native_id).result()
@@ -106,7 +106,7 @@ class World:
             ip(f"route add default via {family.router}")
         for setting in ("ipv4/conf/uplink", "ipv6/conf/all"):
             Path(f"/proc/sys/net/{setting}/forwarding").write_text("0")
-        enter(serving(WebServer(("", 80), TellPeer)))
+        enter(serving(WebServer(("", 80), TellAddress)))
         self._inside = enter(ThreadPoolExecutor(1, initializer=self._replace_resolv_conf))
 
     def _replace_resolv_conf(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.faults.load import ANSWERED, BROKEN, HUNG, Call
 
-# From a SIGKILL of the agent until its successor is ready.
+# From a SIGKILL of the agent until the next one is ready.
 Span = tuple[float, float]
 
 

@@ -177,7 +177,7 @@ def test_a_500_shows_its_own_last_lines_masked_and_printable(node):
     assert account(node, later)["output"] is None
 
 
-def test_in_a_shared_sandbox_they_are_the_lines_of_that_time(node):
+def test_in_a_concurrent_sandbox_they_are_the_lines_of_that_time(node):
     assert order(node, "fastapi").result().status == 200
     reply = order(node, "fastapi", fail="no such order").result()
     assert reply.status == 500

@@ -31,7 +31,7 @@ def image():
 def node(tmp_path_factory, image):
     functions = [
         function("a", image, env={"GREETING": "hello"}),
-        function("shared", image, concurrency=8),
+        function("concurrent", image, concurrency=8),
         function("single", image, concurrency=8, maxSandboxes=1, timeout="1h"),
         function("small", image, memory="32Mi"),
     ]
@@ -100,9 +100,9 @@ def test_it_sees_a_warm_sandbox_which_then_serves_no_call(node):
 
 
 def test_it_never_shares_a_sandbox_with_a_call(node):
-    with waiting_shell(node, "shared", "echo x > /tmp/mark; echo marked; read line") as session:
+    with waiting_shell(node, "concurrent", "echo x > /tmp/mark; echo marked; read line") as session:
         session.expect("marked")
-        assert node.call("shared", "/read?path=/tmp/mark").json["content"] is None
+        assert node.call("concurrent", "/read?path=/tmp/mark").json["content"] is None
 
     call = running(node, "single")
     result = shell(node, "echo too soon", "--timeout=1s", name="single")
@@ -113,7 +113,7 @@ def test_it_never_shares_a_sandbox_with_a_call(node):
         assert session.wait() == 0
 
 
-def test_two_commands_at_a_shared_sandbox_both_run(node):
+def test_two_commands_at_a_concurrent_sandbox_both_run(node):
     command = [node, "exec", "single", *SHELL, "true"]
     with started(*command) as one, started(*command) as other:
         assert (one.wait(), other.wait()) == (0, 0)

@@ -152,7 +152,7 @@ def test_calls_that_failed_or_never_got_in_are_known_too(corelane, serve):
     assert "32 hexadecimal digits" in corelane.error("explain", "abc", code=2)
 
 
-def test_both_nodes_follow_a_moved_stream_to_its_end(corelane, serve):
+def test_both_nodes_follow_a_forwarded_stream_to_its_end(corelane, serve):
     far = serve(python("wire", "@.wire", timeout="10m"), flags=["--node-name", "far"])
     near = serve(flags=["--peer", far.address, "--drain-delay", "0s"])
     here, there = Explainer(corelane, near), Explainer(corelane, far)
@@ -196,7 +196,7 @@ def test_whoever_gets_a_deleted_functions_name_gets_none_of_its_calls(corelane, 
     node.apply(fifo, kept)
     node.wait("the deletion", lambda: not has_vault())
     node.apply(fifo, kept, vault)
-    node.wait("its successor", has_vault)
+    node.wait("the new function", has_vault)
     assert_unknown()
     assert held not in json.dumps(explain.top())
 

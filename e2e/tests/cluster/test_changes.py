@@ -17,11 +17,11 @@ def test_a_new_strategy_reorders_queued_calls_and_loses_none(cluster, release, t
         tenant.deploy(name, memory="64Mi")
         for _ in range(3):
             assert tenant.call(name, path).status == 200
-    tenant.deploy("plug", memory="64Mi", timeout="10m", env={"ROLE": "plug"})
+    tenant.deploy("blocker", memory="64Mi", timeout="10m", env={"ROLE": "blocker"})
     pod = release.agent()
-    plug = "/sleep?ms=600000&log=plugged"
-    plugs = [release.send(tenant.key("plug"), plug) for _ in range(CPUS)]
-    wait_for("every core to be taken", lambda: release.logs().count("plugged") == CPUS)
+    blocker = "/sleep?ms=600000&log=blocking"
+    blockers = [release.send(tenant.key("blocker"), blocker) for _ in range(CPUS)]
+    wait_for("every core to be taken", lambda: release.logs().count("blocking") == CPUS)
     arrivals = ["long"] * 3 + ["short"] * 3
     queued = []
     for name in arrivals:
@@ -32,11 +32,11 @@ def test_a_new_strategy_reorders_queued_calls_and_loses_none(cluster, release, t
 
     # With just one core free, the calls start strictly in the queue's order.
     probes = "$(grep -lx probe /proc/[0-9]*/comm 2>&- | sed s/comm/environ/)"
-    pids = cluster.guest.run(f"grep -lz ^ROLE=plug {probes} 2>&- | cut -d/ -f3").split()
+    pids = cluster.guest.run(f"grep -lz ^ROLE=blocker {probes} 2>&- | cut -d/ -f3").split()
     cluster.guest.run(f"kill -KILL {pids[0]}")
     starts = [call.result().json["start"] for call in queued]
     cluster.guest.run(f"kill -KILL {' '.join(pids[1:])}")
-    assert [call.result().error for call in plugs] == ["Crashed"] * CPUS
+    assert [call.result().error for call in blockers] == ["Crashed"] * CPUS
     assert [name for _, name in sorted(zip(starts, arrivals, strict=True))] == arrivals[::-1]
     assert release.agent()["status"]["containerStatuses"] == pod["status"]["containerStatuses"]
 

@@ -209,12 +209,12 @@ def test_a_lost_node_fails_only_the_calls_that_it_held(
         app.wait_for_route("node-1", "node-2")
         with site.haproxy():
             wait_for("the gateway", lambda: gateway.call(app.key).status == 200)
-            moved = app.hold(survivor, "node-2")
+            forwarded = app.hold(survivor, "node-2")
             # It takes turns, so one of these goes straight there.
             passed = [app.hold(gateway, "node-2") for _ in range(2)]
             with app.load(app.over_new_connections(survivor)) as outcomes, loss(other):
                 start = time.monotonic()
-                replies = [call.result() for call in (moved, *passed)]
+                replies = [call.result() for call in (forwarded, *passed)]
                 print(f"the held calls failed within {(took := time.monotonic() - start):.1f} s")
                 after = [gateway.call(app.key).status for _ in range(6)]
                 wait_for_more(outcomes, 10)

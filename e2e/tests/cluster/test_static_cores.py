@@ -51,11 +51,11 @@ def test_shared_cores_give_way_to_a_pod_that_is_granted_one(cluster, release, in
     container = {"name": "main", "image": cluster.kubelet.pause_image}
     spec = {"containers": [container | {"resources": {"limits": limits}}]}
     tenant.kubectl.apply(
-        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "rival"}, "spec": spec}
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "other"}, "spec": spec}
     )
     try:
-        tenant.kubectl("wait", "--for=condition=Ready", "pod/rival", "--timeout=5m")
-        rest = set(range(CPUS)) - {granted(cluster, tenant.kubectl.get("pod", "rival"), "main")}
+        tenant.kubectl("wait", "--for=condition=Ready", "pod/other", "--timeout=5m")
+        rest = set(range(CPUS)) - {granted(cluster, tenant.kubectl.get("pod", "other"), "main")}
         wait_for("calls to leave that core", lambda: cpus_in_use(tenant) == rest)
     finally:
-        tenant.kubectl("delete", "pod", "rival", "--now")
+        tenant.kubectl("delete", "pod", "other", "--now")

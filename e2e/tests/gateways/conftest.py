@@ -29,7 +29,7 @@ def cluster(tmp_path_factory):
 def agents(cluster):
     """They keep their calls, so that only a gateway can move one. `wide` takes a whole pool."""
     cluster.kubectl.apply(
-        # Under Adaptive, a call to a quicker route would take a queued one's place.
+        # Under Adaptive, a call to a quicker route would displace a queued one.
         policy(strategy="FIFO", spillOver=False, memoryPool="256Mi", queue={"maxCalls": 1}),
         function("app", cluster.image, memory="64Mi", timeout="1h"),
         function("wide", cluster.image, memory="256Mi", timeout="1h"),

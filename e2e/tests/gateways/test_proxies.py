@@ -131,9 +131,9 @@ def test_calls_pass_with_a_token_and_nothing_else_does(launch, agents, gateway):
             client.request("/2015-03-31/functions/default%2Fapp/invocations").result().status == 200
         )
 
-        stranger = client.using(token=None)
-        assert stranger.call("app").status == 401
-        assert Rpc(stranger, "app").result() == "Unauthenticated"
+        anonymous = client.using(token=None)
+        assert anonymous.call("app").status == 401
+        assert Rpc(anonymous, "app").result() == "Unauthenticated"
         assert {client.get(page).status for page in ("/statusz", "/metrics", "/readyz")} == {404}
 
 

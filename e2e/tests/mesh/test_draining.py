@@ -1,4 +1,4 @@
-"""Stopping a node loses no call, and its successor starts warm."""
+"""Stopping a node loses no call, and its next run starts warm."""
 
 import itertools
 import json
@@ -20,7 +20,7 @@ FIFO = policy(strategy="FIFO")
 BOTH = function("a", timeout="10m", minWarm=1)
 
 
-def test_a_draining_node_is_unready_and_hands_on_what_it_can(serve):
+def test_a_draining_node_is_unready_and_forwards_what_it_can(serve):
     far = serve(FIFO, BOTH, flags=["--node-name", "far"])
     with Relay(far.address) as link:
         link.cut()
@@ -123,11 +123,11 @@ def test_restarting_each_node_under_load_fails_no_call(tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_a_successor_is_warm_and_knows_which_calls_are_short(serve, how):
-    functions = [function(name, timeout="10m") for name in ("long", "short", "plug", "unused")]
+def test_the_next_run_is_warm_and_knows_which_calls_are_short(serve, how):
+    functions = [function(name, timeout="10m") for name in ("long", "short", "blocker", "unused")]
     node = serve(policy(strategy="SEPT"), *functions)
     node.call("long", "/sleep?ms=1500")
-    for name in ["plug", *["short"] * 10]:
+    for name in ["blocker", *["short"] * 10]:
         node.call(name)
     saved = node.state_dir / "succession.json"
     if how == signal.SIGKILL:
@@ -137,9 +137,9 @@ def test_a_successor_is_warm_and_knows_which_calls_are_short(serve, how):
     node.start()
     warm = [node.status(it["metadata"]["name"])["warmSandboxes"] for it in functions]
     assert warm == [1, 1, 1, 0]
-    plug = running(node, "plug")
+    blocker = running(node, "blocker")
     calls = [queued(node, "long"), queued(node, "short")]
-    plug.cancel()
+    blocker.cancel()
     long, short = (call.result() for call in calls)
     assert (short.json["start"] < long.json["start"], long.cold, short.cold) == (True, False, False)
 
@@ -148,7 +148,7 @@ def has_estimates(file, key):
     return json.loads(file.read_text())["functions"].get(key, {}).get("estimates")
 
 
-def test_nothing_that_it_inherits_stops_a_start(serve):
+def test_no_saved_warm_state_stops_a_start(serve):
     stuck = function("stuck", env={"PROBE_NEVER_LISTEN": 1}, startupTimeout="500ms")
     node = serve(function("a"), stuck)
     entry = {"warmSandboxes": 1, "estimates": {"model": "new"}, "gpus": 2}

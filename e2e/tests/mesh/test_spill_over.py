@@ -1,4 +1,4 @@
-"""Which calls move, and what a lost peer costs."""
+"""Which calls are forwarded, and what a lost peer costs."""
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +18,7 @@ from harness.resources import function, policy
 FIFO = policy(strategy="FIFO")
 BOTH = function("a", timeout="10m", minWarm=1)
 # No peer has it, so its call is sure to hold the node that it is sent to.
-PLUG = function("plug", timeout="10m")
+BLOCKER = function("blocker", timeout="10m")
 
 
 def named(name, *peers):
@@ -45,37 +45,40 @@ def link(far):
 
 @pytest.fixture(scope="module")
 def near(tmp_path_factory, link):
-    resources = [FIFO, BOTH, PLUG, function("edited", env={"VERSION": 2})]
+    resources = [FIFO, BOTH, BLOCKER, function("edited", env={"VERSION": 2})]
     with Node(tmp_path_factory.mktemp("near"), *resources, flags=named("near", link.address)) as it:
         yield it
 
 
-def test_a_call_moves_only_from_a_busy_node_and_only_to_its_own_revision(near):
+def test_a_call_is_forwarded_only_from_a_busy_node_and_only_to_its_own_revision(near):
     assert node_of(near.call("a")) == "near"
-    plug = running(near, "plug")
+    blocker = running(near, "blocker")
     edited = queued(near, "edited")
     assert node_of(near.call("a")) == "far"
-    plug.cancel()
+    blocker.cancel()
     reply = edited.result()
     assert (node_of(reply), reply.json["env"]["VERSION"]) == ("near", "2")
 
 
-def test_a_call_moves_at_most_once(serve, near):
+def test_a_call_is_forwarded_at_most_once(serve, near):
     entry = serve(FIFO, flags=named("entry", near.address))
-    plug = running(near, "plug")
-    moved = entry.send("a")
+    blocker = running(near, "blocker")
+    forwarded = entry.send("a")
     wait_for_queue(near, 1)
     assert node_of(near.call("a")) == "far"
-    plug.cancel()
-    assert node_of(moved.result()) == "near"
+    blocker.cancel()
+    assert node_of(forwarded.result()) == "near"
 
 
 def test_without_spill_over_a_node_neither_gives_nor_takes(serve, far):
-    alone = serve(policy(spillOver=False), PLUG, flags=named("alone", far.address))
+    alone = serve(policy(spillOver=False), BLOCKER, flags=named("alone", far.address))
     entry = serve(FIFO, flags=named("entry", alone.address))
-    assert [alone.call("a").status, entry.call("plug").status] == [404, 404]
-    alone.apply(FIFO, PLUG)
-    alone.wait("calls to move", lambda: alone.call("a").status == entry.call("plug").status == 200)
+    assert [alone.call("a").status, entry.call("blocker").status] == [404, 404]
+    alone.apply(FIFO, BLOCKER)
+    alone.wait(
+        "calls to be forwarded",
+        lambda: alone.call("a").status == entry.call("blocker").status == 200,
+    )
 
 
 @contextmanager
@@ -107,19 +110,19 @@ def killed(far, _):
 
 @pytest.mark.parametrize("fault", [cut, frozen, killed])
 def test_a_lost_peer_fails_only_the_call_that_it_held(near, far, link, fault):
-    plug = running(near, "plug")
+    blocker = running(near, "blocker")
     held = running(near, "a", on=far)
     marker = held.file.name
     with fault(far, link):
         later = queued(near, "a", f"/?log=later-{marker}")
         lost = held.result()
         assert (lost.status, lost.error, lost.not_started) == (502, "PeerLost", False)
-        plug.cancel()
+        blocker.cancel()
         assert node_of(later.result()) == "near"
         held.release()
-    plug = running(near, "plug")
+    blocker = running(near, "blocker")
     assert node_of(near.call("a")) == "far"
-    plug.cancel()
+    blocker.cancel()
     assert (f"] {marker}" in near.logs, f"later-{marker}" in far.logs) == (False, False)
 
 
@@ -167,20 +170,20 @@ def test_only_a_call_that_has_not_started_comes_back_and_with_its_age(serve, mes
     address = f"127.0.0.1:{peer.add_insecure_port('127.0.0.1:0')}"
     peer.start()
     try:
-        node = serve(FIFO, BOTH, PLUG, flags=named("near", address))
-        plug = running(node, "plug")
+        node = serve(FIFO, BOTH, BLOCKER, flags=named("near", address))
+        blocker = running(node, "blocker")
         older = node.send("a", "/info")
-        node.wait("the call to move", has_call.is_set)
+        node.wait("the call to be forwarded", has_call.is_set)
         newer = queued(node, "a")
         may_answer.set()
         if not_started:
             wait_for_queue(node, 2)
-            plug.cancel()
+            blocker.cancel()
             assert [it.result().json["calls"] for it in (older, newer)] == [1, 2]
         else:
             reply = older.result()
             assert (reply.status, reply.error, reply.not_started) == (503, "NoGpu", False)
-            plug.cancel()
+            blocker.cancel()
             assert newer.result().json["calls"] == 1
     finally:
         may_answer.set()

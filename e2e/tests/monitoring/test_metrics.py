@@ -114,7 +114,7 @@ def test_promtool_passes_the_page(far):
     promtool("check", "metrics", stdin=far.get("/metrics").text)
 
 
-def test_a_moved_call_counts_once_and_a_deleted_function_leaves(serve, far):
+def test_a_forwarded_call_counts_once_and_a_deleted_function_leaves(serve, far):
     near = serve(function("home"), flags=["--peer", far.address, "--drain-delay=0s"])
     before = counted(near, far)
     assert [near.call(name).status for name in ("home", "app", "broken")] == [200, 200, 503]

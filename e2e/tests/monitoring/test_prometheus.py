@@ -136,6 +136,6 @@ def test_the_alerts_ask_only_for_series_that_there_are(cluster, prometheus):
 def test_an_agent_says_that_it_has_lost_the_operator(cluster, prometheus):
     cluster.operator.terminate()
     try:
-        wait_for("the news", lambda: prometheus.query("corelane_operator_connected == 0"))
+        wait_for("the gauge", lambda: prometheus.query("corelane_operator_connected == 0"))
     finally:
         cluster.operator.start()

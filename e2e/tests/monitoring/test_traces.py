@@ -107,9 +107,9 @@ def test_one_trace_follows_calls_between_functions_and_nodes(node, collector, tr
         return {"queue": {}, "run": below}
 
     # A node does not vouch for the name of a function that it lacks.
-    moved = {"queue": {}, "call default/away": ran()}
+    forwarded = {"queue": {}, "call default/away": ran()}
     spans = [it for it in collector.wait(trace, calls=4) if it.name != "cold start"]
-    assert tree(spans) == {"call default/app": ran(**{"call default/child": ran(call=moved)})}
+    assert tree(spans) == {"call default/app": ran(**{"call default/child": ran(call=forwarded)})}
     assert named(spans, "call default/away").attributes["host.name"] == "far"
 
 

@@ -20,7 +20,7 @@ def node(tmp_path_factory):
         function("hasty", timeout="1s"),
         function("slow", env={"PROBE_START_DELAY_MS": 3000}),
         function("deaf", env={"PROBE_NEVER_LISTEN": 1}, startupTimeout="1s"),
-        function("stillborn", env={"PROBE_CRASH": "no database"}),
+        function("crashing", env={"PROBE_CRASH": "no database"}),
         function("no-program", command=["/missing"]),
         function("no-image", image=Path("/no/such/layout")),
         function("huge", memory="3Gi"),
@@ -34,7 +34,7 @@ def node(tmp_path_factory):
     [
         ("no-image", "/", 503, "ImagePullFailed", "/no/such/layout"),
         ("no-program", "/", 503, "StartFailed", "/missing"),
-        ("stillborn", "/", 503, "StartFailed", "exited with code 1"),
+        ("crashing", "/", 503, "StartFailed", "exited with code 1"),
         ("deaf", "/", 503, "StartupTimeout", "startupTimeout of 1s"),
         ("huge", "/", 503, "ExceedsMemoryPool", "memoryPool of 2Gi"),
         ("a", "/crash?code=3", 502, "Crashed", "exit code 3"),
@@ -65,8 +65,8 @@ def test_a_reply_over_the_limit_must_be_streamed(serve):
 
 
 def test_the_log_of_a_failed_start_goes_to_the_status_and_not_to_callers(node):
-    assert "no database" not in node.call("stillborn").text
-    assert "no database" in node.status("stillborn")["failure"]["message"]
+    assert "no database" not in node.call("crashing").text
+    assert "no database" in node.status("crashing")["failure"]["message"]
 
 
 def test_a_call_that_timed_out_runs_no_further(node):

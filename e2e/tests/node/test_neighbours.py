@@ -40,7 +40,7 @@ def test_computing_calls_do_not_pass_for_waiting_ones(crowded):
         unpaused = sorted(span[:2] for span in spans if "paused" not in span[2])
         return len(unpaused) > 2 and all(a[1] <= b[0] for a, b in pairwise(unpaused))
 
-    crowded.wait("calls to take turns", never_side_by_side)
+    crowded.wait("calls to run one at a time", never_side_by_side)
 
 
 def test_waiting_calls_still_share_the_core(crowded):

@@ -107,8 +107,8 @@ def test_one_address_cannot_take_every_connection(node):
 
 
 def test_unread_http2_replies_are_counted(node):
-    with closing(Unread(node, "127.0.0.3")) as hoarder:
-        held = sum(hoarder.ask() for _ in range(2 * SHARE // REPLY_BYTES))
+    with closing(Unread(node, "127.0.0.3")) as unread:
+        held = sum(unread.ask() for _ in range(2 * SHARE // REPLY_BYTES))
         assert 0.9 * SHARE < held * REPLY_BYTES < 1.2 * SHARE
         # Neither other addresses nor its own other connections pay for it.
         assert len(node.call("a", f"/bytes?count={REPLY_BYTES}").body) == REPLY_BYTES
@@ -116,16 +116,16 @@ def test_unread_http2_replies_are_counted(node):
             assert status(sibling) == 200
 
 
-def test_unfinished_messages_of_strangers_are_counted(serve):
+def test_unfinished_messages_of_anonymous_clients_are_counted(serve):
     node = serve(function("a"), flags=["--header-timeout=24h", "--idle-timeout=24h"])
     count = 2 * SHARE // FRAME_BYTES
     with ExitStack() as held, selectors.DefaultSelector() as still_open:
         for _ in range(count):
-            stranger = held.enter_context(closing(Unread(node, "127.0.0.2")))
-            still_open.register(stranger.socket, selectors.EVENT_READ)
+            client = held.enter_context(closing(Unread(node, "127.0.0.2")))
+            still_open.register(client.socket, selectors.EVENT_READ)
             head = FRAME_BYTES.to_bytes(3) + struct.pack("!BBI", UNKNOWN, 0, 0)
             with suppress(ConnectionError):
-                stranger.socket.sendall(head + bytes(FRAME_BYTES - 1))
+                client.socket.sendall(head + bytes(FRAME_BYTES - 1))
 
         def fits():
             for ready, _ in still_open.select(0):
@@ -150,8 +150,8 @@ def test_silent_connections_are_closed_but_not_one_whose_call_runs(serve):
         for beginning in beginnings:
             silent.append(held.enter_context(dial(node, "127.0.0.1")))
             silent[-1].sendall(beginning)
-        hoarder = held.enter_context(closing(Unread(node, "127.0.0.1")))
-        assert hoarder.ask()
+        unread = held.enter_context(closing(Unread(node, "127.0.0.1")))
+        assert unread.ask()
         assert node.call("a", "/sleep?ms=5000").status == 200
-        for connection in *silent, hoarder.socket:
+        for connection in *silent, unread.socket:
             wait_for_the_end(connection)

@@ -37,11 +37,11 @@ def test_the_nodes_credentials_serve_only_what_the_policy_lends_them_for(serve, 
         function("a", f"{private}/team/a:1"),
         function("b", f"{private}/team/b:1"),
         function("elsewhere", f"{private}/others/a:1"),
-        function("stranger/a", f"{private}/team/a:1"),
+        function("unlisted/a", f"{private}/team/a:1"),
         flags=provider.flags,
     )
     assert node.call("a").status == node.call("b").status == 200
-    assert node.call("elsewhere").error == node.call("stranger/a").error == "ImagePullFailed"
+    assert node.call("elsewhere").error == node.call("unlisted/a").error == "ImagePullFailed"
     assert provider.asked_about == [f"{private}/team/a"], "the answer is kept for the registry"
     assert CREDENTIALS[1] not in node.stderr + node.get("/statusz").text
 

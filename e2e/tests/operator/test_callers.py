@@ -130,13 +130,15 @@ def test_the_token_reaches_no_function_and_no_log(agent):
 
 
 def test_a_function_closes_at_once_even_if_its_edit_cannot_start(cluster, agent):
-    stranger = agent.using(token=None)
-    cluster.kubectl.apply(function("door", cluster.image, access="Public"))
-    cluster.wait("door")
-    assert stranger.call("door").status == 200
-    cluster.kubectl.apply(function("door", cluster.image, envFrom=[{"secretRef": {"name": "no"}}]))
-    wait_for_status(stranger, "door", 401)
-    assert agent.call("door").status == 200
+    anonymous = agent.using(token=None)
+    cluster.kubectl.apply(function("closing", cluster.image, access="Public"))
+    cluster.wait("closing")
+    assert anonymous.call("closing").status == 200
+    cluster.kubectl.apply(
+        function("closing", cluster.image, envFrom=[{"secretRef": {"name": "no"}}])
+    )
+    wait_for_status(anonymous, "closing", 401)
+    assert agent.call("closing").status == 200
 
 
 def test_a_burst_asks_once_and_warm_calls_never(cluster, agent):

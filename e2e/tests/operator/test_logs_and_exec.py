@@ -10,8 +10,8 @@ from harness import images
 from harness.callers import caller_token, grant
 from harness.cli import run, started
 from harness.daemons import wait_for
-from harness.forwarding import as_running_pod
 from harness.operated import operated
+from harness.port_forward import as_running_pod
 from harness.resources import function
 
 SERVER = ["busybox", "sh", "-c", "echo hello from $0; exec busybox httpd -f -p $PORT -h /etc"]

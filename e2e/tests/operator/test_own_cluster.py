@@ -134,7 +134,7 @@ def test_the_private_images_that_0_1_0_left_lose_their_names_once(cluster, serve
     for name in used:
         cluster.wait(name)
     agent.program.terminate()
-    assert cri.has_image(socket, ours), "only 0.1.0's successor looks for it"
+    assert cri.has_image(socket, ours), "only an upgrade from 0.1.0 looks for it"
     for name, _, digest, *_ in map(str.split, footprint.ctr(host, "images", "list")[1:]):
         if kubelets[2].endswith(digest):
             footprint.ctr(host, "images", "label", name, "io.cri-containerd.pinned=pinned")

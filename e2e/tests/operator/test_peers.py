@@ -106,9 +106,9 @@ def test_a_call_reaches_the_only_pool_that_serves_it(cluster, agents):
     wait_for("the function to be known", lambda: entry.call("jobs/report").status == 200)
     assert entry.call("jobs/report").headers["Corelane-Node"] == "c"
     assert entry.status("jobs/report") is None
-    stranger = entry.using(token=None)
-    wait_until_served(stranger, "jobs/open", by="c")
-    assert [stranger.call("jobs/report").status, entry.call("jobs/site").status] == [401, 404]
+    anonymous = entry.using(token=None)
+    wait_until_served(anonymous, "jobs/open", by="c")
+    assert [anonymous.call("jobs/report").status, entry.call("jobs/site").status] == [401, 404]
 
     publish(cluster, agents["c"], ready=False)
     wait_for("the peer to go", lambda: mesh(entry)["peers"] == [agents["b"].address])

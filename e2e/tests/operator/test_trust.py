@@ -14,11 +14,11 @@ from harness.daemons import wait_for
 from harness.resources import function, policy
 
 COMPLETE = 4
-SEATS_PER_ADDRESS = 16
+CONNECTIONS_PER_ADDRESS = 16
 
 
 @pytest.fixture(scope="module")
-def stranger(module_cluster):
+def newcomer(module_cluster):
     """An agent that reads its token and authority again at each dial."""
     module_cluster.kubectl.apply(function("hello", module_cluster.image))
     module_cluster.add_node("node-a")
@@ -39,9 +39,9 @@ def wait_for_refusal(agent, words):
         ({"node": "node-b"}, 'not bound to a pod on the node "node-a"'),
     ],
 )
-def test_another_token_gets_nothing(cluster, stranger, token, words):
-    stranger.token_file.write_text(cluster.token(**token))
-    wait_for_refusal(stranger, words)
+def test_another_token_gets_nothing(cluster, newcomer, token, words):
+    newcomer.token_file.write_text(cluster.token(**token))
+    wait_for_refusal(newcomer, words)
 
 
 def operator(cluster):
@@ -67,7 +67,7 @@ def first_config(cluster, node, token):
     raise AssertionError("the stream ended")
 
 
-def test_a_node_gets_only_the_secrets_of_functions_that_it_serves(cluster, stranger, store):
+def test_a_node_gets_only_the_secrets_of_functions_that_it_serves(cluster, newcomer, store):
     cluster.add_node("vault", {"pool": "vault"})
     cluster.add_node("open", {"pool": "open"})
     pools = {"vault": "default", "open": "shop"}
@@ -99,28 +99,28 @@ def test_a_node_gets_only_the_secrets_of_functions_that_it_serves(cluster, stran
     cluster.kubectl("delete", "fn/teller", "node/vault", "node/open")
 
 
-def test_silent_connections_shut_out_only_their_own_address(cluster, stranger):
+def test_silent_connections_shut_out_only_their_own_address(cluster, newcomer):
     token = cluster.token("node-b")
     with ExitStack() as held:
         target, source = ("127.0.0.1", cluster.port), ("127.0.0.9", 0)
-        for _ in range(SEATS_PER_ADDRESS + 1):
+        for _ in range(CONNECTIONS_PER_ADDRESS + 1):
             last = held.enter_context(socket.create_connection(target, PATIENCE, source))
         with pytest.raises(OSError, match=r"EOF|reset|Broken pipe|closed"):
             operator(cluster).secure(last)
         assert b"default/hello" in first_config(cluster, "node-b", token)
 
 
-def test_an_operator_with_another_certificate_is_not_trusted(cluster, stranger):
-    stranger.authority.write_text(cluster.plane.certificate.read_text())
-    wait_for_refusal(stranger, "invalid peer certificate")
+def test_an_operator_with_another_certificate_is_not_trusted(cluster, newcomer):
+    newcomer.authority.write_text(cluster.plane.certificate.read_text())
+    wait_for_refusal(newcomer, "invalid peer certificate")
 
 
-def test_the_right_token_and_authority_work_until_the_node_is_deleted(cluster, stranger):
-    stranger.authority.write_text(cluster.system.get("configmap/corelane-ca")["data"]["ca.crt"])
-    stranger.token_file.write_text(cluster.token("node-a"))
+def test_the_right_token_and_authority_work_until_the_node_is_deleted(cluster, newcomer):
+    newcomer.authority.write_text(cluster.system.get("configmap/corelane-ca")["data"]["ca.crt"])
+    newcomer.token_file.write_text(cluster.token("node-a"))
     cluster.wait("hello")
 
     cluster.kubectl("delete", "node/node-a")
     cluster.kubectl.apply(function("later", cluster.image))
     cluster.wait("later", "NoAgents")
-    assert stranger.status("later") is None
+    assert newcomer.status("later") is None

@@ -32,7 +32,7 @@ def node(tmp_path_factory):
         *whisk("text", GREET),
         *whisk("zip", zipped(GREET)),
         *whisk("named", GREET, main="backwards"),
-        *whisk("shared", concurrency=4),
+        *whisk("concurrent", concurrency=4),
         *whisk(
             "early", b"import os; name = os.environ['__OW_ACTION_NAME']; main = lambda _: [name]"
         ),
@@ -80,7 +80,7 @@ def test_an_actions_error_comes_back_as_it_is(node):
     assert json.loads(reply.body) == {"error": "ValueError('no luck')"}
 
 
-@pytest.mark.parametrize("name", ["team/baked", "shared"])
+@pytest.mark.parametrize("name", ["team/baked", "concurrent"])
 @pytest.mark.parametrize(("failure", "status"), [({"fail": "once"}, 502), ({"quit": True}, 400)])
 def test_a_runtime_that_failed_once_is_replaced(node, name, failure, status):
     before = order(node, name).result().json["instance"]

@@ -41,7 +41,7 @@ def node(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def near(tmp_path_factory, node):
-    """It lacks the other node's functions, so their calls move there."""
+    """It lacks the other node's functions, so their calls are forwarded there."""
     flags = ["--peer", node.address, "--drain-delay", "0s"]
     with Node(tmp_path_factory.mktemp("near"), function("home"), flags=flags) as near:
         yield near

@@ -144,7 +144,7 @@ def test_helm_values_need_no_later_default(tmp_path):
     }
 
 
-def test_the_hand_over_file_warms_a_node_and_teaches_it(serve):
+def test_the_saved_warm_state_warms_a_node_and_teaches_it(serve):
     old = sample("succession.json")["functions"]
     node = serve(*map(function, old))
     node.stop()

@@ -22,8 +22,8 @@ def instance(node):
 
 @pytest.mark.parametrize("strategy", ["Adaptive", "Shared"])
 def test_two_sandboxes_hold_two_hundred_waits(serve, strategy):
-    shared = waiter("a", concurrency=100, maxSandboxes=2, timeout="5m")
-    node = serve(policy(strategy=strategy), shared)
+    concurrent = waiter("a", concurrency=100, maxSandboxes=2, timeout="5m")
+    node = serve(policy(strategy=strategy), concurrent)
     calls = [node.send("a", "/wait?seconds=1") for _ in range(200)]
     assert [call.result().status for call in calls] == [200] * 200
 

@@ -1,4 +1,4 @@
-"""These press on a sandbox's walls, so they run only inside a guest, for test_bare_node.py."""
+"""These test the limits of a sandbox's isolation, so they run only inside a guest, for test_bare_node.py."""
 
 from pathlib import Path
 

@@ -36,7 +36,7 @@ def far(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def near(tmp_path_factory, far):
-    """It lacks the peer's functions, so their calls are sure to move."""
+    """It lacks the peer's functions, so their calls are sure to be forwarded."""
     flags = ["--node-name", "near", "--peer", far.address, "--drain-delay", "0s"]
     with Node(tmp_path_factory.mktemp("near"), FIFO, function("home"), flags=flags) as node:
         yield node
@@ -45,13 +45,15 @@ def near(tmp_path_factory, far):
 def test_the_function_sees_the_same_request(near, far):
     headers = {"X-Latin": "caf\xe9", "X-Forwarded-For": "10.1.2.3", "Corelane-Node": "forged"}
     request = {"path": "/a%20b?log=hello", "method": "PUT", "body": b"12345", "headers": headers}
-    home, moved = (near.call(name, **request) for name in ("home", "away"))
-    assert [it.headers.get_all("Corelane-Node") for it in (home, moved)] == [["near"], ["far"]]
+    home, forwarded = (near.call(name, **request) for name in ("home", "away"))
+    assert [it.headers.get_all("Corelane-Node") for it in (home, forwarded)] == [["near"], ["far"]]
     for field in ("method", "path", "headers", "body_bytes"):
-        assert moved.json[field] == home.json[field]
-    assert moved.headers["Corelane-Core"] == str(far.cpus[0])
-    assert {"queue", "run"} <= set(moved.timings)
-    far.wait("its log", lambda: f"{moved.headers['Corelane-Call-Id']} stdout] hello" in far.logs)
+        assert forwarded.json[field] == home.json[field]
+    assert forwarded.headers["Corelane-Core"] == str(far.cpus[0])
+    assert {"queue", "run"} <= set(forwarded.timings)
+    far.wait(
+        "its log", lambda: f"{forwarded.headers['Corelane-Call-Id']} stdout] hello" in far.logs
+    )
 
 
 def test_large_payloads_pass_whole_over_every_route(near):

@@ -153,12 +153,12 @@ def test_a_sandboxs_connections_are_limited(node):
 
 def test_a_draining_node_still_runs_the_children_of_its_calls(serve):
     """The queue holds the parent until the drain has begun."""
-    functions = map(small, ("a", "b", "plug"))
+    functions = map(small, ("a", "b", "blocker"))
     node = serve(policy(strategy="FIFO"), *functions, cores=1, flags=["--drain-timeout=1h"])
-    plug = running(node, "plug")
+    blocker = running(node, "blocker")
     parent = node.send("a", chain("b"))
     wait_for_queue(node, 1)
     node.process.terminate()
     node.wait("the drain", lambda: "finishing the accepted calls" in node.stderr)
-    plug.cancel()
+    blocker.cancel()
     assert outcome(parent.result()) == (200, None)

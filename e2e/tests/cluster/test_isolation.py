@@ -7,7 +7,7 @@ import pytest
 from harness import images
 from harness.daemons import wait_for
 from harness.network import BRIDGE, GATEWAY, ip
-from harness.servers import TellPeer, WebServer, serving
+from harness.servers import TellAddress, WebServer, serving
 from harness.world import LINK_LOCAL
 
 MIB = 1 << 20
@@ -23,7 +23,7 @@ def neighbour(install):
 @pytest.fixture
 def link_local_stand_in():
     ip(f"address add {LINK_LOCAL[0]} dev {BRIDGE}")
-    with serving(server := WebServer(("", 0), TellPeer)):
+    with serving(server := WebServer(("", 0), TellAddress)):
         yield LINK_LOCAL[0], server.server_address[1]
     ip(f"address delete {LINK_LOCAL[0]}/32 dev {BRIDGE}")
 

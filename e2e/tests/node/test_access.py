@@ -91,11 +91,11 @@ def test_a_call_needs_tls_and_the_token(guarded):
     assert seen(guarded.call("shut", "/info"))["x-forwarded-proto"] == "https"
     assert guarded.invoke("shut").status == 200
     for token in None, "x" * 32, guarded.token[:-1]:
-        stranger = guarded.using(token=token)
-        assert refusal(stranger.call("shut")) == (401, "Unauthenticated")
-        assert stranger.call("absent").text == stranger.call("shut").text
-        assert stranger.get("/statusz").status == 401
-        assert stranger.call("open").status == 200
+        anonymous = guarded.using(token=token)
+        assert refusal(anonymous.call("shut")) == (401, "Unauthenticated")
+        assert anonymous.call("absent").text == anonymous.call("shut").text
+        assert anonymous.get("/statusz").status == 401
+        assert anonymous.call("open").status == 200
     cleartext = guarded.using(ca=None)
     assert "needs TLS" in cleartext.call("open").text
     assert cleartext.get("/readyz").status == 200
@@ -140,8 +140,8 @@ def test_a_compressed_message_needs_a_token_only_if_its_function_does(guarded):
 
 
 def test_a_refusal_comes_before_the_body(guarded):
-    stranger = guarded.using(token=None)
-    unsent = stranger.send("shut", headers={"Content-Length": str(1 << 20)})
+    anonymous = guarded.using(token=None)
+    unsent = anonymous.send("shut", headers={"Content-Length": str(1 << 20)})
     assert refusal(unsent.result()) == (401, "Unauthenticated")
 
 

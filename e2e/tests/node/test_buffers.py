@@ -76,7 +76,7 @@ def assert_a_neighbour_can_upload(node):
 
 
 @pytest.fixture
-def hoarders(node):
+def stalled_uploads(node):
     """Uploads that hold all of their namespace's share."""
 
     def get_room():
@@ -118,17 +118,17 @@ def test_more_slow_uploads_than_fit_all_pass(node, length):
         assert list(pool.map(lambda _: upload(node, pieces(), length), range(40))) == [200] * 40
 
 
-def test_an_upload_is_not_asked_for_until_it_has_room(node, hoarders):
+def test_an_upload_is_not_asked_for_until_it_has_room(node, stalled_uploads):
     with announce(node, MIB) as patient, announce(node, MIB, "Corelane-Timeout: 0.2s\r\n") as hasty:
         assert status(hasty) == 504
         assert not select.select([patient], [], [], 0)[0]
-        hoarders[0].close()
+        stalled_uploads[0].close()
         assert status(patient) == 100
         patient.sendall(bytes(MIB))
         assert status(patient) == 200
 
 
-def test_more_uploads_than_may_wait_are_refused_before_they_send(node, hoarders):
+def test_more_uploads_than_may_wait_are_refused_before_they_send(node, stalled_uploads):
     with ExitStack() as stack:
         callers = [stack.enter_context(announce(node, MIB)) for _ in range(200)]
         refused, _, _ = select.select(callers, [], [], PATIENCE)
@@ -161,7 +161,7 @@ def test_http_2_uploads_without_a_length_take_only_the_room_that_they_need(node)
     assert [reply["body_bytes"] for reply in replies] == [3 * MIB] * 10
 
 
-def test_a_grpc_upload_with_no_room_is_refused_at_its_first_bytes(node, hoarders):
+def test_a_grpc_upload_with_no_room_is_refused_at_its_first_bytes(node, stalled_uploads):
     def frame(kind, flags, stream, payload):
         return len(payload).to_bytes(3) + struct.pack("!BBI", kind, flags, stream) + payload
 
