@@ -17,7 +17,14 @@ FOR_EVER_MS = 3_600_000
 
 
 @dataclass(frozen=True)
-class Held(Pending):
+class Begun(Pending):
+    """A call whose function has printed `marker`."""
+
+    marker: str
+
+
+@dataclass(frozen=True)
+class Held(Begun):
     """A call that the probe does not answer until it is released."""
 
     file: Path
@@ -37,19 +44,18 @@ class Held(Pending):
 
 def begun(
     node: LocalNode, function: str, path: str, on: LocalNode | None = None, **request: Any
-) -> Pending:
+) -> Begun:
     """A call that its function has begun, here or `on` a peer. It must print the query's `log`."""
     marker = uuid.uuid4().hex
     call = node.send(function, f"{path}{'&' if '?' in path else '?'}log={marker}", **request)
     node.wait("the call to run", lambda: marker in (on or node).logs)
-    return call
+    return Begun(call.connection, marker)
 
 
 def running(node: LocalNode, function: str, on: LocalNode | None = None, **request: Any) -> Held:
     """A call in which the probe waits, here or `on` a peer. It holds its core until it ends."""
-    marker = uuid.uuid4().hex
-    call = node.send(function, f"/hold?log={marker}", **request)
-    return Held(call.connection, held_file(on or node, marker))
+    call = begun(node, function, "/hold", on, **request)
+    return Held(call.connection, call.marker, held_file(on or node, call.marker))
 
 
 def held_file(node: LocalNode, marker: str) -> Path:
@@ -60,7 +66,6 @@ def held_file(node: LocalNode, marker: str) -> Path:
         files = (Path(f"/proc/{pid}/root/tmp/{marker}") for pid in pids)
         return next(filter(os.path.exists, files), None)
 
-    node.wait("the call to run", lambda: marker in node.logs)
     return Path(node.wait("the call to be held", find))
 
 

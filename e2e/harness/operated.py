@@ -11,7 +11,7 @@ from harness import images, tools
 from harness.callers import admin_token, published_ca
 from harness.control_plane import ControlPlane, control_plane
 from harness.daemons import free_port, wait_for
-from harness.programs import NAMESPACE, Agent, Operator
+from harness.programs import NAMESPACE, Agent, AgentSettings, Operator
 from harness.registry import registry
 from harness.resources import qualified
 
@@ -30,17 +30,23 @@ class Operated:
         chart = tools.ROOT / "charts" / "corelane"
         self.system.helm("install", "corelane", chart, "--create-namespace")
         self.kubectl.wait_for_definitions()
-        token = self.system("create", "token", "corelane-operator", "--duration=24h").strip()
-        self.operator_kubeconfig = plane.write_kubeconfig("operator", token)
-        token = self.system("create", "token", "corelane-agent", "--duration=24h").strip()
-        self.agent_kubeconfig = plane.write_kubeconfig("agent", token)
+        self.operator_kubeconfig = self._kubeconfig("operator")
         self.admin_token = admin_token(self.kubectl)
         self.port = free_port()
         self.operator = self.start_operator("operator", self.port)
         self.ca = published_ca(self.system, self.directory / "ca.crt")
+        self._agents = AgentSettings(
+            self.directory, self.system, self._kubeconfig("agent"), self.ca, self.admin_token
+        )
+
+    def _kubeconfig(self, component: str) -> Path:
+        token = self.system("create", "token", f"corelane-{component}", "--duration=24h").strip()
+        return self.plane.write_kubeconfig(component, token)
 
     def start_operator(self, identity: str, port: int) -> Operator:
-        return self._running.enter_context(Operator(self, identity, port))
+        registries = [self.public.address, self.private.address]
+        operator = Operator(self.directory, self.operator_kubeconfig, identity, port, registries)
+        return self._running.enter_context(operator)
 
     def add_node(self, name: str, labels: dict[str, str] | None = None) -> None:
         metadata = {"name": name, "labels": labels or {}}
@@ -69,7 +75,9 @@ class Operated:
     ) -> Agent:
         """`port` is the operator's, and `address` where the agent listens."""
         address = address or f"127.0.0.1:{free_port()}"
-        agent = Agent(self, node, token or self.token(node), port or self.port, address, flags)
+        agent = Agent(
+            self._agents, node, token or self.token(node), port or self.port, address, flags
+        )
         self._running.callback(agent.close)
         agent.program.start()
         return agent

@@ -3,20 +3,30 @@
 import re
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from harness import tools
 from harness.callers import published_ca
 from harness.client import Client, Reply
 from harness.daemons import Daemon, free_port, wait_until_closed
+from harness.kubectl import Kubectl
 from harness.local import CALLS_DONE, DRAINING, LocalNode, await_exit, search_path
 from harness.resources import qualified
 
-if TYPE_CHECKING:
-    from harness.operated import Operated
-
 NAMESPACE = "corelane"
+
+
+@dataclass(frozen=True)
+class AgentSettings:
+    """What all the agents of one cluster have in common. `system` is in the release's namespace."""
+
+    directory: Path
+    system: Kubectl
+    kubeconfig: Path
+    ca: Path
+    admin_token: str
 
 
 class Program(Daemon):
@@ -49,15 +59,17 @@ class Program(Daemon):
 class Operator(Program):
     """It has only the rights that the chart gives it."""
 
-    def __init__(self, cluster: "Operated", identity: str, port: int) -> None:
+    def __init__(
+        self, directory: Path, kubeconfig: Path, identity: str, port: int, registries: Sequence[str]
+    ) -> None:
         probes = f"127.0.0.1:{free_port()}"
-        command = ["env", f"KUBECONFIG={cluster.operator_kubeconfig}"]
+        command = ["env", f"KUBECONFIG={kubeconfig}"]
         command += ["CORELANE_LOG=info,corelane_operator=debug"]
         command += [str(tools.binary("corelane-operator"))]
         command += [f"--namespace={NAMESPACE}", f"--identity={identity}"]
         command += [f"--listen=127.0.0.1:{port}", f"--probe-listen={probes}"]
-        command += [f"--insecure-registry={it.address}" for it in (cluster.public, cluster.private)]
-        super().__init__(command, cluster.directory / f"{identity}.log", probes, "/readyz")
+        command += [f"--insecure-registry={address}" for address in registries]
+        super().__init__(command, directory / f"{identity}.log", probes, "/readyz")
 
     def sent(self, node: str) -> list[int]:
         """How many functions each message to this node has held."""
@@ -69,7 +81,7 @@ class Agent(LocalNode):
 
     def __init__(
         self,
-        cluster: "Operated",
+        cluster: AgentSettings,
         name: str,
         token: str,
         operator_port: int,
@@ -82,7 +94,7 @@ class Agent(LocalNode):
         self.token_file = cluster.directory / f"{name}.token"
         self.token_file.write_text(token)
         self.authority = published_ca(cluster.system, cluster.directory / f"{name}.crt")
-        command = ["env", f"PATH={search_path()}", f"KUBECONFIG={cluster.agent_kubeconfig}"]
+        command = ["env", f"PATH={search_path()}", f"KUBECONFIG={cluster.kubeconfig}"]
         command += [str(tools.binary("corelane-agent")), "run", "--no-pod", f"--node-name={name}"]
         command += [f"--listen={self.address}", f"--state-dir={self.state_dir}"]
         command += [f"--operator=127.0.0.1:{operator_port}", f"--operator-ca={self.authority}"]

@@ -7,7 +7,8 @@ import pytest
 
 from harness import oci, tools
 from harness.daemons import wait_for
-from harness.operated import NAMESPACE, operated
+from harness.operated import operated
+from harness.programs import NAMESPACE
 from harness.terminal import Terminal, closed_port
 
 

@@ -112,7 +112,7 @@ def killed(far, _):
 def test_a_lost_peer_fails_only_the_call_that_it_held(near, far, link, fault):
     blocker = running(near, "blocker")
     held = running(near, "a", on=far)
-    marker = held.file.name
+    marker = held.marker
     with fault(far, link):
         later = queued(near, "a", f"/?log=later-{marker}")
         lost = held.result()
