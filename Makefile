@@ -5,11 +5,14 @@
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env env "PATH=$(PATH)")
 VENV := $(CURDIR)/target/venv
 IN_E2E := cd e2e && $(AS_ROOT) env PYTHONDONTWRITEBYTECODE=1
-# Optimised builds, since an emulated guest and a benchmark are of no use without them.
 PROFILE ?= release
 image bench: PROFILE = dist
 CORELANE_BIN ?= target/$(PROFILE)
-RELEASE = $(IN_E2E) CORELANE_BIN=$(CORELANE_BIN)
+# These run the programs of the unit tests' build, to spare a second one.
+test e2e: CORELANE_BIN = target/debug
+WITH_PROGRAMS = $(IN_E2E) CORELANE_BIN=$(CORELANE_BIN)
+RUN_PYTEST = $(WITH_PROGRAMS) $(VENV)/bin/pytest
+ON_THIS_MACHINE := --ignore=tests/cluster --ignore=tests/slow
 PREFIX ?= /usr/local
 AS_INSTALLER = $(shell mkdir -p "$(PREFIX)/bin" 2>/dev/null && test -w "$(PREFIX)/bin" || echo sudo)
 # With --workspace, all targets share their dependencies' builds.
@@ -17,10 +20,11 @@ BUILD = cargo build --profile $(PROFILE) --workspace --locked
 # Quoted, so that a missing tool fails instead of leaving its first argument to be run.
 tool = "$$($(IN_E2E) python3 -m harness.tools $(1))"
 
-.PHONY: help install example demo docs quick test test-cluster bench fuzz image lint format release command prerequisites node-tools
+.PHONY: help install example demo docs quick test e2e test-cluster bench fuzz image lint format release
+.PHONY: test-rust test-tools lint-rust lint-rest debug command prerequisites node-tools
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 install: command ## Copy corelane into PREFIX/bin, also as a plugin for kubectl
 	$(AS_INSTALLER) install -D $(CORELANE_BIN)/corelane "$(PREFIX)/bin/corelane"
@@ -30,36 +34,52 @@ example: node-tools ## Build the image of the example function, and install what
 	$(IN_E2E) python3 -m demo.example
 
 demo: command ## Send one burst under four strategies, and compare them
-	$(RELEASE) python3 -m demo
+	$(WITH_PROGRAMS) python3 -m demo
 
 quick: prerequisites ## Unit and property tests: no root, no containers
 	cargo test --workspace --locked
 
-test: lint quick release node-tools $(VENV)/installed ## All that CI runs, with one test on a real cluster
-	$(RELEASE) $(VENV)/bin/pytest --ignore=tests/cluster --ignore=tests/slow $(PYTEST)
-	$(RELEASE) $(VENV)/bin/pytest tests/cluster -m smoke
+test: prerequisites ## All that CI runs, with one test on a real cluster
+	$(MAKE) --jobs test-rust test-tools
+	$(MAKE) lint-rest
+	$(RUN_PYTEST) $(ON_THIS_MACHINE) -m 'not alone' --numprocesses=auto
+	$(RUN_PYTEST) $(ON_THIS_MACHINE) -m alone
+	$(RUN_PYTEST) tests/cluster -m smoke
+
+test-rust:
+	$(MAKE) --jobs=1 lint-rust debug quick
+
+test-tools: $(VENV)/installed
+	$(IN_E2E) $(VENV)/bin/python -m harness.prepare
+
+e2e: debug node-tools $(VENV)/installed ## The end-to-end tests that need no guest; PYTEST='-k pool' picks some
+	$(RUN_PYTEST) $(ON_THIS_MACHINE) $(PYTEST)
 
 test-cluster: release example $(VENV)/installed ## The slow tests, most on a node in a QEMU guest
-	$(RELEASE) $(VENV)/bin/pytest tests/slow tests/cluster $(PYTEST)
+	$(RUN_PYTEST) tests/slow tests/cluster $(PYTEST)
 
 bench: release node-tools $(VENV)/installed ## Run the benchmarks; BENCH=--help lists them
-	$(RELEASE) $(VENV)/bin/python -m benchmarks $(BENCH)
+	$(WITH_PROGRAMS) $(VENV)/bin/python -m benchmarks $(BENCH)
 
 fuzz: prerequisites ## Fuzz every parser; FUZZ=--help lists the options
 	cd e2e && PYTHONDONTWRITEBYTECODE=1 python3 -m fuzz $(FUZZ)
 
 image: prerequisites ## Build the container image as an OCI layout in target/image
 	$(BUILD) --bin corelane --bin corelane-agent --bin corelane-operator
-	$(RELEASE) python3 -m harness.product_image
+	$(WITH_PROGRAMS) python3 -m harness.product_image
 
 docs: command $(VENV)/installed ## Generate the CRDs and the manual's reference pages
 	UPDATE_CRDS=1 cargo test --workspace --locked --test definitions
-	$(RELEASE) $(VENV)/bin/python -m reference
+	$(WITH_PROGRAMS) $(VENV)/bin/python -m reference
 
-lint: prerequisites $(VENV)/installed ## Run every formatter's check and every linter
+lint: lint-rust lint-rest ## Run every formatter's check and every linter
+
+lint-rust: prerequisites
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	cargo clippy --workspace --example dispatch --features stand-ins --locked -- --deny warnings
+
+lint-rest: prerequisites $(VENV)/installed
 	cd e2e && $(VENV)/bin/ruff format --check && $(VENV)/bin/ruff check && $(VENV)/bin/mypy
 	$(call tool,shellcheck) .ci/run $(shell git ls-files '*.sh')
 	$(call tool,helm) lint --strict charts/corelane
@@ -71,6 +91,10 @@ format: $(VENV)/installed ## Format all code
 
 release: prerequisites ## Build the programs into target/release
 	$(BUILD) --bins
+
+# With the tests' targets, dependencies get the features that `cargo test` gives them.
+debug: prerequisites
+	cargo build --workspace --all-targets --locked
 
 command: prerequisites
 	$(BUILD) --bin corelane

@@ -8,11 +8,32 @@ from typing import Any
 import pytest
 
 from harness.client import Client
-from harness.node import Node
+from harness.node import CPUS, Node
 from harness.resources import Resource
 
 # No child uses gRPC, whose handlers for a fork can hang or abort one that is started as a user.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+# Begun last, one of these would keep a single worker busy after the others have finished.
+LONGEST_FIRST = [
+    "protocols/test_runtimes.py",
+    "operator/test_outages.py",
+    "operator/test_callers.py",
+    "operator/test_faults.py",
+    "node/test_work_after_replies.py",
+    "node/test_adaptive.py",
+]
+
+
+def pytest_xdist_auto_num_workers() -> int:
+    """Tests wait for about half of their time. More workers than eight only wait for one file."""
+    return min(2 * len(CPUS), 8)
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    ranks = {config.rootpath / "tests" / file: rank for rank, file in enumerate(LONGEST_FIRST)}
+    assert all(file.exists() for file in ranks), "LONGEST_FIRST names a file that has gone"
+    items.sort(key=lambda item: ranks.get(item.path, len(ranks)))
 
 
 @pytest.fixture

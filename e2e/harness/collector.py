@@ -26,14 +26,19 @@ class Span:
     attributes: dict[str, str]
 
 
+def install_collector() -> str:
+    """Gives its path."""
+    library = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    if not ctypes.util.find_library(library):
+        tools.install_package(f"lib{library}")
+    return tools.program("rotel-agent")
+
+
 class Collector(Daemon):
     def __init__(self, directory: Path) -> None:
-        library = f"python{sys.version_info.major}.{sys.version_info.minor}"
-        if not ctypes.util.find_library(library):
-            tools.install_package(f"lib{library}")
         self.port = free_port()
         self.endpoint = f"http://127.0.0.1:{self.port}"
-        command = [tools.program("rotel-agent"), "start", "--exporter=blackhole"]
+        command = [install_collector(), "start", "--exporter=blackhole"]
         command += [f"--otlp-grpc-endpoint=127.0.0.1:{self.port}"]
         command += ["--otlp-http-endpoint=127.0.0.1:0"]
         command += ["--debug-log=traces", "--debug-log-verbosity=detailed"]

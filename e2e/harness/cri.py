@@ -1,9 +1,9 @@
 """A containerd's images as the kubelet sees them."""
 
+import subprocess
 from pathlib import Path
 
-import grpc
-
+from harness import tools
 from harness.client import PATIENCE
 
 
@@ -28,7 +28,16 @@ def _field(number: int, value: bytes) -> bytes:
 
 
 def _call(socket: Path, method: str, request: bytes) -> bytes:
-    with grpc.insecure_channel(f"unix://{socket}") as channel:
-        call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
-        call = channel.unary_unary(f"/runtime.v1.ImageService/{method}")
-        return call(request, timeout=PATIENCE)
+    """By curl, since grpcio's threads would stay in a test's network namespace for later tests."""
+    command = [tools.program("curl"), "--silent", "--show-error", "--max-time", str(PATIENCE)]
+    command += ["--noproxy", "*", "--unix-socket", str(socket), "--http2-prior-knowledge"]
+    command += ["-Hcontent-type: application/grpc", "-Hte: trailers", "--data-binary", "@-"]
+    command += [
+        "--dump-header",
+        "/dev/stderr",
+        f"http://localhost/runtime.v1.ImageService/{method}",
+    ]
+    prefix = b"\0" + len(request).to_bytes(4)
+    done = subprocess.run(command, input=prefix + request, capture_output=True, check=False)
+    assert b"grpc-status: 0\r" in done.stderr, done.stderr
+    return done.stdout[len(prefix) :]

@@ -10,10 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
+from harness import workers
+
 T = TypeVar("T")
 # Below the ports that the kernel hands out, so that nothing takes one before its program binds it.
-PORTS = range(20000, 30000)
-_turns = itertools.count(random.randrange(len(PORTS)))
+# For the same reason, each worker has its own.
+PORTS = range(20000 + workers.INDEX, 30000, workers.COUNT)
+_next_index = itertools.count(random.randrange(len(PORTS)))
 
 
 def wait_for(what: str, condition: Callable[[], T | None], timeout: float = 300) -> T:
@@ -30,9 +33,9 @@ def wait_for(what: str, condition: Callable[[], T | None], timeout: float = 300)
 
 def free_port() -> int:
     """Never the same twice in a run, so it stays free while its program restarts."""
-    for turn in itertools.islice(_turns, len(PORTS)):
+    for index in itertools.islice(_next_index, len(PORTS)):
         with socket.socket() as trial, suppress(OSError):
-            trial.bind(("", port := PORTS[turn % len(PORTS)]))
+            trial.bind(("", port := PORTS[index % len(PORTS)]))
             return port
     raise OSError(f"no port in {PORTS} is free")
 

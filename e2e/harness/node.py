@@ -10,12 +10,18 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from harness import tools
+from harness import tools, workers
 from harness.daemons import free_port, wait_until_closed, whole_lines
 from harness.local import CALLS_DONE, DRAINING, LocalNode, await_exit, search_path
 from harness.resources import Resource, qualified
 
 CPUS = sorted(os.sched_getaffinity(0))
+
+
+def last_cpus(count: int) -> list[int]:
+    """Each worker counts from another CPU, so that their nodes spread over the machine."""
+    end = len(CPUS) - workers.INDEX % len(CPUS)
+    return sorted((CPUS[end:] + CPUS[:end])[-count:])
 
 
 class Node(LocalNode):
@@ -35,7 +41,7 @@ class Node(LocalNode):
         directory.mkdir(parents=True, exist_ok=True)
         self.directory = directory
         self.manifest = directory / "functions.yaml"
-        self.cpus = CPUS[-cores:] if isinstance(cores, int) else list(cores)
+        self.cpus = last_cpus(cores) if isinstance(cores, int) else list(cores)
         self.flags = [str(flag) for flag in flags]
         self.process: subprocess.Popen[bytes] | None = None
         self.apply(*resources)

@@ -78,6 +78,11 @@ def nodejs(name: str) -> Resource:
 
 
 def aws_streaming(name: str, **spec: Any) -> Resource:
+    return function(name, aws_streaming_image(), protocol="Lambda", **spec)
+
+
+@functools.cache
+def aws_streaming_image() -> Path:
     """Runs lambda_stream.js on AWS's runtime client for Node.js."""
     package = "aws-lambda-ric@3.3.0"
 
@@ -94,13 +99,12 @@ def aws_streaming(name: str, **spec: Any) -> Resource:
         "/ric/dist/rapid-client.node.js": b"",
         "/lambda_stream.js": images.FUNCTIONS / "runtimes/lambda_stream.js",
     }
-    image = oci.build(
+    return oci.build(
         images.DIRECTORY / "aws-nodejs",
         [*node_layers(), files],
         Cmd=["node", "/ric/bin/index.mjs", "lambda_stream.handle"],
         Env=["AWS_LAMBDA_NODEJS_USE_ALTERNATIVE_CLIENT_1=true"],
     )
-    return function(name, image, protocol="Lambda", **spec)
 
 
 def order(node: Client, name: str, **fields: object) -> Pending:

@@ -42,7 +42,6 @@ DEBIAN = {
     "skopeo": "skopeo",
     "ssh": "openssh-client",
     "ssh-keygen": "openssh-client",
-    "umoci": "umoci",
 }
 # Installing these would start a server on the machine, so they are only unpacked.
 DEBIAN_SERVICES = {
@@ -108,7 +107,6 @@ def install_package(package: str) -> None:
     if not shutil.which("apt-get") or os.geteuid() != 0:
         raise MissingTool(f"install Debian's {package}, or its like")
     with locked("install"):
-        _apt("update")
         _apt("install", package)
 
 
@@ -139,7 +137,6 @@ def _install(name: str) -> None:
         raise MissingTool(f"{name} is not on PATH")
     if not shutil.which("apt-get") or os.geteuid() != 0:
         raise MissingTool(f"{name} is not on PATH: install it (Debian's package is {package})")
-    _apt("update")
     if name in DEBIAN:
         _apt("install", package)
         return
@@ -153,6 +150,16 @@ def _install(name: str) -> None:
 
 
 def _apt(*arguments: str, cwd: str | None = None) -> None:
+    _update_apt()
+    _apt_get(*arguments, cwd=cwd)
+
+
+@functools.cache
+def _update_apt() -> None:
+    _apt_get("update")
+
+
+def _apt_get(*arguments: str, cwd: str | None = None) -> None:
     options = ["-qq", "--no-install-recommends", "-o", "DPkg::Lock::Timeout=600"]
     environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
     _run(["apt-get", *options, *arguments], environment, cwd)

@@ -40,10 +40,12 @@ def test_every_make_target_that_is_named_exists():
     named = {
         target
         for page in PAGES
-        for target in re.findall(r"(?:`|^)make ([a-z-]+)", page.read_text(), re.MULTILINE)
+        for target in re.findall(r"(?:`|^)make ([a-z0-9-]+)", page.read_text(), re.MULTILINE)
     }
     assert "test" in named
-    assert named <= set(re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
+    assert named <= set(
+        re.findall(r"^([a-z0-9-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    )
 
 
 def test_the_architecture_names_files_that_exist():

@@ -10,7 +10,7 @@ import pytest
 
 from harness.chart import CHART
 from harness.daemons import wait_for
-from harness.node import CPUS
+from harness.node import CPUS, last_cpus
 from harness.operated import operated
 from harness.prometheus import Prometheus, promtool
 from harness.resources import foreign_definition, function
@@ -43,7 +43,7 @@ def agent(cluster):
         *(function(name, cluster.image) for name in ("long", "short", "crash")),
         function("broken", cluster.image, env={"PROBE_CRASH": "oops"}),
     )
-    os.sched_setaffinity(0, CPUS[-1:])
+    os.sched_setaffinity(0, last_cpus(1))
     try:
         agent = cluster.join("node-a")
     finally:

@@ -9,6 +9,8 @@ import pytest
 
 from harness.resources import function
 
+pytestmark = pytest.mark.alone
+
 NEIGHBOURS = 5
 # It stops by itself, should the test be killed.
 SPIN = "import time\nwhile time.process_time() < 60: pass"
