@@ -2,7 +2,8 @@
 
 import os
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,26 @@ def freeze(node: Node) -> None:
     _configure(node, policy(**spec | {"strategy": "FC"}), *others)
     node.wait("all to freeze", lambda: all(map(footprint.is_frozen, footprint.sandboxes(node))))
     _configure(node, *own)
+
+
+@contextmanager
+def short_timeout(node: Node, function: str, timeout: str) -> Iterator[None]:
+    """For the calls that are to run out of time, so that no other has to be quick.
+
+    A timeout is no part of a revision, so the function keeps its sandboxes.
+    """
+    own = node.resources
+
+    def shortened(resource: Resource) -> Resource:
+        if resource["kind"] == "Function" and resource["metadata"]["name"] == function:
+            return resource | {"spec": resource["spec"] | {"timeout": timeout}}
+        return resource
+
+    _configure(node, *map(shortened, own))
+    try:
+        yield
+    finally:
+        _configure(node, *own)
 
 
 def _configure(node: Node, *resources: Resource) -> None:

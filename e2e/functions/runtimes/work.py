@@ -4,6 +4,7 @@ import os
 import time
 import urllib.request
 import uuid
+from pathlib import Path
 from typing import Any
 
 INSTANCE = uuid.uuid4().hex
@@ -12,8 +13,13 @@ INSTANCE = uuid.uuid4().hex
 def work(order: dict[str, Any]) -> dict[str, Any]:
     """Prints `log`, uses `spin` seconds of CPU, sleeps for `sleep` seconds, and raises `fail`.
 
+    Before all that, it waits until a test removes the file that `hold` names in /tmp.
     With `call`, it answers with what that path of CORELANE_URL gives.
     """
+    if "hold" in order:
+        (file := Path("/tmp", order["hold"])).touch()
+        while file.exists():
+            time.sleep(0.02)
     if "log" in order:
         print(order["log"], flush=True)
     until = time.thread_time() + order.get("spin", 0)

@@ -2,10 +2,13 @@
 
 import json
 import signal
+import time
 
 import pytest
 
+from harness.calls import running
 from harness.daemons import free_port
+from harness.metrics import gauges
 from harness.node import Node
 from harness.resources import function, policy
 
@@ -51,12 +54,20 @@ def test_a_burst_is_sent_and_reported(corelane, node, protocol):
 
 @both_protocols
 def test_calls_are_sent_while_others_wait(corelane, serve, protocol):
-    """The node can refuse the last calls only if all 300 reach it while the first runs."""
-    node = serve(function("a", minWarm=1), policy(strategy="FIFO", queue={"maxCalls": 290}))
-    rows = ["0,a,0,/sleep?ms=6000"] + ["1,a,0,/"] * 300
-    [run] = corelane.runs(*replay(corelane, node, rows, "--protocol", protocol))
+    """The node can refuse the last calls only if all 300 reach it while it answers none."""
+    node = serve(function("a", timeout="1h"), policy(strategy="FIFO", queue={"maxCalls": 290}))
+    blocker = running(node, "a")
+    args = replay(corelane, node, ["0,a,0,/"] * 300, "--protocol", protocol, "--json", "-")
+    with corelane.start(*args) as bench:
+        try:
+            refused = 'call_errors_total{reason="QueueFull"}'
+            node.wait("ten refusals", lambda: gauges(node).get(refused) == 10)
+            time.sleep(held := 1)
+        finally:
+            blocker.cancel()
+        [run] = json.loads(bench.communicate()[0])["runs"]
     assert run["failures"] == {"QueueFull": 10}
-    assert run["overall"]["response_seconds"]["p5"] > 4.9
+    assert run["overall"]["response_seconds"]["p5"] > held
 
 
 def test_a_call_sent_late_is_timed_from_when_it_was_due(corelane, node):
@@ -83,8 +94,8 @@ def test_every_kind_of_failure_is_counted(corelane, serve, protocol):
     assert failures == ["", "Status500", "UnknownFunction", "Crashed"]
 
 
-def test_a_run_with_no_answer_in_time_is_reported_and_fails(corelane, node):
-    args = replay(corelane, node, ["0,b,0,/sleep?ms=1000"], "--timeout", "100ms")
+def test_a_run_with_no_answer_in_time_is_reported_and_fails(corelane, serve):
+    args = replay(corelane, serve(function("b")), ["0,b,0,/hold?log=never"], "--timeout", "100ms")
     table, error = corelane.run(*args, code=1)
     assert "1 NoAnswer" in table
     assert "every call failed" in error

@@ -44,7 +44,8 @@ def node(tmp_path_factory):
         shell("database", "echo 'ERROR: permission denied for table users'; exit 1"),
         shell("signal", "busybox sh -c 'kill -SEGV $$$$'; exit"),
         function("probe"),
-        function("hasty", timeout="1s", memory="32Mi"),
+        function("hasty", timeout="1s"),
+        function("small", memory="32Mi"),
         function("lapsing", idleTimeout="1s", timeout="2s"),
         function("computes", maxSandboxes=1),
         function("waits", maxSandboxes=1),
@@ -103,7 +104,7 @@ def test_an_eviction_and_a_full_pool_are_named(serve, strategy):
     ("name", "path", "cause"),
     [
         ("hasty", f"/sleep?ms={FOR_EVER_MS}", "call: the function was killed at its timeout of 1s"),
-        ("hasty", "/allocate?mib=64", "call: the function ran out of memory"),
+        ("small", "/allocate?mib=64", "call: the function ran out of memory"),
         ("probe", "/crash?code=3", "call: the function crashed during the call, with exit code 3"),
         ("lapsing", "/", "was stopped at its idleTimeout"),
     ],

@@ -50,7 +50,7 @@ def test_it_names_what_a_call_waited_behind_in_the_strategys_terms(corelane, ser
     explain = Explainer(corelane, node)
     assert node.call("media/thumb").status == 200
     thumb = explain.top()["functions"][0]["mostExpectedMicros"] // 1000
-    taught = node.call("long", f"/sleep?ms={thumb + 100}").timings["run"]
+    taught = node.call("long", f"/sleep?ms={thumb + 1000}").timings["run"]
     holder = running(node, "holder")
     held = explain.in_flight("default/holder")
     assert "still running" in explain.text(held)

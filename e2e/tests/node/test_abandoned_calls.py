@@ -5,8 +5,9 @@ import uuid
 import grpc
 import pytest
 
-from harness.calls import held_file, queued, running, wait_for_queue
+from harness.calls import begun, held_file, queued, running, wait_for_queue
 from harness.chains import chain
+from harness.local import DRAINING
 from harness.node import Node
 from harness.resources import function, policy
 
@@ -73,7 +74,7 @@ def test_a_queued_call_still_goes_at_once(node):
 
 def test_its_timeout_still_ends_it(serve):
     node = serve(function("a", timeout="1s", maxSandboxes=1))
-    hang_up(node, "a", "stuck")
+    begun(node, "a", "/hold").cancel()
     assert node.call("a").cold
 
 
@@ -82,5 +83,5 @@ def test_a_draining_node_waits_for_it(serve):
     hang_up(node, "a", "last")
     file = held_file(node, "last")
     node.process.terminate()
-    node.wait("the drain", lambda: "finishing the accepted calls" in node.stderr)
+    node.wait("the drain", lambda: DRAINING in node.stderr)
     finish(node, file, "last")

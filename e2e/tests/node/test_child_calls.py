@@ -7,6 +7,7 @@ import pytest
 from harness import images
 from harness.calls import running, wait_for_queue
 from harness.chains import TRACE, chain
+from harness.local import DRAINING
 from harness.node import Node
 from harness.resources import STRATEGIES, function, policy
 from harness.runtimes import aws, order, whisk
@@ -159,6 +160,6 @@ def test_a_draining_node_still_runs_the_children_of_its_calls(serve):
     parent = node.send("a", chain("b"))
     wait_for_queue(node, 1)
     node.process.terminate()
-    node.wait("the drain", lambda: "finishing the accepted calls" in node.stderr)
+    node.wait("the drain", lambda: DRAINING in node.stderr)
     blocker.cancel()
     assert outcome(parent.result()) == (200, None)

@@ -6,7 +6,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from harness.calls import queued, running
+from harness.calls import FOR_EVER_MS, queued, running, short_timeout
 from harness.node import Node
 from harness.resources import function, policy
 
@@ -70,9 +70,10 @@ def test_the_log_of_a_failed_start_goes_to_the_status_and_not_to_callers(node):
 
 
 def test_a_call_that_timed_out_runs_no_further(node):
-    before = node.call("hasty", "/info").json["instance"]
-    assert node.call("hasty", "/sleep?ms=60000").error == "Timeout"
-    assert node.call("hasty", "/info").json["instance"] != before
+    before = node.call("a", "/info").json["instance"]
+    with short_timeout(node, "a", "1s"):
+        assert node.call("a", f"/sleep?ms={FOR_EVER_MS}").error == "Timeout"
+    assert node.call("a", "/info").json["instance"] != before
 
 
 def test_a_sandbox_that_died_while_idle_costs_no_call(serve):

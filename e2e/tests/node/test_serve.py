@@ -11,8 +11,10 @@ from pathlib import Path
 import pytest
 
 from harness import tools
-from harness.calls import begun, queued, running
+from harness.calls import queued, running
+from harness.client import PATIENCE
 from harness.load import repeating
+from harness.local import DRAINING
 from harness.node import Node
 from harness.resources import function, policy
 
@@ -128,9 +130,12 @@ def test_a_removed_function_finishes_its_running_call_and_refuses_the_queued(ser
 
 def test_stopping_finishes_the_accepted_calls(serve):
     node = serve(FC, version(1))
-    calls = [begun(node, "a", "/sleep?ms=3000"), queued(node, "a")]
-    assert node.stop() == 0
-    assert [call.result().status for call in calls] == [200, 200]
+    busy, waiting = running(node, "a"), queued(node, "a")
+    node.process.terminate()
+    node.wait("the drain", lambda: DRAINING in node.stderr)
+    busy.release()
+    assert [call.result().status for call in (busy, waiting)] == [200, 200]
+    assert node.process.wait(PATIENCE) == 0
 
 
 def test_every_call_gets_an_answer_when_draining_runs_out_of_time(serve):

@@ -7,10 +7,14 @@ import uuid
 import pytest
 
 from harness import footprint, runtimes
-from harness.calls import begun, running
+from harness.calls import begun, held_file, running
+from harness.client import PATIENCE
+from harness.local import CALLS_DONE
 from harness.resources import function, policy
 
 BOTH = pytest.mark.parametrize("strategy", ["Adaptive", "Shared"])
+# For the tests that wait until the window for such work has ended.
+WINDOW = "20s"
 
 
 def fastapi(name, **spec):
@@ -48,11 +52,12 @@ def test_computing_timers_and_calls_are_done_despite_idle_timeout(serve, strateg
 
 
 def test_a_new_revision_serves_at_once_and_the_old_one_finishes(serve):
-    node = serve(fastapi("shop", timeout="8s"))
-    is_done = leave(node, "shop", sleep=6)
+    node = serve(fastapi("shop", timeout=WINDOW))
+    is_done, file = leave(node, "shop", hold="work"), held_file(node, "work")
     (sandbox,) = footprint.sandboxes(node)
     node.apply(function("shop"))
     node.wait("the new revision", lambda: "now serves revision" in node.stderr)
+    file.unlink()
     node.wait("the old sandbox to go", lambda: not footprint.members(sandbox))
     assert is_done()
 
@@ -96,9 +101,12 @@ def test_a_call_that_needs_its_memory_stops_it_and_the_log_says_so(serve):
 
 
 def test_a_draining_node_waits_for_it(serve):
-    node = serve(fastapi("shop", timeout="4s"))
-    is_done = leave(node, "shop", sleep=2)
-    assert node.stop(hurry_at="\0") == 0
+    node = serve(fastapi("shop", timeout=WINDOW))
+    is_done, file = leave(node, "shop", hold="work"), held_file(node, "work")
+    node.process.terminate()
+    node.wait("the drain", lambda: CALLS_DONE in node.stderr)
+    file.unlink()
+    assert node.process.wait(PATIENCE) == 0
     assert is_done()
 
 

@@ -1,11 +1,12 @@
 """Each line names the call that printed it, and can pass for nothing else."""
 
 import re
-import time
 from urllib.parse import quote
 
 import pytest
 
+from harness import footprint
+from harness.calls import short_timeout
 from harness.node import Node
 from harness.resources import function
 from harness.runtimes import aws, order, python, whisk
@@ -18,7 +19,6 @@ def node(tmp_path_factory):
     resources = [
         function("probe"),
         python("http", "@.stdlib_server"),
-        python("hasty", "@.stdlib_server", timeout="1s"),
         python("talkative", "uvicorn --port=$(PORT) @.fastapi_app:app"),
         aws("lambda"),
         *whisk("whisk"),
@@ -66,10 +66,12 @@ def test_a_function_cannot_begin_a_line(node, escape):
             assert line.startswith("[default/probe ") and line.isprintable()
 
 
-def test_a_function_that_timed_out_writes_nothing_more(node):
-    assert order(node, "hasty", sleep=2, fail="too late").result().error == "Timeout"
-    # Only time can show that something does not happen.
-    time.sleep(2)
-    order(node, "hasty", log="in time").result()
+def test_a_function_that_timed_out_writes_nothing_more(serve):
+    node = serve(python("a", "@.stdlib_server", minWarm=1))
+    (sandbox,) = footprint.sandboxes(node)
+    with short_timeout(node, "a", "100ms"):
+        assert order(node, "a", sleep=2, fail="too late").result().error == "Timeout"
+    node.wait("its sandbox to end", lambda: not footprint.members(sandbox))
+    order(node, "a", log="in time").result()
     labels(node, "in time")
     assert "too late" not in node.logs

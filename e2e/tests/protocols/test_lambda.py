@@ -11,6 +11,7 @@ import botocore.exceptions
 import grpc
 import pytest
 
+from harness.calls import short_timeout
 from harness.node import Node
 from harness.resources import policy
 from harness.runtimes import aws, aws_streaming, order, python
@@ -26,13 +27,15 @@ def node(tmp_path_factory):
         aws("broken", "no_such_module.handle"),
         *(
             python(name, "@.lambda_bootstrap", protocol="Lambda", maxSandboxes=1)
-            for name in ("custom", "neighbour")
+            for name in ("custom", "neighbour", "mute")
         ),
-        python("mute", "@.lambda_bootstrap", protocol="Lambda", timeout="1s", maxSandboxes=1),
-        python("late", "@.lambda_bootstrap", protocol="Lambda", timeout="5s"),
-        python("fitful", "@.lambda_bootstrap", protocol="Lambda", timeout="3s"),
+        *(
+            python(name, "@.lambda_bootstrap", protocol="Lambda", timeout="1h")
+            for name in ("hanging", "late")
+        ),
+        # A call waits this long for a runtime that usually comes straight back.
+        python("fitful", "@.lambda_bootstrap", protocol="Lambda", timeout="10s"),
         aws_streaming("stream", maxSandboxes=1),
-        aws_streaming("hasty-stream", timeout="2s", maxSandboxes=1),
         python("server", "@.whisk_runtime", protocol="Lambda", startupTimeout="1s"),
     ]
     with Node(tmp_path_factory.mktemp("node"), *resources, cores=2) as node:
@@ -102,14 +105,17 @@ def test_an_image_that_is_no_lambda_runtime_is_told_what_was_expected(node):
     assert (reply.error, "Runtime API" in reply.text) == ("StartupTimeout", True)
 
 
-@pytest.mark.parametrize(
-    ("name", "event", "status", "reason"),
-    [("hasty", {"sleep": 60}, 504, "Timeout"), ("a", {"exit": 3}, 502, "Crashed")],
-)
-def test_a_handler_that_never_answers_is_replaced(node, name, event, status, reason):
-    reply = order(node, name, **event).result()
-    assert (reply.status, reply.error, reply.not_started) == (status, reason, False)
-    assert order(node, name).result().status == 200
+def test_a_handler_that_never_answers_is_replaced(node):
+    with short_timeout(node, "a", "1s"):
+        reply = order(node, "a", sleep=3600).result()
+    assert (reply.status, reply.error, reply.not_started) == (504, "Timeout", False)
+    assert order(node, "a").result().status == 200
+
+
+def test_a_handler_that_exits_is_replaced(node):
+    reply = order(node, "a", exit=3).result()
+    assert (reply.status, reply.error, reply.not_started) == (502, "Crashed", False)
+    assert order(node, "a").result().status == 200
 
 
 def test_a_wrong_or_spent_id_gets_400(node):
@@ -120,7 +126,7 @@ def test_a_wrong_or_spent_id_gets_400(node):
 
 
 def test_a_sandbox_cannot_answer_anothers_call(node):
-    victim = order(node, "mute", stream=["mine"], hang=True)
+    victim = order(node, "hanging", stream=["mine"], hang=True)
     theirs = victim.connection.getresponse().headers["Corelane-Call-Id"]
     reply = order(node, "neighbour", ids=[theirs, None]).result()
     assert statuses(node, "neighbour", reply) == [400, 202]
@@ -139,7 +145,8 @@ def test_a_runtime_that_gave_up_waiting_and_asks_again_runs_each_call_once(node)
 
 
 def test_a_runtime_that_keeps_asking_without_answering_does_not_loop_on_the_event(node):
-    reply = order(node, "mute", skip=True).result()
+    with short_timeout(node, "mute", "1s"):
+        reply = order(node, "mute", skip=True).result()
     assert reply.error == "Timeout"
     # The first time, it cannot be told from one that gave up waiting.
     assert node.logs.count(f"{reply.headers['Corelane-Call-Id']} began") <= 2
@@ -147,14 +154,16 @@ def test_a_runtime_that_keeps_asking_without_answering_does_not_loop_on_the_even
 
 @pytest.mark.parametrize("wrong_id", ["other", "no/route"])
 def test_a_runtime_whose_answer_was_refused_does_not_get_the_event_again(node, wrong_id):
-    reply = order(node, "mute", ids=[wrong_id]).result()
+    assert order(node, "mute").result().status == 200
+    with short_timeout(node, "mute", "1s"):
+        reply = order(node, "mute", ids=[wrong_id]).result()
     assert reply.error == "Timeout"
     began = f"{reply.headers['Corelane-Call-Id']} began"
     assert node.wait("its line", lambda: node.logs.count(began)) == 1
 
 
 def test_a_streamed_reply_arrives_as_it_is_produced(node):
-    call = order(node, "mute", stream=["first"], hang=True)
+    call = order(node, "hanging", stream=["first"], hang=True)
     assert call.connection.getresponse().read(5) == b"first"
     call.cancel()
     reply = order(node, "custom", stream=["one ", "two"]).result()
@@ -212,10 +221,12 @@ def test_work_after_a_stream_ends_before_the_sandbox_takes_another_call(node):
 
 
 def test_work_after_a_stream_ends_at_the_timeout_and_fails_no_other_call(node):
-    first = order(node, "hasty-stream", after=60).result()
-    assert order(node, "hasty-stream").result().json != first.json
+    # Both replies must come within the timeout that ends the work, so it cannot be shorter.
+    with short_timeout(node, "stream", "10s"):
+        first = order(node, "stream", after=3600).result()
+        assert order(node, "stream").result().json != first.json
     assert not finished(node, first)
-    node.wait("the cause", lambda: re.search("hasty-stream.*after its reply.*2s", node.stderr))
+    node.wait("the cause", lambda: re.search("stream.*after its reply.*10s", node.stderr))
 
 
 def test_a_runtime_that_is_still_at_work_delays_neither_its_caller_nor_the_next(node):

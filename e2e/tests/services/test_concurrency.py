@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from harness import footprint, runtimes
-from harness.calls import begun, queued, running, wait_for_queue
+from harness.calls import begun, queued, running, short_timeout, wait_for_queue
 from harness.resources import function, policy
 from harness.services import waiter
 
@@ -55,20 +55,12 @@ def test_a_cancelled_call_leaves_its_neighbours_and_its_sandbox_alive(serve):
 
 
 def test_a_timeout_spares_the_neighbours_and_then_replaces_the_sandbox(serve):
-    def limited(timeout):
-        return function("a", concurrency=10, maxSandboxes=1, timeout=timeout)
-
-    node = serve(limited("5m"))
+    node = serve(function("a", concurrency=10, maxSandboxes=1, timeout="5m"))
     neighbour = running(node, "a")
     (sandbox,) = footprint.sandboxes(node)
     members = footprint.members(sandbox)
-    # A new timeout makes no new revision, and binds only later calls.
-    node.apply(limited("500ms"), function("marker"))
-    node.wait("the new timeout", lambda: node.status("marker"))
-    assert node.call("a", "/sleep?ms=3600000").error == "Timeout"
-
-    node.apply(limited("5m"))
-    node.wait("the old timeout", lambda: not node.status("marker"))
+    with short_timeout(node, "a", "500ms"):
+        assert node.call("a", "/sleep?ms=3600000").error == "Timeout"
     successor = queued(node, "a")
     assert all(map(footprint.is_alive, members)), "the neighbour is still in it"
     neighbour.cancel()
@@ -79,17 +71,17 @@ def test_a_timeout_spares_the_neighbours_and_then_replaces_the_sandbox(serve):
 def test_a_neighbour_finishes_after_another_call_timed_out(serve):
     node = serve(function("a", concurrency=10, maxSandboxes=1, timeout="5m"))
     neighbour = running(node, "a")
-    node.apply(function("a", concurrency=10, maxSandboxes=1, timeout="200ms"), function("marker"))
-    node.wait("the new timeout", lambda: node.status("marker"))
-    assert node.call("a", "/sleep?ms=3600000").error == "Timeout"
+    with short_timeout(node, "a", "200ms"):
+        assert node.call("a", "/sleep?ms=3600000").error == "Timeout"
     neighbour.release()
     assert neighbour.result().status == 200
 
 
 def test_a_stuck_sandbox_is_replaced_although_every_caller_leaves_before_the_timeout(serve):
-    node = serve(waiter("a", concurrency=10, maxSandboxes=1, timeout="3s"))
+    node = serve(waiter("a", concurrency=10, maxSandboxes=1))
     first = instance(node)
-    begun(node, "a", "/freeze").cancel()
+    with short_timeout(node, "a", "3s"):
+        begun(node, "a", "/freeze").cancel()
     node.wait("it to go", lambda: node.status("a")["warmSandboxes"] == 0)
     assert instance(node) != first
 

@@ -94,11 +94,10 @@ def test_throttling_needs_the_policy_s_leave(serve):
 
 
 def test_calls_wait_for_the_readiness_path(serve):
-    never = waiter("never", env={"UNREADY_PROBES": 10**9}, readinessPath="/ready")
-    never["spec"]["startupTimeout"] = "2s"
+    never = function("never", readinessPath="/echo?status=503", startupTimeout="2s")
     node = serve(waiter("a", env={"UNREADY_PROBES": 5}, readinessPath="/ready"), never)
     assert node.call("a", "/unready_probes").json["result"] == 0
-    reply = node.call("never", "/wait")
+    reply = node.call("never")
     assert (reply.error, reply.not_started) == ("StartupTimeout", True)
     assert "readinessPath" in reply.text
 
