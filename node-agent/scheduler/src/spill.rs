@@ -7,25 +7,25 @@
 //! The driver carries messages and calls. It drains [`Spill::poll`] after each event, its
 //! scheduler's included, and again when [`Spill::poll_timeout`] says.
 
-mod arrivals;
 mod exchanges;
+mod held;
+mod intake;
 mod line;
 mod message;
 mod peers;
-mod search;
-mod taking;
+mod queued;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::arrivals::Held;
 use self::exchanges::Exchange;
+use self::held::Held;
+use self::intake::Booking;
 use self::line::Line;
 pub use self::message::{Answer, Load, MOST_OFFERS, Message, Offer};
 use self::peers::Peers;
-use self::search::Pause;
-use self::taking::Booking;
+use self::queued::Pause;
 use crate::forecast::BANDS;
 use crate::{CallId, Nanos, RevisionId, Scheduler, nanos};
 
