@@ -67,14 +67,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(template) = &args.route {
         requests::set_routes(&mut workload, template);
     }
-    let site = args.target.open().await?;
-    let requests = Requests::new(&workload, site.namespace())?;
+    let destination = args.target.open().await?;
+    let requests = Requests::new(&workload, destination.namespace())?;
     args.output.check()?;
     // Each waiting call may hold a connection.
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)
         .context("cannot raise the limit on open files")?;
-    let caller = Caller::connect(&site, args.protocol, args.timeout).await?;
+    let caller = Caller::connect(&destination, args.protocol, args.timeout).await?;
 
     let warm_up = WarmUp::new(&workload, &requests, &caller, args.quiet);
     let idle = warm_up.idle_times(args.idle.as_deref(), args.idle_calls);

@@ -3,8 +3,8 @@
 mod address;
 mod connector;
 mod credentials;
+mod destination;
 mod refusal;
-mod site;
 
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use self::{address::Address, credentials::Credentials};
 pub(crate) use self::{
     connector::{Channel, Connector},
     credentials::Token,
+    destination::{Agent, Destination, answered},
     refusal::Refusal,
-    site::{Agent, Site, answered},
 };
 use crate::{
     cluster::{Cluster, Kubeconfig, Purpose},
@@ -55,16 +55,19 @@ impl Target {
         self
     }
 
-    pub(crate) async fn open(&self) -> anyhow::Result<Site> {
+    pub(crate) async fn open(&self) -> anyhow::Result<Destination> {
         self.open_in(self.namespace.as_deref()).await
     }
 
     /// Takes `NAME` or `NAMESPACE/NAME`, and gives the latter.
-    pub(crate) async fn open_function(&self, function: &str) -> anyhow::Result<(Site, String)> {
+    pub(crate) async fn open_function(
+        &self,
+        function: &str,
+    ) -> anyhow::Result<(Destination, String)> {
         let (namespace, name) = name::function(function, self.namespace.as_deref())?;
-        let site = self.open_in(namespace).await?;
-        let function = format!("{}/{name}", site.namespace());
-        Ok((site, function))
+        let destination = self.open_in(namespace).await?;
+        let function = format!("{}/{name}", destination.namespace());
+        Ok((destination, function))
     }
 
     pub(crate) fn is_cluster(&self) -> bool {
@@ -79,7 +82,7 @@ impl Target {
         self.kubeconfig.load(self.namespace.as_deref()).await
     }
 
-    async fn open_in(&self, namespace: Option<&str>) -> anyhow::Result<Site> {
+    async fn open_in(&self, namespace: Option<&str>) -> anyhow::Result<Destination> {
         match self.is_cluster() {
             true => {
                 self.open_cluster(&self.kubeconfig.load(namespace).await?)
@@ -89,22 +92,22 @@ impl Target {
         }
     }
 
-    fn open_node(&self, namespace: Option<&str>) -> anyhow::Result<Site> {
+    fn open_node(&self, namespace: Option<&str>) -> anyhow::Result<Destination> {
         if self.node.is_some() || self.service_account.is_some() {
             let advice = "--node and --service-account are for a cluster: add --kube";
             return Err(Exit::Usage.because(advice));
         }
         let address = self.addr.clone().map_or_else(Address::of_variable, Ok)?;
         let connector = self.credentials.for_node(address)?;
-        Ok(Site::of_node(connector, namespace))
+        Ok(Destination::of_node(connector, namespace))
     }
 
-    pub(crate) async fn open_cluster(&self, cluster: &Cluster) -> anyhow::Result<Site> {
+    pub(crate) async fn open_cluster(&self, cluster: &Cluster) -> anyhow::Result<Destination> {
         let installation = cluster.installation().await?;
         let account = self.service_account.as_deref();
         let given = (self.credentials).for_cluster(&installation, self.addr.as_ref(), account);
         let (connector, account) = given.await?;
         let pods = (self.addr.is_none()).then(|| installation.agents(self.node.clone()));
-        Ok(Site::of_cluster(connector, cluster, account, pods))
+        Ok(Destination::of_cluster(connector, cluster, account, pods))
     }
 }

@@ -62,9 +62,9 @@ async fn check_cluster(target: &Target, findings: &mut Findings) -> Option<()> {
     certificates::check_authorities(&installation, &trusted, findings);
 
     let fix = "Check --ca and --token-file.";
-    let site = findings.need(Check::Rbac, target.open_cluster(cluster).await, fix)?;
+    let destination = findings.need(Check::Rbac, target.open_cluster(cluster).await, fix)?;
     if pods.any_runs || target.has_address() {
-        agents::check(&site, pods.want_exclusive_cores, findings).await;
+        agents::check(&destination, pods.want_exclusive_cores, findings).await;
     }
     Some(())
 }

@@ -19,7 +19,7 @@ use tonic::{Code, Streaming};
 
 use self::input::RawMode;
 use crate::{
-    client::{Site, Target},
+    client::{Destination, Target},
     exit,
     workload::to_micros,
 };
@@ -51,21 +51,21 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let time = args.timeout.unwrap_or(MAX_TIME).min(MAX_TIME);
     let target = args.target.for_exec(time);
-    let (site, function) = target.open_function(&args.function).await?;
+    let (destination, function) = target.open_function(&args.function).await?;
     let start = ExecStart {
         function,
         command: args.command,
         terminal: args.tty.then(input::terminal_size),
         timeout_micros: args.timeout.map(to_micros),
     };
-    let (sender, mut output) = begin(&site, start).await?;
+    let (sender, mut output) = begin(&destination, start).await?;
     let _raw = (args.stdin && args.tty).then(RawMode::enter).transpose()?;
     if args.stdin {
         input::pass_on(sender, args.tty)?;
     } else {
         drop(sender);
     }
-    while let Some(message) = (output.message().await).map_err(|it| site.refused(it))? {
+    while let Some(message) = (output.message().await).map_err(|it| destination.refused(it))? {
         match message.output {
             Some(Output::Stdout(bytes)) => write(io::stdout(), &bytes)?,
             Some(Output::Stderr(bytes)) => write(io::stderr(), &bytes)?,
@@ -81,11 +81,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
 /// On the first node that serves the function. No input is spent on the others.
 async fn begin(
-    site: &Site,
+    destination: &Destination,
     start: ExecStart,
 ) -> anyhow::Result<(mpsc::Sender<Input>, Streaming<ExecOutput>)> {
     let mut failure = None;
-    for agent in site.agents().await? {
+    for agent in destination.agents().await? {
         let channel = match agent.channel().await {
             Ok(channel) => channel,
             Err(error) => {
@@ -100,13 +100,13 @@ async fn begin(
         match ExecClient::new(channel).run(inputs).await {
             Ok(answer) => return Ok((sender, answer.into_inner())),
             Err(status) if status.code() == Code::NotFound => {
-                failure.get_or_insert_with(|| site.refused(status));
+                failure.get_or_insert_with(|| destination.refused(status));
             }
             // Only a node's own word, which has details, shows that nothing was started.
             Err(status) if status.code() == Code::Unavailable && !status.details().is_empty() => {
-                failure = Some(site.refused(status));
+                failure = Some(destination.refused(status));
             }
-            Err(status) => return Err(site.refused(status)),
+            Err(status) => return Err(destination.refused(status)),
         }
     }
     Err(failure.context("there is no node to run it on")?)

@@ -3,17 +3,17 @@
 mod causes;
 mod hints;
 mod json;
-mod rivals;
+mod other_calls;
+mod records;
 #[cfg(test)]
 mod tests;
 mod text;
-mod trail;
 
 use corelane_lab::text::{counted, printable};
 use corelane_proto::admin_client::AdminClient;
 use corelane_proto::{ExplainRequest, ExplainResponse};
 
-use self::trail::Trail;
+use self::records::Records;
 use crate::client::{self, Channel, Target};
 use crate::exit::Exit;
 use crate::format::{self, Format};
@@ -32,20 +32,22 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let site = args.target.open().await?;
+    let destination = args.target.open().await?;
     let ask = async |channel: Channel| {
         let (mut admin, call_id) = (AdminClient::new(channel), args.id.clone());
         let answer = admin.explain(ExplainRequest { call_id }).await;
-        Ok(answer.map_err(|status| site.refused(status))?.into_inner())
+        Ok(answer
+            .map_err(|status| destination.refused(status))?
+            .into_inner())
     };
-    let results = site.ask_all(ask).await?;
+    let results = destination.ask_all(ask).await?;
     let asked = results.len();
     let answers = client::answered(results)?.into_iter();
     let answers: Vec<_> = answers.map(|(_, answer)| answer).collect();
-    let trail = Trail::new(&answers).ok_or_else(|| unknown(&args.id, &answers, asked))?;
+    let records = Records::new(&answers).ok_or_else(|| unknown(&args.id, &answers, asked))?;
     match args.format.is_json() {
-        true => format::print_json(&json::describe(&args.id, &trail)),
-        false => format::print_text(&text::describe(&args.id, &trail)),
+        true => format::print_json(&json::describe(&args.id, &records)),
+        false => format::print_text(&text::describe(&args.id, &records)),
     }
 }
 

@@ -17,7 +17,7 @@ use tonic::Status;
 
 use self::payload::Printer;
 use crate::{
-    client::{Channel, Refusal, Site, Target},
+    client::{Channel, Destination, Refusal, Target},
     exit::{self, Exit},
     format::{Format, print_json},
 };
@@ -57,8 +57,8 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let payload = payload::read(args.data.unwrap_or_default());
     let payload = payload.map_err(|error| Exit::Usage.because(format!("{error:#}")))?;
-    let (site, function) = args.target.open_function(&args.function).await?;
-    let channel = site.channel().await?;
+    let (destination, function) = args.target.open_function(&args.function).await?;
+    let channel = destination.channel().await?;
     let request = InvokeRequest {
         function: function.clone(),
         payload: payload.into(),
@@ -81,7 +81,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             if is_json {
                 print_json(&json!({"function": function, "error": Refusal::of(&status)}))?;
             }
-            return Err(explain(&site, status));
+            return Err(explain(&destination, status));
         }
     };
     if is_json {
@@ -126,12 +126,12 @@ fn parse_header(text: &str) -> Result<Header, &'static str> {
     })
 }
 
-fn explain(site: &Site, status: Status) -> anyhow::Error {
+fn explain(destination: &Destination, status: Status) -> anyhow::Error {
     let refusal = Refusal::of(&status);
     let context = match (refusal.reason, refusal.call_id) {
         (None, _) => "the call failed, and may have run".to_owned(),
         (_, Some(id)) => format!("call {id}"),
-        _ => return site.refused(status),
+        _ => return destination.refused(status),
     };
-    site.refused(status).context(context)
+    destination.refused(status).context(context)
 }

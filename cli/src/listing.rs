@@ -1,7 +1,7 @@
 //! The options of the commands that show a namespace's functions, or everybody's.
 
 use crate::{
-    client::{Site, Target},
+    client::{Destination, Target},
     format::Format,
 };
 
@@ -18,9 +18,9 @@ pub(crate) struct Listing {
 
 impl Listing {
     /// With the namespace, which is empty for all.
-    pub(crate) async fn open(&self) -> anyhow::Result<(Site, String)> {
-        let site = self.target.open().await?;
-        let namespace = site.scope(self.all_namespaces).to_owned();
-        Ok((site, namespace))
+    pub(crate) async fn open(&self) -> anyhow::Result<(Destination, String)> {
+        let destination = self.target.open().await?;
+        let namespace = destination.scope(self.all_namespaces).to_owned();
+        Ok((destination, namespace))
     }
 }

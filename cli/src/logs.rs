@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 
 use self::show::Pending;
 use crate::{
-    client::{self, Channel, Site},
+    client::{self, Channel, Destination},
     listing::Listing,
     name,
     workload::to_micros,
@@ -39,7 +39,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let (site, scope) = match &args.function {
+    let (destination, scope) = match &args.function {
         Some(function) => args.listing.target.open_function(function).await?,
         None => args.listing.open().await?,
     };
@@ -53,7 +53,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         ..Default::default()
     };
 
-    let answers = site.ask_all(async |channel| read(&site, channel, &request).await);
+    let answers = destination.ask_all(async |channel| read(&destination, channel, &request).await);
     let mut pending = Pending::new(args.listing.format.is_json());
     let mut cursors = HashMap::new();
     for (node, batches) in client::answered(answers.await?)? {
@@ -69,13 +69,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     }
     pending.show_through(u64::MAX)?;
     match args.follow {
-        true => follow::run(site, request, cursors, pending).await,
+        true => follow::run(destination, request, cursors, pending).await,
         false => Ok(()),
     }
 }
 
 async fn read(
-    site: &Site,
+    destination: &Destination,
     channel: Channel,
     request: &LogsRequest,
 ) -> anyhow::Result<Vec<LogBatch>> {
@@ -83,5 +83,5 @@ async fn read(
         let answer = LogsClient::new(channel).read(request.clone()).await?;
         answer.into_inner().try_collect().await
     };
-    batches.await.map_err(|status| site.refused(status))
+    batches.await.map_err(|status| destination.refused(status))
 }

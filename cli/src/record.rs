@@ -36,20 +36,20 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     if args.output.as_os_str() == "json" {
         return Err(Exit::Usage.because("a trace is CSV, and -o names its file"));
     }
-    let site = args.target.open().await?;
-    if let [first, _, ..] = &site.agents().await?[..] {
+    let destination = args.target.open().await?;
+    if let [first, _, ..] = &destination.agents().await?[..] {
         let advice = format!("a trace is of one node: add --node, such as {}", first.node);
         return Err(Exit::Usage.because(advice));
     }
-    let mut admin = AdminClient::new(site.channel().await?);
-    let namespace = site.scope(args.all_namespaces).to_owned();
+    let mut admin = AdminClient::new(destination.channel().await?);
+    let namespace = destination.scope(args.all_namespaces).to_owned();
     let records = async {
         let stream = admin.recent_calls(RecentCallsRequest { namespace }).await?;
         stream.into_inner().map_ok(to_record).try_collect().await
     };
     let records: Vec<_> = records
         .await
-        .map_err(|status| site.refused(status))
+        .map_err(|status| destination.refused(status))
         .context("cannot read the node's recent calls")?;
     let count = records.len();
     ensure!(count > 0, "the node has run no calls yet");

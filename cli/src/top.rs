@@ -29,14 +29,14 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let is_json = args.listing.format.is_json();
     let is_live = !args.once && !is_json && io::stdout().is_terminal();
-    let (site, namespace) = args.listing.open().await?;
+    let (destination, namespace) = args.listing.open().await?;
     let question = Question {
-        site,
+        destination,
         namespace: namespace.clone(),
         max_functions: if is_live { LIVE_FUNCTIONS } else { 0 },
     };
     let mut results = question
-        .site
+        .destination
         .ask_all(async |it| question.ask(it).await)
         .await?;
     if results.iter().all(|(_, result)| result.is_err()) {

@@ -1,6 +1,6 @@
 //! Turns a node's record of its calls into a trace.
 
-mod crowding;
+mod contention;
 #[cfg(test)]
 mod tests;
 
@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::{Call, Function, Micros, Names, Workload, stats};
-use crowding::Crowding;
+use contention::Contention;
 
 #[derive(Clone, Debug, Default)]
 pub struct Record {
@@ -30,12 +30,12 @@ pub struct Record {
 
 impl Record {
     /// When it got a sandbox, which may have been still starting.
-    fn placed(&self) -> Micros {
+    fn dequeued(&self) -> Micros {
         self.arrival + self.queue
     }
 
     fn start(&self) -> Micros {
-        self.placed() + self.cold_start
+        self.dequeued() + self.cold_start
     }
 
     fn finish(&self) -> Micros {
@@ -44,11 +44,11 @@ impl Record {
 }
 
 /// The trace of the last `limit` calls that arrived at or after `since`, counted from the first of
-/// them. The other records still tell how crowded the node was.
+/// them. The other records still tell how busy the node was.
 pub fn to_workload(mut records: Vec<Record>, since: Micros, limit: usize) -> Workload {
     records.sort_by_key(|record| record.arrival);
-    let crowding = Crowding::of(&records);
-    let durations = crowding.durations(&records);
+    let contention = Contention::of(&records);
+    let durations = contention.durations(&records);
     let first = records.partition_point(|record| record.arrival < since);
     let first = first.max(records.len().saturating_sub(limit));
 
@@ -75,7 +75,7 @@ pub fn to_workload(mut records: Vec<Record>, since: Micros, limit: usize) -> Wor
             name: name.to_owned(),
             memory: limits.max().filter(|&bytes| bytes > 0),
             payload: None,
-            cold_start: cold_start(&records, &crowding),
+            cold_start: cold_start(&records, &contention),
             warm: Some(warm_sandboxes(records)),
         }
     };
@@ -85,19 +85,19 @@ pub fn to_workload(mut records: Vec<Record>, since: Micros, limit: usize) -> Wor
 }
 
 /// How long a function's sandbox takes to start with a core to itself, if one was seen to.
-fn cold_start(records: &[&Record], crowding: &Crowding) -> Option<Micros> {
+fn cold_start(records: &[&Record], contention: &Contention) -> Option<Micros> {
     let cold = records.iter().filter(|record| record.cold_start > 0);
-    let times: Vec<_> = cold.map(|record| crowding.cold_start(record)).collect();
+    let times: Vec<_> = cold.map(|record| contention.cold_start(record)).collect();
     (!times.is_empty()).then(|| stats::median(times))
 }
 
 /// The fewest sandboxes that a function must have had at first, to start no more than it did.
 fn warm_sandboxes(mut records: Vec<&Record>) -> u32 {
-    records.sort_by_key(|record| record.placed());
+    records.sort_by_key(|record| record.dequeued());
     let mut finishes = BinaryHeap::new();
     let (mut started, mut warm) = (0, 0);
     for record in records {
-        while (finishes.peek()).is_some_and(|&Reverse(finish)| finish <= record.placed()) {
+        while (finishes.peek()).is_some_and(|&Reverse(finish)| finish <= record.dequeued()) {
             finishes.pop();
         }
         finishes.push(Reverse(record.finish()));

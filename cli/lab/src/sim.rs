@@ -1,13 +1,13 @@
 //! Runs a workload through the real scheduler, on virtual time.
 
 mod cluster;
+mod context;
 mod cpu;
 mod gateway;
-mod member;
 mod node;
-mod scene;
-mod sharing;
+mod shared_cores;
 mod sizing;
+mod spilling_node;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::time::Duration;
@@ -15,9 +15,9 @@ use std::time::Duration;
 use corelane_scheduler::Config;
 
 use self::cluster::Cluster;
+use self::context::Context;
 pub use self::gateway::Gateway;
 use self::node::Node;
-use self::scene::Scene;
 pub use self::sizing::{MOST_CORES, Sizing, fewest_cores};
 use crate::{Call, Micros, Names, Outcome, Run, Traffic, Workload};
 
@@ -123,7 +123,7 @@ pub fn simulate(workload: &Workload, setup: &Setup) -> Result<Run, Error> {
     let (typical, reasons) = (OnceCell::new(), RefCell::default());
     for (index, calls) in workload.sequences.iter().enumerate() {
         let mut outcomes = vec![Outcome::default(); calls.len()];
-        let scene = Scene {
+        let context = Context {
             setup,
             workload,
             typical: &typical,
@@ -132,10 +132,10 @@ pub fn simulate(workload: &Workload, setup: &Setup) -> Result<Run, Error> {
         };
         let seed = setup.seed.wrapping_add(index as u64);
         if let Some(network) = setup.spill_over.filter(|_| setup.nodes > 1) {
-            let traffic = run_together(scene, calls, network, seed, &mut run.nodes)?;
+            let traffic = run_together(context, calls, network, seed, &mut run.nodes)?;
             run.traffic.get_or_insert_default().add(traffic);
         } else {
-            run_apart(scene, calls, seed, &mut run.nodes)?;
+            run_apart(context, calls, seed, &mut run.nodes)?;
         }
         run.sequences.push(outcomes);
     }
@@ -144,17 +144,17 @@ pub fn simulate(workload: &Workload, setup: &Setup) -> Result<Run, Error> {
 }
 
 /// Nodes that do not affect each other run to their ends in turn.
-fn run_apart(scene: Scene, calls: &[Call], seed: u64, names: &mut Names) -> Result<(), Error> {
-    let Setup { nodes, gateway, .. } = *scene.setup;
-    let mut shares = vec![Vec::new(); nodes];
+fn run_apart(context: Context, calls: &[Call], seed: u64, names: &mut Names) -> Result<(), Error> {
+    let Setup { nodes, gateway, .. } = *context.setup;
+    let mut assigned = vec![Vec::new(); nodes];
     for (at, node) in (0..calls.len() as u32).zip(gateway.spread(nodes, seed)) {
-        shares[node].push(at);
+        assigned[node].push(at);
     }
-    for (index, share) in shares.iter().enumerate().filter(|it| !it.1.is_empty()) {
-        let share = || share.iter().map(|&at| (at as usize, &calls[at as usize]));
-        let mut node = Node::new(scene, node_name(names, index));
-        node.deploy(&called(scene, share().map(|(_, call)| call)))?;
-        for (at, call) in share() {
+    for (index, own) in assigned.iter().enumerate().filter(|it| !it.1.is_empty()) {
+        let own = || own.iter().map(|&at| (at as usize, &calls[at as usize]));
+        let mut node = Node::new(context, node_name(names, index));
+        node.deploy(&called(context, own().map(|(_, call)| call)))?;
+        for (at, call) in own() {
             node.advance(nanos(call.arrival))?;
             node.admit(at, call, 0);
         }
@@ -164,15 +164,15 @@ fn run_apart(scene: Scene, calls: &[Call], seed: u64, names: &mut Names) -> Resu
 }
 
 fn run_together(
-    scene: Scene,
+    context: Context,
     calls: &[Call],
     network: Network,
     seed: u64,
     names: &mut Names,
 ) -> Result<Traffic, Error> {
-    let setup = scene.setup;
-    let sandboxes = |function| scene.warm_calls(function).max(setup.min_warm);
-    let mut warm = called(scene, calls.iter());
+    let setup = context.setup;
+    let sandboxes = |function| context.warm_calls(function).max(setup.min_warm);
+    let mut warm = called(context, calls.iter());
     warm.retain(|&function| sandboxes(function) > 0);
     let total: usize = warm.iter().map(|&function| sandboxes(function)).sum();
     if warm.len() > MOST_WARM_FUNCTIONS / setup.nodes || total > MOST_WARM_SANDBOXES / setup.nodes {
@@ -180,7 +180,7 @@ fn run_together(
     }
     let mut nodes = Vec::new();
     for index in 0..setup.nodes {
-        let mut node = Node::new(scene, node_name(names, index));
+        let mut node = Node::new(context, node_name(names, index));
         node.deploy(&warm)?;
         nodes.push(node);
     }
@@ -189,8 +189,8 @@ fn run_together(
 }
 
 /// The functions of these calls, in the workload's order.
-fn called<'a>(scene: Scene, calls: impl Iterator<Item = &'a Call>) -> Vec<u32> {
-    let mut is_called = vec![false; scene.workload.functions.len()];
+fn called<'a>(context: Context, calls: impl Iterator<Item = &'a Call>) -> Vec<u32> {
+    let mut is_called = vec![false; context.workload.functions.len()];
     calls.for_each(|call| is_called[call.function as usize] = true);
     let functions = 0..is_called.len() as u32;
     functions.filter(|&it| is_called[it as usize]).collect()

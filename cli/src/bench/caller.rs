@@ -8,7 +8,7 @@ use corelane_lab::Micros;
 use super::grpc::Grpc;
 use super::http::Http;
 use super::requests::Request;
-use crate::client::Site;
+use crate::client::Destination;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Protocol {
@@ -70,12 +70,12 @@ pub(super) struct Caller {
 
 impl Caller {
     pub(super) async fn connect(
-        site: &Site,
+        destination: &Destination,
         protocol: Protocol,
         timeout: Duration,
     ) -> anyhow::Result<Self> {
         // An address that cannot be reached is an error, and not a run of failed calls.
-        let channel = site.channel().await?;
+        let channel = destination.channel().await?;
         let transport = match protocol {
             Protocol::Grpc => Transport::Grpc(Grpc::new(channel).into()),
             Protocol::Http => Transport::Http(Http::new(channel.http1()).into()),

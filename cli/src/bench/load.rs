@@ -23,7 +23,7 @@ pub(super) struct Load<'a> {
 
 /// Times are on the clock of the call's sequence.
 struct Answer {
-    /// The call's place in its sequence.
+    /// Of the call, in its sequence.
     index: usize,
     sent: Micros,
     finish: Micros,

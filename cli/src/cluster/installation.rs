@@ -13,7 +13,7 @@ use super::{AgentPods, Cluster, pods::PORT};
 use crate::exit::Exit;
 
 /// Everybody may read it, and no tenant can forge it, as one could an object in a namespace.
-const SIGNPOST: &str = "corelane-installation";
+const INSTALLATION_ROLE: &str = "corelane-installation";
 
 #[derive(Clone)]
 pub(crate) struct Installation {
@@ -27,11 +27,11 @@ pub(crate) struct Installation {
 impl Cluster {
     pub(crate) async fn installation(&self) -> anyhow::Result<Installation> {
         let roles = Api::<ClusterRole>::all(self.client.clone());
-        let signpost = roles.get(SIGNPOST).await.map_err(|error| {
+        let role = roles.get(INSTALLATION_ROLE).await.map_err(|error| {
             // The right to read it comes with it.
             match super::status_of(&error) {
                 Some(403 | 404) => Exit::Failed.because(format!(
-                    "Corelane is not installed at {}: there is no ClusterRole {SIGNPOST} to read\n\
+                    "Corelane is not installed at {}: there is no ClusterRole {INSTALLATION_ROLE} to read\n\
                      Check the context, or install the chart with `helm install`.",
                     self.url
                 )),
@@ -39,8 +39,9 @@ impl Cluster {
             }
         })?;
         let note = |key: &str| {
-            let note = signpost.annotations().get(&format!("corelane.dev/{key}"));
-            (note.cloned()).with_context(|| format!("the ClusterRole {SIGNPOST} names no {key}"))
+            let note = role.annotations().get(&format!("corelane.dev/{key}"));
+            (note.cloned())
+                .with_context(|| format!("the ClusterRole {INSTALLATION_ROLE} names no {key}"))
         };
         Ok(Installation {
             cluster: self.clone(),

@@ -43,9 +43,9 @@ impl AgentPods {
     }
 
     pub(crate) fn none(&self, state: &str) -> anyhow::Error {
-        let place = self.node.as_deref().unwrap_or("any node");
+        let location = self.node.as_deref().unwrap_or("any node");
         Exit::Retry.because(format!(
-            "no agent is {state} on {place}: try `{PLUGIN} doctor`"
+            "no agent is {state} on {location}: try `{PLUGIN} doctor`"
         ))
     }
 

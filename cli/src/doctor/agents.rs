@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Check, Findings, findings::Found};
 use crate::{
-    client::{Channel, Site},
+    client::{Channel, Destination},
     exit::Exit,
 };
 
@@ -22,8 +22,12 @@ struct Answers {
     status: anyhow::Result<Status>,
 }
 
-pub(super) async fn check(site: &Site, want_exclusive_cores: bool, findings: &mut Findings) {
-    let page = format!("/statusz?namespace={}", site.scope(false));
+pub(super) async fn check(
+    destination: &Destination,
+    want_exclusive_cores: bool,
+    findings: &mut Findings,
+) {
+    let page = format!("/statusz?namespace={}", destination.scope(false));
     let ask = async |channel: Channel| {
         let status = async { Ok(serde_json::from_slice(&channel.get(&page).await?)?) };
         Ok(Answers {
@@ -32,10 +36,10 @@ pub(super) async fn check(site: &Site, want_exclusive_cores: bool, findings: &mu
             status: status.await,
         })
     };
-    let answers = findings.need(Check::Agents, site.ask_all(ask).await, "Try again.");
+    let answers = findings.need(Check::Agents, destination.ask_all(ask).await, "Try again.");
     for (node, answers) in answers.into_iter().flatten() {
         match answers {
-            Ok(answers) => answers.judge(site, &node, want_exclusive_cores, findings),
+            Ok(answers) => answers.judge(destination, &node, want_exclusive_cores, findings),
             Err(error) => unreached(&error, findings).on(&node),
         }
     }
@@ -59,7 +63,13 @@ fn unreached<'a>(error: &anyhow::Error, findings: &'a mut Findings) -> Found<'a>
 }
 
 impl Answers {
-    fn judge(self, site: &Site, node: &str, want_exclusive_cores: bool, findings: &mut Findings) {
+    fn judge(
+        self,
+        destination: &Destination,
+        node: &str,
+        want_exclusive_cores: bool,
+        findings: &mut Findings,
+    ) {
         if self.is_verified {
             let found = "the agent's certificate is valid";
             findings.ok(Check::Certificates, found).on(node);
@@ -71,7 +81,7 @@ impl Answers {
                 (findings.error(Check::Agents, &error.context("not ready"), fix)).on(node)
             }
         }
-        let account = site.account();
+        let account = destination.account();
         match self.status {
             Ok(status) => {
                 let token = account.map(|account| format!("the token of {account} works"));

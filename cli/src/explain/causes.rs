@@ -4,8 +4,8 @@ use corelane_lab::text::counted;
 use corelane_model::Strategy;
 use corelane_proto::{EndCause, Explanation, Obstacle, Relation, SandboxEnd};
 
-use super::rivals::rivals;
-use super::trail::{Stay, Trail};
+use super::other_calls::other_calls;
+use super::records::{Record, Records};
 use crate::format::given;
 use crate::units::time;
 
@@ -19,26 +19,26 @@ pub(super) struct Cause {
     pub(super) findings: Vec<String>,
 }
 
-pub(super) fn causes(trail: &Trail) -> Vec<Cause> {
+pub(super) fn causes(records: &Records) -> Vec<Cause> {
     let mut causes = Vec::new();
-    let mut add = |part, stay: Stay, findings: Vec<String>| {
-        let node = stay.node.to_owned();
+    let mut add = |part, record: Record, findings: Vec<String>| {
+        let node = record.node.to_owned();
         causes.extend((!findings.is_empty()).then_some(Cause {
             part,
             node,
             findings,
         }));
     };
-    for &stay in &trail.stays {
-        add("queue", stay, waiting(stay.call));
-        add("move", stay, Vec::from_iter(moving(trail, stay)));
+    for &record in &records.by_node {
+        add("queue", record, waiting(record.call));
+        add("move", record, Vec::from_iter(moving(records, record)));
     }
-    let (stay, call) = (trail.last, trail.last.call);
+    let (record, call) = (records.last, records.last.call);
     if call.ran_here {
-        add("eviction", stay, Vec::from_iter(evicting(call)));
-        add("cold start", stay, starting(call));
-        add("paused", stay, pausing(call));
-        add("running", stay, running(call));
+        add("eviction", record, Vec::from_iter(evicting(call)));
+        add("cold start", record, starting(call));
+        add("paused", record, pausing(call));
+        add("running", record, running(call));
     }
     causes
 }
@@ -59,13 +59,13 @@ fn waiting(call: &Explanation) -> Vec<String> {
         return Vec::new();
     };
     let mut findings = vec![format!("When it arrived, {obstacles}.")];
-    findings.extend(rivals(call, Relation::AlreadyBegun));
+    findings.extend(other_calls(call, Relation::AlreadyBegun));
     let order = [
         Relation::RankedAhead,
         Relation::ArrivedEarlier,
         Relation::Passed,
     ];
-    let ahead: Vec<_> = order.iter().flat_map(|&it| rivals(call, it)).collect();
+    let ahead: Vec<_> = order.iter().flat_map(|&it| other_calls(call, it)).collect();
     if !ahead.is_empty() || call.obstacles().any(|it| it == Obstacle::Cores) {
         findings.extend(rule(call));
     }
@@ -103,8 +103,8 @@ fn rule(call: &Explanation) -> Vec<String> {
     ]
 }
 
-fn moving(trail: &Trail, Stay { node, call }: Stay) -> Option<String> {
-    let (peer, after) = (trail.last, time(call.moved_after_micros));
+fn moving(records: &Records, Record { node, call }: Record) -> Option<String> {
+    let (peer, after) = (records.last, time(call.moved_after_micros));
     let is_last = std::ptr::eq(call, peer.call);
     match (call.from_peer_after_micros, &*call.moved_to) {
         (None, "") => None,
@@ -113,7 +113,7 @@ fn moving(trail: &Trail, Stay { node, call }: Stay) -> Option<String> {
         )),
         (None, _) => Some(format!("After {after} it was handed to {}.", peer.node)),
         (Some(_), _) if !is_last => Some(format!("{node} sent it back: {}.", call.error_message)),
-        (Some(waited), _) => (std::ptr::eq(call, trail.outcome()))
+        (Some(waited), _) => (std::ptr::eq(call, records.outcome()))
             .then(|| format!("A peer handed it over after {}.", time(waited))),
     }
 }
@@ -171,7 +171,7 @@ fn pausing(call: &Explanation) -> Vec<String> {
     let rule =
         "Adaptive pauses a call for one with less work left, or for another namespace's share.";
     let mut findings = vec![rule.to_owned()];
-    findings.extend(rivals(call, Relation::DuringPauses));
+    findings.extend(other_calls(call, Relation::DuringPauses));
     if findings.len() == 1 {
         findings.push("No new call is on record for that time; paused ones take turns too.".into());
     }
@@ -192,7 +192,7 @@ fn running(call: &Explanation) -> Vec<String> {
         findings.push(format!(
             "Shared let it compete with all others for {cores}."
         ));
-        findings.extend(rivals(call, Relation::SharedCores));
+        findings.extend(other_calls(call, Relation::SharedCores));
     }
     findings
 }

@@ -4,7 +4,7 @@ use corelane_model::Strategy;
 use corelane_proto::{EndCause, Explanation, Obstacle, Relation, SandboxEnd};
 
 use super::causes::{full_limit, obstacles, strategy};
-use super::trail::Trail;
+use super::records::Records;
 use crate::program;
 
 const MORE_CORES: &str = "Give functions more cores, or add a node.";
@@ -19,13 +19,16 @@ const UNPAUSED: &str =
     "With pausable: false a Function is never paused, at the cost of short calls.";
 
 /// The weightiest first.
-pub(super) fn hints(id: &str, trail: &Trail) -> Vec<String> {
-    let (call, parts) = (trail.last.call, trail.parts());
+pub(super) fn hints(id: &str, records: &Records) -> Vec<String> {
+    let (call, parts) = (records.last.call, records.parts());
     let wait = parts.before_move + parts.queue;
     let cold = parts.eviction + parts.cold_start;
-    let concurrency = trail.stays.iter().find_map(|it| for_waiting_calls(it.call));
-    let waits = trail.stays.iter().flat_map(|stay| {
-        let call = stay.call;
+    let concurrency = records
+        .by_node
+        .iter()
+        .find_map(|it| for_waiting_calls(it.call));
+    let waits = records.by_node.iter().flat_map(|record| {
+        let call = record.call;
         obstacles(call).filter_map(move |it| for_obstacle(it, call))
     });
     let mut weighed = Vec::from_iter(concurrency.as_deref().map(|hint| (wait + cold, hint)));
@@ -39,18 +42,18 @@ pub(super) fn hints(id: &str, trail: &Trail) -> Vec<String> {
     }
     // Cores would stand idle under calls that only wait.
     weighed.retain(|&(_, hint)| concurrency.is_none() || hint != MORE_CORES);
-    weighed.retain(|&(part, _)| trail.is_notable(part));
+    weighed.retain(|&(part, _)| records.is_notable(part));
     weighed.sort_by_key(|&(part, _)| std::cmp::Reverse(part));
 
-    let mut hints = Vec::from_iter(for_error(trail.outcome()).map(String::from));
+    let mut hints = Vec::from_iter(for_error(records.outcome()).map(String::from));
     hints.extend(for_output(id, call));
     for (_, hint) in weighed {
         if !hints.iter().any(|it| it == hint) {
             hints.push(hint.to_owned());
         }
     }
-    let mostly_ran = parts.running > trail.outcome().total_micros / 2;
-    if hints.is_empty() && trail.has_ended() && call.ran_here && mostly_ran {
+    let mostly_ran = parts.running > records.outcome().total_micros / 2;
+    if hints.is_empty() && records.has_ended() && call.ran_here && mostly_ran {
         hints.push("Most of the time went into the function itself, so look there.".to_owned());
     }
     hints

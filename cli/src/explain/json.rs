@@ -5,20 +5,20 @@ use serde_json::{Value, json};
 
 use super::causes::causes;
 use super::hints::hints;
+use super::records::{Record, Records};
 use super::text::arrival;
-use super::trail::{Stay, Trail};
 use crate::format::given;
 
-pub(super) fn describe(id: &str, trail: &Trail) -> Value {
-    let (call, parts) = (trail.outcome(), trail.parts());
+pub(super) fn describe(id: &str, records: &Records) -> Value {
+    let (call, parts) = (records.outcome(), records.parts());
     let error = json!({"reason": call.error, "message": call.error_message});
     json!({
         "callId": id,
         "function": call.function,
         "route": call.route,
-        "arrival": arrival(trail),
+        "arrival": arrival(records),
         "stage": format!("{:?}", call.stage()),
-        "node": trail.last.call.moved_to.is_empty().then_some(trail.last.node),
+        "node": records.last.call.moved_to.is_empty().then_some(records.last.node),
         "status": call.status,
         "error": (!call.error.is_empty()).then_some(error),
         "timings": {
@@ -30,14 +30,14 @@ pub(super) fn describe(id: &str, trail: &Trail) -> Value {
             "pausedMicros": parts.paused,
             "runMicros": parts.running,
         },
-        "stays": Vec::from_iter(trail.stays.iter().map(stay)),
-        "causes": causes(trail),
-        "output": trail.last.call.output.as_ref().map(output),
-        "hints": hints(id, trail),
+        "stays": Vec::from_iter(records.by_node.iter().map(record)),
+        "causes": causes(records),
+        "output": records.last.call.output.as_ref().map(output),
+        "hints": hints(id, records),
     })
 }
 
-fn stay(Stay { node, call }: &Stay) -> Value {
+fn record(Record { node, call }: &Record) -> Value {
     json!({
         "node": node,
         "strategy": given(&call.strategy),
@@ -45,7 +45,7 @@ fn stay(Stay { node, call }: &Stay) -> Value {
         "expectedMicros": call.expected_micros,
         "cpuMicros": call.cpu_micros,
         "obstacles": Vec::from_iter(call.obstacles().map(|it| format!("{it:?}"))),
-        "rivals": Vec::from_iter(call.rivals.iter().map(rivals)),
+        "rivals": Vec::from_iter(call.rivals.iter().map(other_calls)),
         "rivalsIncomplete": call.rivals_incomplete,
         "madeRoom": call.made_room.as_ref().map(end),
         "previousSandbox": call.previous_sandbox.as_ref().map(end),
@@ -65,7 +65,7 @@ fn end(end: &SandboxEnd) -> Value {
     })
 }
 
-fn rivals(group: &Rivals) -> Value {
+fn other_calls(group: &Rivals) -> Value {
     json!({
         "relation": format!("{:?}", group.relation()),
         "function": given(&group.function),

@@ -1,7 +1,7 @@
 use corelane_proto::{ExplainResponse, Explanation, Obstacle, Stage, Timings};
 
+use super::records::Records;
 use super::text::describe;
-use super::trail::Trail;
 
 const SECOND: u64 = 1_000_000;
 
@@ -21,13 +21,13 @@ fn call(queue_micros: u64) -> Explanation {
     }
 }
 
-fn told<const N: usize>(stays: [(&str, Explanation); N]) -> String {
-    let answers = stays.map(|(node, call)| ExplainResponse {
+fn told<const N: usize>(by_node: [(&str, Explanation); N]) -> String {
+    let answers = by_node.map(|(node, call)| ExplainResponse {
         node: node.to_owned(),
         call: Some(call),
         remembered_micros: 0,
     });
-    describe("id", &Trail::new(&answers).expect("a node knows it"))
+    describe("id", &Records::new(&answers).expect("a node knows it"))
 }
 
 #[test]

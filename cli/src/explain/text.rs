@@ -6,29 +6,29 @@ use jiff::Timestamp;
 
 use super::causes::causes;
 use super::hints::hints;
-use super::trail::Trail;
+use super::records::Records;
 use crate::units::time;
 
 const BAR_WIDTH: u64 = 30;
 
-pub(super) fn describe(id: &str, trail: &Trail) -> String {
-    let call = trail.outcome();
+pub(super) fn describe(id: &str, records: &Records) -> String {
+    let call = records.outcome();
     let mut lines = vec![
         format!("Call     {id}  {} {}", call.function, call.route),
-        format!("Arrived  {}", arrival(trail)),
-        format!("Outcome  {}", outcome(trail)),
+        format!("Arrived  {}", arrival(records)),
+        format!("Outcome  {}", outcome(records)),
         String::new(),
     ];
-    lines.extend(bars(trail));
-    for cause in causes(trail) {
-        let heading = match trail.stays.len() {
+    lines.extend(bars(records));
+    for cause in causes(records) {
+        let heading = match records.by_node.len() {
             1 => format!("{}:", cause.part),
             _ => format!("{}, on {}:", cause.part, cause.node),
         };
         lines.extend(section(heading, cause.findings));
     }
-    lines.extend(trail.last.call.output.iter().flat_map(output));
-    let hints = hints(id, trail);
+    lines.extend(records.last.call.output.iter().flat_map(output));
+    let hints = hints(id, records);
     if !hints.is_empty() {
         lines.extend(section("what would help:".to_owned(), hints));
     }
@@ -36,20 +36,20 @@ pub(super) fn describe(id: &str, trail: &Trail) -> String {
     lines.collect()
 }
 
-pub(super) fn arrival(trail: &Trail) -> String {
-    let micros = trail.outcome().arrival_unix_micros.try_into();
+pub(super) fn arrival(records: &Records) -> String {
+    let micros = records.outcome().arrival_unix_micros.try_into();
     let arrival = Timestamp::from_microsecond(micros.unwrap_or_default());
     format!("{:.3}", arrival.unwrap_or_default())
 }
 
-fn outcome(trail: &Trail) -> String {
-    let (call, stay) = (trail.outcome(), trail.last);
-    let core = stay.call.core.map(|core| format!(", core {core}"));
-    let place = match stay.call.moved_to.is_empty() {
-        true => format!("on {}{}", stay.node, core.unwrap_or_default()),
+fn outcome(records: &Records) -> String {
+    let (call, record) = (records.outcome(), records.last);
+    let core = record.call.core.map(|core| format!(", core {core}"));
+    let location = match record.call.moved_to.is_empty() {
+        true => format!("on {}{}", record.node, core.unwrap_or_default()),
         false => "on a peer".to_owned(),
     };
-    let after = format!("after {} {place}", time(call.total_micros));
+    let after = format!("after {} {location}", time(call.total_micros));
     match (call.stage(), call.status) {
         (Stage::Paused, _) => format!("still in flight, and paused, {after}"),
         (Stage::Ended, Some(status)) if call.error.is_empty() => format!("status {status} {after}"),
@@ -58,8 +58,8 @@ fn outcome(trail: &Trail) -> String {
     }
 }
 
-fn bars(trail: &Trail) -> Vec<String> {
-    let parts = trail.parts();
+fn bars(records: &Records) -> Vec<String> {
+    let parts = records.parts();
     let mut parts = vec![
         ("before its move", parts.before_move),
         ("queue", parts.queue),

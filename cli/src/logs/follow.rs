@@ -13,7 +13,7 @@ use tokio::{
 use tonic::Code;
 
 use super::show::Pending;
-use crate::client::{Agent, Site};
+use crate::client::{Agent, Destination};
 
 /// How long a line waits for earlier ones from other nodes.
 const HOLD: Duration = Duration::from_millis(250);
@@ -41,7 +41,7 @@ struct Source {
 
 /// `cursors` says how far each node has been read.
 pub(super) async fn run(
-    site: Site,
+    destination: Destination,
     request: LogsRequest,
     cursors: HashMap<String, u64>,
     mut pending: Pending,
@@ -50,7 +50,7 @@ pub(super) async fn run(
     let mut sources: HashMap<String, Source> = HashMap::new();
     let (sender, mut events) = mpsc::channel(1);
     let mut tasks = JoinSet::new();
-    tasks.spawn(list_agents(site.clone(), sender.clone()));
+    tasks.spawn(list_agents(destination.clone(), sender.clone()));
     let (mut ticks, mut held) = (interval(HOLD), None);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -72,7 +72,7 @@ pub(super) async fn run(
                     });
                     if !std::mem::replace(&mut source.is_followed, true) {
                         let request = continuation(&request, source.after);
-                        tasks.spawn(follow(site.clone(), agent, request, sender.clone()));
+                        tasks.spawn(follow(destination.clone(), agent, request, sender.clone()));
                     }
                 }
             }
@@ -105,10 +105,10 @@ fn continuation(request: &LogsRequest, after: u64) -> LogsRequest {
 }
 
 /// While the API server is away, the last list stands.
-async fn list_agents(site: Site, events: mpsc::Sender<Event>) {
+async fn list_agents(destination: Destination, events: mpsc::Sender<Event>) {
     let mut agents = Vec::new();
     loop {
-        agents = site.agents().await.unwrap_or(agents);
+        agents = destination.agents().await.unwrap_or(agents);
         for _ in 0..RETRIES_PER_LIST {
             let _ = events.send(Event::Agents(agents.clone())).await;
             sleep(RETRY_INTERVAL).await;
@@ -116,14 +116,21 @@ async fn list_agents(site: Site, events: mpsc::Sender<Event>) {
     }
 }
 
-async fn follow(site: Site, agent: Agent, request: LogsRequest, events: mpsc::Sender<Event>) {
+async fn follow(
+    destination: Destination,
+    agent: Agent,
+    request: LogsRequest,
+    events: mpsc::Sender<Event>,
+) {
     let lost = |cause| Event::Lost(agent.node.clone(), cause);
     let silent = |_| lost(anyhow!("it has been silent for {SILENCE:?}"));
     let open = async {
         let mut client = LogsClient::new(agent.channel().await.map_err(lost)?);
         (client.read(request).await).map_err(|status| match status.code() {
-            Code::PermissionDenied | Code::Unauthenticated => Event::Refused(site.refused(status)),
-            _ => lost(site.refused(status)),
+            Code::PermissionDenied | Code::Unauthenticated => {
+                Event::Refused(destination.refused(status))
+            }
+            _ => lost(destination.refused(status)),
         })
     };
     // A token that expires on the way only breaks the stream, as the next has a new one.
@@ -133,7 +140,7 @@ async fn follow(site: Site, agent: Agent, request: LogsRequest, events: mpsc::Se
             match timeout(SILENCE, batches.message()).await.map_err(silent)? {
                 Ok(Some(batch)) => _ = events.send(Event::Batch(agent.node.clone(), batch)).await,
                 Ok(None) => return Ok(lost(anyhow!("it is shutting down"))),
-                Err(status) => return Err(lost(site.refused(status))),
+                Err(status) => return Err(lost(destination.refused(status))),
             }
         }
     };

@@ -11,7 +11,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::model::{Cluster, Reading};
 use super::panes;
 use super::screen::Screen;
-use super::watch::{News, Question};
+use super::watch::{Question, Update};
 
 /// However many nodes answer, the tables are made anew no more often.
 const REDRAW_EVERY: Duration = Duration::from_millis(500);
@@ -37,7 +37,7 @@ pub(super) async fn show(mut cluster: Cluster, question: Question) -> anyhow::Re
     let mut ended = select_all(endings.iter_mut().map(|it| Box::pin(it.recv())));
     let _restore = Restore;
     let mut terminal = ratatui::try_init()?;
-    let (sender, mut news) = mpsc::channel(BACKLOG);
+    let (sender, mut updates) = mpsc::channel(BACKLOG);
     tokio::spawn(question.watch_all(sender));
     let mut events = events();
     let mut redraws = interval(REDRAW_EVERY);
@@ -54,8 +54,8 @@ pub(super) async fn show(mut cluster: Cluster, question: Question) -> anyhow::Re
                 Some(Event::Key(key)) => screen.press(key.code),
                 Some(_) => {}
             },
-            Some(news) = news.recv() => {
-                take_in(&mut cluster, news);
+            Some(update) = updates.recv() => {
+                apply(&mut cluster, update);
                 is_stale = true;
                 continue;
             }
@@ -67,10 +67,10 @@ pub(super) async fn show(mut cluster: Cluster, question: Question) -> anyhow::Re
     }
 }
 
-fn take_in(cluster: &mut Cluster, news: News) {
-    match news {
-        News::Nodes(nodes) => cluster.nodes.retain(|node, _| nodes.contains(node)),
-        News::Answer(node, answer) => {
+fn apply(cluster: &mut Cluster, update: Update) {
+    match update {
+        Update::Nodes(nodes) => cluster.nodes.retain(|node, _| nodes.contains(node)),
+        Update::Answer(node, answer) => {
             let before = cluster.nodes.get(&node).and_then(|it| it.as_ref().ok());
             let reading = Reading::new(*answer, before);
             cluster.nodes.insert(node, reading);

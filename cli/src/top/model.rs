@@ -48,13 +48,13 @@ impl Reading {
 
     /// Those that something runs or starts on. A call that is pinned to none counts as one.
     pub(super) fn busy_cores(&self) -> usize {
-        let seated = self
+        let on_cores = self
             .snapshot
             .occupants
             .iter()
             .filter(|it| it.stage() != Stage::Paused);
         let (pinned, roaming): (Vec<_>, Vec<_>) =
-            seated.map(|it| it.core).partition(Option::is_some);
+            on_cores.map(|it| it.core).partition(Option::is_some);
         (BTreeSet::from_iter(pinned).len() + roaming.len()).min(self.snapshot.cores.len())
     }
 }

@@ -91,8 +91,8 @@ impl Screen {
         let mut block = Block::new().borders(Borders::TOP);
         block = block.border_style(Style::new().dim());
         if !shown.is_empty() && shown.len() < table.rows.len() {
-            let place = format!(" rows {} to {}", shown.start + 1, shown.end);
-            block = block.title(Line::from(place).right_aligned());
+            let position = format!(" rows {} to {}", shown.start + 1, shown.end);
+            block = block.title(Line::from(position).right_aligned());
         }
         if pane == self.focus {
             self.page = page;

@@ -40,7 +40,7 @@ fn sharing_is_taken_out_and_sleeping_is_left_in() {
 }
 
 #[test]
-fn a_crowded_call_blocks_as_its_function_did_alone() {
+fn a_contended_call_blocks_as_its_function_did_alone() {
     let mut records = vec![shared("upload", 0, 300, 100)];
     records.extend(vec![shared("spin", 1000, 9500, 1000); 9]);
     records.push(shared("upload", 2000, 1100, 100));
@@ -48,7 +48,7 @@ fn a_crowded_call_blocks_as_its_function_did_alone() {
 }
 
 #[test]
-fn the_calls_left_out_still_crowd_those_kept() {
+fn the_calls_left_out_still_slow_those_kept() {
     let records = vec![shared("a", 5000, 3000, 2000), shared("b", 6000, 2000, 1000)];
     for (since, limit) in [(5_500_000, 9), (0, 1)] {
         let workload = to_workload(records.clone(), since, limit);

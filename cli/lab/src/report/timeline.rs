@@ -8,7 +8,7 @@ use crate::text::{counted, short};
 use crate::{Micros, Outcome, Run, seconds};
 
 const WIDTH: f64 = 1100.0;
-const MAX_LANES: usize = 160;
+const MAX_ROWS: usize = 160;
 /// With more calls than this, the picture samples what was running at even intervals.
 const MAX_BARS: usize = 3000;
 
@@ -16,39 +16,39 @@ const MAX_BARS: usize = 3000;
 const SLACK: Micros = 5000;
 
 /// A node and a core. Calls that were not pinned have no core.
-type Place = (Option<u32>, Option<u32>);
-/// Calls by start. Calls that overlap in one place, running or paused, take a lane each.
-type Lane<'a> = Vec<&'a Outcome>;
+type Core = (Option<u32>, Option<u32>);
+/// Calls by start. Calls that overlap on one core, running or paused, take a row each.
+type Row<'a> = Vec<&'a Outcome>;
 
 impl Report<'_> {
     /// Draws a run's first sequence. All runs get the same axis, so that they can be compared.
     pub(super) fn timeline(&self, run: &Run) -> String {
-        let (places, hidden) = lanes(first_sequence(run));
-        let lanes = || places.values().flatten();
-        let is_sampled = lanes().map(Vec::len).sum::<usize>() > MAX_BARS;
+        let (cores, hidden) = rows(first_sequence(run));
+        let rows = || cores.values().flatten();
+        let is_sampled = rows().map(Vec::len).sum::<usize>() > MAX_BARS;
         let (begin, span) = self.period();
         let step = match is_sampled {
-            true => span.div_ceil((MAX_BARS / lanes().count()) as u64),
+            true => span.div_ceil((MAX_BARS / rows().count()) as u64),
             false => 1,
         };
 
         let mut svg = Svg::new(WIDTH);
         let mut top = svg.legend(4.0, &self.function_colours()) + 6.0;
-        let labels: Vec<_> = places.keys().map(|&place| label(run, place)).collect();
+        let labels: Vec<_> = cores.keys().map(|&core| label(run, core)).collect();
         let left = (labels.iter().map(|label| text_width(label))).fold(70.0, f64::max) + 20.0;
         let x = |time: Micros| left + time as f64 / span as f64 * (WIDTH - 30.0 - left);
-        let height = |lanes: &Vec<Lane>| (lanes.len() as f64 * 4.0).max(LINE_HEIGHT);
-        let bottom = top + places.values().map(|one| height(one) + 3.0).sum::<f64>();
+        let height = |rows: &Vec<Row>| (rows.len() as f64 * 4.0).max(LINE_HEIGHT);
+        let bottom = top + cores.values().map(|one| height(one) + 3.0).sum::<f64>();
         for time in (0..=span).step_by(tick_interval(span) as usize) {
             svg.tick(x(time), top, bottom, &format!("{} s", seconds(time)));
         }
 
-        for (lanes, label) in places.values().zip(labels) {
-            svg.text(left - 8.0, top + height(lanes) / 2.0, "end", &label);
-            let pitch = height(lanes) / lanes.len() as f64;
-            for lane in lanes {
+        for (rows, label) in cores.values().zip(labels) {
+            svg.text(left - 8.0, top + height(rows) / 2.0, "end", &label);
+            let pitch = height(rows) / rows.len() as f64;
+            for row in rows {
                 let mut drawn = 0;
-                for outcome in lane {
+                for outcome in row {
                     let snapped = |time: Micros| {
                         let steps = time.saturating_sub(begin).div_ceil(step);
                         steps.saturating_mul(step).min(span)
@@ -106,34 +106,34 @@ fn start(outcome: &Outcome) -> Micros {
     outcome.start.unwrap_or(outcome.finish)
 }
 
-/// Also counts the calls that there was no lane for.
-fn lanes(outcomes: &[Outcome]) -> (BTreeMap<Place, Vec<Lane<'_>>>, usize) {
+/// Also counts the calls that there was no row for.
+fn rows(outcomes: &[Outcome]) -> (BTreeMap<Core, Vec<Row<'_>>>, usize) {
     let mut started: Vec<_> = outcomes.iter().filter(|one| one.start.is_some()).collect();
     started.sort_by_key(|outcome| (outcome.start, outcome.finish));
-    let mut places: BTreeMap<Place, Vec<Lane>> = BTreeMap::new();
+    let mut cores: BTreeMap<Core, Vec<Row>> = BTreeMap::new();
     let (mut count, mut hidden) = (0, 0);
     for outcome in started {
-        let place = (outcome.node, outcome.core);
-        let is_free = |lane: &&mut Lane| {
-            let free_from = lane
+        let core = (outcome.node, outcome.core);
+        let is_free = |row: &&mut Row| {
+            let free_from = row
                 .last()
                 .map_or(0, |last| last.finish.saturating_sub(SLACK));
             free_from <= start(outcome)
         };
-        let lanes = places.get_mut(&place);
-        if let Some(lane) = lanes.and_then(|lanes| lanes.iter_mut().find(is_free)) {
-            lane.push(outcome);
-        } else if count < MAX_LANES {
-            places.entry(place).or_default().push(vec![outcome]);
+        let rows = cores.get_mut(&core);
+        if let Some(row) = rows.and_then(|rows| rows.iter_mut().find(is_free)) {
+            row.push(outcome);
+        } else if count < MAX_ROWS {
+            cores.entry(core).or_default().push(vec![outcome]);
             count += 1;
         } else {
             hidden += 1;
         }
     }
-    (places, hidden)
+    (cores, hidden)
 }
 
-fn label(run: &Run, (node, core): Place) -> String {
+fn label(run: &Run, (node, core): Core) -> String {
     let core = core.map_or("all cores".to_owned(), |core| format!("core {core}"));
     match node {
         Some(node) if run.nodes.len() > 1 => format!("{}, {core}", short(&run.nodes[node])),

@@ -3,19 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::member::{Letter, Member, Post};
 use super::node::Node;
+use super::spilling_node::{Packet, Payload, SpillingNode};
 use super::{Error, NEVER, Nanos, Network, nanos};
 use crate::{Call, Traffic};
 
 pub(super) struct Cluster<'a> {
-    members: Vec<Member<'a>>,
+    nodes: Vec<SpillingNode<'a>>,
     delay: Nanos,
     /// When each node is next due. An entry of `wakes` counts only if it agrees.
     dues: Vec<Nanos>,
     wakes: BinaryHeap<Reverse<(Nanos, usize)>>,
     /// All take as long, so they arrive in the order sent.
-    in_flight: VecDeque<(Nanos, usize, Post)>,
+    in_flight: VecDeque<(Nanos, usize, Packet)>,
     sent: Vec<u64>,
     moved: u64,
 }
@@ -28,9 +28,9 @@ impl<'a> Cluster<'a> {
         seed: u64,
     ) -> Self {
         let count = nodes.len();
-        let member = |(index, node)| Member::new(node, calls, index, count, network, seed);
+        let join = |(index, node)| SpillingNode::new(node, calls, index, count, network, seed);
         Self {
-            members: nodes.into_iter().enumerate().map(member).collect(),
+            nodes: nodes.into_iter().enumerate().map(join).collect(),
             delay: nanos(network.delay),
             dues: vec![NEVER; count],
             wakes: BinaryHeap::new(),
@@ -45,13 +45,13 @@ impl<'a> Cluster<'a> {
         mut self,
         calls: impl Iterator<Item = ((usize, &'a Call), usize)>,
     ) -> Result<Traffic, Error> {
-        for ((index, call), node) in calls {
+        for ((index, call), at) in calls {
             let now = nanos(call.arrival);
             self.run_until(now)?;
-            self.visit(now, node, |member| member.arrive(index))?;
+            self.drive(now, at, |node| node.arrive(index))?;
         }
         self.run_until(NEVER - 1)?;
-        if !self.members.iter().all(Member::is_idle) {
+        if !self.nodes.iter().all(SpillingNode::is_idle) {
             return Err(Error::Endless);
         }
         Ok(Traffic {
@@ -65,44 +65,45 @@ impl<'a> Cluster<'a> {
     fn run_until(&mut self, limit: Nanos) -> Result<(), Error> {
         loop {
             let delivery = self.in_flight.front().map_or(NEVER, |it| it.0);
-            if let Some(&Reverse((due, node))) = self.wakes.peek()
+            if let Some(&Reverse((due, at))) = self.wakes.peek()
                 && due <= delivery.min(limit)
             {
                 self.wakes.pop();
-                if self.dues[node] == due {
-                    self.dues[node] = NEVER;
-                    self.visit(due, node, |_| {})?;
+                if self.dues[at] == due {
+                    self.dues[at] = NEVER;
+                    self.drive(due, at, |_| {})?;
                 }
-            } else if let Some((now, from, post)) = self.in_flight.pop_front_if(|it| it.0 <= limit)
+            } else if let Some((now, from, packet)) =
+                self.in_flight.pop_front_if(|it| it.0 <= limit)
             {
-                self.visit(now, post.to, |member| member.receive(from, post.letter))?;
+                self.drive(now, packet.to, |node| node.receive(from, packet.payload))?;
             } else {
                 return Ok(());
             }
         }
     }
 
-    fn visit(
+    fn drive(
         &mut self,
         now: Nanos,
-        node: usize,
-        event: impl FnOnce(&mut Member<'a>),
+        at: usize,
+        event: impl FnOnce(&mut SpillingNode<'a>),
     ) -> Result<(), Error> {
-        let member = &mut self.members[node];
-        member.advance(now)?;
-        event(member);
+        let node = &mut self.nodes[at];
+        node.advance(now)?;
+        event(node);
         let arrival = now.saturating_add(self.delay);
-        for post in member.posts() {
-            match post.letter {
-                Letter::Call(_) => self.moved += 1,
-                _ => self.sent[node] += 1,
+        for packet in node.packets() {
+            match packet.payload {
+                Payload::Call(_) => self.moved += 1,
+                _ => self.sent[at] += 1,
             }
-            self.in_flight.push_back((arrival, node, post));
+            self.in_flight.push_back((arrival, at, packet));
         }
-        let due = member.next_due().max(now);
-        if due < self.dues[node] {
-            self.dues[node] = due;
-            self.wakes.push(Reverse((due, node)));
+        let due = node.next_due().max(now);
+        if due < self.dues[at] {
+            self.dues[at] = due;
+            self.wakes.push(Reverse((due, at)));
         }
         Ok(())
     }

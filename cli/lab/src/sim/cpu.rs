@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use corelane_scheduler::{Placement, SandboxId};
 use slotmap::SecondaryMap;
 
-use super::sharing::Sharing;
+use super::shared_cores::SharedCores;
 use super::{NEVER, Nanos};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,7 +27,7 @@ pub(super) struct Cpu {
     /// When jobs end their present phase. An entry counts only if its job still agrees.
     ends: BinaryHeap<Reverse<(Nanos, u64, SandboxId)>>,
     cores: Vec<Core>,
-    unpinned: Sharing,
+    unpinned: SharedCores,
 }
 
 #[derive(Debug)]
@@ -57,7 +57,7 @@ impl Cpu {
             jobs: SecondaryMap::new(),
             ends: BinaryHeap::new(),
             cores: vec![Core::default(); cores],
-            unpinned: Sharing::new(cores),
+            unpinned: SharedCores::new(cores),
         }
     }
 

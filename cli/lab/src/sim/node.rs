@@ -8,8 +8,8 @@ use corelane_scheduler::{CallId, Config, Request, RevisionId, SandboxId, Schedul
 use foldhash::HashMap;
 use slotmap::SecondaryMap;
 
+use super::context::Context;
 use super::cpu::{Cpu, Work};
-use super::scene::Scene;
 use super::{Error, NEVER, Nanos, nanos};
 use crate::{Call, Micros, Names, Outcome};
 
@@ -19,7 +19,7 @@ const MOST_TIMEOUTS: usize = 1_000_000;
 const MOST_REVIEWS: usize = 20_000;
 
 pub(super) struct Node<'a> {
-    scene: Scene<'a>,
+    context: Context<'a>,
     name: u32,
     pub(super) scheduler: Scheduler,
     cpu: Cpu,
@@ -45,10 +45,10 @@ struct Pending {
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn new(scene: Scene<'a>, name: u32) -> Self {
-        let setup = scene.setup;
+    pub(super) fn new(context: Context<'a>, name: u32) -> Self {
+        let setup = context.setup;
         Self {
-            scene,
+            context,
             name,
             scheduler: Scheduler::new(Config {
                 // Freezing costs nothing here, so it needs no timer.
@@ -70,8 +70,13 @@ impl<'a> Node<'a> {
     pub(super) fn deploy(&mut self, functions: &[u32]) -> Result<(), Error> {
         for &function in functions {
             self.function(function);
-            for _ in 0..self.scene.warm_calls(function) {
-                self.arrive(&self.scene.typical_call(function), Duration::ZERO, None, 0);
+            for _ in 0..self.context.warm_calls(function) {
+                self.arrive(
+                    &self.context.typical_call(function),
+                    Duration::ZERO,
+                    None,
+                    0,
+                );
             }
             self.drain()?;
         }
@@ -84,11 +89,11 @@ impl<'a> Node<'a> {
         if let Some(&id) = self.ids.get(&function) {
             return id;
         }
-        let spec = self.scene.spec(function, &mut self.tenants);
+        let spec = self.context.spec(function, &mut self.tenants);
         let id = self.scheduler.add_revision(self.now(), spec);
         self.ids.insert(function, id);
-        let traced = self.scene.workload.functions[function as usize].cold_start;
-        (self.cold_starts).insert(id, nanos(self.scene.setup.cold_start.resolve(traced)));
+        let traced = self.context.workload.functions[function as usize].cold_start;
+        (self.cold_starts).insert(id, nanos(self.context.setup.cold_start.resolve(traced)));
         self.act();
         id
     }
@@ -111,7 +116,7 @@ impl<'a> Node<'a> {
 
     /// Takes the call whose outcome has this index.
     pub(super) fn admit(&mut self, index: usize, call: &Call, way_back: Micros) -> CallId {
-        self.scene.outcomes[index].set(Outcome {
+        self.context.outcomes[index].set(Outcome {
             function: call.function,
             arrival: call.arrival,
             node: Some(self.name),

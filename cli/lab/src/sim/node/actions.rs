@@ -39,7 +39,7 @@ impl Node<'_> {
                 Action::Pause { sandbox } => self.cpu.pause(sandbox),
                 Action::Resume { sandbox, placement } => {
                     self.cpu
-                        .resume(sandbox, placement, nanos(self.scene.setup.pause));
+                        .resume(sandbox, placement, nanos(self.context.setup.pause));
                 }
                 Action::Measure { sandbox } => {
                     let cpu = Duration::from_nanos(self.cpu.used(sandbox));
@@ -55,7 +55,8 @@ impl Node<'_> {
         let Pending {
             mut work, outcome, ..
         } = self.calls[call];
-        if placement != Placement::Shared && self.scene.setup.config.strategy != Strategy::Adaptive
+        if placement != Placement::Shared
+            && self.context.setup.config.strategy != Strategy::Adaptive
         {
             // With a core to itself, only its duration matters.
             work.cpu = 0;
@@ -64,7 +65,7 @@ impl Node<'_> {
         self.cpu.begin(sandbox, work, placement);
         let start = Some(self.elapsed());
         if let Some(index) = outcome {
-            self.scene.note(index, |outcome| {
+            self.context.note(index, |outcome| {
                 (outcome.start, outcome.cold) = (start, cold);
                 if let Placement::Core(core) = placement {
                     outcome.core = Some(core as u32);
@@ -76,10 +77,10 @@ impl Node<'_> {
     pub(super) fn answer(&mut self, call: CallId, refusal: Option<Refusal>) {
         let pending = self.calls[call];
         if let Some(index) = pending.outcome {
-            let added = self.scene.setup.overhead.saturating_add(pending.way_back);
-            self.scene.note(index, |outcome| {
+            let added = self.context.setup.overhead.saturating_add(pending.way_back);
+            self.context.note(index, |outcome| {
                 outcome.finish = self.elapsed().saturating_add(added);
-                outcome.failure = refusal.map(|it| self.scene.reason(it));
+                outcome.failure = refusal.map(|it| self.context.reason(it));
             });
         }
     }

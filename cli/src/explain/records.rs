@@ -6,21 +6,21 @@ use corelane_proto::{ExplainResponse, Explanation, Stage};
 const NOTABLE: u64 = 10;
 
 #[derive(Clone, Copy)]
-pub(super) struct Stay<'a> {
+pub(super) struct Record<'a> {
     pub(super) node: &'a str,
     pub(super) call: &'a Explanation,
 }
 
-pub(super) struct Trail<'a> {
+pub(super) struct Records<'a> {
     /// In the order that the call came to them.
-    pub(super) stays: Vec<Stay<'a>>,
+    pub(super) by_node: Vec<Record<'a>>,
     /// Where it ended or is now, as far as is known.
-    pub(super) last: Stay<'a>,
+    pub(super) last: Record<'a>,
 }
 
 /// Where a call's time went, in microseconds.
 pub(super) struct Parts {
-    /// On the node that handed it over, and on the way.
+    /// On the node that forwarded it, and on the way.
     pub(super) before_move: u64,
     pub(super) queue: u64,
     pub(super) eviction: u64,
@@ -29,25 +29,25 @@ pub(super) struct Parts {
     pub(super) paused: u64,
 }
 
-impl<'a> Trail<'a> {
+impl<'a> Records<'a> {
     /// `None` if no node knows the call.
     pub(super) fn new(answers: &'a [ExplainResponse]) -> Option<Self> {
-        let stay = |answer: &'a ExplainResponse| {
+        let record = |answer: &'a ExplainResponse| {
             let (node, call) = (&answer.node, answer.call.as_ref()?);
-            Some(Stay { node, call })
+            Some(Record { node, call })
         };
-        let mut stays: Vec<_> = answers.iter().filter_map(stay).collect();
-        stays.sort_by_key(|stay| stay.call.from_peer_after_micros);
-        let first = *stays.first()?;
+        let mut by_node: Vec<_> = answers.iter().filter_map(record).collect();
+        by_node.sort_by_key(|record| record.call.from_peer_after_micros);
+        let first = *by_node.first()?;
         // Any peer that it went to has sent it back.
         let stayed = first.call.from_peer_after_micros.is_none() && first.call.moved_to.is_empty();
-        let last = if stayed { first } else { *stays.last()? };
-        Some(Self { stays, last })
+        let last = if stayed { first } else { *by_node.last()? };
+        Some(Self { by_node, last })
     }
 
-    /// The stay that says best what the caller got.
+    /// The record that says best what the caller got.
     pub(super) fn outcome(&self) -> &'a Explanation {
-        let first = self.stays[0].call;
+        let first = self.by_node[0].call;
         match first.from_peer_after_micros {
             None => first,
             Some(_) => self.last.call,

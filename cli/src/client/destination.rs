@@ -22,7 +22,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 const AGENTS_TO_TRY: usize = 3;
 
 #[derive(Clone)]
-pub(crate) struct Site(Arc<Inner>);
+pub(crate) struct Destination(Arc<Inner>);
 
 struct Inner {
     connector: Connector,
@@ -41,7 +41,7 @@ pub(crate) struct Agent {
     connector: Connector,
 }
 
-impl Site {
+impl Destination {
     pub(super) fn of_node(connector: Connector, namespace: Option<&str>) -> Self {
         Self(Arc::new(Inner {
             connector,

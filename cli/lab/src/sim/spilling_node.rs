@@ -10,19 +10,19 @@ use super::node::{Node, describe};
 use super::{Error, Nanos, Network, nanos};
 use crate::Call;
 
-pub(super) struct Post {
+pub(super) struct Packet {
     pub(super) to: usize,
-    pub(super) letter: Letter,
+    pub(super) payload: Payload,
 }
 
-pub(super) enum Letter {
+pub(super) enum Payload {
     Message(ExchangeId, Message<u32>),
     Answer(ExchangeId, Answer),
     /// An index into the calls.
     Call(usize),
 }
 
-pub(super) struct Member<'a> {
+pub(super) struct SpillingNode<'a> {
     node: Node<'a>,
     calls: &'a [Call],
     network: Network,
@@ -30,10 +30,10 @@ pub(super) struct Member<'a> {
     held: BTreeMap<Ticket, usize>,
     /// The figures that it gives out, and until when.
     figures: (Load, Nanos),
-    posts: Vec<Post>,
+    packets: Vec<Packet>,
 }
 
-impl<'a> Member<'a> {
+impl<'a> SpillingNode<'a> {
     pub(super) fn new(
         node: Node<'a>,
         calls: &'a [Call],
@@ -52,7 +52,7 @@ impl<'a> Member<'a> {
             spill,
             held: BTreeMap::new(),
             figures: Default::default(),
-            posts: Vec::new(),
+            packets: Vec::new(),
         }
     }
 
@@ -79,10 +79,10 @@ impl<'a> Member<'a> {
         }
     }
 
-    pub(super) fn receive(&mut self, from: usize, letter: Letter) {
+    pub(super) fn receive(&mut self, from: usize, payload: Payload) {
         let now = self.node.now();
-        match letter {
-            Letter::Message(exchange, message) => {
+        match payload {
+            Payload::Message(exchange, message) => {
                 let names = message.offers.iter().map(|offer| offer.function);
                 let ids: BTreeMap<_, _> = names.map(|it| (it, self.node.function(it))).collect();
                 let (scheduler, peer) = (&mut self.node.scheduler, Some(from as u32));
@@ -90,12 +90,12 @@ impl<'a> Member<'a> {
                 let mut answer =
                     (self.spill).handle_message(now, scheduler, peer, &message, resolve);
                 self.make_stale(&mut answer.load);
-                self.post(from as u32, Letter::Answer(exchange, answer));
+                self.send(from as u32, Payload::Answer(exchange, answer));
             }
-            Letter::Answer(exchange, answer) => {
+            Payload::Answer(exchange, answer) => {
                 (self.spill).handle_answer(now, &mut self.node.scheduler, exchange, Some(answer));
             }
-            Letter::Call(index) => {
+            Payload::Call(index) => {
                 let call = &self.calls[index];
                 self.spill
                     .handle_moved_in(self.node.function(call.function));
@@ -105,7 +105,7 @@ impl<'a> Member<'a> {
     }
 
     /// Carries out what follows from the last event, and gives what is to be sent.
-    pub(super) fn posts(&mut self) -> impl Iterator<Item = Post> {
+    pub(super) fn packets(&mut self) -> impl Iterator<Item = Packet> {
         while let Some(step) = self.spill.poll(self.node.now(), &mut self.node.scheduler) {
             match step {
                 Step::Send {
@@ -114,7 +114,7 @@ impl<'a> Member<'a> {
                     mut message,
                 } => {
                     self.make_stale(&mut message.load);
-                    self.post(peer, Letter::Message(exchange, message));
+                    self.send(peer, Payload::Message(exchange, message));
                 }
                 Step::Keep(ticket) => {
                     if let Some(index) = self.held.remove(&ticket) {
@@ -128,12 +128,12 @@ impl<'a> Member<'a> {
                     };
                     index
                         .into_iter()
-                        .for_each(|it| self.post(peer, Letter::Call(it)));
+                        .for_each(|it| self.send(peer, Payload::Call(it)));
                 }
             }
         }
         self.node.act();
-        self.posts.drain(..)
+        self.packets.drain(..)
     }
 
     fn keep(&mut self, index: usize) {
@@ -155,8 +155,8 @@ impl<'a> Member<'a> {
         }
     }
 
-    fn post(&mut self, to: u32, letter: Letter) {
+    fn send(&mut self, to: u32, payload: Payload) {
         let to = to as usize;
-        self.posts.push(Post { to, letter });
+        self.packets.push(Packet { to, payload });
     }
 }

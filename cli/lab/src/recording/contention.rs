@@ -12,8 +12,8 @@ use crate::Micros;
 const TRUSTED_WAIT: f64 = 0.25;
 
 /// The CPU time that a call which never blocks would have had, up to each instant at which a call
-/// was placed, started or finished.
-pub(super) struct Crowding(Vec<(Micros, f64)>);
+/// left the queue, started or finished.
+pub(super) struct Contention(Vec<(Micros, f64)>);
 
 struct Estimate {
     cpu: f64,
@@ -22,12 +22,12 @@ struct Estimate {
     is_trusted: bool,
 }
 
-impl Crowding {
+impl Contention {
     pub(super) fn of(records: &[Record]) -> Self {
         let mut events = Vec::new();
         for record in records.iter().filter(|record| record.shared_cores > 0) {
             let share = 1.0 / f64::from(record.shared_cores);
-            events.push((record.placed(), share));
+            events.push((record.dequeued(), share));
             events.push((record.start(), 0.0));
             events.push((record.finish(), -share));
         }
@@ -41,7 +41,7 @@ impl Crowding {
         Self(points.collect())
     }
 
-    /// Each call's time with a core to itself. One that was too crowded to tell is taken to block
+    /// Each call's time with a core to itself. One that was too contended to tell is taken to block
     /// as much, for its CPU time, as its function's other calls did.
     pub(super) fn durations(&self, records: &[Record]) -> Vec<Micros> {
         let estimates: Vec<_> = records.iter().map(|one| self.estimate(one)).collect();
@@ -66,7 +66,7 @@ impl Crowding {
     }
 
     pub(super) fn cold_start(&self, record: &Record) -> Micros {
-        let slowdown = self.slowdown(record, record.placed(), record.start());
+        let slowdown = self.slowdown(record, record.dequeued(), record.start());
         (record.cold_start as f64 / slowdown).round() as Micros
     }
 

@@ -10,7 +10,7 @@ use crate::limits::MAX_WARM_SANDBOXES;
 use crate::{Call, Names, Outcome, Workload};
 
 #[derive(Clone, Copy)]
-pub(super) struct Scene<'a> {
+pub(super) struct Context<'a> {
     pub(super) setup: &'a Setup,
     pub(super) workload: &'a Workload,
     /// Each function's typical call. Only a warm-up needs them.
@@ -19,7 +19,7 @@ pub(super) struct Scene<'a> {
     pub(super) reasons: &'a RefCell<Names>,
 }
 
-impl Scene<'_> {
+impl Context<'_> {
     pub(super) fn spec(&self, function: u32, tenants: &mut Names) -> RevisionSpec {
         let function = &self.workload.functions[function as usize];
         RevisionSpec {

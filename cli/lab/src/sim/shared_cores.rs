@@ -9,7 +9,7 @@ use slotmap::{Key, KeyData};
 use super::{NEVER, Nanos};
 
 #[derive(Debug)]
-pub(super) struct Sharing {
+pub(super) struct SharedCores {
     cores: usize,
     /// The CPU time that a job would have had if it had shared since the cores were last idle.
     /// All gain it alike, so no job needs an update when another comes or goes.
@@ -19,7 +19,7 @@ pub(super) struct Sharing {
     jobs: BinaryHeap<Reverse<u128>>,
 }
 
-impl Sharing {
+impl SharedCores {
     pub(super) fn new(cores: usize) -> Self {
         Self {
             cores,

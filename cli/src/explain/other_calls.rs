@@ -7,7 +7,7 @@ use corelane_proto::{Explanation, Relation, Rivals};
 use super::causes::strategy;
 use crate::units::time;
 
-pub(super) fn rivals(call: &Explanation, relation: Relation) -> impl Iterator<Item = String> {
+pub(super) fn other_calls(call: &Explanation, relation: Relation) -> impl Iterator<Item = String> {
     let groups = call.rivals.iter();
     let groups = groups.filter(move |group| group.relation() == relation);
     groups.map(|group| sentence(group, strategy(call)))
