@@ -1,188 +1,92 @@
-//! Whom to ask, and what follows from the answer.
+//! The messages that have been sent and not yet answered.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::peers::{Fault, PROMPT};
-use super::{Answer, EXCHANGE_TIMEOUT, ExchangeId, Load, Message, Offer, Spill, Step, Ticket};
-use crate::forecast::band;
-use crate::{CallId, Nanos, Scheduler, nanos};
+use super::message::Terms;
+use crate::{CallId, Nanos, nanos};
 
+/// An exchange that is not answered by then has failed.
+pub const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(2);
 /// With this many unanswered, only calls that have to go are offered.
 const MOST_OPEN: usize = 64;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ExchangeId(u64);
+
+/// Stands for a call that the scheduler has not been told of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(pub(super) u64);
+
+#[derive(Debug)]
+pub(super) struct Exchanges<P> {
+    /// Oldest first.
+    open: BTreeMap<ExchangeId, Exchange<P>>,
+    last_id: u64,
+}
+
 #[derive(Debug)]
 pub(super) struct Exchange<P> {
-    peer: P,
-    sent: Nanos,
-    purpose: Purpose,
+    pub(super) peer: P,
+    pub(super) sent: Nanos,
+    pub(super) purpose: Purpose,
 }
 
 #[derive(Debug)]
 pub(super) enum Purpose {
-    Held(Ticket),
-    Queued(Vec<Offered>),
-    Invitation,
+    Held(Ticket, Terms),
     /// For a held call that only another pool serves, so the peer is not one to spill to.
-    Away(Ticket),
+    OtherPool(Ticket, Terms),
+    Queued(Vec<(CallId, Terms)>),
+    Invitation,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Offered {
-    pub(super) call: CallId,
-    pub(super) key: Nanos,
-    pub(super) time: Nanos,
-    pub(super) within: Nanos,
-}
-
-impl<P> Exchange<P> {
-    pub(super) fn expiry(&self) -> Nanos {
-        self.sent.saturating_add(nanos(EXCHANGE_TIMEOUT))
-    }
-}
-
-impl<P: Clone + Eq, F: Clone> Spill<P, F> {
-    /// `None` says that the exchange failed. One that has timed out already is ignored.
-    pub fn handle_answer(
-        &mut self,
-        now: Duration,
-        scheduler: &mut Scheduler,
-        exchange: ExchangeId,
-        answer: Option<Answer>,
-    ) {
-        self.advance(now);
-        if let Some(exchange) = self.exchanges.remove(&exchange) {
-            self.conclude(scheduler, exchange, answer);
+impl<P: Eq> Exchanges<P> {
+    pub(super) fn new() -> Self {
+        Self {
+            open: BTreeMap::new(),
+            last_id: 0,
         }
     }
 
-    /// A hand-over to the peer broke, or was refused.
-    pub fn handle_failure(&mut self, now: Duration, peer: &P) {
-        self.advance(now);
-        self.peers.judge(self.now, peer, Fault::Failed);
-    }
-
-    pub(super) fn send(&mut self, peer: P, load: Load, offers: Vec<Offer<F>>, purpose: Purpose) {
-        let exchange = ExchangeId(self.next_serial());
-        let record = Exchange {
-            peer: peer.clone(),
-            sent: self.now,
+    pub(super) fn open(&mut self, sent: Nanos, peer: P, purpose: Purpose) -> ExchangeId {
+        self.last_id += 1;
+        let id = ExchangeId(self.last_id);
+        let exchange = Exchange {
+            peer,
+            sent,
             purpose,
         };
-        self.exchanges.insert(exchange, record);
-        self.steps.push_back(Step::Send {
-            peer,
-            exchange,
-            message: Message { load, offers },
-        });
+        self.open.insert(id, exchange);
+        id
     }
 
-    pub(super) fn expire_exchanges(&mut self, scheduler: &mut Scheduler) {
-        while let Some(oldest) = self.exchanges.first_entry()
-            && oldest.get().expiry() <= self.now
-        {
-            let exchange = oldest.remove();
-            self.conclude(scheduler, exchange, None);
-        }
+    pub(super) fn close(&mut self, id: ExchangeId) -> Option<Exchange<P>> {
+        self.open.remove(&id)
     }
 
-    /// The known peer that looks best for a call, or else a stranger, unless strangers have lately
-    /// had no room for the like. It comes with what the call may lose there.
-    pub(super) fn pick(
-        &mut self,
-        key: Nanos,
-        allowance: Nanos,
-        worst: Fault,
-    ) -> Option<(P, Nanos)> {
-        if self.exchanges.len() >= MOST_OPEN {
-            return None;
-        }
-        let promising = self.peers.promising(self.now, key, allowance);
-        let usable =
-            promising.filter(|(_, peer)| self.fault(peer) <= worst && !self.is_pondering(peer));
-        let best = usable.min_by_key(|&(loss, peer)| (self.open_with(peer).count(), loss));
-        let known = best.map(|(_, peer)| peer.clone());
-        let peer = known.or_else(|| self.stranger(key, worst))?;
-        let within = allowance.checked_sub(self.peers.hop(self.now, &peer))?;
-        Some((peer, within))
+    pub(super) fn next_expiry(&self) -> Option<Nanos> {
+        let (_, oldest) = self.open.first_key_value()?;
+        Some(oldest.sent.saturating_add(nanos(EXCHANGE_TIMEOUT)))
     }
 
-    /// For a call that has to go: any of `among` that `suits`, and a sound one if possible.
-    pub(super) fn pick_any(
-        &mut self,
-        among: &[P],
-        worst: Fault,
-        suits: impl Fn(&Self, &P) -> bool,
-    ) -> Option<P> {
-        let mut best = None;
-        for peer in self.peers.draw(among).filter(|it| suits(self, it)) {
-            match self.fault(peer) {
-                Fault::None => return Some(peer.clone()),
-                fault if fault <= worst && best.is_none_or(|(least, _)| fault < least) => {
-                    best = Some((fault, peer));
-                }
-                _ => {}
-            }
-        }
-        best.map(|(_, peer)| peer.clone())
+    pub(super) fn pop_expired(&mut self, now: Nanos) -> Option<Exchange<P>> {
+        self.next_expiry().filter(|&due| due <= now)?;
+        self.open.pop_first().map(|(_, oldest)| oldest)
     }
 
-    pub(super) fn fault(&self, peer: &P) -> Fault {
-        let oldest = self.open_with(peer).next();
-        let fault = self.peers.fault(self.now, peer, oldest.is_some());
-        match oldest {
-            Some(exchange) if self.now - exchange.sent > PROMPT => fault.max(Fault::Slow),
-            _ => fault,
-        }
+    pub(super) fn is_full(&self) -> bool {
+        self.open.len() >= MOST_OPEN
     }
 
-    /// Whether it has yet to answer about queued calls, which must not be booked twice.
-    pub(super) fn is_pondering(&self, peer: &P) -> bool {
-        (self.open_with(peer)).any(|it| matches!(it.purpose, Purpose::Queued(_)))
-    }
-
-    fn stranger(&mut self, key: Nanos, worst: Fault) -> Option<P> {
-        if self.now < self.pauses[band(key)].until {
-            return None;
-        }
-        let all = self.peers.all.clone();
-        let mut drawn = self.peers.draw(&all);
-        let is_stranger = |peer: &&P| {
-            !self.peers.is_known(self.now, peer, key) && self.open_with(peer).next().is_none()
-        };
-        let found = drawn.find(|peer| is_stranger(peer) && self.fault(peer) <= worst);
-        found.cloned()
-    }
-
-    fn open_with(&self, peer: &P) -> impl Iterator<Item = &Exchange<P>> {
-        let oldest = self.exchanges.values().take(MOST_OPEN);
+    /// Oldest first.
+    pub(super) fn with(&self, peer: &P) -> impl Iterator<Item = &Exchange<P>> {
+        let oldest = self.open.values().take(MOST_OPEN);
         oldest.filter(move |exchange| exchange.peer == *peer)
     }
 
-    fn conclude(
-        &mut self,
-        scheduler: &mut Scheduler,
-        exchange: Exchange<P>,
-        answer: Option<Answer>,
-    ) {
-        let (peer, trip) = (exchange.peer, self.now - exchange.sent);
-        let fault = match answer {
-            None => Fault::Failed,
-            Some(_) if trip > PROMPT => Fault::Slow,
-            Some(_) => Fault::None,
-        };
-        self.peers.judge(self.now, &peer, fault);
-        if let Some(answer) = &answer
-            && !matches!(exchange.purpose, Purpose::Away(_))
-        {
-            self.peers.hear(self.now, &peer, &answer.load, Some(trip));
-        }
-        let answer = answer.unwrap_or_default();
-        match exchange.purpose {
-            Purpose::Held(ticket) | Purpose::Away(ticket) => {
-                self.conclude_held(scheduler, ticket, peer, &answer);
-            }
-            Purpose::Queued(calls) => self.conclude_search(scheduler, &calls, &peer, answer.taken),
-            Purpose::Invitation => {}
-        }
+    /// Whether the peer has yet to answer about queued calls, which must not be booked twice.
+    pub(super) fn has_queued_calls(&self, peer: &P) -> bool {
+        (self.with(peer)).any(|it| matches!(it.purpose, Purpose::Queued(_)))
     }
 }

@@ -1,229 +1,163 @@
 //! Calls that are offered as they arrive. They are held out of the scheduler for the answer, as
 //! `Shared` and `Adaptive` may start a call at once that would finish sooner elsewhere.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::exchanges::Purpose;
-use super::message::allowance;
-use super::peers::{Fault, PROMPT};
-use super::{Answer, Leaver, Load, Mode, Offer, Route, Spill, Step, Ticket};
-use crate::forecast::{Need, band};
-use crate::{MILLISECOND, Nanos, Request, RevisionId, SECOND, Scheduler};
+use super::exchanges::Ticket;
+use super::message::{Load, Offer, Terms, Wait};
+use super::peers::Health;
+use super::selector::Selector;
+use crate::forecast::Need;
+use crate::{MILLISECOND, Nanos, Request, SECOND};
 
-/// How many peers are asked for a good place, before a call stays or takes the better of them.
+/// How many peers are asked for a short wait, before a call stays or takes the better of them.
 const CHOICES: usize = 2;
 /// How many are asked in all for a call that has to go.
 const MOST_TRIES: usize = 16;
 /// None is asked after this long.
-const LONGEST_ERRAND: Nanos = 5 * SECOND;
-/// What such a call may wait in a good place.
-const SHORT_WAIT: Nanos = 10 * MILLISECOND;
+const LONGEST_HOLD: Nanos = 5 * SECOND;
+/// What such a call first asks for.
+const SHORT_WAIT: Wait = Wait::AtMost(10 * MILLISECOND);
+
+#[derive(Debug)]
+pub(super) struct HeldCalls<P, F> {
+    calls: BTreeMap<Ticket, Held<P, F>>,
+    /// When those that can stay stop waiting for an answer.
+    expiries: BTreeSet<(Nanos, Ticket)>,
+    last_ticket: u64,
+}
 
 #[derive(Debug)]
 pub(super) struct Held<P, F> {
     name: F,
     request: Request,
     need: Need,
-    errand: Errand<P>,
+    goal: Goal<P>,
     since: Nanos,
     tries: usize,
-    /// What the peer that is being asked may let it wait.
-    within: Nanos,
     asked: Vec<P>,
     /// The least loaded of those that declined only because it would have to wait.
     fallback: Option<(Nanos, P)>,
 }
 
+/// What a call is held for.
 #[derive(Debug)]
-enum Errand<P> {
-    Spill { allowance: Nanos, release: Nanos },
-    Leave,
-    Away(Arc<[P]>),
+pub(super) enum Goal<P> {
+    /// A peer where it would lose no more than `allowance`, if one is found by `until`.
+    Sooner { allowance: Nanos, until: Nanos },
+    /// Its node is leaving.
+    AnyPeer,
+    /// Only these nodes serve its function.
+    OtherPool(Arc<[P]>),
 }
 
-impl<P: Clone + Eq, F: Clone> Spill<P, F> {
-    /// For a call from a client, and not from a peer.
-    pub fn route(
-        &mut self,
-        now: Duration,
-        scheduler: &mut Scheduler,
-        function: RevisionId,
-        name: &F,
-        request: Request,
-    ) -> Route {
-        let is_leaving = self.mode == Mode::Leaving;
-        if self.peers.all.is_empty() || (!is_leaving && scheduler.has_core_for(function)) {
-            return Route::Here;
-        }
-        self.advance(now);
-        let Some(need) = scheduler.need(function, &request) else {
-            return Route::Here;
-        };
-        let errand = if is_leaving {
-            Errand::Leave
-        } else {
-            let forecast = self.forecast(scheduler);
-            let wait = scheduler.wait_of_new(&forecast, function, need, &request);
-            // A call that would be refused, or would start at once, has no later chance.
-            let can_ask_on = wait.is_some() && forecast.sharers.is_none();
-            let wait = wait.unwrap_or(Nanos::MAX);
-            let Some(mut allowance) = allowance(wait, need, &request) else {
-                return Route::Here;
-            };
-            if can_ask_on {
-                self.lines[band(need.key)].tidy(scheduler);
-                allowance = allowance.min(self.patience(band(need.key), need));
-            }
-            let release = self.now.saturating_add(PROMPT.min(wait / 2));
-            Errand::Spill { allowance, release }
-        };
-        let ticket = Ticket(self.next_serial());
-        let held = Held::new(self.now, name, request, need, errand);
-        if self.offer_held(Some(scheduler), ticket, held) {
-            Route::Held(ticket)
-        } else {
-            Route::Here
-        }
-    }
-
-    /// For a call of a function that only `servers` have.
-    pub fn route_away(
-        &mut self,
-        now: Duration,
-        name: &F,
-        request: Request,
-        servers: Arc<[P]>,
-    ) -> Ticket {
-        self.advance(now);
-        let ticket = Ticket(self.next_serial());
-        let held = Held::new(
-            self.now,
-            name,
-            request,
-            Need::default(),
-            Errand::Away(servers),
-        );
-        if !self.offer_held(None, ticket, held) {
-            self.steps.push_back(Step::Keep(ticket));
-        }
-        ticket
-    }
-
-    pub fn cancel(&mut self, ticket: Ticket) {
-        self.unhold(ticket);
-    }
-
-    pub(super) fn release_held(&mut self) {
-        while let Some(&(due, ticket)) = self.releases.first()
-            && due <= self.now
-        {
-            self.unhold(ticket);
-            self.steps.push_back(Step::Keep(ticket));
-        }
-    }
-
-    pub(super) fn conclude_held(
-        &mut self,
-        scheduler: &mut Scheduler,
-        ticket: Ticket,
-        peer: P,
-        answer: &Answer,
-    ) {
-        let Some(mut held) = self.unhold(ticket) else {
-            return;
-        };
-        let (need, is_taken) = (held.need, answer.taken & 1 == 1);
-        if matches!(held.errand, Errand::Spill { .. }) {
-            self.note_outcome(&peer, need.key, need.time, held.within, is_taken);
-        }
-        if is_taken {
-            let call = Leaver::Held(ticket);
-            return self.steps.push_back(Step::Move { call, peer });
-        }
-        if let Some(wait) = answer.load.wait(Nanos::MAX)
-            && held.within < Nanos::MAX
-            && held.fallback.as_ref().is_none_or(|best| wait < best.0)
-        {
-            held.fallback = Some((wait, peer));
-        }
-        if !self.offer_held(Some(scheduler), ticket, held) {
-            self.steps.push_back(Step::Keep(ticket));
-        }
-    }
-
-    /// Says whether there was a peer to ask.
-    fn offer_held(
-        &mut self,
-        scheduler: Option<&mut Scheduler>,
-        ticket: Ticket,
-        mut held: Held<P, F>,
-    ) -> bool {
-        let Some((peer, within)) = self.next_peer(&mut held) else {
-            return false;
-        };
-        let (load, purpose) = match (&held.errand, scheduler) {
-            (Errand::Away(_), _) | (_, None) => (Load::default(), Purpose::Away(ticket)),
-            (_, Some(scheduler)) => (self.load(scheduler), Purpose::Held(ticket)),
-        };
-        if let Errand::Spill { release, .. } = held.errand {
-            self.releases.insert((release, ticket));
-        }
-        let offer = Offer::new(&held.name, held.request, held.need, within);
-        (held.tries, held.within) = (held.tries + 1, within);
-        held.asked.push(peer.clone());
-        self.held.insert(ticket, held);
-        self.send(peer, load, vec![offer], purpose);
-        true
-    }
-
-    fn next_peer(&mut self, held: &mut Held<P, F>) -> Option<(P, Nanos)> {
-        let (among, worst) = match &held.errand {
-            _ if held.tries == MOST_TRIES || self.now - held.since > LONGEST_ERRAND => return None,
-            Errand::Spill { .. } if held.tries == CHOICES => return None,
-            Errand::Spill { allowance, .. } => {
-                return self.pick(held.need.key, *allowance, Fault::None);
-            }
-            Errand::Leave => (self.peers.all.clone(), Fault::Slow),
-            // The call fails if none takes it, so even one that has failed is worth a try.
-            Errand::Away(servers) => (servers.clone(), Fault::Failed),
-        };
-        let is_new = |_: &Self, peer: &P| !held.asked.contains(peer);
-        if held.tries < CHOICES
-            && among.len() > 1
-            && let Some(peer) = self.pick_any(&among, Fault::None, is_new)
-        {
-            return Some((peer, SHORT_WAIT));
-        }
-        if let Some((_, peer)) = held.fallback.take() {
-            // Should it refuse too, the others that it was preferred to may be asked again.
-            held.asked.clear();
-            return Some((peer, Nanos::MAX));
-        }
-        Some((self.pick_any(&among, worst, is_new)?, Nanos::MAX))
-    }
-
-    fn unhold(&mut self, ticket: Ticket) -> Option<Held<P, F>> {
-        let held = self.held.remove(&ticket)?;
-        if let Errand::Spill { release, .. } = held.errand {
-            self.releases.remove(&(release, ticket));
-        }
-        Some(held)
-    }
-}
-
-impl<P, F: Clone> Held<P, F> {
-    fn new(since: Nanos, name: &F, request: Request, need: Need, errand: Errand<P>) -> Self {
+impl<P, F: Clone> HeldCalls<P, F> {
+    pub(super) fn new() -> Self {
         Self {
+            calls: BTreeMap::new(),
+            expiries: BTreeSet::new(),
+            last_ticket: 0,
+        }
+    }
+
+    /// The call is held once it has been offered, and inserted.
+    pub(super) fn issue(
+        &mut self,
+        now: Nanos,
+        name: &F,
+        request: Request,
+        need: Need,
+        goal: Goal<P>,
+    ) -> (Ticket, Held<P, F>) {
+        self.last_ticket += 1;
+        let held = Held {
             name: name.clone(),
             request,
             need,
-            errand,
-            since,
+            goal,
+            since: now,
             tries: 0,
-            within: 0,
             asked: Vec::new(),
             fallback: None,
+        };
+        (Ticket(self.last_ticket), held)
+    }
+
+    pub(super) fn insert(&mut self, ticket: Ticket, held: Held<P, F>) {
+        if let Goal::Sooner { until, .. } = held.goal {
+            self.expiries.insert((until, ticket));
         }
+        self.calls.insert(ticket, held);
+    }
+
+    pub(super) fn remove(&mut self, ticket: Ticket) -> Option<Held<P, F>> {
+        let held = self.calls.remove(&ticket)?;
+        if let Goal::Sooner { until, .. } = held.goal {
+            self.expiries.remove(&(until, ticket));
+        }
+        Some(held)
+    }
+
+    pub(super) fn next_expiry(&self) -> Option<Nanos> {
+        self.expiries.first().map(|&(due, _)| due)
+    }
+
+    pub(super) fn pop_expired(&mut self, now: Nanos) -> Option<Ticket> {
+        let &(_, ticket) = self.expiries.first().filter(|it| it.0 <= now)?;
+        self.remove(ticket).map(|_| ticket)
+    }
+}
+
+impl<P: Clone + Eq, F: Clone> Held<P, F> {
+    pub(super) fn goal(&self) -> &Goal<P> {
+        &self.goal
+    }
+
+    pub(super) fn next_offer(
+        &mut self,
+        selector: &mut Selector<P>,
+    ) -> Option<(P, Offer<F>, Terms)> {
+        let (peer, wait) = self.next_peer(selector)?;
+        self.tries += 1;
+        self.asked.push(peer.clone());
+        let need = self.need;
+        let terms = Terms { need, wait };
+        Some((peer, Offer::new(&self.name, self.request, terms), terms))
+    }
+
+    pub(super) fn note_declined(&mut self, peer: P, terms: Terms, load: &Load) {
+        if let (Wait::AtMost(_), Some(wait)) = (terms.wait, load.longest_wait())
+            && self.fallback.as_ref().is_none_or(|best| wait < best.0)
+        {
+            self.fallback = Some((wait, peer));
+        }
+    }
+
+    fn next_peer(&mut self, selector: &mut Selector<P>) -> Option<(P, Wait)> {
+        if self.tries == MOST_TRIES || selector.now() - self.since > LONGEST_HOLD {
+            return None;
+        }
+        let (among, worst) = match &self.goal {
+            Goal::Sooner { .. } if self.tries == CHOICES => return None,
+            Goal::Sooner { allowance, .. } => {
+                return selector.best(self.need.key, *allowance, Health::Good);
+            }
+            Goal::AnyPeer => (selector.peers().all(), Health::Slow),
+            // The call fails if none takes it, so even one that has failed is worth a try.
+            Goal::OtherPool(servers) => (servers.clone(), Health::Failed),
+        };
+        if self.tries < CHOICES
+            && among.len() > 1
+            && let Some(peer) = selector.any_but(&self.asked, &among, Health::Good)
+        {
+            return Some((peer, SHORT_WAIT));
+        }
+        if let Some((_, peer)) = self.fallback.take() {
+            // Should it refuse too, the others that it was preferred to may be asked again.
+            self.asked.clear();
+            return Some((peer, Wait::Any));
+        }
+        Some((selector.any_but(&self.asked, &among, worst)?, Wait::Any))
     }
 }

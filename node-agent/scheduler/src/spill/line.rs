@@ -10,9 +10,9 @@ pub(super) const BATCH: usize = 8;
 /// Oldest first. It hears nothing when a call starts, and drops such calls as it meets them.
 #[derive(Debug)]
 pub(super) struct Line<F> {
-    pub(super) calls: VecDeque<Tracked<F>>,
+    calls: VecDeque<Tracked<F>>,
     /// How many were left when it was last rid of them all.
-    swept: usize,
+    pruned: usize,
 }
 
 #[derive(Debug)]
@@ -27,20 +27,20 @@ impl<F> Line<F> {
     pub(super) fn new() -> Self {
         Self {
             calls: VecDeque::new(),
-            swept: 0,
+            pruned: 0,
         }
     }
 
     pub(super) fn push(&mut self, scheduler: &Scheduler, call: Tracked<F>) {
-        if self.calls.len() > 2 * self.swept + BATCH {
+        if self.calls.len() > 2 * self.pruned + BATCH {
             self.calls.retain(|it| scheduler.is_waiting(it.call));
-            self.swept = self.calls.len();
+            self.pruned = self.calls.len();
         }
         self.calls.push_back(call);
     }
 
     /// Leaves only waiting calls at its front and in its newest batch.
-    pub(super) fn tidy(&mut self, scheduler: &Scheduler) {
+    pub(super) fn prune(&mut self, scheduler: &Scheduler) {
         let has_left = |it: &mut Tracked<F>| !scheduler.is_waiting(it.call);
         while self.calls.pop_front_if(has_left).is_some() {}
         let mut kept = 0;
@@ -52,6 +52,15 @@ impl<F> Line<F> {
                 self.calls.remove(index);
             }
         }
+    }
+
+    pub(super) fn oldest(&self) -> Option<&Tracked<F>> {
+        self.calls.front()
+    }
+
+    /// The newest has `rank` 0.
+    pub(super) fn newest(&self, rank: usize) -> Option<&Tracked<F>> {
+        self.calls.iter().nth_back(rank)
     }
 
     /// Puts the newest batch last in turn.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::forecast::{BANDS, Need, band};
+use crate::forecast::{BANDS, Forecast, Need, band};
 use crate::{MILLISECOND, Nanos, Request, nanos};
 
 /// Further offers in a message are ignored.
@@ -13,7 +13,18 @@ const BYTE_TIME: Nanos = 8;
 /// No smaller gain is worth the work of a move.
 const LEAST_GAIN: Nanos = 2 * MILLISECOND;
 
-/// One with no offers says that its sender has run dry.
+/// How a node stands to its peers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Open,
+    /// It takes no calls from peers.
+    Closed,
+    /// It takes none, and gives away all that it can.
+    Leaving,
+}
+
+/// One with no offers is an invitation: its sender has a core to spare.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message<F> {
     pub load: Load,
@@ -43,9 +54,50 @@ pub struct Answer {
 /// How long a warm call would wait on a node, for each band of priorities. It is empty if the
 /// node takes no calls.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Load(pub(super) Vec<Nanos>);
+pub struct Load(Vec<Nanos>);
+
+/// What the sender remembers of an offer.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Terms {
+    pub(super) need: Need,
+    pub(super) wait: Wait,
+}
+
+/// How much time a call may lose at a peer.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Wait {
+    AtMost(Nanos),
+    Any,
+}
+
+impl Wait {
+    pub(super) fn longest(self) -> Nanos {
+        match self {
+            Self::AtMost(wait) => wait,
+            Self::Any => Nanos::MAX,
+        }
+    }
+}
+
+impl<F> Message<F> {
+    pub(super) fn is_invitation(&self) -> bool {
+        self.offers.is_empty()
+    }
+}
+
+impl Answer {
+    pub(super) fn takes(&self, offer: usize) -> bool {
+        self.taken >> offer & 1 == 1
+    }
+}
 
 impl Load {
+    pub(super) const CLOSED: Self = Self(Vec::new());
+
+    pub(super) fn of(forecast: &Forecast) -> Self {
+        Self(forecast.waits())
+    }
+
     pub fn to_micros(&self) -> Vec<u64> {
         self.0.iter().map(|wait| wait / 1000).collect()
     }
@@ -61,18 +113,22 @@ impl Load {
 
     /// The last figure stands for all later bands.
     pub(super) fn wait(&self, key: Nanos) -> Option<Nanos> {
-        self.0.get(band(key)).or(self.0.last()).copied()
+        self.0.get(band(key)).copied().or(self.longest_wait())
+    }
+
+    pub(super) fn longest_wait(&self) -> Option<Nanos> {
+        self.0.last().copied()
     }
 }
 
 impl<F: Clone> Offer<F> {
-    pub(super) fn new(function: &F, request: Request, need: Need, within: Nanos) -> Self {
+    pub(super) fn new(function: &F, request: Request, Terms { need, wait }: Terms) -> Self {
         Self {
             function: function.clone(),
             request,
             time: Duration::from_nanos(need.time),
             start: Duration::from_nanos(need.start),
-            within: Duration::from_nanos(within),
+            within: Duration::from_nanos(wait.longest()),
         }
     }
 

@@ -1,37 +1,39 @@
-//! Looks for peers for the calls that are queued. They keep their places while they are on offer.
+//! Looks for peers for the calls that are queued. They stay in the queue while they are on offer.
 
-use std::time::Duration;
-
-use super::exchanges::{Offered, Purpose};
 use super::line::{BATCH, Line, Tracked};
-use super::message::allowance;
-use super::peers::{Fault, PROMPT};
-use super::{Leaver, MOST_OFFERS, Mode, Offer, Spill, Step};
+use super::message::{MOST_OFFERS, Mode, Offer, Terms, Wait, allowance};
+use super::peers::{Health, LONGEST_DELAY, Peers, SHORTEST_DELAY, SLOW_ANSWER};
+use super::selector::Selector;
 use crate::forecast::{BANDS, Forecast, Need, band};
-use crate::{CallId, MILLISECOND, Nanos, Request, SECOND, Scheduler};
+use crate::{CallId, MILLISECOND, Nanos, Request, Scheduler};
 
-const LEAST_PATIENCE: Nanos = 5 * MILLISECOND;
-const SHORTEST_PAUSE: Nanos = MILLISECOND;
-const LONGEST_PAUSE: Nanos = SECOND;
+const ALWAYS_ACCEPTABLE: Nanos = 5 * MILLISECOND;
 
-/// For how long no stranger is asked about a band. It grows while they decline.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Pause {
-    pub(super) until: Nanos,
-    length: Nanos,
+#[derive(Debug)]
+pub(super) struct QueuedCalls<F> {
+    lines: [Line<F>; BANDS],
+    next_search: Option<Nanos>,
 }
 
-/// A call that would gain from a move, by its place in its line.
-#[derive(Clone, Copy)]
-struct Candidate {
-    index: usize,
-    need: Need,
-    allowance: Nanos,
-}
+/// The offers of one message, each with what to remember of it.
+type Batch<F> = Vec<(Offer<F>, (CallId, Terms))>;
 
-impl<P: Clone + Eq, F: Clone> Spill<P, F> {
-    /// Lets a call that the scheduler has just been given move later, unless it runs already.
-    pub fn track(&mut self, scheduler: &Scheduler, call: CallId, name: &F, request: Request) {
+impl<F: Clone> QueuedCalls<F> {
+    pub(super) fn new() -> Self {
+        Self {
+            lines: std::array::from_fn(|_| Line::new()),
+            next_search: None,
+        }
+    }
+
+    pub(super) fn track<P: Clone + Eq>(
+        &mut self,
+        scheduler: &Scheduler,
+        peers: &Peers<P>,
+        call: CallId,
+        name: &F,
+        request: Request,
+    ) {
         let Some((since, need)) = scheduler.waiting(call) else {
             return;
         };
@@ -42,169 +44,129 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             since,
         };
         self.lines[band(need.key)].push(scheduler, tracked);
-        if !self.peers.all.is_empty() {
-            let soonest = since.saturating_add(SHORTEST_PAUSE);
-            let due = soonest.max(self.pauses[band(need.key)].until);
-            self.next_search = self.next_search.min(due);
+        if !peers.is_empty() {
+            let soonest = since.saturating_add(SHORTEST_DELAY);
+            self.search_by(soonest.max(peers.next_probe(band(need.key))));
         }
     }
 
-    pub(super) fn search_afresh(&mut self) {
-        self.pauses = Default::default();
-        self.search_soon();
-    }
-
-    pub(super) fn search_soon(&mut self) {
-        if self.lines.iter().any(|line| !line.calls.is_empty()) {
-            self.next_search = self.now;
-        }
-    }
-
-    pub(super) fn search(&mut self, scheduler: &mut Scheduler) {
-        self.next_search = Nanos::MAX;
-        if self.peers.all.is_empty() {
-            return;
-        }
-        let forecast = self.forecast(scheduler);
-        let (mut peer, mut offers, mut offered) = (None, Vec::new(), Vec::new());
-        for line in 0..BANDS {
-            self.lines[line].tidy(scheduler);
-            for rank in 0..BATCH.min(MOST_OFFERS - offers.len()) {
-                let Some(candidate) = self.candidate(scheduler, &forecast, line, rank) else {
-                    break;
-                };
-                let Some(within) = self.place(&mut peer, candidate) else {
-                    break;
-                };
-                let (it, need) = (&self.lines[line].calls[candidate.index], candidate.need);
-                offers.push(Offer::new(&it.name, it.request, need, within));
-                offered.push(Offered {
-                    call: it.call,
-                    key: need.key,
-                    time: need.time,
-                    within,
-                });
-            }
-            self.plan_search(line);
-        }
-        if let Some(peer) = peer {
-            // The answer brings the next search, unless it is late.
-            self.next_search = self.now.saturating_add(PROMPT + 1);
-            let load = self.load(scheduler);
-            self.send(peer, load, offers, Purpose::Queued(offered));
-        }
-    }
-
-    pub(super) fn conclude_search(
+    /// For a new call that could still move once it is queued.
+    pub(super) fn acceptable_wait(
         &mut self,
-        scheduler: &mut Scheduler,
-        calls: &[Offered],
-        peer: &P,
-        taken: u32,
-    ) {
-        let mut judged = 0_u32;
-        for (index, offered) in calls.iter().enumerate() {
-            let is_taken = taken >> index & 1 == 1;
-            // A band's first call has the most to gain, so it speaks for the rest.
-            if judged >> band(offered.key) & 1 == 0 {
-                judged |= 1 << band(offered.key);
-                self.note_outcome(peer, offered.key, offered.time, offered.within, is_taken);
-            }
-            if is_taken && scheduler.is_waiting(offered.call) {
-                scheduler.handle_cancel(Duration::from_nanos(self.now), offered.call);
-                let (call, peer) = (Leaver::Queued(offered.call), peer.clone());
-                self.steps.push_back(Step::Move { call, peer });
-            }
-        }
-        if taken == 0 && self.mode == Mode::Leaving {
-            // Calls that no peer serves must not hide those behind them.
-            self.lines.iter_mut().for_each(Line::rotate);
-        }
-        self.search_soon();
+        now: Nanos,
+        scheduler: &Scheduler,
+        need: Need,
+    ) -> Nanos {
+        let line = &mut self.lines[band(need.key)];
+        line.prune(scheduler);
+        acceptable_wait(now, line, need)
     }
 
-    pub(super) fn note_outcome(
+    pub(super) fn rotate(&mut self) {
+        self.lines.iter_mut().for_each(Line::rotate);
+    }
+
+    pub(super) fn next_search(&self) -> Option<Nanos> {
+        self.next_search
+    }
+
+    pub(super) fn search_soon(&mut self, now: Nanos) {
+        if self.lines.iter().any(|line| line.oldest().is_some()) {
+            self.next_search = Some(now);
+        }
+    }
+
+    /// Says whether one is due. Only `search` plans the next.
+    pub(super) fn begin_search(&mut self, now: Nanos) -> bool {
+        self.next_search.take_if(|due| *due <= now).is_some()
+    }
+
+    /// The calls that would gain from a move, and the peer that the first of them chose.
+    pub(super) fn search<P: Clone + Eq>(
         &mut self,
-        peer: &P,
-        key: Nanos,
-        time: Nanos,
-        within: Nanos,
-        is_taken: bool,
-    ) {
-        self.peers.note_outcome(peer, key, within, is_taken);
-        let pause = &mut self.pauses[band(key)];
-        if is_taken {
-            *pause = Pause::default();
-            return;
-        }
-        pause.until = self.now.saturating_add(pause.length);
-        let longer = (pause.length + pause.length / 2).max(time / 64);
-        pause.length = longer.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-    }
-
-    /// What a call of the line settles for. While another peer may well have a core free, it is
-    /// better off asking on than spending its move on a wait that is merely shorter.
-    pub(super) fn patience(&self, line: usize, need: Need) -> Nanos {
-        let oldest = self.lines[line].calls.front();
-        let searched = oldest.map_or(0, |it| self.now.saturating_sub(it.since));
-        (need.time / 4 + LEAST_PATIENCE).saturating_add(searched)
-    }
-
-    /// The newest call of a line has the longest to wait, and has `rank` 0.
-    fn candidate(
-        &self,
+        mode: Mode,
         scheduler: &Scheduler,
         forecast: &Forecast,
-        line: usize,
-        rank: usize,
-    ) -> Option<Candidate> {
-        let calls = &self.lines[line].calls;
-        let index = calls.len().checked_sub(rank + 1)?;
-        let Tracked { call, request, .. } = &calls[index];
-        let (_, need) = scheduler.waiting(*call)?;
-        let allowance = if self.mode == Mode::Leaving {
-            Nanos::MAX
-        } else {
-            let wait = scheduler.wait_of_queued(forecast, *call, need, rank as u64);
-            allowance(wait, need, request)?.min(self.patience(line, need))
-        };
-        Some(Candidate {
-            index,
-            need,
-            allowance,
-        })
+        selector: &mut Selector<P>,
+    ) -> Option<(P, Batch<F>)> {
+        let (now, mut peer, mut batch) = (selector.now(), None, Vec::new());
+        for band in 0..BANDS {
+            self.lines[band].prune(scheduler);
+            let (line, room) = (&self.lines[band], MOST_OFFERS - batch.len());
+            // The newest call of a line has the longest to wait.
+            let offer = |rank| {
+                let it = line.newest(rank)?;
+                let (_, need) = scheduler.waiting(it.call)?;
+                let wait = match mode {
+                    Mode::Leaving => any_wait(selector, &mut peer, need)?,
+                    Mode::Open | Mode::Closed => {
+                        let wait = scheduler.wait_of_queued(forecast, it.call, need, rank as u64);
+                        let most = allowance(wait, need, &it.request)?;
+                        let most = most.min(acceptable_wait(now, line, need));
+                        wait_within(selector, &mut peer, need, most)?
+                    }
+                };
+                let terms = Terms { need, wait };
+                Some((Offer::new(&it.name, it.request, terms), (it.call, terms)))
+            };
+            batch.extend((0..BATCH.min(room)).map_while(offer));
+            self.plan_search(now, band, selector.peers().next_probe(band));
+        }
+        let peer = peer?;
+        // The answer brings the next search, unless it is late.
+        self.next_search = Some(now.saturating_add(SLOW_ANSWER + 1));
+        Some((peer, batch))
     }
 
-    /// What the call may lose at `peer`, which the first call to find one chooses for the rest.
-    fn place(&mut self, peer: &mut Option<P>, candidate: Candidate) -> Option<Nanos> {
-        let (key, allowance) = (candidate.need.key, candidate.allowance);
-        if self.mode == Mode::Leaving {
-            if peer.is_none() && self.pauses[band(key)].until <= self.now {
-                *peer = self.pick_any(&self.peers.all.clone(), Fault::Slow, |node, peer| {
-                    !node.is_pondering(peer) && !node.peers.is_unwilling(node.now, peer, key)
-                });
-            }
-            return peer.as_ref().map(|_| Nanos::MAX);
-        }
-        if let Some(peer) = peer {
-            return allowance.checked_sub(self.peers.hop(self.now, peer));
-        }
-        let (found, within) = self.pick(key, allowance, Fault::Slow)?;
-        *peer = Some(found);
-        Some(within)
-    }
-
-    /// Looks again when strangers may be asked, or else ever more rarely as the line's calls age.
-    fn plan_search(&mut self, line: usize) {
-        let Some(newest) = self.lines[line].calls.back() else {
+    /// Looks again when unknown peers may be asked, or else ever more rarely as the calls age.
+    fn plan_search(&mut self, now: Nanos, band: usize, next_probe: Nanos) {
+        let Some(newest) = self.lines[band].newest(0) else {
             return;
         };
-        let age = self.now.saturating_sub(newest.since);
-        let routine = self
-            .now
-            .saturating_add(age.clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
-        let until = self.pauses[line].until;
-        let due = if until > self.now { until } else { routine };
-        self.next_search = self.next_search.min(due);
+        let age = now.saturating_sub(newest.since);
+        let routine = now.saturating_add(age.clamp(SHORTEST_DELAY, LONGEST_DELAY));
+        self.search_by(if next_probe > now {
+            next_probe
+        } else {
+            routine
+        });
     }
+
+    fn search_by(&mut self, due: Nanos) {
+        self.next_search = Some(self.next_search.map_or(due, |it| it.min(due)));
+    }
+}
+
+/// What a call of the line settles for. While another peer may well have a core free, it is
+/// better off asking on than spending its move on a wait that is merely shorter.
+fn acceptable_wait<F>(now: Nanos, line: &Line<F>, need: Need) -> Nanos {
+    let searched = line.oldest().map_or(0, |it| now.saturating_sub(it.since));
+    (need.time / 4 + ALWAYS_ACCEPTABLE).saturating_add(searched)
+}
+
+/// For a call that has to go to `peer`, which it chooses if there is none yet.
+fn any_wait<P: Clone + Eq>(
+    selector: &mut Selector<P>,
+    peer: &mut Option<P>,
+    need: Need,
+) -> Option<Wait> {
+    if peer.is_none() {
+        *peer = Some(selector.any_willing(need.key)?);
+    }
+    Some(Wait::Any)
+}
+
+/// What a call may lose at `peer`, which it chooses if there is none yet.
+fn wait_within<P: Clone + Eq>(
+    selector: &mut Selector<P>,
+    peer: &mut Option<P>,
+    need: Need,
+    allowance: Nanos,
+) -> Option<Wait> {
+    if let Some(peer) = peer {
+        return selector.wait_at(peer, allowance);
+    }
+    let (best, wait) = selector.best(need.key, allowance, Health::Slow)?;
+    *peer = Some(best);
+    Some(wait)
 }
