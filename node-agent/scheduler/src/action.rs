@@ -46,7 +46,7 @@ pub enum Action {
     Refuse { call: CallId, refusal: Refusal },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Placement {
     /// An index into the node's function cores.
     Core(usize),

@@ -9,6 +9,8 @@
 
 mod demand;
 mod loans;
+mod overuse;
+mod pace;
 mod work;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -18,29 +20,15 @@ use slotmap::SecondaryMap;
 
 pub use self::demand::Call;
 use self::demand::Demand;
-use self::loans::Loan;
+use self::loans::Loans;
+use self::overuse::Overuse;
+pub use self::pace::Pace;
+use self::pace::{QUICK_REVIEW, REVIEW};
 use self::work::Work;
-use crate::{Config, MILLISECOND, Nanos, Placement, SandboxId, nanos};
+use crate::{Config, Nanos, Placement, SandboxId, nanos};
 
 /// How long a sandbox may work after a reply, unless its `timeout` is less.
 pub const WINDOW: Duration = Duration::from_secs(30);
-
-const REVIEW: Nanos = 100 * MILLISECOND;
-/// While any sandbox wants a core.
-const QUICK_REVIEW: Nanos = 10 * MILLISECOND;
-/// What throttled sandboxes may take between them of a core that calls are using. Freezing them
-/// takes a little too, and 2% is promised.
-const ALLOWANCE: f64 = 0.015;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Pace {
-    #[default]
-    Frozen,
-    /// Held to 1% of a core.
-    Throttled,
-    /// On this core.
-    Running(usize),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -56,13 +44,10 @@ pub enum Action {
 pub struct Background {
     work: SecondaryMap<SandboxId, Work>,
     demand: Demand,
-    loans: Vec<Loan>,
-    /// How many more calls that share all cores can begin before one needs a lent core.
-    unlent: usize,
-    /// How far throttled sandboxes are over the allowance, on one core or on `None` in particular.
-    debts: BTreeMap<Option<usize>, Nanos>,
+    loans: Loans,
+    overuse: Overuse,
     reviewed: Nanos,
-    is_in_hurry: bool,
+    is_urgent: bool,
     actions: VecDeque<Action>,
 }
 
@@ -81,14 +66,14 @@ impl Background {
         if let Some(entry) = self.work.entry(sandbox) {
             let work = entry.or_insert_with(|| Work::new(tenant, nanos(now)));
             work.renew(nanos(now), nanos(window));
-            self.unlent += 1;
+            self.loans.note_call_ended();
         }
     }
 
     /// The scheduler has frozen or given up the sandbox, which last ran at `placement`.
     pub fn handle_idle(&mut self, now: Duration, sandbox: SandboxId, placement: Placement) {
         if let Some(work) = self.work.get_mut(sandbox) {
-            work.take_over(nanos(now), placement);
+            work.begin_idle(nanos(now), placement);
         }
     }
 
@@ -96,28 +81,19 @@ impl Background {
     pub fn handle_placed(&mut self, now: Duration, sandbox: SandboxId, placement: Placement) {
         self.demand.forget(sandbox);
         if let Some(work) = self.work.get_mut(sandbox) {
-            work.hand_back();
+            work.end_idle();
         }
-        if self.loans.is_empty() {
-            return;
-        }
-        self.loans.retain(|loan| loan.sandbox != sandbox);
-        let wanted = match (placement, self.unlent.checked_sub(1)) {
-            (Placement::Core(core), _) => Some(core),
-            (Placement::Shared, None) => self.loans.last().map(|loan| loan.core),
-            (Placement::Shared, Some(unlent)) => return self.unlent = unlent,
-        };
-        for loan in self.loans.extract_if(.., |loan| Some(loan.core) == wanted) {
-            self.work[loan.sandbox].set_pace(nanos(now), Pace::Frozen);
-            (self.actions).push_back(Action::Pace(loan.sandbox, Pace::Frozen));
-        }
+        self.loans.recall(sandbox, placement, |borrower| {
+            self.work[borrower].set_pace(nanos(now), Pace::Frozen);
+            self.actions.push_back(Action::Pace(borrower, Pace::Frozen));
+        });
     }
 
     /// Forgets a sandbox that is being stopped.
     pub fn remove(&mut self, sandbox: SandboxId) {
         self.work.remove(sandbox);
         self.demand.forget(sandbox);
-        self.loans.retain(|loan| loan.sandbox != sandbox);
+        self.loans.remove(sandbox);
     }
 
     /// Whether the sandbox may still have work from a call that has ended.
@@ -134,11 +110,7 @@ impl Background {
     }
 
     pub fn poll_timeout(&self) -> Option<Duration> {
-        let wait = if self.is_in_hurry {
-            QUICK_REVIEW
-        } else {
-            REVIEW
-        };
+        let wait = if self.is_urgent { QUICK_REVIEW } else { REVIEW };
         (!self.is_empty()).then(|| Duration::from_nanos(self.reviewed + wait))
     }
 
@@ -161,11 +133,7 @@ impl Background {
         sandbox: SandboxId,
         cpu: Duration,
     ) -> Option<Duration> {
-        let work = self.work.get_mut(sandbox).filter(|it| it.is_idle())?;
-        let (used, was_throttled) = work.read(nanos(now), nanos(cpu));
-        if was_throttled {
-            work.unpaid += used;
-        }
+        let used = self.work.get_mut(sandbox)?.read(nanos(now), nanos(cpu))?;
         Some(Duration::from_nanos(used))
     }
 
@@ -174,34 +142,32 @@ impl Background {
         let now = nanos(now);
         self.end_windows(now, config);
         let spare = self.demand.spare_cores(now, config.cores, calls);
-        self.settle_debts(now, config.cores, &spare);
+        for work in self.work.values_mut() {
+            (self.overuse).add(work.placement(), work.take_throttled_use(), &spare);
+        }
+        self.overuse.allow(now - self.reviewed, config.cores);
 
-        let due = || self.work.iter().filter(|(_, work)| work.is_due());
-        let wanting = loans::in_turn(now, due().filter(|(_, work)| work.wants_core()));
-        self.loans = loans::lend(&wanting, &spare, calls, config.tenant_cores());
-        let is_lent = |core: &&usize| self.loans.iter().any(|loan| loan.core == **core);
-        self.unlent = spare.len() - spare.iter().filter(is_lent).count();
+        let wants_core = |(_, work): &(_, &Work)| work.has_reading() && work.wants_core();
+        let wanting = loans::round_robin(now, self.work.iter().filter(wants_core));
+        self.loans = Loans::new(&wanting, &spare, calls, config.tenant_cores());
 
         // Each would use up its 1%, so they take turns at that too.
         let mut throttled = BTreeMap::new();
-        for &(sandbox, work) in wanting.iter().filter(|(_, work)| work.is_starved(now)) {
-            throttled.entry(work.core).or_insert(sandbox);
+        for &(sandbox, work) in wanting.iter().filter(|(_, work)| work.has_had_no_core(now)) {
+            throttled.entry(work.placement()).or_insert(sandbox);
         }
-        self.is_in_hurry = !wanting.is_empty();
-        for (sandbox, work) in self.work.iter_mut().filter(|(_, work)| work.is_due()) {
-            let has_turn = !work.wants_core() || throttled.get(&work.core) == Some(&sandbox);
-            let pace = match self.loans.iter().find(|loan| loan.sandbox == sandbox) {
-                Some(loan) => {
-                    let company = self.loans.iter().filter(|it| it.core == loan.core).count();
-                    work.borrow(now, loan.core, company)
-                }
-                None if has_turn && !self.debts.contains_key(&work.core) => Pace::Throttled,
+        self.is_urgent = !wanting.is_empty();
+        for (sandbox, work) in self.work.iter_mut().filter(|(_, work)| work.has_reading()) {
+            let has_turn = !work.wants_core() || throttled.get(&work.placement()) == Some(&sandbox);
+            let pace = match self.loans.core_of(sandbox) {
+                Some(core) => work.borrow(now, core, self.loans.count_on(core)),
+                None if has_turn && !self.overuse.has(work.placement()) => Pace::Throttled,
                 None => Pace::Frozen,
             };
             if work.set_pace(now, pace) {
                 self.actions.push_back(Action::Pace(sandbox, pace));
             }
-            self.is_in_hurry |= work.is_unseen();
+            self.is_urgent |= work.is_unmeasured();
         }
         self.reviewed = now;
     }
@@ -215,23 +181,6 @@ impl Background {
             let is_busy = work.wants_core();
             (self.actions).extend(is_over.then_some(Action::End { sandbox, is_busy }));
             !is_over
-        });
-    }
-
-    fn settle_debts(&mut self, now: Nanos, cores: usize, spare: &[usize]) {
-        for work in self.work.values_mut() {
-            let used = std::mem::take(&mut work.unpaid);
-            let was_spare = work
-                .core
-                .map_or(!spare.is_empty(), |it| spare.contains(&it));
-            if used > 0 && !was_spare {
-                *self.debts.entry(work.core).or_default() += used;
-            }
-        }
-        let each = ((now - self.reviewed) as f64 * ALLOWANCE) as Nanos;
-        self.debts.retain(|core, debt| {
-            *debt = debt.saturating_sub(each * core.map_or(cores as Nanos, |_| 1));
-            *debt > 0
         });
     }
 }

@@ -1,6 +1,6 @@
 //! One sandbox, from a reply until its time is over.
 
-use super::{Pace, QUICK_REVIEW, REVIEW};
+use super::pace::{Pace, QUICK_REVIEW, REVIEW};
 use crate::{MILLISECOND, Nanos, Placement, SECOND};
 
 /// A sandbox that uses less of a core than this is well served by the throttle's 1%.
@@ -11,82 +11,108 @@ const NOTABLE_EXCESS: Nanos = 2 * MILLISECOND / 5;
 /// much is remembered, so that the silence is not taken for quiet.
 const MOST_EXCESS: Nanos = 10 * MILLISECOND;
 /// One that is called too often to be idle for a whole review is still looked at this often.
-const LONGEST_UNSEEN: Nanos = SECOND;
+const LONGEST_UNREAD: Nanos = SECOND;
 
 #[derive(Debug)]
 pub(super) struct Work {
-    pub(super) tenant: u64,
-    /// `None` if it shares all cores.
-    pub(super) core: Option<usize>,
+    tenant: u64,
+    placement: Placement,
     /// How much of a lent core it uses.
-    pub(super) share: f64,
-    /// CPU time that it has used throttled, and that is not yet in its core's debt.
-    pub(super) unpaid: Nanos,
+    share: f64,
+    /// CPU time that it has used throttled since the last review.
+    throttled_use: Nanos,
     /// What is left of its window.
     left: Nanos,
     /// When that would end if it were never held back.
     due_end: Nanos,
     excess: Nanos,
-    last_seen: Nanos,
+    last_read: Nanos,
     last_loan: Nanos,
     /// How many had the lent core, itself included.
-    company: usize,
-    /// `None` while the scheduler has it.
-    idle: Option<Idle>,
+    co_scheduled: usize,
+    state: State,
+}
+
+#[derive(Debug)]
+enum State {
+    /// The scheduler has it, for a call or until it freezes it.
+    Scheduled,
+    Idle(Idle),
 }
 
 #[derive(Debug, Default)]
 struct Idle {
     began: Nanos,
     pace: Pace,
-    /// Its latest CPU counter, and how many readings there have been.
-    counter: Nanos,
-    readings: u32,
+    counter: Counter,
     /// How long it has been at each pace since that reading, up to `since`.
     throttled: Nanos,
     running: Nanos,
     since: Nanos,
 }
 
+/// An idle sandbox's latest CPU counter.
+#[derive(Clone, Copy, Debug, Default)]
+enum Counter {
+    #[default]
+    Unread,
+    /// With nothing to compare it to.
+    First(Nanos),
+    Later(Nanos),
+}
+
 impl Work {
     pub(super) fn new(tenant: u64, now: Nanos) -> Self {
         Self {
             tenant,
-            core: None,
+            placement: Placement::Shared,
             share: 1.0,
-            unpaid: 0,
+            throttled_use: 0,
             left: 0,
             due_end: 0,
             excess: 0,
-            last_seen: now,
+            last_read: now,
             last_loan: now,
-            company: 1,
-            idle: None,
+            co_scheduled: 1,
+            state: State::Scheduled,
         }
+    }
+
+    pub(super) fn tenant(&self) -> u64 {
+        self.tenant
+    }
+
+    pub(super) fn placement(&self) -> Placement {
+        self.placement
+    }
+
+    pub(super) fn share(&self) -> f64 {
+        self.share
+    }
+
+    pub(super) fn take_throttled_use(&mut self) -> Nanos {
+        std::mem::take(&mut self.throttled_use)
     }
 
     pub(super) fn renew(&mut self, now: Nanos, window: Nanos) {
         (self.left, self.due_end) = (window, now.saturating_add(window));
     }
 
-    pub(super) fn take_over(&mut self, now: Nanos, placement: Placement) {
-        self.core = match placement {
-            Placement::Core(core) => Some(core),
-            Placement::Shared => None,
-        };
-        self.idle = Some(Idle {
+    pub(super) fn begin_idle(&mut self, now: Nanos, placement: Placement) {
+        self.placement = placement;
+        self.state = State::Idle(Idle {
             began: now,
             since: now,
             ..Idle::default()
         });
     }
 
-    pub(super) fn hand_back(&mut self) {
-        self.idle = None;
+    pub(super) fn end_idle(&mut self) {
+        self.state = State::Scheduled;
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.idle.is_some()
+        matches!(self.state, State::Idle(_))
     }
 
     pub(super) fn wants_core(&self) -> bool {
@@ -97,47 +123,54 @@ impl Work {
         self.left == 0 || now > self.due_end.saturating_add(most_delay)
     }
 
-    pub(super) fn is_starved(&self, now: Nanos) -> bool {
+    pub(super) fn has_had_no_core(&self, now: Nanos) -> bool {
         now - self.last_loan >= REVIEW
     }
 
     /// Whether it has been thawed, and not yet measured.
-    pub(super) fn is_unseen(&self) -> bool {
-        (self.idle.as_ref()).is_some_and(|it| it.readings == 1 && it.pace != Pace::Frozen)
+    pub(super) fn is_unmeasured(&self) -> bool {
+        let State::Idle(it) = &self.state else {
+            return false;
+        };
+        matches!(it.counter, Counter::First(_)) && it.pace != Pace::Frozen
     }
 
     /// Whether its pace may be set, which needs a counter to measure it from.
-    pub(super) fn is_due(&self) -> bool {
-        (self.idle.as_ref()).is_some_and(|it| it.readings > 0)
+    pub(super) fn has_reading(&self) -> bool {
+        matches!(&self.state, State::Idle(it) if !matches!(it.counter, Counter::Unread))
     }
 
-    /// One that is soon called again is left frozen, so that its calls meet no other switch.
+    /// One that is soon called again is left frozen, so that its calls meet no other cgroup write.
     pub(super) fn needs_reading(&self, now: Nanos) -> bool {
-        let Some(idle) = &self.idle else {
+        let State::Idle(idle) = &self.state else {
             return false;
         };
-        let is_urgent = self.wants_core() || self.is_unseen();
-        let (waited, is_urgent) = match idle.readings {
-            0 => (
+        let is_urgent = self.wants_core() || self.is_unmeasured();
+        let (waited, is_urgent) = match idle.counter {
+            Counter::Unread => (
                 idle.began,
-                is_urgent || now - self.last_seen >= LONGEST_UNSEEN,
+                is_urgent || now - self.last_read >= LONGEST_UNREAD,
             ),
-            _ => (self.last_seen, is_urgent),
+            Counter::First(_) | Counter::Later(_) => (self.last_read, is_urgent),
         };
         now - waited >= if is_urgent { QUICK_REVIEW } else { REVIEW }
     }
 
-    /// Gives the CPU time since the last reading, and whether it was throttled in that time.
-    pub(super) fn read(&mut self, now: Nanos, cpu: Nanos) -> (Nanos, bool) {
-        let Some(idle) = &mut self.idle else {
-            return (0, false);
+    /// Gives the CPU time since the last reading, if it is idle.
+    pub(super) fn read(&mut self, now: Nanos, cpu: Nanos) -> Option<Nanos> {
+        let State::Idle(idle) = &mut self.state else {
+            return None;
         };
         idle.advance(now);
-        let before = std::mem::replace(&mut idle.counter, cpu);
-        let used = cpu.saturating_sub(before) * Nanos::from(idle.readings > 0);
+        let (used, counter) = match idle.counter {
+            Counter::Unread => (0, Counter::First(cpu)),
+            Counter::First(last) | Counter::Later(last) => {
+                (cpu.saturating_sub(last), Counter::Later(cpu))
+            }
+        };
         let throttled = std::mem::take(&mut idle.throttled);
         let running = std::mem::take(&mut idle.running);
-        (idle.readings, self.last_seen) = (idle.readings.saturating_add(1), now);
+        (idle.counter, self.last_read) = (counter, now);
 
         let quiet = ((throttled + running) as f64 * QUIET) as Nanos;
         let most = if running > 0 {
@@ -153,22 +186,26 @@ impl Work {
             self.share = 1.0;
         }
         let unhindered = if self.wants_core() { 0 } else { throttled };
-        self.left = (self.left).saturating_sub(unhindered + running / self.company as Nanos);
-        (used, throttled > 0 && running == 0)
+        self.left = (self.left).saturating_sub(unhindered + running / self.co_scheduled as Nanos);
+        if throttled > 0 && running == 0 {
+            self.throttled_use += used;
+        }
+        Some(used)
     }
 
-    pub(super) fn borrow(&mut self, now: Nanos, core: usize, company: usize) -> Pace {
-        (self.last_loan, self.company) = (now, company);
-        self.core = Some(core);
+    pub(super) fn borrow(&mut self, now: Nanos, core: usize, co_scheduled: usize) -> Pace {
+        (self.last_loan, self.co_scheduled) = (now, co_scheduled);
+        self.placement = Placement::Core(core);
         Pace::Running(core)
     }
 
     /// Says whether that changed it.
     pub(super) fn set_pace(&mut self, now: Nanos, pace: Pace) -> bool {
-        self.idle.as_mut().is_some_and(|idle| {
-            idle.advance(now);
-            std::mem::replace(&mut idle.pace, pace) != pace
-        })
+        let State::Idle(idle) = &mut self.state else {
+            return false;
+        };
+        idle.advance(now);
+        std::mem::replace(&mut idle.pace, pace) != pace
     }
 }
 
