@@ -5,6 +5,7 @@ mod grpc;
 mod http;
 mod load;
 mod progress;
+mod reply;
 mod requests;
 mod warm_up;
 

@@ -10,18 +10,16 @@ use std::time::Duration;
 
 use self::{address::Address, credentials::Credentials};
 pub(crate) use self::{
+    address::DEFAULT_ADDR,
     connector::{Channel, Connector},
-    credentials::Token,
     destination::{Agent, Destination, answered},
     refusal::Refusal,
 };
 use crate::{
-    cluster::{Cluster, Kubeconfig, Purpose},
+    cluster::{AgentPods, Cluster, Kubeconfig, Purpose},
     exit::Exit,
     name, program,
 };
-
-pub(crate) const DEFAULT_ADDR: &str = "127.0.0.1:7070";
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Where to go (variables count only for a standalone node)")]
@@ -107,7 +105,7 @@ impl Target {
         let account = self.service_account.as_deref();
         let given = (self.credentials).for_cluster(&installation, self.addr.as_ref(), account);
         let (connector, account) = given.await?;
-        let pods = (self.addr.is_none()).then(|| installation.agents(self.node.clone()));
+        let pods = (self.addr.is_none()).then(|| AgentPods::new(&installation, self.node.clone()));
         Ok(Destination::of_cluster(connector, cluster, account, pods))
     }
 }

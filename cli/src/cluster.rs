@@ -11,7 +11,7 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::{Api, Client, api::PostParams};
 
 pub(crate) use self::{
-    account::{Account, Purpose},
+    account::{Account, Purpose, Token},
     installation::Installation,
     kubeconfig::Kubeconfig,
     pods::{AgentPod, AgentPods, is_ready},

@@ -8,7 +8,7 @@ use std::{
 use serde::Serialize;
 use serde_json::{Serializer, ser::Formatter};
 
-use crate::output::write_file;
+use crate::file::write_file;
 
 #[derive(Clone, Copy, clap::Args)]
 pub(crate) struct Format {

@@ -9,6 +9,7 @@ mod doctor;
 mod exec;
 mod exit;
 mod explain;
+mod file;
 mod format;
 mod invoke;
 mod listing;

@@ -1,12 +1,13 @@
 //! The options that choose the reports, for `bench`, `simulate` and `report`.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use corelane_lab::{Report, Run, saved};
 
+use crate::file::{Sink, cannot_write, check_writable, is_stdout, write_file};
 use crate::format::Format;
 
 #[derive(clap::Args)]
@@ -81,46 +82,4 @@ impl OutputArgs {
         }
         results.into_iter().collect()
     }
-}
-
-pub(crate) type Sink = BufWriter<Box<dyn Write>>;
-
-/// A `path` of `-` is standard output, whose reader is free to leave early.
-pub(crate) fn write_file(
-    path: &Path,
-    fill: impl FnOnce(&mut Sink) -> io::Result<()>,
-) -> anyhow::Result<()> {
-    let mut out = Sink::new(match is_stdout(path) {
-        true => Box::new(io::stdout().lock()),
-        false => Box::new(File::create(path).with_context(|| cannot_write(path))?),
-    });
-    match fill(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.with_context(|| cannot_write(path)),
-    }
-}
-
-/// Leaves the file as it was, or absent.
-pub(crate) fn check_writable(path: &Path) -> anyhow::Result<()> {
-    if is_stdout(path) {
-        return Ok(());
-    }
-    let result = match File::create_new(path) {
-        Ok(_) => fs::remove_file(path),
-        Err(_) if path.is_file() || path.is_dir() => {
-            File::options().append(true).open(path).map(drop)
-        }
-        // Opening a pipe or a device twice would disturb its reader.
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        Err(error) => Err(error),
-    };
-    result.with_context(|| cannot_write(path))
-}
-
-fn is_stdout(path: &Path) -> bool {
-    path == "-"
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
 }

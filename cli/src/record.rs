@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use crate::client::Target;
 use crate::exit::Exit;
-use crate::output::write_file;
+use crate::file::write_file;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -2,12 +2,13 @@
 
 mod cluster;
 mod node;
+mod range;
 
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::Context;
-use clap::builder::RangedU64ValueParser;
+
 use corelane_lab::sim::{self, Setting, Sizing};
 use corelane_lab::text::counted;
 use corelane_lab::{Run, Workload};
@@ -15,7 +16,9 @@ use corelane_model::{Strategy, format_bytes};
 
 use self::cluster::ClusterArgs;
 use self::node::NodeArgs;
-use crate::output::{OutputArgs, write_file};
+use self::range::up_to;
+use crate::file::write_file;
+use crate::output::OutputArgs;
 use crate::workload::WorkloadArgs;
 
 /// Enough for one queue to stand in for a whole cluster.
@@ -135,10 +138,6 @@ fn hardware(cores: usize, nodes: usize) -> String {
         1 => cores,
         _ => format!("{nodes} nodes of {cores}"),
     }
-}
-
-fn up_to(most: usize) -> RangedU64ValueParser<usize> {
-    (1..=most as u64).into()
 }
 
 fn stretch(text: &str) -> Result<f64, &'static str> {

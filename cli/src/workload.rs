@@ -8,7 +8,7 @@ use corelane_lab::burst::{Burst, Mix};
 use corelane_lab::{Micros, Source, Workload, trace};
 use corelane_model::parse_duration;
 
-use crate::output::write_file;
+use crate::file::write_file;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Workload")]

@@ -1,5 +1,6 @@
 //! The paper's workload: a fixed number of calls at uniformly random times.
 
+mod error;
 mod mix;
 #[cfg(test)]
 mod tests;
@@ -7,9 +8,10 @@ mod tests;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+pub use error::BurstError;
 pub use mix::Mix;
 
-use crate::limits::{MAX_CALLS, MAX_DAYS, MAX_REPETITIONS, MAX_TIME};
+use crate::limits::{MAX_CALLS, MAX_REPETITIONS, MAX_TIME};
 use crate::text::counted;
 use crate::{Call, Function, Micros, Workload, seconds};
 
@@ -25,26 +27,6 @@ pub struct Burst {
     /// Repetition `i` is drawn from `seed + i`.
     pub seed: u64,
     pub repetitions: usize,
-}
-
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum BurstError {
-    #[error("the burst has no calls; raise the intensity, the cores or the window")]
-    Empty,
-    #[error("the burst is over the limit of {MAX_CALLS} calls")]
-    TooManyCalls,
-    #[error("the repetitions must number from 1 to {MAX_REPETITIONS}")]
-    Repetitions,
-    #[error("the window is over the limit of {MAX_DAYS} days")]
-    WindowTooLong,
-    #[error("every function of the mix has a weight of 0")]
-    NoWeight,
-    #[error("the weight of {0:?} must be a number from 0 to 1e12")]
-    BadWeight(String),
-    #[error("the mix has {0:?} twice")]
-    Repeated(String),
-    #[error("the mix has no function {name:?}; it has {known}")]
-    Unknown { name: String, known: String },
 }
 
 impl Burst {

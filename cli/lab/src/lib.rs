@@ -6,6 +6,7 @@ mod fuzz;
 pub mod idle;
 mod limits;
 mod names;
+mod quantiles;
 pub mod recording;
 mod report;
 mod run;
@@ -19,6 +20,7 @@ pub mod trace;
 mod workload;
 
 pub use names::Names;
+pub use quantiles::median;
 pub use report::Report;
 pub use run::{Baseline, Live, Outcome, Run, Traffic};
 pub use source::{InputError, Source};

@@ -1,47 +1,16 @@
 //! Turns a node's record of its calls into a trace.
 
 mod contention;
+mod record;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::{Call, Function, Micros, Names, Workload, stats};
+use crate::{Call, Function, Micros, Names, Workload, median};
 use contention::Contention;
-
-#[derive(Clone, Debug, Default)]
-pub struct Record {
-    pub function: String,
-    pub route: String,
-    /// Since any origin.
-    pub arrival: Micros,
-    pub queue: Micros,
-    pub cold_start: Micros,
-    /// Leaves out `paused`.
-    pub run: Micros,
-    pub paused: Micros,
-    pub cpu: Option<Micros>,
-    /// How many cores the call shared with all others; 0 if it had one to itself.
-    pub shared_cores: u32,
-    pub bytes: u64,
-    pub memory: u64,
-}
-
-impl Record {
-    /// When it got a sandbox, which may have been still starting.
-    fn dequeued(&self) -> Micros {
-        self.arrival + self.queue
-    }
-
-    fn start(&self) -> Micros {
-        self.dequeued() + self.cold_start
-    }
-
-    fn finish(&self) -> Micros {
-        self.start() + self.run + self.paused
-    }
-}
+pub use record::Record;
 
 /// The trace of the last `limit` calls that arrived at or after `since`, counted from the first of
 /// them. The other records still tell how busy the node was.
@@ -88,7 +57,7 @@ pub fn to_workload(mut records: Vec<Record>, since: Micros, limit: usize) -> Wor
 fn cold_start(records: &[&Record], contention: &Contention) -> Option<Micros> {
     let cold = records.iter().filter(|record| record.cold_start > 0);
     let times: Vec<_> = cold.map(|record| contention.cold_start(record)).collect();
-    (!times.is_empty()).then(|| stats::median(times))
+    (!times.is_empty()).then(|| median(times))
 }
 
 /// The fewest sandboxes that a function must have had at first, to start no more than it did.

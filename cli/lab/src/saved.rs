@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::text::printable;
-use crate::{Baseline, InputError, Micros, Names, Outcome, Run, Source, stats};
+use crate::{Baseline, InputError, Micros, Names, Outcome, Run, Source, median};
 
 const VERSION: u32 = 1;
 
@@ -119,7 +119,7 @@ fn merge(runs: Vec<Run>) -> Run {
     }
     let baseline = |(name, times): (&str, _)| Baseline {
         name: name.to_owned(),
-        idle: stats::median(times),
+        idle: median(times),
     };
     merged.functions = names.iter().zip(idle_times).map(baseline).collect();
     merged.description = Vec::from(descriptions).join("; ");

@@ -3,117 +3,27 @@
 mod cluster;
 mod context;
 mod cpu;
+mod error;
 mod gateway;
 mod node;
+mod setup;
 mod shared_cores;
 mod sizing;
 mod spilling_node;
+mod time;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::time::Duration;
-
-use corelane_scheduler::Config;
 
 use self::cluster::Cluster;
 use self::context::Context;
+pub use self::error::Error;
+use self::error::{MOST_WARM_FUNCTIONS, MOST_WARM_SANDBOXES};
 pub use self::gateway::Gateway;
 use self::node::Node;
+pub use self::setup::{Network, Setting, Setup};
 pub use self::sizing::{MOST_CORES, Sizing, fewest_cores};
-use crate::{Call, Micros, Names, Outcome, Run, Traffic, Workload};
-
-/// Virtual time is finer than a trace's, so that shares of a core add up without drift.
-type Nanos = u64;
-
-const NEVER: Nanos = Nanos::MAX;
-/// Nodes that spill over are all in memory at once. These bound what they hold beforehand.
-const MOST_WARM_FUNCTIONS: usize = 1_000_000;
-const MOST_WARM_SANDBOXES: usize = 10_000_000;
-
-/// The nodes to simulate, which are all alike.
-#[derive(Clone, Copy, Debug)]
-pub struct Setup {
-    pub config: Config,
-    pub nodes: usize,
-    pub gateway: Gateway,
-    /// Without one, the nodes are independent.
-    pub spill_over: Option<Network>,
-    /// Of a random gateway, and of the nodes' choice of peers.
-    pub seed: u64,
-    /// Added to each response. It holds no core.
-    pub overhead: Micros,
-    /// The core time that it takes to pause a call and resume it.
-    pub pause: Micros,
-    /// How long a sandbox takes to start with a core to itself.
-    pub cold_start: Setting<Micros>,
-    /// A sandbox's memory limit.
-    pub memory: Setting<u64>,
-    /// How many simultaneous calls each function gets on each node before the workload.
-    pub warm: Setting<u32>,
-    pub min_warm: usize,
-}
-
-/// What lies between nodes that spill over.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Network {
-    /// One way.
-    pub delay: Micros,
-    /// For how long a node goes on giving out the same load figures.
-    pub staleness: Micros,
-}
-
-/// A property of functions that a trace may also give.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Setting<T> {
-    /// For every function, whatever the trace says.
-    Always(T),
-    /// For those of which the trace says nothing.
-    Fallback(T),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the calls run for too long to simulate: are their times in seconds?")]
-    Endless,
-    #[error(
-        "nodes that spill over may have {MOST_WARM_FUNCTIONS} warm functions and \
-         {MOST_WARM_SANDBOXES} warm sandboxes in all; take fewer nodes, or warm less"
-    )]
-    TooWarm,
-}
-
-impl Setup {
-    /// Nodes with no overhead, free cold starts, and no limit on memory or the queue.
-    pub fn ideal(config: Config) -> Self {
-        Self {
-            config: Config {
-                memory_pool: u64::MAX,
-                max_calls: usize::MAX,
-                max_bytes: u64::MAX,
-                max_wait: Duration::MAX,
-                ..config
-            },
-            nodes: 1,
-            gateway: Gateway::default(),
-            spill_over: None,
-            seed: 0,
-            overhead: 0,
-            pause: 0,
-            cold_start: Setting::Always(0),
-            memory: Setting::Always(0),
-            warm: Setting::Fallback(0),
-            min_warm: 0,
-        }
-    }
-}
-
-impl<T> Setting<T> {
-    fn resolve(self, traced: Option<T>) -> T {
-        match self {
-            Self::Always(value) => value,
-            Self::Fallback(value) => traced.unwrap_or(value),
-        }
-    }
-}
+use self::time::nanos;
+use crate::{Call, Names, Outcome, Run, Traffic, Workload};
 
 /// The run is labelled with its strategy, and has the workload's description.
 pub fn simulate(workload: &Workload, setup: &Setup) -> Result<Run, Error> {
@@ -198,10 +108,6 @@ fn called<'a>(context: Context, calls: impl Iterator<Item = &'a Call>) -> Vec<u3
 
 fn node_name(names: &mut Names, index: usize) -> u32 {
     names.intern(&format!("node-{index}"))
-}
-
-fn nanos(time: Micros) -> Nanos {
-    time.saturating_mul(1000)
 }
 
 #[cfg(test)]

@@ -5,34 +5,18 @@ mod azure2019;
 mod azure2021;
 mod builder;
 mod native;
+mod options;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use native::write;
+pub use options::Options;
 
 use crate::table::Table;
 use crate::text::counted;
-use crate::{InputError, Micros, Source, Workload};
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Calls that arrive sooner after the trace's start are left out.
-    pub from: Micros,
-    /// How much of the trace to keep after `from`.
-    pub window: Option<Micros>,
-    /// The durations of an Azure 2019 trace, if they are not beside it.
-    pub durations: Option<PathBuf>,
-    /// Azure 2019 traces hold only counts and percentiles, from which calls are drawn.
-    pub seed: u64,
-}
-
-impl Options {
-    fn period(&self) -> std::ops::Range<Micros> {
-        self.from..self.from.saturating_add(self.window.unwrap_or(Micros::MAX))
-    }
-}
+use crate::{InputError, Source, Workload};
 
 pub fn read(path: &Path, options: &Options) -> Result<Workload, InputError> {
     parse(&Source::read(path)?, options)

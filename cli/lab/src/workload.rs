@@ -1,6 +1,6 @@
 //! The calls to send or simulate.
 
-use crate::{Micros, Names, stats};
+use crate::{Micros, Names, median};
 
 /// Traces round short calls down to 0, against which any wait is an endless stretch.
 const SHORTEST_IDLE_TIME: Micros = 1000;
@@ -79,7 +79,7 @@ impl Workload {
         for call in self.calls() {
             by_function[call.function as usize].push(call.duration);
         }
-        let idle = |durations| (stats::median(durations) + overhead).max(SHORTEST_IDLE_TIME);
+        let idle = |durations| (median(durations) + overhead).max(SHORTEST_IDLE_TIME);
         by_function.into_iter().map(idle).collect()
     }
 }

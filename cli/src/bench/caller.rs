@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use corelane_lab::Micros;
-
 use super::grpc::Grpc;
 use super::http::Http;
+use super::reply::{Failure, Reply};
 use super::requests::Request;
 use crate::client::Destination;
 
@@ -21,38 +20,6 @@ impl Protocol {
         match self {
             Self::Grpc => "gRPC",
             Self::Http => "HTTP",
-        }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Reply {
-    pub(super) failure: Option<Failure>,
-    pub(super) node: Option<String>,
-    pub(super) core: Option<u32>,
-    pub(super) cold: bool,
-    /// How long the function had the call, running or paused.
-    pub(super) run: Option<Micros>,
-}
-
-pub(super) struct Failure {
-    /// What failures are counted by.
-    pub(super) reason: String,
-    pub(super) message: String,
-}
-
-impl Failure {
-    pub(super) fn of_status(status: u32, body: &[u8]) -> Option<Self> {
-        (status >= 400).then(|| Self {
-            reason: format!("Status{status}"),
-            message: String::from_utf8_lossy(&body[..body.len().min(500)]).into_owned(),
-        })
-    }
-
-    pub(super) fn of_connection(error: impl Into<anyhow::Error>) -> Self {
-        Self {
-            reason: "ConnectionFailed".to_owned(),
-            message: error.into().root_cause().to_string(),
         }
     }
 }

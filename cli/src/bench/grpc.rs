@@ -6,7 +6,7 @@ use corelane_proto::{InvokeRequest, header};
 use parking_lot::Mutex;
 use tonic::Status;
 
-use super::caller::{Failure, Reply};
+use super::reply::{Failure, Reply};
 use super::requests::Request;
 use crate::client::Channel;
 

@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 
-use super::caller::{Failure, Reply};
+use super::reply::{Failure, Reply};
 use super::requests::Request;
 use crate::client::Connector;
 use crate::workload::to_micros;

@@ -9,8 +9,9 @@ use corelane_lab::text::printable;
 use corelane_lab::{Call, Live, Micros, Outcome, Run, Workload, seconds};
 use indicatif::ProgressBar;
 
-use super::caller::{Caller, Reply};
+use super::caller::Caller;
 use super::progress::progress;
+use super::reply::Reply;
 use super::requests::Requests;
 use crate::workload::to_micros;
 

@@ -6,13 +6,14 @@ use std::time::Instant;
 use anyhow::bail;
 use corelane_lab::idle::{self, IdleTimes};
 use corelane_lab::text::printable;
-use corelane_lab::{Micros, Source, Workload, stats};
+use corelane_lab::{Micros, Source, Workload, median};
 use futures::future::try_join_all;
 
-use super::caller::{Caller, Failure};
+use super::caller::Caller;
 use super::progress::progress;
+use super::reply::Failure;
 use super::requests::{Request, Requests};
-use crate::output::{check_writable, write_file};
+use crate::file::{check_writable, write_file};
 use crate::workload::to_micros;
 
 pub(super) struct WarmUp<'a> {
@@ -63,7 +64,7 @@ impl<'a> WarmUp<'a> {
             for _ in 0..calls {
                 responses.push(self.time(request).await?);
             }
-            times.insert((*name).clone(), stats::median(responses));
+            times.insert((*name).clone(), median(responses));
         }
         if let Some(path) = file {
             write_file(path, |out| idle::write(&times, out))?;

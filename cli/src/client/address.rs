@@ -7,9 +7,9 @@ use std::{env, net::IpAddr, str::FromStr};
 
 use http::uri::Authority;
 
-use super::DEFAULT_ADDR;
 use crate::exit::Exit;
 
+pub(crate) const DEFAULT_ADDR: &str = "127.0.0.1:7070";
 const VARIABLE: &str = "CORELANE_ADDR";
 const ADVICE: &str = "write it as HOST:PORT or https://HOST[:PORT]";
 

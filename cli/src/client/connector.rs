@@ -22,8 +22,10 @@ use tonic::{
 };
 use tower::{Service, ServiceExt};
 
-use super::Token;
-use crate::{cluster::AgentPod, exit::Exit};
+use crate::{
+    cluster::{AgentPod, Token},
+    exit::Exit,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// Load balancers in front of API servers commonly drop what is silent for a minute.

@@ -11,16 +11,13 @@ use corelane_auth::{
 use http::HeaderValue;
 use parking_lot::RwLock;
 
-use super::{Connector, address::Address};
+use super::{address::Address, connector::Connector};
 use crate::{
-    cluster::{Account, Installation, Purpose},
+    cluster::{Account, Installation, Purpose, Token},
     exit::Exit,
 };
 
 const TOKEN_VARIABLE: &str = "CORELANE_TOKEN";
-
-/// A header, which is replaced when its token is renewed.
-pub(crate) type Token = Arc<RwLock<HeaderValue>>;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct Credentials {

@@ -1,7 +1,7 @@
 //! Agents take only ServiceAccount tokens for their own audience, so a user borrows an account.
 //! The API server decides who may.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use corelane_auth::{AUDIENCE, files};
@@ -11,14 +11,18 @@ use k8s_openapi::api::{
     core::v1::ServiceAccount,
 };
 use kube::{Api, api::PostParams};
+use parking_lot::RwLock;
 
 use super::{Installation, status_of};
-use crate::{client::Token, exit::Exit};
+use crate::exit::Exit;
 
 /// The least that Kubernetes allows.
 const LIFETIME: Duration = Duration::from_mins(10);
 /// Leaves room for two renewals to fail.
 const RENEWAL: Duration = Duration::from_secs(180);
+
+/// A header, which is replaced when its token is renewed.
+pub(crate) type Token = Arc<RwLock<HeaderValue>>;
 
 /// Most commands show their token to every node. The right to exec opens functions' Secrets, so
 /// it has an account of its own.

@@ -9,9 +9,11 @@ use k8s_openapi::{
 };
 use kube::{Api, Resource, ResourceExt};
 
-use super::{AgentPods, Cluster, pods::PORT};
+use super::Cluster;
 use crate::exit::Exit;
 
+/// Of the agents.
+pub(super) const PORT: u16 = 7070;
 /// Everybody may read it, and no tenant can forge it, as one could an object in a namespace.
 const INSTALLATION_ROLE: &str = "corelane-installation";
 
@@ -81,12 +83,6 @@ impl Installation {
 
     pub(crate) fn service(&self) -> anyhow::Result<Authority> {
         Ok(format!("{}.{}.svc:{PORT}", self.name, self.namespace).parse()?)
-    }
-
-    /// Those of one node, or of all.
-    pub(crate) fn agents(&self, node: Option<String>) -> AgentPods {
-        let installation = self.clone().into();
-        AgentPods { installation, node }
     }
 
     pub(crate) async fn authorities(&self) -> anyhow::Result<Certificates> {

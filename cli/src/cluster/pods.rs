@@ -7,16 +7,18 @@ use corelane_auth::{Dialer, Stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 
-use super::{Installation, shell_word, status_of};
+use super::{
+    installation::{Installation, PORT},
+    shell_word, status_of,
+};
 use crate::{exit::Exit, program::PLUGIN};
 
-pub(super) const PORT: u16 = 7070;
 /// Nearly always enough to find a ready one, where there may be thousands.
 const SAMPLE: u32 = 8;
 
 pub(crate) struct AgentPods {
-    pub(super) installation: Arc<Installation>,
-    pub(super) node: Option<String>,
+    installation: Arc<Installation>,
+    node: Option<String>,
 }
 
 #[derive(Clone)]
@@ -28,6 +30,12 @@ pub(crate) struct AgentPod {
 }
 
 impl AgentPods {
+    /// Those of one node, or of all.
+    pub(crate) fn new(installation: &Installation, node: Option<String>) -> Self {
+        let installation = installation.clone().into();
+        Self { installation, node }
+    }
+
     /// Those that run, ready or not.
     pub(crate) async fn all(&self) -> anyhow::Result<Vec<AgentPod>> {
         self.list(None).await

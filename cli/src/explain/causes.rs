@@ -5,7 +5,7 @@ use corelane_model::Strategy;
 use corelane_proto::{EndCause, Explanation, Obstacle, Relation, SandboxEnd};
 
 use super::other_calls::other_calls;
-use super::records::{Record, Records};
+use super::records::{Record, Records, strategy};
 use crate::format::given;
 use crate::units::time;
 
@@ -48,10 +48,6 @@ pub(super) fn obstacles(call: &Explanation) -> impl Iterator<Item = Obstacle> {
     let was_cold = call.timings.unwrap_or_default().cold_start_micros > 0;
     (call.obstacles())
         .filter(move |it| !was_cold || !matches!(it, Obstacle::Start | Obstacle::Eviction))
-}
-
-pub(super) fn strategy(call: &Explanation) -> Option<Strategy> {
-    call.strategy.parse().ok()
 }
 
 fn waiting(call: &Explanation) -> Vec<String> {

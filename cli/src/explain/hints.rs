@@ -3,8 +3,8 @@
 use corelane_model::Strategy;
 use corelane_proto::{EndCause, Explanation, Obstacle, Relation, SandboxEnd};
 
-use super::causes::{full_limit, obstacles, strategy};
-use super::records::Records;
+use super::causes::{full_limit, obstacles};
+use super::records::{Records, strategy};
 use crate::program;
 
 const MORE_CORES: &str = "Give functions more cores, or add a node.";

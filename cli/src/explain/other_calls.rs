@@ -4,7 +4,7 @@ use corelane_lab::text::counted;
 use corelane_model::Strategy;
 use corelane_proto::{Explanation, Relation, Rivals};
 
-use super::causes::strategy;
+use super::records::strategy;
 use crate::units::time;
 
 pub(super) fn other_calls(call: &Explanation, relation: Relation) -> impl Iterator<Item = String> {

@@ -1,5 +1,6 @@
 //! Puts together what several nodes know of one call.
 
+use corelane_model::Strategy;
 use corelane_proto::{ExplainResponse, Explanation, Stage};
 
 /// A part that took less than one in this many of the whole is not worth advice.
@@ -77,4 +78,9 @@ impl<'a> Records<'a> {
     pub(super) fn is_notable(&self, part: u64) -> bool {
         part > 0 && part >= self.outcome().total_micros / NOTABLE
     }
+}
+
+/// `None` for one that this release does not know.
+pub(super) fn strategy(call: &Explanation) -> Option<Strategy> {
+    call.strategy.parse().ok()
 }

@@ -6,7 +6,7 @@ use corelane_lab::Micros;
 use corelane_lab::sim::{Gateway, Network, Setup};
 use corelane_model::parse_duration;
 
-use super::up_to;
+use super::range::up_to;
 use crate::workload::to_micros;
 
 const NETWORK_DELAY: Micros = 250;

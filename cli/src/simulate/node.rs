@@ -7,7 +7,7 @@ use corelane_lab::sim::{Setting, Setup};
 use corelane_model::{Strategy, parse_bytes, parse_duration};
 use corelane_scheduler::Config;
 
-use super::up_to;
+use super::range::up_to;
 use crate::workload::to_micros;
 
 const OVERHEAD: Micros = 500;

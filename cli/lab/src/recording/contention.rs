@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::Record;
+use super::record::Record;
 use crate::Micros;
 
 /// A call's own estimate is trusted if waiting for a core explains at most this part of its time.

@@ -1,7 +1,7 @@
 //! Box plots on a logarithmic axis, since one burst's calls span several orders of magnitude.
 
+use super::comparison::{Comparison, Measure, figure};
 use super::svg::{GREY, LINE_HEIGHT, Svg, colour, text_width};
-use super::{Measure, Report, figure};
 use crate::stats::Distribution;
 use crate::text::short;
 
@@ -11,71 +11,68 @@ const KEY: &str = "box: p25, p50, p75; whiskers: p5, p95; dot: mean";
 /// A label, and a box for each run that has one, with the run's index.
 type Group = (String, Vec<(usize, Option<Distribution>)>);
 
-impl Report<'_> {
-    /// Each plot's file name and SVG.
-    pub fn plots(&self) -> [(&'static str, String); 4] {
-        use Measure::{Response, Stretch};
-        [
-            ("response.svg", self.plot_runs(Response)),
-            ("stretch.svg", self.plot_runs(Stretch)),
-            ("response-by-function.svg", self.plot_functions(Response)),
-            ("stretch-by-function.svg", self.plot_functions(Stretch)),
-        ]
+pub(super) fn plots(report: &Comparison) -> [(&'static str, String); 4] {
+    use Measure::{Response, Stretch};
+    [
+        ("response.svg", plot_runs(report, Response)),
+        ("stretch.svg", plot_runs(report, Stretch)),
+        ("response-by-function.svg", plot_functions(report, Response)),
+        ("stretch-by-function.svg", plot_functions(report, Stretch)),
+    ]
+}
+
+fn plot_runs(report: &Comparison, measure: Measure) -> String {
+    let groups = report.runs.iter().enumerate().map(|(index, run)| {
+        let only = (index, measure.of(&run.summary.overall));
+        (short(run.label), vec![only])
+    });
+    plot(report, measure.title(), &groups.collect::<Vec<_>>(), 16.0)
+}
+
+fn plot_functions(report: &Comparison, measure: Measure) -> String {
+    let groups = report.functions.iter().map(|&name| {
+        let runs = report.runs.iter();
+        let boxes = runs.map(|run| measure.of(run.summary.functions.get(name)?));
+        (short(name), boxes.enumerate().collect())
+    });
+    let title = format!("{} by function", measure.title());
+    plot(report, &title, &groups.collect::<Vec<_>>(), 11.0)
+}
+
+fn plot(report: &Comparison, title: &str, groups: &[Group], pitch: f64) -> String {
+    const PADDING: f64 = 5.0;
+    let fill = |run| colour(run).unwrap_or(GREY);
+    let mut svg = Svg::new(WIDTH);
+    svg.text(10.0, 14.0, "start", title);
+    svg.text(WIDTH - 10.0, 14.0, "end", KEY);
+    let mut top = 28.0;
+    if groups.iter().any(|(_, boxes)| boxes.len() > 1) {
+        let runs = report.runs.iter().enumerate();
+        let entries = runs.map(|(index, run)| (short(run.label), fill(index)));
+        top = svg.legend(top, &entries.collect::<Vec<_>>()) + PADDING;
     }
 
-    fn plot_runs(&self, measure: Measure) -> String {
-        let groups = self.runs.iter().enumerate().map(|(index, run)| {
-            let only = (index, measure.of(&run.summary.overall));
-            (short(run.label), vec![only])
-        });
-        self.plot(measure.title(), &groups.collect::<Vec<_>>(), 16.0)
+    let height = |(_, boxes): &Group| boxes.len() as f64 * pitch + 2.0 * PADDING;
+    let bottom = top + groups.iter().map(height).sum::<f64>();
+    let axis = Axis::new(groups);
+    for power in axis.low..=axis.high {
+        let value = 10f64.powi(power);
+        let label = format!("{value:.*}", (-power).max(0) as usize);
+        svg.tick(axis.x(value), top, bottom, &label);
     }
-
-    fn plot_functions(&self, measure: Measure) -> String {
-        let groups = self.functions.iter().map(|&name| {
-            let runs = self.runs.iter();
-            let boxes = runs.map(|run| measure.of(run.summary.functions.get(name)?));
-            (short(name), boxes.enumerate().collect())
-        });
-        let title = format!("{} by function", measure.title());
-        self.plot(&title, &groups.collect::<Vec<_>>(), 11.0)
-    }
-
-    fn plot(&self, title: &str, groups: &[Group], pitch: f64) -> String {
-        const PADDING: f64 = 5.0;
-        let fill = |run| colour(run).unwrap_or(GREY);
-        let mut svg = Svg::new(WIDTH);
-        svg.text(10.0, 14.0, "start", title);
-        svg.text(WIDTH - 10.0, 14.0, "end", KEY);
-        let mut top = 28.0;
-        if groups.iter().any(|(_, boxes)| boxes.len() > 1) {
-            let runs = self.runs.iter().enumerate();
-            let entries = runs.map(|(index, run)| (short(run.label), fill(index)));
-            top = svg.legend(top, &entries.collect::<Vec<_>>()) + PADDING;
-        }
-
-        let height = |(_, boxes): &Group| boxes.len() as f64 * pitch + 2.0 * PADDING;
-        let bottom = top + groups.iter().map(height).sum::<f64>();
-        let axis = Axis::new(groups);
-        for power in axis.low..=axis.high {
-            let value = 10f64.powi(power);
-            let label = format!("{value:.*}", (-power).max(0) as usize);
-            svg.tick(axis.x(value), top, bottom, &label);
-        }
-        for group @ (label, boxes) in groups {
-            svg.line((10.0, top), (Axis::RIGHT, top), "#e2e2e2");
-            svg.text(axis.left - 8.0, top + height(group) / 2.0, "end", label);
-            for (row, (run, all)) in boxes.iter().enumerate() {
-                let y = top + PADDING + (row as f64 + 0.5) * pitch;
-                if let Some(all) = all {
-                    let label = short(self.runs[*run].label);
-                    draw_box(&mut svg, &axis, (y, pitch - 3.0), all, fill(*run), &label);
-                }
+    for group @ (label, boxes) in groups {
+        svg.line((10.0, top), (Axis::RIGHT, top), "#e2e2e2");
+        svg.text(axis.left - 8.0, top + height(group) / 2.0, "end", label);
+        for (row, (run, all)) in boxes.iter().enumerate() {
+            let y = top + PADDING + (row as f64 + 0.5) * pitch;
+            if let Some(all) = all {
+                let label = short(report.runs[*run].label);
+                draw_box(&mut svg, &axis, (y, pitch - 3.0), all, fill(*run), &label);
             }
-            top += height(group);
         }
-        svg.finish(bottom + LINE_HEIGHT + PADDING, title)
+        top += height(group);
     }
+    svg.finish(bottom + LINE_HEIGHT + PADDING, title)
 }
 
 fn draw_box(

@@ -93,7 +93,7 @@ fn the_timeline_has_a_bar_for_each_call_and_stacks_those_that_share() {
         &[("a", 0, 0, 500), ("a", 0, 100, 200), ("a", 0, 500, 900)],
     );
     let rows_of_bars = |run: &Run| {
-        let svg = Report::new(std::slice::from_ref(run)).timeline(run);
+        let svg = timeline::timeline(&Comparison::new(std::slice::from_ref(run)), run);
         let bars = svg.split("<rect").filter(|rect| rect.contains("waited"));
         let tops = bars.map(|bar| bar.split('"').nth(3).unwrap().to_owned());
         let tops: Vec<_> = tops.collect();

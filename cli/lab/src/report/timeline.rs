@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::comparison::{Comparison, figure};
 use super::svg::{GREY, LINE_HEIGHT, Svg, colour, text_width};
-use super::{Report, figure};
 use crate::text::{counted, short};
 use crate::{Micros, Outcome, Run, seconds};
 
@@ -20,82 +20,85 @@ type Core = (Option<u32>, Option<u32>);
 /// Calls by start. Calls that overlap on one core, running or paused, take a row each.
 type Row<'a> = Vec<&'a Outcome>;
 
-impl Report<'_> {
-    /// Draws a run's first sequence. All runs get the same axis, so that they can be compared.
-    pub(super) fn timeline(&self, run: &Run) -> String {
-        let (cores, hidden) = rows(first_sequence(run));
-        let rows = || cores.values().flatten();
-        let is_sampled = rows().map(Vec::len).sum::<usize>() > MAX_BARS;
-        let (begin, span) = self.period();
-        let step = match is_sampled {
-            true => span.div_ceil((MAX_BARS / rows().count()) as u64),
-            false => 1,
-        };
+/// Draws a run's first sequence. All runs get the same axis, so that they can be compared.
+pub(super) fn timeline(report: &Comparison, run: &Run) -> String {
+    let (cores, hidden) = rows(first_sequence(run));
+    let rows = || cores.values().flatten();
+    let is_sampled = rows().map(Vec::len).sum::<usize>() > MAX_BARS;
+    let (begin, span) = period(report);
+    let step = match is_sampled {
+        true => span.div_ceil((MAX_BARS / rows().count()) as u64),
+        false => 1,
+    };
 
-        let mut svg = Svg::new(WIDTH);
-        let mut top = svg.legend(4.0, &self.function_colours()) + 6.0;
-        let labels: Vec<_> = cores.keys().map(|&core| label(run, core)).collect();
-        let left = (labels.iter().map(|label| text_width(label))).fold(70.0, f64::max) + 20.0;
-        let x = |time: Micros| left + time as f64 / span as f64 * (WIDTH - 30.0 - left);
-        let height = |rows: &Vec<Row>| (rows.len() as f64 * 4.0).max(LINE_HEIGHT);
-        let bottom = top + cores.values().map(|one| height(one) + 3.0).sum::<f64>();
-        for time in (0..=span).step_by(tick_interval(span) as usize) {
-            svg.tick(x(time), top, bottom, &format!("{} s", seconds(time)));
-        }
+    let mut svg = Svg::new(WIDTH);
+    let mut top = svg.legend(4.0, &function_colours(report)) + 6.0;
+    let labels: Vec<_> = cores.keys().map(|&core| label(run, core)).collect();
+    let left = (labels.iter().map(|label| text_width(label))).fold(70.0, f64::max) + 20.0;
+    let x = |time: Micros| left + time as f64 / span as f64 * (WIDTH - 30.0 - left);
+    let height = |rows: &Vec<Row>| (rows.len() as f64 * 4.0).max(LINE_HEIGHT);
+    let bottom = top + cores.values().map(|one| height(one) + 3.0).sum::<f64>();
+    for time in (0..=span).step_by(tick_interval(span) as usize) {
+        svg.tick(x(time), top, bottom, &format!("{} s", seconds(time)));
+    }
 
-        for (rows, label) in cores.values().zip(labels) {
-            svg.text(left - 8.0, top + height(rows) / 2.0, "end", &label);
-            let pitch = height(rows) / rows.len() as f64;
-            for row in rows {
-                let mut drawn = 0;
-                for outcome in row {
-                    let snapped = |time: Micros| {
-                        let steps = time.saturating_sub(begin).div_ceil(step);
-                        steps.saturating_mul(step).min(span)
-                    };
-                    let from = snapped(start(outcome)).max(drawn);
-                    drawn = snapped(outcome.finish).max(from);
-                    if drawn > from || !is_sampled {
-                        let name = &run.functions[outcome.function as usize].name;
-                        let size = ((x(drawn) - x(from)).max(0.5), pitch - 0.5);
-                        svg.rect((x(from), top), size, self.fill(name), &tip(name, outcome));
-                    }
+    for (rows, label) in cores.values().zip(labels) {
+        svg.text(left - 8.0, top + height(rows) / 2.0, "end", &label);
+        let pitch = height(rows) / rows.len() as f64;
+        for row in rows {
+            let mut drawn = 0;
+            for outcome in row {
+                let snapped = |time: Micros| {
+                    let steps = time.saturating_sub(begin).div_ceil(step);
+                    steps.saturating_mul(step).min(span)
+                };
+                let from = snapped(start(outcome)).max(drawn);
+                drawn = snapped(outcome.finish).max(from);
+                if drawn > from || !is_sampled {
+                    let name = &run.functions[outcome.function as usize].name;
+                    let size = ((x(drawn) - x(from)).max(0.5), pitch - 0.5);
+                    svg.rect(
+                        (x(from), top),
+                        size,
+                        fill(report, name),
+                        &tip(name, outcome),
+                    );
                 }
-                top += pitch;
             }
-            top += 3.0;
+            top += pitch;
         }
-
-        let sampled = format!("Sampled every {} s.", figure(seconds(step)));
-        let cut = format!("{} did not fit.", counted(hidden, "call"));
-        let notes = [is_sampled.then_some(sampled), (hidden > 0).then_some(cut)];
-        let notes: Vec<_> = notes.into_iter().flatten().collect();
-        svg.text(left, bottom + 28.0, "start", &notes.join(" "));
-        svg.finish(bottom + 38.0, &format!("Timeline of {}", short(&run.label)))
+        top += 3.0;
     }
 
-    /// The first arrival of any run, and the time from there to the last finish.
-    fn period(&self) -> (Micros, Micros) {
-        let outcomes = || self.runs.iter().flat_map(|one| first_sequence(one.run));
-        let begin = outcomes().map(|one| one.arrival).min().unwrap_or(0);
-        let end = outcomes().map(|one| one.finish).max().unwrap_or(0);
-        (begin, end.saturating_sub(begin).max(1))
-    }
+    let sampled = format!("Sampled every {} s.", figure(seconds(step)));
+    let cut = format!("{} did not fit.", counted(hidden, "call"));
+    let notes = [is_sampled.then_some(sampled), (hidden > 0).then_some(cut)];
+    let notes: Vec<_> = notes.into_iter().flatten().collect();
+    svg.text(left, bottom + 28.0, "start", &notes.join(" "));
+    svg.finish(bottom + 38.0, &format!("Timeline of {}", short(&run.label)))
+}
 
-    fn fill(&self, function: &str) -> &'static str {
-        let index = self.functions.iter().position(|&name| name == function);
-        index.and_then(colour).unwrap_or(GREY)
-    }
+/// The first arrival of any run, and the time from there to the last finish.
+fn period(report: &Comparison) -> (Micros, Micros) {
+    let outcomes = || report.runs.iter().flat_map(|one| first_sequence(one.run));
+    let begin = outcomes().map(|one| one.arrival).min().unwrap_or(0);
+    let end = outcomes().map(|one| one.finish).max().unwrap_or(0);
+    (begin, end.saturating_sub(begin).max(1))
+}
 
-    fn function_colours(&self) -> Vec<(String, &'static str)> {
-        let functions = self.functions.iter().enumerate();
-        let coloured = functions.map_while(|(index, name)| Some((short(name), colour(index)?)));
-        let mut entries: Vec<_> = coloured.collect();
-        if entries.len() < self.functions.len() {
-            entries.push(("others".to_owned(), GREY));
-        }
-        entries
+fn fill(report: &Comparison, function: &str) -> &'static str {
+    let index = report.functions.iter().position(|&name| name == function);
+    index.and_then(colour).unwrap_or(GREY)
+}
+
+fn function_colours(report: &Comparison) -> Vec<(String, &'static str)> {
+    let functions = report.functions.iter().enumerate();
+    let coloured = functions.map_while(|(index, name)| Some((short(name), colour(index)?)));
+    let mut entries: Vec<_> = coloured.collect();
+    if entries.len() < report.functions.len() {
+        entries.push(("others".to_owned(), GREY));
     }
+    entries
 }
 
 fn first_sequence(run: &Run) -> &[Outcome] {

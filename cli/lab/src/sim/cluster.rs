@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
+use super::error::Error;
 use super::node::Node;
+use super::setup::Network;
 use super::spilling_node::{Packet, Payload, SpillingNode};
-use super::{Error, NEVER, Nanos, Network, nanos};
+use super::time::{NEVER, Nanos, nanos};
 use crate::{Call, Traffic};
 
 pub(super) struct Cluster<'a> {

@@ -5,7 +5,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use corelane_model::Strategy;
 use corelane_scheduler::{Refusal, RevisionSpec};
 
-use super::Setup;
+use super::setup::Setup;
 use crate::limits::MAX_WARM_SANDBOXES;
 use crate::{Call, Names, Outcome, Workload};
 

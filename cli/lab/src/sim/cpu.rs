@@ -10,7 +10,7 @@ use corelane_scheduler::{Placement, SandboxId};
 use slotmap::SecondaryMap;
 
 use super::shared_cores::SharedCores;
-use super::{NEVER, Nanos};
+use super::time::{NEVER, Nanos};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Work {

@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use corelane_scheduler::SandboxId;
 use slotmap::{Key, KeyData};
 
-use super::{NEVER, Nanos};
+use super::time::{NEVER, Nanos};
 
 #[derive(Debug)]
 pub(super) struct SharedCores {

@@ -6,8 +6,10 @@ use corelane_scheduler::spill::{
     Answer, ExchangeId, Leaver, Load, Message, Route, Spill, Step, Ticket,
 };
 
+use super::error::Error;
 use super::node::{Node, describe};
-use super::{Error, Nanos, Network, nanos};
+use super::setup::Network;
+use super::time::{Nanos, nanos};
 use crate::Call;
 
 pub(super) struct Packet {

@@ -3,6 +3,7 @@ mod properties;
 
 use super::*;
 use crate::Call;
+use crate::Micros;
 
 const CLEAN: &str = "arrival,function,duration\n0,a,1.5\n0.25,b,0\n2,a,0.012\n";
 
