@@ -19,7 +19,7 @@ pub mod text;
 pub mod trace;
 mod workload;
 
-pub use names::Names;
+pub use names::{Names, Reasons};
 pub use quantiles::median;
 pub use report::Report;
 pub use run::{Baseline, Live, Outcome, Run, Traffic};

@@ -1,5 +1,6 @@
 use std::ops::Index;
 
+use corelane_model::Reason;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -64,5 +65,29 @@ impl TryFrom<Vec<String>> for Names {
             }
         }
         Ok(names)
+    }
+}
+
+/// Reasons, numbered as [`Names`] are. One that this release does not know keeps its name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Reasons(Names);
+
+impl Reasons {
+    /// The number of `reason`, which is added if new.
+    pub fn intern(&mut self, reason: &Reason) -> u32 {
+        self.0.intern(reason.as_str())
+    }
+
+    pub(crate) fn get(&self, id: u32) -> Reason {
+        Reason::from(&self.0[id])
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Reason> {
+        self.0.iter().map(Reason::from)
     }
 }

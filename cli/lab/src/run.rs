@@ -5,7 +5,7 @@ mod example;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Micros, Names, Workload};
+use crate::{Micros, Names, Reasons, Workload};
 
 /// One workload under one set-up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Run {
     pub functions: Vec<Baseline>,
     pub nodes: Names,
     /// The reasons for which calls failed.
-    pub reasons: Names,
+    pub reasons: Reasons,
     /// One for each sequence of the workload, in arrival order.
     pub sequences: Vec<Vec<Outcome>>,
 }

@@ -102,7 +102,7 @@ fn merge(runs: Vec<Run>) -> Run {
             let renumbered = outcomes.iter().map(|outcome| Outcome {
                 function: functions[outcome.function as usize],
                 node: outcome.node.map(|id| merged.nodes.intern(&run.nodes[id])),
-                failure: (outcome.failure).map(|id| merged.reasons.intern(&run.reasons[id])),
+                failure: (outcome.failure).map(|id| merged.reasons.intern(&run.reasons.get(id))),
                 ..*outcome
             });
             merged.sequences.push(renumbered.collect());

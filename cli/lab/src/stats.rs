@@ -15,7 +15,7 @@ pub struct Summary {
     pub overall: Metrics,
     /// The functions that had calls, by name.
     pub functions: BTreeMap<String, Metrics>,
-    /// How many calls failed, by reason.
+    /// How many calls failed, by the reason's name, which is the order that reports list them in.
     pub failures: BTreeMap<String, usize>,
     /// From a sequence's first arrival to its last finish, as a mean over the sequences.
     pub makespan_seconds: f64,
@@ -75,7 +75,7 @@ impl Summary {
                 functions.insert(function.name.clone(), metrics);
             }
         }
-        let failures = run.reasons.iter().map(str::to_owned).zip(failures);
+        let failures = run.reasons.iter().map(|it| it.to_string()).zip(failures);
         Self {
             overall: Metrics {
                 stretch: Distribution::of(stretches),

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use corelane_model::Reason;
+
 use super::grpc::Grpc;
 use super::http::Http;
 use super::reply::{Failure, Reply};
@@ -62,7 +64,7 @@ impl Caller {
         let reply = tokio::time::timeout(self.timeout, reply).await;
         let reply = reply.unwrap_or_else(|_| {
             Err(Failure {
-                reason: "NoAnswer".to_owned(),
+                reason: Reason::Other("NoAnswer".into()),
                 message: format!("no answer within --timeout of {:?}", self.timeout),
             })
         });

@@ -68,7 +68,7 @@ fn to_failure(status: Status) -> Failure {
     let reason = status.metadata().get(header::ERROR);
     let reason = reason.and_then(|reason| reason.to_str().ok());
     Failure {
-        reason: reason.map_or_else(|| format!("{:?}", status.code()), str::to_owned),
+        reason: reason.unwrap_or(&format!("{:?}", status.code())).into(),
         message: status.message().to_owned(),
     }
 }

@@ -2,6 +2,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use corelane_lab::{Micros, micros};
+use corelane_model::Reason;
 use corelane_proto::header;
 use http::HeaderMap;
 use http_body_util::{BodyExt, Full};
@@ -42,12 +43,12 @@ impl Http {
         let timing = |name| timing(&head.headers, name);
         let mut failure = Failure::of_status(head.status.as_u16().into(), &body.to_bytes());
         if let (Some(failure), Some(reason)) = (&mut failure, text(header::ERROR)) {
-            reason.clone_into(&mut failure.reason);
+            failure.reason = reason.into();
         }
         // Such as a gateway's redirect to a login page.
         if head.status.is_redirection() && text(header::NODE).is_none() {
             failure = Some(Failure {
-                reason: "Redirected".to_owned(),
+                reason: Reason::Other("Redirected".into()),
                 message: format!("something other than a node answered {}", head.status),
             });
         }

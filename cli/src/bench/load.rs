@@ -84,7 +84,10 @@ impl<'a> Load<'a> {
                 let reply = caller.call(request).await;
                 let finish = now();
                 if let Some(failure) = &reply.failure {
-                    bar.set_message(format!("last failure: {}", printable(&failure.reason)));
+                    bar.set_message(format!(
+                        "last failure: {}",
+                        printable(failure.reason.as_str())
+                    ));
                 }
                 bar.inc(1);
                 sender.send(Answer {

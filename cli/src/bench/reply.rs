@@ -1,6 +1,7 @@
 //! What became of one call, over either protocol.
 
 use corelane_lab::Micros;
+use corelane_model::Reason;
 
 #[derive(Default)]
 pub(super) struct Reply {
@@ -13,22 +14,22 @@ pub(super) struct Reply {
 }
 
 pub(super) struct Failure {
-    /// What failures are counted by.
-    pub(super) reason: String,
+    /// What failures are counted by. Where no node gave one, it is our own.
+    pub(super) reason: Reason,
     pub(super) message: String,
 }
 
 impl Failure {
     pub(super) fn of_status(status: u32, body: &[u8]) -> Option<Self> {
         (status >= 400).then(|| Self {
-            reason: format!("Status{status}"),
+            reason: Reason::Other(format!("Status{status}").into()),
             message: String::from_utf8_lossy(&body[..body.len().min(500)]).into_owned(),
         })
     }
 
     pub(super) fn of_connection(error: impl Into<anyhow::Error>) -> Self {
         Self {
-            reason: "ConnectionFailed".to_owned(),
+            reason: Reason::Other("ConnectionFailed".into()),
             message: error.into().root_cause().to_string(),
         }
     }

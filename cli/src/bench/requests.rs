@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use corelane_lab::{Call, Micros, Names, Workload};
+use corelane_model::names::label;
 use http::uri::PathAndQuery;
 
 #[derive(Clone)]
@@ -62,13 +63,9 @@ pub(super) fn set_routes(workload: &mut Workload, template: &str) {
 /// A trace may name a function anything, but a name must not steer a request to another path.
 fn qualified(name: &str, default: &str) -> anyhow::Result<String> {
     let (namespace, rest) = name.split_once('/').unwrap_or((default, name));
-    let is_valid = |part: &str| {
-        part.starts_with(|char: char| char.is_ascii_alphanumeric())
-            && (part.chars()).all(|char| char.is_ascii_alphanumeric() || "-._".contains(char))
-    };
     let key = format!("{namespace}/{rest}");
     ensure!(
-        is_valid(namespace) && is_valid(rest),
+        label(namespace).and(label(rest)).is_ok(),
         "cannot call {key:?}: a deployed function is named like media/thumbnail"
     );
     Ok(key)

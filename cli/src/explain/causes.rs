@@ -77,16 +77,23 @@ fn rule(call: &Explanation) -> Vec<String> {
     let Some(strategy) = strategy(call) else {
         return Vec::new();
     };
-    let first = match strategy {
+    // The cost is told only where it is not plain from the expected time.
+    let (first, tells_cost) = match strategy {
         Strategy::Fifo | Strategy::Shared => return vec![format!("{strategy} goes by arrival.")],
-        Strategy::Sept => "the shortest expected time",
-        Strategy::Eect => "the earliest arrival plus expected time",
-        Strategy::Rect => "the function's previous arrival plus expected time",
-        Strategy::Fc => "the least expected time multiplied by the function's recent calls",
-        Strategy::Adaptive => "the least work left, and shares the cores among namespaces",
+        Strategy::Sept => ("the shortest expected time", false),
+        Strategy::Eect => ("the earliest arrival plus expected time", false),
+        Strategy::Rect => ("the function's previous arrival plus expected time", false),
+        Strategy::Fc => (
+            "the least expected time multiplied by the function's recent calls",
+            true,
+        ),
+        Strategy::Adaptive => (
+            "the least work left, and shares the cores among namespaces",
+            false,
+        ),
     };
     let standing = match (call.expected_micros.map(time), call.cost_micros) {
-        (Some(expected), Some(cost)) if strategy == Strategy::Fc && cost > 0 => {
+        (Some(expected), Some(cost)) if tells_cost && cost > 0 => {
             format!("was expected to take {expected}, which made {}", time(cost))
         }
         (Some(expected), _) => format!("was expected to take {expected}"),

@@ -1,6 +1,6 @@
 //! What would have spared a call its error, or a notable part of its time.
 
-use corelane_model::Strategy;
+use corelane_model::{Reason, Strategy};
 use corelane_proto::{EndCause, Explanation, Obstacle, Relation, SandboxEnd};
 
 use super::causes::{full_limit, obstacles};
@@ -64,9 +64,9 @@ fn for_waiting_calls(call: &Explanation) -> Option<String> {
     let waiting = call
         .waiting
         .filter(|it| it.may_share && call.lacked_sandbox)?;
-    let condition = match strategy(call)? {
-        Strategy::Adaptive | Strategy::Shared => "",
-        _ => ", and set the policy's strategy to Adaptive",
+    let condition = match strategy(call)?.allows_concurrency() {
+        true => "",
+        false => ", and set the policy's strategy to Adaptive",
     };
     Some(format!(
         "Its function's calls mostly wait, and use {:.0}% of a core. If its server can take \
@@ -77,7 +77,7 @@ fn for_waiting_calls(call: &Explanation) -> Option<String> {
 
 fn for_obstacle(obstacle: Obstacle, call: &Explanation) -> Option<&'static str> {
     Some(match obstacle {
-        Obstacle::Cores if strategy(call) != Some(Strategy::Adaptive) && is_short(call) => ADAPTIVE,
+        Obstacle::Cores if !strategy(call).is_some_and(pauses_calls) && is_short(call) => ADAPTIVE,
         Obstacle::Cores => MORE_CORES,
         Obstacle::NamespaceCores => "Raise the policy's limits.namespaceCoresPercent.",
         Obstacle::Memory | Obstacle::BehindMemory => MORE_POOL,
@@ -92,6 +92,14 @@ fn for_obstacle(obstacle: Obstacle, call: &Explanation) -> Option<&'static str> 
         Obstacle::BackOff => STATUS,
         Obstacle::Eviction | Obstacle::Unspecified => return None,
     })
+}
+
+fn pauses_calls(strategy: Strategy) -> bool {
+    use Strategy::{Adaptive, Eect, Fc, Fifo, Rect, Sept, Shared};
+    match strategy {
+        Adaptive => true,
+        Fifo | Sept | Eect | Rect | Fc | Shared => false,
+    }
 }
 
 /// It goes by why the function had no sandbox.
@@ -138,13 +146,13 @@ fn is_short(call: &Explanation) -> bool {
 }
 
 fn for_error(call: &Explanation) -> Option<&'static str> {
-    Some(match &*call.error {
-        "QueueFull" => "Raise that limit, or retry: a full queue sheds its costliest call.",
-        "QueueTimeout" => "Raise the policy's queue.maxWait, or retry.",
-        "Timeout" => "Raise the Function's timeout.",
-        "DeadlineExceeded" => "Give the call a later deadline.",
-        "OutOfMemory" => MORE_MEMORY,
-        "StartFailed" | "StartupTimeout" | "ImagePullFailed" => STATUS,
+    Some(match Reason::from(&*call.error) {
+        Reason::QueueFull => "Raise that limit, or retry: a full queue sheds its costliest call.",
+        Reason::QueueTimeout => "Raise the policy's queue.maxWait, or retry.",
+        Reason::Timeout => "Raise the Function's timeout.",
+        Reason::DeadlineExceeded => "Give the call a later deadline.",
+        Reason::OutOfMemory => MORE_MEMORY,
+        Reason::StartFailed | Reason::StartupTimeout | Reason::ImagePullFailed => STATUS,
         _ => return None,
     })
 }

@@ -24,10 +24,10 @@ fn sentence(group: &Rivals, strategy: Option<Strategy>) -> String {
         _ => ("were", " each", " in all"),
     };
     let expected = group.expected_micros.map(|it| time(it) + each);
-    let goes_by_time = matches!(strategy, Some(Strategy::Sept | Strategy::Adaptive));
+
     let did = match (group.relation(), expected) {
         (Relation::AlreadyBegun, _) => "had already begun".to_owned(),
-        (Relation::RankedAhead, Some(expected)) if goes_by_time => {
+        (Relation::RankedAhead, Some(expected)) if strategy.is_some_and(ranks_by_time_alone) => {
             format!("{were} expected to be shorter ({expected})")
         }
         (Relation::RankedAhead, Some(expected)) => {
@@ -45,4 +45,12 @@ fn sentence(group: &Rivals, strategy: Option<Strategy>) -> String {
     let calls = counted(group.calls as usize, "call");
     let ran = (!group.hidden).then(|| format!(", and ran {}{in_all}", time(group.run_micros)));
     format!("{calls} of {whose} {did}{}.", ran.unwrap_or_default())
+}
+
+fn ranks_by_time_alone(strategy: Strategy) -> bool {
+    use Strategy::{Adaptive, Eect, Fc, Fifo, Rect, Sept, Shared};
+    match strategy {
+        Sept | Adaptive => true,
+        Fifo | Eect | Rect | Fc | Shared => false,
+    }
 }

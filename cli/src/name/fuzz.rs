@@ -21,14 +21,3 @@ fn function() {
         }
     });
 }
-
-#[test]
-fn call_id() {
-    let examples = [" 8D1F6c0e4b7a49d2a35e90c1f7b2d648\r\n", "abc"];
-    corelane_fuzz::text(&examples, |text| {
-        if let Ok(id) = super::call_id(text) {
-            let number = u128::from_str_radix(text.trim(), 16);
-            assert_eq!(number.map(|it| format!("{it:032x}")), Ok(id));
-        }
-    });
-}

@@ -185,6 +185,18 @@ def test_saved_runs_keep_every_value(tmp_path):
     assert like(old, json.loads((tmp_path / "copy.json").read_text())["runs"]) == old
 
 
+@pytest.mark.parametrize("reason", ["WaitedTooLong", "OfALaterRelease"])
+def test_saved_runs_keep_a_reason_that_this_release_does_not_know(tmp_path, reason):
+    """The simulator of 0.1.0 said WaitedTooLong for QueueTimeout."""
+    old, file, copy = sample("simulated.json"), tmp_path / "old.json", tmp_path / "copy.json"
+    old["runs"][0]["reasons"] = [reason]
+    old["runs"][0]["sequences"][0][0] |= {"start_micros": None, "failure": 0}
+    file.write_text(json.dumps(old))
+    (run,) = json.loads(corelane("report", file, "--json=-", f"--save={copy}"))["runs"]
+    assert (run["overall"]["calls"], run["failures"]) == (22, {reason: 1})
+    assert like(old, json.loads(copy.read_text())) == old
+
+
 def test_idle_times_are_not_measured_again(serve, tmp_path):
     node, idle = serve(function("plain")), shutil.copy(SAMPLES / "idle.csv", tmp_path)
     burst = ["--cores=1", "--intensity=600", "--window=100ms", "--function=default/plain"]

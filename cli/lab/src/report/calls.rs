@@ -25,7 +25,8 @@ pub(super) fn write_calls(report: &Comparison, mut out: impl Write) -> io::Resul
     for run in report.runs.iter().map(|one| one.run) {
         let names = run.functions.iter().map(|one| csv_cell(&one.name));
         let names: Vec<_> = names.collect();
-        let reasons: Vec<_> = run.reasons.iter().map(|text| column(true, text)).collect();
+        let reasons = run.reasons.iter().map(|it| column(true, it.as_str()));
+        let reasons: Vec<_> = reasons.collect();
         for (number, outcomes) in (1u64..).zip(&run.sequences) {
             let origin =
                 column(has_runs, &run.label) + &column(has_repetitions, &number.to_string());

@@ -1,3 +1,5 @@
+use corelane_model::Reason;
+
 use super::*;
 
 fn text(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> String {
@@ -29,7 +31,7 @@ long                    2.00   2.10       20.0  21.0
 #[test]
 fn failures_are_spelled_out() {
     let mut runs = two_strategies();
-    runs[1].refuse(1, "QueueFull");
+    runs[1].refuse(1, Reason::QueueFull);
     let report = Report::new(&runs);
     let note = "FC: the times leave out 1 failed call (1 QueueFull).";
     assert!(text(|out| report.write_table(out)).contains(note));
@@ -49,7 +51,7 @@ fn calls_have_further_columns_only_when_those_tell_something() {
         expected
     );
 
-    runs[1].refuse(1, "QueueFull");
+    runs[1].refuse(1, Reason::QueueFull);
     runs[1].sequences.insert(0, Vec::new());
     let calls = text(|out| Report::new(&runs).write_calls(out));
     let lines: Vec<_> = calls.lines().collect();
@@ -66,7 +68,7 @@ fn names_stay_text() {
     let name = "=1+1<script>\"&\x1b[2J\u{202e}";
     let mut run = Run::example(name, &[(name, 0, 0, 10), (name, 0, 0, 10), ("a", 0, 0, 10)]);
     run.description = name.to_owned();
-    run.refuse(1, name);
+    run.refuse(1, name.into());
     run.sequences[0][0].node = Some(run.nodes.intern(name));
     run.nodes.intern("another");
     let runs = [run.clone(), run];

@@ -1,5 +1,7 @@
 //! Runs for tests.
 
+use corelane_model::Reason;
+
 use crate::{Baseline, Names, Outcome, Run};
 
 impl Run {
@@ -28,9 +30,9 @@ impl Run {
     }
 
     /// Refuses a call of the first sequence.
-    pub(crate) fn refuse(&mut self, index: usize, reason: &str) {
+    pub(crate) fn refuse(&mut self, index: usize, reason: Reason) {
         let outcome = &mut self.sequences[0][index];
         outcome.start = None;
-        outcome.failure = Some(self.reasons.intern(reason));
+        outcome.failure = Some(self.reasons.intern(&reason));
     }
 }

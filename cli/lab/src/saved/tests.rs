@@ -1,3 +1,4 @@
+use corelane_model::Reason;
 use proptest::prelude::*;
 
 use super::*;
@@ -18,10 +19,26 @@ fn load(text: impl Into<Vec<u8>>) -> Result<Vec<Run>, InputError> {
 fn saved_runs_read_back_the_same() {
     let mut runs = vec![Run::example("FC", &[("a", 1, 2, 3)])];
     assert_eq!(load(SAVED).unwrap(), runs);
-    runs[0].refuse(0, "QueueFull");
+    runs[0].refuse(0, Reason::QueueFull);
     let mut bytes = Vec::new();
     write(&runs, &mut bytes).unwrap();
     assert_eq!(load(bytes).unwrap(), runs);
+}
+
+/// The first release's simulator had a name of its own for `QueueTimeout`.
+#[test]
+fn reasons_that_this_release_does_not_know_are_kept() {
+    for name in ["WaitedTooLong", "OfALaterRelease"] {
+        let text = (SAVED.replace('\n', ""))
+            .replace(r#""reasons":[]"#, &format!(r#""reasons":["{name}"]"#))
+            .replace(r#""failure":null"#, r#""failure":0"#);
+        let runs = pool(load(text.clone()).unwrap());
+        assert_eq!(runs[0].reasons.get(0), Reason::Other(name.into()));
+        assert_eq!(Summary::of(&runs[0]).failures[name], 1);
+        let mut copy = Vec::new();
+        write(&runs, &mut copy).unwrap();
+        assert_eq!(String::from_utf8(copy).unwrap(), text + "\n");
+    }
 }
 
 #[test]
@@ -47,9 +64,9 @@ fn other_files_are_refused() {
 #[test]
 fn pooling_matches_functions_and_reasons_by_name() {
     let mut first = Run::example("FC", &[("a", 0, 0, 1000), ("b", 0, 0, 1)]);
-    first.refuse(1, "QueueFull");
+    first.refuse(1, Reason::QueueFull);
     let mut second = Run::example("FC", &[("b", 0, 0, 1), ("a", 0, 0, 3000)]);
-    second.refuse(0, "Timeout");
+    second.refuse(0, Reason::Timeout);
     let other = Run::example("FIFO", &[("a", 0, 0, 9000)]);
     let pooled = pool(vec![first, other.clone(), second]);
     assert_eq!(pooled[1..], [other]);

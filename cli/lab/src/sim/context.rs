@@ -2,12 +2,12 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 
-use corelane_model::Strategy;
+use corelane_model::Reason;
 use corelane_scheduler::{Refusal, RevisionSpec};
 
 use super::setup::Setup;
 use crate::limits::MAX_WARM_SANDBOXES;
-use crate::{Call, Names, Outcome, Workload};
+use crate::{Call, Names, Outcome, Reasons, Workload};
 
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
@@ -16,7 +16,7 @@ pub(super) struct Context<'a> {
     /// Each function's typical call. Only a warm-up needs them.
     pub(super) typical: &'a OnceCell<Vec<Option<Call>>>,
     pub(super) outcomes: &'a [Cell<Outcome>],
-    pub(super) reasons: &'a RefCell<Names>,
+    pub(super) reasons: &'a RefCell<Reasons>,
 }
 
 impl Context<'_> {
@@ -32,9 +32,9 @@ impl Context<'_> {
 
     /// How many calls the function gets at once on each node, before the workload.
     pub(super) fn warm_calls(&self, function: u32) -> usize {
-        let most = match self.setup.config.strategy {
-            Strategy::Shared => MAX_WARM_SANDBOXES,
-            _ => self.setup.config.cores,
+        let most = match self.setup.config.strategy.pins() {
+            true => self.setup.config.cores,
+            false => MAX_WARM_SANDBOXES,
         };
         let traced = self.workload.functions[function as usize].warm;
         most.min(self.setup.warm.resolve(traced) as usize)
@@ -52,7 +52,7 @@ impl Context<'_> {
     }
 
     pub(super) fn reason(&self, refusal: Refusal) -> u32 {
-        self.reasons.borrow_mut().intern(reason(refusal))
+        self.reasons.borrow_mut().intern(&reason(refusal))
     }
 }
 
@@ -62,13 +62,14 @@ fn namespace(function: &str) -> Option<&str> {
     (!name.contains('/')).then_some(namespace)
 }
 
-fn reason(refusal: Refusal) -> &'static str {
+fn reason(refusal: Refusal) -> Reason {
     match refusal {
-        Refusal::QueueFull | Refusal::QueueBytes | Refusal::QueueShare => "QueueFull",
-        Refusal::QueueTimeout => "WaitedTooLong",
-        Refusal::TooLarge => "ExceedsMemoryPool",
-        Refusal::ChainTooLarge(_) => "ChainTooLarge",
-        Refusal::ChainBlocked(_) => "ChainBlocked",
-        Refusal::Removed | Refusal::PrepareFailed(_) | Refusal::StartFailed(_) => "StartFailed",
+        Refusal::QueueFull | Refusal::QueueBytes | Refusal::QueueShare => Reason::QueueFull,
+        Refusal::QueueTimeout => Reason::QueueTimeout,
+        Refusal::TooLarge => Reason::ExceedsMemoryPool,
+        Refusal::ChainTooLarge(_) => Reason::ChainTooLarge,
+        Refusal::ChainBlocked(_) => Reason::ChainBlocked,
+        Refusal::Removed => Reason::UnknownFunction,
+        Refusal::PrepareFailed(_) | Refusal::StartFailed(_) => Reason::StartFailed,
     }
 }

@@ -243,10 +243,8 @@ impl<'a> Node<'a> {
         let Pending {
             mut work, outcome, ..
         } = self.calls[call];
-        if placement != Placement::Shared
-            && self.context.setup.config.strategy != Strategy::Adaptive
-        {
-            // With a core to itself, only its duration matters.
+        if keeps_its_core(self.context.setup.config.strategy) {
+            // Only its duration matters then.
             work.cpu = 0;
         }
         self.running.insert(sandbox, call);
@@ -287,5 +285,14 @@ pub(super) fn describe(call: &Call) -> Request {
         queued_bytes: call.bytes,
         payload_bytes: call.bytes,
         route: call.route.map_or(u64::MAX, u64::from),
+    }
+}
+
+/// Whether a call has its core to itself, from its start to its end.
+fn keeps_its_core(strategy: Strategy) -> bool {
+    use Strategy::{Adaptive, Eect, Fc, Fifo, Rect, Sept, Shared};
+    match strategy {
+        Fifo | Sept | Eect | Rect | Fc => true,
+        Shared | Adaptive => false,
     }
 }

@@ -3,7 +3,7 @@ mod costs;
 mod queueing;
 mod schedules;
 
-use corelane_model::Strategy;
+use corelane_model::{Reason, Strategy};
 use corelane_scheduler::Config;
 
 use super::*;

@@ -1,3 +1,4 @@
+use corelane_model::Reason;
 use proptest::prelude::*;
 
 use super::*;
@@ -24,7 +25,7 @@ fn stretch_divides_by_each_functions_own_idle_time() {
 #[test]
 fn a_quick_refusal_is_counted_and_is_no_quick_answer() {
     let mut run = Run::example("FIFO", &[("a", 0, 0, 1000), ("b", 0, 0, 1)]);
-    run.refuse(1, "QueueFull");
+    run.refuse(1, Reason::QueueFull);
     let summary = Summary::of(&run);
     assert_eq!((summary.overall.calls, summary.overall.failed), (2, 1));
     assert_eq!(summary.overall.response_seconds.unwrap().mean, 1.0);

@@ -67,8 +67,10 @@ fn refused_calls_fail_with_their_reason() {
     (setup.config.max_calls, setup.config.max_wait) = (1, Duration::from_secs(5));
     assert_eq!(finishes(&calls, &setup), [9.0, 6.0, 2.0]);
     let run = simulate(&calls, &setup).unwrap();
-    let reasons = run.outcomes().map(|call| Some(&run.reasons[call.failure?]));
-    let expected = [None, Some("WaitedTooLong"), Some("QueueFull")];
+    let reasons = run
+        .outcomes()
+        .map(|call| Some(run.reasons.get(call.failure?)));
+    let expected = [None, Some(Reason::QueueTimeout), Some(Reason::QueueFull)];
     assert_eq!(reasons.collect::<Vec<_>>(), expected);
 }
 
