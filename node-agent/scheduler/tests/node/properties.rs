@@ -7,6 +7,7 @@ use corelane_model::Strategy as Policy;
 use corelane_scheduler::{Action, Config, RevisionId, RevisionSpec, Usage};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use proptest::test_runner::RngAlgorithm;
 
 use crate::model::{Node, State, config};
 
@@ -197,7 +198,8 @@ fn finish_everything(node: &mut Node) {
 }
 
 proptest! {
-    #![proptest_config(corelane_fuzz::seeded!())]
+    // Each event seeds a dozen generators, and an unoptimized ChaCha took longer than the test.
+    #![proptest_config(ProptestConfig { rng_algorithm: RngAlgorithm::XorShift, ..corelane_fuzz::seeded!() })]
 
     #[test]
     fn every_call_is_answered_and_nothing_leaks(
