@@ -16,12 +16,15 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 # Begun last, one of these would keep a single worker busy after the others have finished.
 LONGEST_FIRST = [
-    "protocols/test_runtimes.py",
-    "operator/test_outages.py",
-    "operator/test_callers.py",
-    "operator/test_faults.py",
     "node/test_work_after_replies.py",
+    "operator/test_outages.py",
+    "protocols/test_runtimes.py",
+    "manual/test_one_machine.py",
+    "operator/test_callers.py",
+    "services/test_lifetimes.py",
     "node/test_adaptive.py",
+    "protocols/test_lambda.py",
+    "protocols/test_streaming.py",
 ]
 
 

@@ -60,7 +60,7 @@ def running(node: LocalNode, function: str, on: LocalNode | None = None, **reque
 
 
 def held_file(node: LocalNode, marker: str) -> Path:
-    """Waits for a call of the probe's `/hold?log=MARKER`. Removing this file releases it."""
+    """Waits for a sandbox to make /tmp/MARKER, as `/hold?log=MARKER` does until it is removed."""
 
     def find() -> Path | None:
         pids = (pid for it in footprint.containers(node) for pid in footprint.members(it))

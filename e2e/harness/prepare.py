@@ -20,6 +20,7 @@ def main() -> None:
     runtimes.python_image()
     runtimes.aws_streaming_image()
     runtimes.npm_app(images.FUNCTIONS / "express")
+    images.packages(images.FUNCTIONS / "hello/requirements.txt")
     services.python_image()
     services.java_image()
 

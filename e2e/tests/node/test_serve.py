@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import tools
-from harness.calls import queued, running
+from harness import images, tools
+from harness.calls import held_file, queued, running
 from harness.client import PATIENCE
 from harness.load import repeating
 from harness.local import DRAINING
@@ -73,10 +73,15 @@ def test_it_names_the_port_that_the_kernel_chose(tmp_path):
 
 
 def test_it_is_ready_once_the_warm_sandboxes_are_up(serve):
-    slow = function("a", minWarm=2, env={"PROBE_START_DELAY_MS": 3000})
+    script = "f=/tmp/start; : > $f; while [ -e $f ]; do busybox usleep 20000; done"
+    command = ["busybox", "sh", "-c", f"{script}; exec busybox httpd -f -p $PORT"]
+    slow = function("a", images.busybox(), command=command, minWarm=2)
     broken = function("broken", minWarm=1, env={"PROBE_CRASH": "oops"})
     node = serve(slow, broken, ready=False)
-    assert node.get("/readyz").status == 503
+    for _ in range(2):
+        file = held_file(node, "start")
+        assert node.get("/readyz").status == 503
+        file.unlink()
     node.wait_until_ready()
     assert node.status("a")["warmSandboxes"] == 2
 
