@@ -35,7 +35,7 @@ def install_packages(directory):
     pip = [sys.executable, "-m", "pip", "install", "--quiet", f"--target={directory}"]
     pip += [f"--python-version={GUEST_PYTHON}", "--only-binary=:all:"]
     pip += [f"--constraint={tools.ROOT}/e2e/requirements.txt"]
-    subprocess.run([*pip, "pytest-xdist", "grpcio", "protobuf", "PyYAML"], check=True)
+    subprocess.run([*pip, "pytest", "pytest-xdist", "grpcio", "protobuf", "PyYAML"], check=True)
 
 
 def test_the_sandbox_tests_pass_in_the_guest(tmp_path):

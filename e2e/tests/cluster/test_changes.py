@@ -19,9 +19,9 @@ def test_a_new_strategy_reorders_queued_calls_and_loses_none(cluster, release, t
             assert tenant.call(name, path).status == 200
     tenant.deploy("blocker", memory="64Mi", timeout="10m", env={"ROLE": "blocker"})
     pod = release.agent()
-    blocker = "/sleep?ms=600000&log=blocking"
+    blocker = "/sleep?ms=600000&log=holds-a-core"
     blockers = [release.send(tenant.key("blocker"), blocker) for _ in range(CPUS)]
-    wait_for("every core to be taken", lambda: release.logs().count("blocking") == CPUS)
+    wait_for("every core to be taken", lambda: release.logs().count("holds-a-core") == CPUS)
     arrivals = ["long"] * 3 + ["short"] * 3
     queued = []
     for name in arrivals:

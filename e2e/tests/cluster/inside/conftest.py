@@ -1,4 +1,4 @@
-"""These test the limits of a sandbox's isolation, so they run only inside a guest, for test_bare_node.py."""
+"""These try to break out of a sandbox, so they run only in a guest, for test_bare_node.py."""
 
 from pathlib import Path
 
