@@ -5,3 +5,7 @@ pub(crate) mod call;
 pub(crate) mod error;
 pub(crate) mod headers;
 pub(crate) mod inline;
+pub(crate) mod limits;
+pub(crate) mod outbound;
+pub(crate) mod phase;
+pub(crate) mod sockets;

@@ -3,68 +3,21 @@
 #[cfg(test)]
 mod tests;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
+use anyhow::Result;
 use corelane_model::Revision;
 use corelane_proto::header::CALL_ID;
-use http::{HeaderMap, HeaderName};
+use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::common::{
-    buffers::{PARENT_PATIENCE, STALL_TIMEOUT},
-    call::{Call, CallId},
+    call::{Call, CallId, Lineage},
     error::CallError,
+    headers::trace::{TRACE_PARENT, inherit_trace},
+    limits::MAX_DEPTH,
 };
-
-/// On each sandbox's loopback.
-pub(crate) const PORT: u16 = 9070;
-/// How many calls may lie below one that came from outside.
-pub(crate) const MAX_DEPTH: u32 = 16;
-
-pub(crate) const TRACE_PARENT: HeaderName = HeaderName::from_static("traceparent");
-pub(crate) const TRACE_STATE: HeaderName = HeaderName::from_static("tracestate");
-static TRACE_HEADERS: [HeaderName; 4] = [
-    TRACE_PARENT,
-    TRACE_STATE,
-    HeaderName::from_static("baggage"),
-    HeaderName::from_static("x-amzn-trace-id"),
-];
-
-pub(crate) fn url_variable() -> (&'static str, String) {
-    ("CORELANE_URL", format!("http://127.0.0.1:{PORT}"))
-}
-
-/// Where a call stands in a chain. Only agents set it.
-#[derive(Clone)]
-pub(crate) struct Lineage {
-    /// The call from outside that began the chain.
-    pub(crate) root: CallId,
-    pub(crate) depth: u32,
-    /// The running call that waits for it, if that is on this node.
-    pub(crate) parent: Option<corelane_scheduler::CallId>,
-    /// The function that made it, if that was on this node.
-    pub(crate) caller: Option<Arc<Revision>>,
-}
-
-impl Lineage {
-    pub(crate) fn from_outside(id: CallId) -> Self {
-        Self {
-            root: id,
-            depth: 0,
-            parent: None,
-            caller: None,
-        }
-    }
-
-    /// How long its caller may leave a reply unread.
-    pub(crate) fn patience(&self) -> Duration {
-        match self.depth {
-            0 => STALL_TIMEOUT,
-            _ => PARENT_PATIENCE,
-        }
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Family(Mutex<Members>);
@@ -229,20 +182,6 @@ impl Drop for Membership {
         }
         drop(members);
         self.parent.ended.cancel();
-    }
-}
-
-/// Copies the trace headers that `to` lacks.
-pub(crate) fn inherit_trace(from: &HeaderMap, to: &mut HeaderMap) {
-    let has_own_trace = to.contains_key(TRACE_PARENT);
-    for name in from.keys().filter(|name| TRACE_HEADERS.contains(name)) {
-        // A state belongs to the span that it came with.
-        if to.contains_key(name) || (has_own_trace && name == TRACE_STATE) {
-            continue;
-        }
-        for value in from.get_all(name) {
-            to.append(name, value.clone());
-        }
     }
 }
 

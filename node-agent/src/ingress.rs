@@ -2,9 +2,10 @@
 
 pub(crate) mod access;
 mod activity;
+mod client;
 mod connection;
 mod dialect;
-pub(crate) mod download;
+mod download;
 mod head;
 mod http1;
 mod limits;
@@ -12,29 +13,31 @@ mod metered;
 mod outbound;
 mod pages;
 mod port;
+mod request;
 mod router;
 mod server;
 mod services;
+mod target;
 mod upload;
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
+use anyhow::Result;
 use http::{HeaderMap, HeaderValue, request::Parts};
 use hyper_util::{rt::TokioExecutor, server::conn::auto};
 use tokio::sync::watch;
 
 pub use self::limits::Limits;
-pub(crate) use self::upload::Upload;
-use self::{access::Pass, limits::Shares, services::Services};
+use self::{
+    access::{Access, Pass},
+    client::Peer,
+    limits::Shares,
+    services::Services,
+};
 use crate::{
-    Access, Node,
-    common::{
-        call::CallId,
-        error::CallError,
-        headers::{Peer, names},
-    },
-    node::Phase,
-    observe::load_report::LoadReports,
+    common::{call::CallId, error::CallError, headers::names, phase::Phase},
+    node::Node,
+    observe::LoadReports,
 };
 
 pub(crate) struct Server {
@@ -58,7 +61,8 @@ impl Server {
         access: Access,
         limits: Limits,
     ) -> anyhow::Result<Arc<Self>> {
-        let reports = LoadReports::start(&node);
+        let sampled = node.clone();
+        let reports = LoadReports::start(move || sampled.demand());
         Ok(Arc::new(Self {
             node_header: (node_name.parse())
                 .map_err(|_| anyhow::anyhow!("the node name {node_name:?} is not plain text"))?,

@@ -20,7 +20,7 @@ mod sandboxes;
 pub mod stand_in;
 mod succession;
 
-pub use common::call::MAX_PAYLOAD_BYTES;
+pub use common::limits::MAX_PAYLOAD_BYTES;
 pub use ingress::Limits;
 pub use ingress::access::{Access, ClusterAccessArgs, StandaloneAccessArgs};
 pub use lifetime::{Settings, run};

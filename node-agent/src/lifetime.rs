@@ -20,8 +20,14 @@ use tokio::{
 };
 
 use crate::{
-    Access, Limits, Node, Resources, common::buffers::STALL_TIMEOUT, heap, ingress::Server,
-    mesh::Mesh, observe::traces::Traces, succession::Succession,
+    common::limits::STALL_TIMEOUT,
+    heap,
+    ingress::{Limits, Server, access::Access},
+    mesh::Mesh,
+    node::Node,
+    observe::traces::Traces,
+    resources::Resources,
+    succession::Succession,
 };
 
 /// A burst may open thousands of connections at once. The kernel caps this at its own limit.

@@ -32,7 +32,7 @@ use tonic::{
 };
 
 use self::listening::Heard;
-use crate::{Access, Node, succession::Succession};
+use crate::{ingress::access::Access, node::Node, succession::Succession};
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// Short, since a dial may land on a standby, and the operator waits only so long for us.
@@ -85,13 +85,13 @@ pub async fn run(
         policy: watch::Sender::new(None),
         namespaces: watch::Sender::default(),
     };
-    link.node.metrics().note_link(false);
+    link.node.observer().note_link(false);
     let mut heard = Heard::new(Succession::new(state_dir).is_from_first_release());
     let (mut delay, mut last_problem) = (FIRST_RETRY, String::new());
     loop {
         let began = time::Instant::now();
         let Err(error) = link.exchange(&mut heard).await;
-        link.node.metrics().note_link(false);
+        link.node.observer().note_link(false);
         if began.elapsed() > DIAL_TIMEOUT {
             (delay, last_problem) = (FIRST_RETRY, String::new());
         }
@@ -131,7 +131,7 @@ impl Link {
         let opened = time::timeout(DIAL_TIMEOUT, opening).await;
         let (configs, channel, renewal) = opened.context("it does not answer")??;
         tracing::info!("connected to the operator");
-        self.node.metrics().note_link(true);
+        self.node.observer().note_link(true);
         let (answers, digests) = mpsc::channel(64);
         tokio::select! {
             end = self.listen(configs, heard, answers) => end,

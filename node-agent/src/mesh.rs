@@ -1,4 +1,4 @@
-//! Hands calls to other agents, and takes theirs.
+//! Forwards calls to other agents, which take them through their ingress.
 //!
 //! The scheduler's `spill` module decides. A call is first offered, which may fail at no cost,
 //! and is sent only to a peer that has just said yes.
@@ -7,88 +7,82 @@ mod directory;
 mod forward;
 #[cfg(test)]
 mod fuzz;
-mod joining;
+mod ledger;
 mod outgoing;
 mod remote;
-mod service;
+mod standalone;
 #[cfg(test)]
 mod tests;
-mod wire;
+pub(crate) mod wire;
 
-use std::{
-    net::SocketAddr,
-    sync::atomic::{AtomicU64, Ordering},
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use anyhow::Result;
 use corelane_proto::mesh::{Function, Offers};
 use corelane_scheduler::spill::{Answer, EXCHANGE_TIMEOUT, Load};
 use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::time::timeout;
 
-pub use self::joining::parse_peer;
+use self::ledger::{Event, Ledger};
+pub use self::standalone::parse_peer;
 pub(crate) use self::{
     directory::Directory,
-    remote::Remote,
-    service::{Caller, Service},
+    forward::Forward,
+    remote::{Connector, Remote},
+    standalone::find_peers,
     wire::{decode_offers, encode_offers},
 };
-use crate::ingress::access::Access;
+use crate::{
+    common::{
+        call::{Lineage, Reply},
+        error::CallError,
+    },
+    observe::MoveCounts,
+};
 
 const LOCATE_TIMEOUT: Duration = Duration::from_secs(3);
 
+#[derive(Clone)]
 pub(crate) struct Mesh {
-    access: Access,
-    pub(crate) node_name: String,
+    connector: Arc<dyn Connector>,
+    node_name: Arc<str>,
     /// What other agents know this one as.
-    known_as: String,
+    known_as: Arc<str>,
     instance: u64,
-    handed: AtomicU64,
-    taken: AtomicU64,
-    returned: AtomicU64,
-    lost: AtomicU64,
-}
-
-/// Calls since the agent started.
-pub(crate) struct Counts {
-    /// Sent to a peer.
-    pub(crate) handed: u64,
-    /// Received from a peer.
-    pub(crate) taken: u64,
-    /// Of those handed, the ones that did not start there.
-    pub(crate) returned: u64,
-    /// Of those handed, the ones whose peer was lost.
-    pub(crate) lost: u64,
+    ledger: Arc<Ledger>,
 }
 
 impl Mesh {
     /// A standalone node gives its address, since its peers know nothing else of it.
-    pub(crate) fn new(access: Access, node_name: String, address: Option<SocketAddr>) -> Self {
+    pub(crate) fn new(
+        connector: impl Connector,
+        node_name: String,
+        address: Option<SocketAddr>,
+    ) -> Self {
         Self {
-            access,
-            known_as: address.map_or_else(|| node_name.clone(), |it| it.to_string()),
-            node_name,
+            connector: Arc::new(connector),
+            known_as: address
+                .map_or_else(|| node_name.clone(), |it| it.to_string())
+                .into(),
+            node_name: node_name.into(),
             instance: rand::random(),
-            handed: AtomicU64::new(0),
-            taken: AtomicU64::new(0),
-            returned: AtomicU64::new(0),
-            lost: AtomicU64::new(0),
+            ledger: Arc::default(),
         }
     }
 
-    pub(crate) fn counts(&self) -> Counts {
-        Counts {
-            handed: self.handed.load(Ordering::Relaxed),
-            taken: self.taken.load(Ordering::Relaxed),
-            returned: self.returned.load(Ordering::Relaxed),
-            lost: self.lost.load(Ordering::Relaxed),
-        }
+    pub(crate) fn node_name(&self) -> &str {
+        &self.node_name
+    }
+
+    /// Whether this very agent sent them, to an address that it did not know for its own.
+    pub(crate) fn has_sent(&self, offers: &Offers) -> bool {
+        offers.instance == self.instance
     }
 
     /// `None` if the peer did not answer in time.
     pub(crate) async fn exchange(&self, peer: &Remote, mut offers: Offers) -> Option<Answer> {
-        (offers.sender, offers.instance) = (self.known_as.clone(), self.instance);
-        let asking = async { peer.client(&self.access).await?.exchange(offers).await };
+        (offers.sender, offers.instance) = (self.known_as.to_string(), self.instance);
+        let asking = async { peer.client(&self.connector).await?.exchange(offers).await };
         let answer = peer.note(timeout(EXCHANGE_TIMEOUT, asking).await)?;
         Some(Answer {
             load: Load::from_micros(&answer.load),
@@ -103,7 +97,7 @@ impl Mesh {
                 key: key.to_owned(),
                 revision: String::new(),
             };
-            let asking = async { peer.client(&self.access).await?.locate(function).await };
+            let asking = async { peer.client(&self.connector).await?.locate(function).await };
             let located = peer.note(timeout(LOCATE_TIMEOUT, asking).await)?;
             located.here.then_some(peer)
         };
@@ -114,8 +108,35 @@ impl Mesh {
             }
         }
     }
-}
 
-fn count(counter: &AtomicU64) {
-    counter.fetch_add(1, Ordering::Relaxed);
+    /// An error says that the call has not started only where that is certain. `on_lost` hears of
+    /// a peer that is lost, which may be after the reply has begun.
+    pub(crate) async fn forward(
+        &self,
+        forward: Forward<'_>,
+        on_lost: impl Fn(&Remote) + Clone + Send + 'static,
+    ) -> Result<Reply, CallError> {
+        forward.run(&self.connector, &self.ledger, on_lost).await
+    }
+
+    pub(crate) fn has_forwarded_calls(&self) -> bool {
+        self.ledger.has_calls()
+    }
+
+    /// The running call here whose core a child that comes from a peer may have.
+    pub(crate) fn waiting_parent(
+        &self,
+        child: &Lineage,
+        function: &str,
+    ) -> Option<corelane_scheduler::CallId> {
+        self.ledger.waiting_parent(child, function)
+    }
+
+    pub(crate) fn note_taken(&self) {
+        self.ledger.count(Event::Taken);
+    }
+
+    pub(crate) fn counts(&self) -> MoveCounts {
+        self.ledger.counts()
+    }
 }

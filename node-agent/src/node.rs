@@ -3,16 +3,15 @@
 //! Whichever task has an event takes the lock, tells the scheduler and hands out
 //! the resulting actions. Nothing under the lock waits for the kernel.
 
-mod abroad;
 mod background;
 mod borrowing;
-pub(crate) mod cpu_meter;
-mod demand;
+mod cpu_meter;
 mod dispatch;
-mod explain;
 mod in_flight;
+mod inspect;
 mod instance;
 mod invoke;
+mod joining;
 mod launch;
 mod lease;
 mod legacy;
@@ -20,11 +19,9 @@ mod meter;
 mod phase;
 mod place;
 mod pulls;
-pub(crate) mod recorder;
 mod refusal;
 mod reports;
 mod rollout;
-mod snapshot;
 mod spill;
 mod state;
 mod switches;
@@ -35,11 +32,10 @@ mod walls;
 
 use std::{
     sync::{Arc, OnceLock, Weak},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use corelane_model::{NodePolicy, Rollout};
-use corelane_proto::CallRecord;
 use corelane_sandbox::Runtime;
 use parking_lot::Mutex;
 use tokio::{
@@ -47,23 +43,10 @@ use tokio::{
     time::{self, Instant},
 };
 
-use self::{abroad::Abroad, pulls::Pulls, state::State};
-pub(crate) use self::{
-    demand::Demand,
-    explain::Found,
-    phase::{Phase, Unready},
-    recorder::{Recorder, Timeline},
-};
+pub(crate) use self::phase::Unready;
+use self::{pulls::Pulls, state::State};
 use crate::{
-    Resources,
-    common::buffers::Buffers,
-    ingress::Server,
-    mesh::Mesh,
-    observe::{
-        function_log::FunctionLog,
-        metrics::Metrics,
-        recent::{Category, RecentCalls},
-    },
+    common::buffers::Buffers, ingress::Server, mesh::Mesh, observe::Observer, resources::Resources,
 };
 
 /// How often stalled rollouts get another look.
@@ -75,12 +58,10 @@ pub struct Node(Arc<Shared>);
 struct Shared {
     state: Mutex<State>,
     runtime: Runtime,
-    log: FunctionLog,
-    recent: RecentCalls,
+    observer: Observer,
     buffers: Buffers,
     mesh: Mesh,
-    metrics: Metrics,
-    abroad: Abroad,
+
     pulls: Pulls,
     switchboard: switches::Switchboard,
     tokens: tokens::Tokens,
@@ -95,20 +76,19 @@ struct Shared {
 
 impl Node {
     pub(crate) fn new(runtime: Runtime, resources: &Resources, mesh: Mesh) -> Self {
+        let origin = Instant::now();
         Self(Arc::new(Shared {
             state: Mutex::new(State::new(resources)),
             runtime,
-            log: FunctionLog::start(),
-            recent: RecentCalls::default(),
+            observer: Observer::new(origin),
             buffers: Buffers::default(),
             mesh,
-            metrics: Metrics::default(),
-            abroad: Abroad::default(),
+
             pulls: Pulls::default(),
             switchboard: switches::Switchboard::start(),
             tokens: Default::default(),
             server: OnceLock::new(),
-            origin: Instant::now(),
+            origin,
             timer_moved: Notify::new(),
             background_begun: Notify::new(),
             reports_changed: Notify::new(),
@@ -137,14 +117,14 @@ impl Node {
     /// For a function that was deleted.
     pub fn remove(&self, function: &str) {
         self.withdraw(function);
-        (self.0.recent).note_deleted(function, self.0.origin.elapsed());
+        self.0.observer.note_deleted(function);
     }
 
     /// Refuses the function's queued calls, and lets its running ones finish.
     pub(crate) fn withdraw(&self, function: &str) {
         self.update(|state| state.remove(function));
         self.0.tokens.forget(function);
-        self.0.log.forget(function);
+        self.0.observer.log().forget(function);
     }
 
     pub fn functions(&self) -> Vec<String> {
@@ -160,29 +140,12 @@ impl Node {
         &self.0.buffers
     }
 
-    pub(crate) fn log(&self) -> &FunctionLog {
-        &self.0.log
+    pub(crate) fn observer(&self) -> &Observer {
+        &self.0.observer
     }
 
     pub(crate) fn mesh(&self) -> &Mesh {
         &self.0.mesh
-    }
-
-    /// The calls that ran here, of the functions that are `wanted`.
-    pub(crate) async fn recent_calls(&self, wanted: impl Fn(&str) -> bool) -> Vec<CallRecord> {
-        let (mut calls, epoch) = (Vec::new(), self.epoch());
-        let deletions = self.0.recent.deletions();
-        let reading = self.0.recent.read(Category::Runs, |record| {
-            let is_told = wanted(&record.function) && !deletions.hide(record);
-            calls.extend(is_told.then(|| record.export(epoch)));
-        });
-        reading.await;
-        calls
-    }
-
-    /// The time of day at the scheduler's time zero.
-    fn epoch(&self) -> SystemTime {
-        SystemTime::now() - self.0.origin.elapsed()
     }
 
     /// Feeds in the events that no call or sandbox brings: time, and changes of cores.

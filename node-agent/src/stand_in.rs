@@ -2,13 +2,17 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::anyhow;
 use http::{HeaderMap, Request, StatusCode};
 use tokio::{sync::watch, task::JoinSet};
 
 use crate::{
-    Node, Resources,
-    common::call::{Call, CallId, Delivery, Head},
-    node::Phase,
+    common::{
+        call::{Call, CallId, Delivery, Head},
+        phase::Phase,
+    },
+    node::Node,
+    resources::Resources,
     sandboxes::protocol::ReplyBody,
 };
 

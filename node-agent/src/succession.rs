@@ -13,7 +13,7 @@ use corelane_scheduler::Estimates;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::Node;
+use crate::node::Node;
 
 /// Saved this often, since a killed agent gets no last word.
 const SAVE_INTERVAL: Duration = Duration::from_secs(3);

@@ -8,18 +8,9 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 
 use self::budget::Budget;
-pub(crate) use self::{
-    budget::Charge,
-    outbox::{Outbox, Piece, Pieces},
-};
-use super::call::{MAX_PAYLOAD_BYTES, namespace_of};
+pub(crate) use self::{budget::Charge, outbox::Outbox};
+use super::{call::namespace_of, limits::MAX_PAYLOAD_BYTES};
 
-/// How long a caller may go without sending or reading anything.
-pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
-/// A function that calls another may be paused by us. It is its own end that ends the wait.
-pub(crate) const PARENT_PATIENCE: Duration = Duration::from_hours(7 * 24);
-/// What each call may hold whatever the others hold, so that large ones starve none.
-pub(crate) const SMALL_BYTES: usize = 64 << 10;
 const MIN_LIMIT: usize = 4 * MAX_PAYLOAD_BYTES;
 
 /// Uploads can wait or be sent again, and replies cannot, so neither takes from the other.

@@ -1,30 +1,25 @@
 //! A call and its reply, whichever protocol carried them.
 
-#[cfg(test)]
-mod fuzz;
-pub(crate) mod target;
-
 use std::{
     fmt::{self, Write},
+    sync::Arc,
     time::Duration,
 };
 
+use anyhow::Result;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header, uri::PathAndQuery};
+use corelane_model::{Revision, names};
+use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use http_body_util::Full;
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
 
 use super::{
-    buffers::Pieces,
     error::CallError,
-    headers::{self, Peer},
+    limits::{MAX_FUNCTION_BYTES, PARENT_PATIENCE, STALL_TIMEOUT},
 };
-use crate::{family::Lineage, node::Recorder};
-
-/// The most that a request's or a reply's body may hold.
-pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
-/// A namespace of 63 characters, a slash, and a name of 253.
-pub(crate) const MAX_FUNCTION_BYTES: usize = 317;
 
 /// The request as the function will see it.
 pub(crate) type FunctionRequest = Request<Full<Bytes>>;
@@ -37,6 +32,37 @@ pub(crate) struct Call {
     pub(crate) deadline: Option<Instant>,
     pub(crate) delivery: Delivery,
     pub(crate) lineage: Lineage,
+}
+
+/// Where a call stands in a chain. Only agents set it.
+#[derive(Clone)]
+pub(crate) struct Lineage {
+    /// The call from outside that began the chain.
+    pub(crate) root: CallId,
+    pub(crate) depth: u32,
+    /// The running call that waits for it, if that is on this node.
+    pub(crate) parent: Option<corelane_scheduler::CallId>,
+    /// The function that made it, if that was on this node.
+    pub(crate) caller: Option<Arc<Revision>>,
+}
+
+impl Lineage {
+    pub(crate) fn from_outside(id: CallId) -> Self {
+        Self {
+            root: id,
+            depth: 0,
+            parent: None,
+            caller: None,
+        }
+    }
+
+    /// How long its caller may leave a reply unread.
+    pub(crate) fn patience(&self) -> Duration {
+        match self.depth {
+            0 => STALL_TIMEOUT,
+            _ => PARENT_PATIENCE,
+        }
+    }
 }
 
 /// How the caller takes its reply.
@@ -69,44 +95,6 @@ impl Call {
     pub(crate) fn payload(&self) -> Bytes {
         self.request.body().clone().into_inner().unwrap_or_default()
     }
-}
-
-pub(crate) fn function_request(
-    method: Method,
-    path: &str,
-    mut headers: HeaderMap,
-    payload: Bytes,
-    peer: &Peer,
-) -> Result<FunctionRequest, CallError> {
-    if payload.len() > MAX_PAYLOAD_BYTES {
-        return Err(CallError::PayloadTooLarge);
-    }
-    if method == Method::CONNECT {
-        return Err(CallError::malformed("CONNECT cannot reach a function"));
-    }
-    let path = PathAndQuery::try_from(&*target::escape(path)).ok();
-    let path = path.filter(|path| path.as_str().starts_with('/'));
-    let path = path
-        .ok_or_else(|| CallError::malformed("the path must start with / and be percent-encoded"))?;
-
-    headers::keep_end_to_end(&mut headers);
-    headers.remove(header::EXPECT);
-    if matches!(method, Method::OPTIONS | Method::TRACE) {
-        headers::count_hop(&mut headers)?;
-    }
-    peer.introduce(&mut headers);
-    // Some servers read no body at all without it.
-    if !payload.is_empty() || matches!(method, Method::POST | Method::PUT | Method::PATCH) {
-        headers.insert(header::CONTENT_LENGTH, payload.len().into());
-    } else {
-        headers.remove(header::CONTENT_LENGTH);
-    }
-
-    let mut request = Request::new(Full::new(payload));
-    *request.method_mut() = method;
-    *request.uri_mut() = path.into();
-    *request.headers_mut() = headers;
-    Ok(request)
 }
 
 pub(crate) fn check_function(function: &str) -> Result<(), CallError> {
@@ -145,8 +133,14 @@ pub(crate) struct Reply {
     pub(crate) payload: Bytes,
     /// What follows `payload`, if the function is still producing it.
     pub(crate) rest: Option<Pieces>,
-    /// Keeps the call from ending while the reply may yet be dropped.
-    pub(crate) recorder: Option<Recorder>,
+}
+
+/// A reply's body as a caller gets it. If it stops short of `End`, the caller was too slow.
+pub(crate) type Pieces = mpsc::Receiver<Piece>;
+
+pub(crate) enum Piece {
+    Data(Bytes),
+    End(Result<Timings, CallError>),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -222,13 +216,12 @@ impl CallId {
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let is_whole = text.len() == 32 && !text.starts_with('+');
-        is_whole.then(|| u128::from_str_radix(text, 16).ok().map(Self))?
+        names::call_id(text).ok().map(Self)
     }
 
     /// One that a user asks about.
     pub(crate) fn given(text: &str) -> Result<Self, CallError> {
-        Self::parse(text).ok_or_else(|| CallError::malformed("a call id is 32 hexadecimal digits"))
+        names::call_id(text).map(Self).map_err(CallError::malformed)
     }
 }
 

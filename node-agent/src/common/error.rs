@@ -5,14 +5,13 @@ mod start;
 use std::time::Duration;
 
 use corelane_auth::Refusal;
-use corelane_model::{format_bytes, format_duration};
+use corelane_model::{Reason, format_bytes, format_duration};
 use corelane_proto::header;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tonic::Code;
 
 pub(crate) use self::start::{Root, StartError, StartFailure, Termination, root_hint};
-use super::call::MAX_PAYLOAD_BYTES;
-use crate::family::MAX_DEPTH;
+use super::limits::{MAX_DEPTH, MAX_PAYLOAD_BYTES};
 
 /// How long a caller should leave an overloaded node alone.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -91,7 +90,7 @@ pub(crate) enum CallError {
 /// A peer's error, which may be one that this release does not know.
 #[derive(Clone, Debug)]
 pub(crate) struct Relayed {
-    pub(crate) reason: String,
+    pub(crate) reason: Reason,
     pub(crate) message: String,
     pub(crate) code: Code,
     pub(crate) status: StatusCode,
@@ -104,38 +103,38 @@ impl CallError {
         Self::Malformed(cause.to_owned())
     }
 
-    pub(crate) fn reason(&self) -> &str {
+    pub(crate) fn reason(&self) -> Reason {
         match self {
-            Self::Malformed(_) | Self::Unsupported(..) => "MalformedRequest",
-            Self::Refused(Refusal::Unauthenticated(_)) => "Unauthenticated",
-            Self::Refused(Refusal::Forbidden(_)) => "PermissionDenied",
-            Self::Refused(Refusal::Undecided) => "AccessUndecided",
-            Self::Refused(Refusal::Throttled) | Self::OverShare => "TooManyRequests",
-            Self::UnknownFunction(_) => "UnknownFunction",
-            Self::NoParent => "NoParent",
-            Self::ParentEnded => "ParentEnded",
-            Self::TooDeep => "TooDeep",
-            Self::ChainTooLarge(_) => "ChainTooLarge",
-            Self::ChainBlocked(_) => "ChainBlocked",
-            Self::TooManyChildren => "TooManyRequests",
-            Self::PayloadTooLarge => "PayloadTooLarge",
-            Self::QueueFull(_) | Self::NoUploadRoom => "QueueFull",
-            Self::QueueTimeout => "QueueTimeout",
-            Self::NotReady => "NotReady",
-            Self::Draining => "Draining",
+            Self::Malformed(_) | Self::Unsupported(..) => Reason::MalformedRequest,
+            Self::Refused(Refusal::Unauthenticated(_)) => Reason::Unauthenticated,
+            Self::Refused(Refusal::Forbidden(_)) => Reason::PermissionDenied,
+            Self::Refused(Refusal::Undecided) => Reason::AccessUndecided,
+            Self::Refused(Refusal::Throttled) | Self::OverShare => Reason::TooManyRequests,
+            Self::UnknownFunction(_) => Reason::UnknownFunction,
+            Self::NoParent => Reason::NoParent,
+            Self::ParentEnded => Reason::ParentEnded,
+            Self::TooDeep => Reason::TooDeep,
+            Self::ChainTooLarge(_) => Reason::ChainTooLarge,
+            Self::ChainBlocked(_) => Reason::ChainBlocked,
+            Self::TooManyChildren => Reason::TooManyRequests,
+            Self::PayloadTooLarge => Reason::PayloadTooLarge,
+            Self::QueueFull(_) | Self::NoUploadRoom => Reason::QueueFull,
+            Self::QueueTimeout => Reason::QueueTimeout,
+            Self::NotReady => Reason::NotReady,
+            Self::Draining => Reason::Draining,
             Self::Start(error) => error.reason(),
-            Self::Crashed(..) => "Crashed",
-            Self::OutOfMemory(_) => "OutOfMemory",
-            Self::BadReply(_) => "BadReply",
-            Self::CallerTooSlow => "CallerTooSlow",
-            Self::CallerGone => "CallerGone",
-            Self::ReplyDropped => "ReplyDropped",
-            Self::Interrupted => "Interrupted",
-            Self::Timeout(_) => "Timeout",
-            Self::DeadlineExceeded { .. } => "DeadlineExceeded",
-            Self::NoPeer(_) => "NoPeer",
-            Self::PeerLost(_) => "PeerLost",
-            Self::Relayed(error) => &error.reason,
+            Self::Crashed(..) => Reason::Crashed,
+            Self::OutOfMemory(_) => Reason::OutOfMemory,
+            Self::BadReply(_) => Reason::BadReply,
+            Self::CallerTooSlow => Reason::CallerTooSlow,
+            Self::CallerGone => Reason::CallerGone,
+            Self::ReplyDropped => Reason::ReplyDropped,
+            Self::Interrupted => Reason::Interrupted,
+            Self::Timeout(_) => Reason::Timeout,
+            Self::DeadlineExceeded { .. } => Reason::DeadlineExceeded,
+            Self::NoPeer(_) => Reason::NoPeer,
+            Self::PeerLost(_) => Reason::PeerLost,
+            Self::Relayed(error) => error.reason.clone(),
             Self::WithCause(error, _) => error.reason(),
         }
     }
@@ -188,10 +187,29 @@ impl CallError {
         (self.codes().1 == StatusCode::TOO_MANY_REQUESTS).then_some(RETRY_DELAY)
     }
 
+    /// Whether the peer that gave it surely did not start the call, and this node might.
+    pub(crate) fn may_go_back(&self) -> bool {
+        let is_hopeless = matches!(
+            self.codes().1,
+            StatusCode::BAD_REQUEST | StatusCode::GATEWAY_TIMEOUT
+        );
+        !self.may_have_started() && !is_hopeless && self.reason() != Reason::QueueTimeout
+    }
+
+    /// Whether another node might take the call. A function that cannot start would fail there too.
+    pub(crate) fn is_about_the_node(&self) -> bool {
+        use Reason::{Draining, NoPeer, NotReady, QueueFull, UnknownFunction};
+        matches!(
+            self.reason(),
+            QueueFull | Draining | NotReady | NoPeer | UnknownFunction
+        )
+    }
+
     /// Says what went wrong, and whether a retry is safe.
     pub(crate) fn headers(&self) -> HeaderMap {
         let mut headers = HeaderMap::new();
-        let reason = self.reason().try_into().expect("a reason is one word");
+        let reason = self.reason().as_str().try_into();
+        let reason = reason.expect("a reason is one word");
         headers.insert(header::ERROR, reason);
         if let Self::Relayed(error) = self
             && let Some(node) = &error.node

@@ -1,15 +1,17 @@
 use std::sync::Arc;
 
+use anyhow::Result;
 use bytes::Bytes;
 use futures::FutureExt;
 use http::{HeaderMap, Request};
 use http_body_util::Full;
 use tokio::time::Instant;
 
-use super::{Family, MAX_DEPTH, Membership};
+use super::{Family, Membership};
 use crate::common::{
     call::{Call, CallId, Delivery},
     error::CallError,
+    limits::MAX_DEPTH,
 };
 
 const TRACE: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";

@@ -10,22 +10,24 @@ mod identity;
 mod key_store;
 mod peers;
 mod settings;
-mod socket_owner;
+
 #[cfg(test)]
 mod tests;
 
 use std::{collections::HashSet, sync::Arc};
 
+use anyhow::Result;
 use corelane_auth::{AUDIENCE, Credential, Decisions, Refusal, Right, jwt};
 use corelane_crds::Domain;
 use corelane_proto::header;
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION, request::Parts};
 use parking_lot::RwLock;
 
+pub(crate) use self::channel::Channel;
 use self::key_store::KeyStore;
 pub use self::settings::{ClusterAccessArgs, StandaloneAccessArgs};
-pub(crate) use self::{channel::Channel, socket_owner::listening_ports};
-use crate::common::{call::check_function, error::CallError, headers::Peer};
+use super::client::Peer;
+use crate::common::{call::check_function, error::CallError};
 
 #[derive(Clone)]
 pub struct Access(Arc<Shared>);

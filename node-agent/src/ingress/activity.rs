@@ -13,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Result;
 use bytes::Bytes;
 use http::Response;
 use http_body::{Frame, SizeHint};
@@ -23,7 +24,7 @@ use super::{
     limits::{Hold, Limits, Resource, Share, head_bytes},
     metered,
 };
-use crate::common::buffers::STALL_TIMEOUT;
+use crate::common::limits::STALL_TIMEOUT;
 
 /// More than one stream's buffers, so that a gateway's stalled connections do not cost it the others.
 const UNREAD_ALLOWANCE: usize = 256 << 10;

@@ -25,11 +25,8 @@ use tokio::{
 };
 use tonic::body::Body;
 
-use super::{Server, activity::Activity, http1, metered::Metered};
-use crate::{
-    common::{headers::Peer, inline::Inline},
-    node::Phase,
-};
+use super::{Server, activity::Activity, client::Peer, http1, metered::Metered};
+use crate::common::{inline::Inline, phase::Phase};
 
 pub(super) const MAX_HEAD_BYTES: u32 = 64 << 10;
 pub(super) const MAX_FRAME_BYTES: u32 = 256 << 10;

@@ -1,35 +1,35 @@
 //! Turns replies into streams that callers take at their own pace.
 
+use anyhow::Result;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::{
     common::{
-        buffers::{Buffers, Outbox, Piece, Pieces, SMALL_BYTES},
-        call::Timings,
+        buffers::{Buffers, Outbox},
+        call::{Piece, Pieces, Timings},
         error::CallError,
+        limits::SMALL_BYTES,
     },
-    node::Recorder,
+    observe::Recorder,
 };
 
 /// Keeps a large, whole body where it is counted, and dropped if its caller stalls.
 pub(crate) fn spool(
     body: Bytes,
     timings: Timings,
-    recorder: Option<Recorder>,
+    recorder: &Recorder,
     buffers: &Buffers,
 ) -> Result<(Bytes, Option<Pieces>), CallError> {
     if body.len() <= SMALL_BYTES {
         return Ok((body, None));
     }
-    let function = (recorder.as_ref()).map(|it| it.note(|timeline| timeline.function.clone()));
-    let (mut outbox, rest) = Outbox::new(buffers.reply(&function.unwrap_or_default()));
+    let function = recorder.note(|timeline| timeline.function.clone());
+    let (mut outbox, rest) = Outbox::new(buffers.reply(&function));
     outbox.push(&body);
     if outbox.is_excessive() {
-        if let Some(recorder) = recorder {
-            recorder.fail(&CallError::ReplyDropped);
-        }
+        recorder.fail(&CallError::ReplyDropped);
         return Err(CallError::ReplyDropped);
     }
     tokio::spawn(outbox.close(Ok(timings)));

@@ -1,5 +1,6 @@
 //! What HTTP asks a server to refuse in a request's head, and hyper lets through.
 
+use anyhow::Result;
 use http::{
     HeaderMap, Request, StatusCode, Version,
     header::{HOST, TRANSFER_ENCODING},
@@ -9,8 +10,9 @@ use tonic::Code;
 use super::{
     connection::MAX_HEAD_BYTES,
     limits::{STREAM_OVERHEAD, head_bytes},
+    request::check_host,
 };
-use crate::common::{error::CallError, headers::check_host};
+use crate::common::error::CallError;
 
 pub(super) fn check<B>(request: &Request<B>) -> Result<(), CallError> {
     let (uri, headers) = (request.uri(), request.headers());

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Result;
 use corelane_auth::accept;
 use corelane_model::Revision;
 use http::{Request, Response, StatusCode};
@@ -25,16 +26,18 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::body::Body;
 
 use super::{
-    Server, Upload,
+    Server,
     access::Pass,
+    client::Peer,
     connection::MAX_HEAD_BYTES,
     dialect::http::{PREFIX, failure, split_target},
     head, http1,
     limits::{Hold, Resource, Share, head_bytes},
     pages::text,
+    upload::Upload,
 };
 use crate::{
-    common::{call::CallId, error::CallError, headers::Peer},
+    common::{call::CallId, error::CallError},
     family::{Family, Parents},
 };
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use bytes::Bytes;
 use corelane_auth::Right;
 use http::{HeaderValue, Request, Response, StatusCode, header, request::Parts};
@@ -9,8 +10,8 @@ use http_body_util::Full;
 use serde_json::{Value, json};
 use tonic::body::Body;
 
-use super::{Peer, Server, Upload, dialect::http::failure, services::admin::Scope};
-use crate::{common::error::CallError, node::Unready, observe::metrics};
+use super::{Server, client::Peer, dialect::http::failure, services::admin::Scope, upload::Upload};
+use crate::{common::error::CallError, node::Unready, observe::Readings};
 
 impl Server {
     pub(super) async fn page(&self, request: Request<Upload>, peer: &Peer) -> Response<Body> {
@@ -31,7 +32,12 @@ impl Server {
                 // Only RBAC grants this right apart from the right to call.
                 let is_named = self.access.tells_namespaces_apart()
                     || (self.access.check(head, peer, Right::status("")).await).is_ok();
-                let body = metrics::page(self.node.clone(), self.access.clone(), is_named);
+                let readings = Readings {
+                    demand: self.node.demand(),
+                    moves: self.node.mesh().counts(),
+                    expiries: self.access.expiries(),
+                };
+                let body = self.node.observer().metrics_page(readings, is_named);
                 page(StatusCode::OK, corelane_telemetry::CONTENT_TYPE, body)
             }
             "/statusz" => {

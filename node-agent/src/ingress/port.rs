@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::node::Phase;
+use crate::common::phase::Phase;
 
 /// A gap this long between connections shows that gateways have stopped sending us any.
 const QUIET: Duration = Duration::from_millis(500);

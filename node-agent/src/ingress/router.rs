@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use http::{Request, Response, Version, header::CONTENT_LENGTH};
 use hyper::body::Incoming;
 use tonic::body::Body;
 
 use super::{
-    Peer, Server, Upload,
+    Server,
     activity::Activity,
+    client::Peer,
     dialect::{
         aws,
         grpc::{self, is_grpc},
@@ -17,6 +19,7 @@ use super::{
     head,
     limits::{Resource, head_bytes},
     services::peers,
+    upload::Upload,
 };
 use crate::common::{
     call::{Call, CallId, Delivery},

@@ -3,6 +3,8 @@
 pub(super) mod admin;
 mod exec;
 mod logs;
+mod mesh;
+mod orca;
 pub(super) mod peers;
 mod redaction;
 mod streams;
@@ -22,9 +24,9 @@ use tonic::{body::Body, service::Routes};
 use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
-use self::{exec::ExecService, logs::LogsService};
-use super::{Peer, Upload, dialect::grpc::compression};
-use crate::{Access, Node, node::Phase, observe::load_report::LoadReports};
+use self::{exec::ExecService, logs::LogsService, orca::OrcaService};
+use super::{access::Access, client::Peer, dialect::grpc::compression, upload::Upload};
+use crate::{common::phase::Phase, node::Node, observe::LoadReports};
 
 /// Anybody may send these, on many streams at once.
 const MAX_MESSAGE_BYTES: usize = 4096;
@@ -54,7 +56,10 @@ impl Services {
         let exec = ExecServer::new(ExecService::new(admin.clone()));
         let admin = AdminServer::new(admin);
         let (latest, older) = (reflection().build_v1()?, reflection().build_v1alpha()?);
-        let orca = OpenRcaServiceServer::new(reports.clone());
+        let orca = OpenRcaServiceServer::new(OrcaService {
+            reports: reports.clone(),
+            phase: node.phase(),
+        });
         let routes = Routes::new(health.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(latest.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(older.max_decoding_message_size(MAX_MESSAGE_BYTES))

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use bytes::Bytes;
 use http::{Request, Version};
 use http_body::Body as _;
@@ -12,9 +13,10 @@ use tonic::body::Body;
 
 use super::{connection::MAX_HEAD_BYTES, limits::Hold};
 use crate::common::{
-    buffers::{Buffers, Charge, PARENT_PATIENCE, SMALL_BYTES, STALL_TIMEOUT},
+    buffers::{Buffers, Charge},
     call::until,
     error::CallError,
+    limits::{PARENT_PATIENCE, SMALL_BYTES, STALL_TIMEOUT},
 };
 
 /// Many clients read no answer until they have sent everything, so we let a refused one finish.

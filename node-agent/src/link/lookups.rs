@@ -4,7 +4,7 @@ use corelane_model::Revision;
 use corelane_proto::control::Digest;
 use tokio::sync::mpsc;
 
-use crate::Node;
+use crate::node::Node;
 
 /// Each gets one answer, unless the stream ends first.
 pub(super) fn start(node: &Node, lookups: Vec<Vec<u8>>, answers: &mpsc::Sender<Digest>) {

@@ -8,7 +8,7 @@ use std::{
 use corelane_proto::control::Membership;
 use rand::seq::IndexedRandom;
 
-use super::Remote;
+use super::remote::Remote;
 
 /// How many peers are asked at once whether they serve a function.
 const MOST_ASKED: usize = 8;

@@ -1,7 +1,8 @@
 //! Sends a call to a peer, once, and brings its reply back.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use anyhow::Result;
 use bytes::{Bytes, BytesMut};
 use corelane_proto::{header::NOT_STARTED, mesh::ReplyPart};
 use http::HeaderValue;
@@ -11,41 +12,60 @@ use tokio::{
 };
 use tonic::{Status, Streaming};
 
-use super::{Remote, count, outgoing::Outgoing, remote::cause, wire};
+use super::{
+    ledger::{Event, Ledger, Listing},
+    outgoing::Outgoing,
+    remote::{Connector, Remote, cause},
+    wire,
+};
 use crate::{
-    Node,
     common::{
-        buffers::{Charge, Piece, STALL_TIMEOUT},
-        call::{Call, Delivery, MAX_PAYLOAD_BYTES, Reply, Timings, until},
+        buffers::{Buffers, Charge},
+        call::{Call, Delivery, Piece, Reply, Timings, until},
         error::CallError,
+        limits::{MAX_PAYLOAD_BYTES, STALL_TIMEOUT},
+        phase::Phase,
     },
-    family::Lineage,
-    node::{Phase, Recorder},
+    observe::Recorder,
 };
 
 /// The peer keeps the deadline too, and only it can say whether the call had started.
 const DEADLINE_GRACE: Duration = Duration::from_millis(250);
 
-impl Node {
-    /// An error says that the call has not started only where that is certain.
-    pub(crate) async fn forward(
-        &self,
-        peer: &Remote,
-        call: &Call,
-        waited: Duration,
-        recorder: &Recorder,
+/// A call that a peer has agreed to take.
+pub(crate) struct Forward<'a> {
+    pub(crate) peer: &'a Remote,
+    pub(crate) call: &'a Call,
+    /// Since it arrived.
+    pub(crate) waited: Duration,
+    pub(crate) recorder: &'a Recorder,
+    pub(crate) buffers: &'a Buffers,
+    pub(crate) phase: watch::Receiver<Phase>,
+}
+
+impl Forward<'_> {
+    pub(super) async fn run(
+        self,
+        connector: &Arc<dyn Connector>,
+        ledger: &Arc<Ledger>,
+        on_lost: impl Fn(&Remote) + Clone + Send + 'static,
     ) -> Result<Reply, CallError> {
-        let mesh = self.mesh();
-        count(&mesh.handed);
-        // Kept in case the call comes back, and no longer counted by the queue.
-        let _kept = self
-            .buffers()
-            .keep(&call.function, call.payload().len() as u64);
-        let _abroad = self.note_abroad(&call.lineage);
+        let Self {
+            peer, call, waited, ..
+        } = self;
+        ledger.count(Event::Sent);
+        let counted = ledger.clone();
+        let on_lost = move |peer: &Remote| {
+            counted.count(Event::Lost);
+            on_lost(peer);
+        };
+        // Kept in case the call comes back, and not counted by the queue meanwhile.
+        let _kept = (self.buffers).keep(&call.function, call.payload().len() as u64);
+        let _listing = ledger.list(&call.lineage);
         let outgoing = Outgoing::new(call, waited);
-        let mut limits = Limits::new(self, call);
+        let mut limits = self.limits();
         let sending = async {
-            let opening = async { peer.client(&mesh.access).await?.run(outgoing.parts()).await };
+            let opening = async { peer.client(connector).await?.run(outgoing.parts()).await };
             let parts =
                 opening
                     .await
@@ -60,7 +80,7 @@ impl Node {
                 parts: parts.into_inner(),
                 node: None,
             };
-            self.receive(incoming, call, recorder).await
+            self.receive(incoming, ledger, on_lost.clone()).await
         };
         let outcome = limits.apply(sending).await.map_err(|error| match error {
             CallError::PeerLost(cause) if outgoing.recall() => CallError::NoPeer(cause),
@@ -68,24 +88,27 @@ impl Node {
             error => error,
         });
         match &outcome {
-            Err(error) if !error.may_have_started() => count(&mesh.returned),
-            Err(CallError::PeerLost(_)) => self.note_lost(peer),
+            Err(error) if !error.may_have_started() => ledger.count(Event::Returned),
+            Err(CallError::PeerLost(_)) => on_lost(peer),
             _ => {}
         }
         outcome
     }
 
-    fn note_lost(&self, peer: &Remote) {
-        count(&self.mesh().lost);
-        self.avoid(peer);
+    fn limits(&self) -> Limits {
+        Limits {
+            deadline: (self.call.deadline).and_then(|it| it.checked_add(DEADLINE_GRACE)),
+            phase: self.phase.clone(),
+        }
     }
 
     async fn receive(
         &self,
         mut incoming: Incoming,
-        call: &Call,
-        recorder: &Recorder,
+        ledger: &Arc<Ledger>,
+        on_lost: impl FnOnce(&Remote) + Send + 'static,
     ) -> Result<Reply, CallError> {
+        let Self { call, recorder, .. } = *self;
         let mut first = incoming.next().await?;
         let head = first.head.take();
         let (data, mut end) = incoming.open(first);
@@ -98,15 +121,20 @@ impl Node {
         };
         reply.payload = data;
         if end.is_none() && call.delivery == Delivery::Whole {
-            let charge = self.buffers().reply(&call.function);
+            let charge = self.buffers.reply(&call.function);
             end = Some(incoming.gather_whole(&mut reply.payload, charge).await);
         }
         let Some(end) = end else {
-            let limits = Limits::new(self, call);
             let (caller, rest) = mpsc::channel(2);
             recorder.relay(reply.timings);
-            let (node, recorder) = (self.clone(), recorder.clone());
-            tokio::spawn(node.pass_on(incoming, caller, limits, call.lineage.clone(), recorder));
+            let relay = Relay {
+                caller,
+                limits: self.limits(),
+                patience: call.lineage.patience(),
+                recorder: recorder.clone(),
+                _listing: ledger.list(&call.lineage),
+            };
+            tokio::spawn(relay.run(incoming, on_lost));
             reply.rest = Some(rest);
             return Ok(reply);
         };
@@ -115,18 +143,28 @@ impl Node {
         incoming.finish();
         Ok(reply)
     }
+}
 
+/// Passes on a reply that streams.
+struct Relay {
+    caller: mpsc::Sender<Piece>,
+    limits: Limits,
+    patience: Duration,
+    recorder: Recorder,
+    _listing: Listing,
+}
+
+impl Relay {
     /// Reads from the peer only as fast as the caller reads from us.
-    async fn pass_on(
-        self,
-        mut incoming: Incoming,
-        caller: mpsc::Sender<Piece>,
-        mut limits: Limits,
-        lineage: Lineage,
-        recorder: Recorder,
-    ) {
-        let (peer, _abroad) = (incoming.peer.clone(), self.note_abroad(&lineage));
-        let patience = lineage.patience();
+    async fn run(self, mut incoming: Incoming, on_lost: impl FnOnce(&Remote)) {
+        let Self {
+            caller,
+            mut limits,
+            patience,
+            recorder,
+            _listing,
+        } = self;
+        let peer = incoming.peer.clone();
         let end = loop {
             let part = tokio::select! {
                 part = limits.apply(incoming.next()) => part,
@@ -149,7 +187,7 @@ impl Node {
             }
         };
         if matches!(end, Err(CallError::PeerLost(_))) {
-            self.note_lost(&peer);
+            on_lost(&peer);
         }
         match &end {
             Ok(timings) => recorder.note(|timeline| timeline.timings = *timings),
@@ -167,13 +205,6 @@ struct Limits {
 }
 
 impl Limits {
-    fn new(node: &Node, call: &Call) -> Self {
-        Self {
-            deadline: call.deadline.and_then(|it| it.checked_add(DEADLINE_GRACE)),
-            phase: node.phase(),
-        }
-    }
-
     async fn apply<T>(
         &mut self,
         work: impl Future<Output = Result<T, CallError>>,

@@ -5,7 +5,7 @@ use corelane_scheduler::spill::MOST_OFFERS;
 use prost::Message;
 use tokio::time::Instant;
 
-use super::{joining::parse_peer, wire};
+use super::{standalone::parse_peer, wire};
 
 fn headers() -> Vec<Header> {
     let (name, value) = ("a".to_owned(), "b".into());

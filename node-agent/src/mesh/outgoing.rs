@@ -7,7 +7,7 @@ use futures::{Stream, stream};
 use parking_lot::Mutex;
 
 use super::wire;
-use crate::common::{buffers::SMALL_BYTES, call::Call};
+use crate::common::{call::Call, limits::SMALL_BYTES};
 
 /// The parts of a call that the connection has yet to take, the next one last.
 pub(super) struct Outgoing(Arc<Mutex<Vec<CallPart>>>);

@@ -2,6 +2,7 @@
 
 use std::{
     error::Error,
+    io,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -10,6 +11,8 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Result;
+use corelane_auth::Stream;
 use corelane_proto::mesh::mesh_client::MeshClient;
 use futures::{
     FutureExt,
@@ -25,8 +28,6 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, error::Elapsed, timeout};
 use tonic::{Status, body::Body};
 
-use crate::ingress::access::Access;
-
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// A peer is pinged after this much silence, and must answer in time.
 const PING_INTERVAL: Duration = Duration::from_secs(1);
@@ -36,6 +37,12 @@ const STREAM_WINDOW: u32 = 256 << 10;
 /// The most that HTTP/2 allows, so that stalled replies do not hold up the others.
 const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Opens connections on which this agent and a peer prove themselves to each other.
+pub(crate) trait Connector: Send + Sync + 'static {
+    /// Gives a stream for HTTP/2, and the headers that each request on it needs.
+    fn connect<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<(Stream, HeaderMap)>>;
+}
 
 #[derive(Clone)]
 pub(crate) struct Remote(Arc<Inner>);
@@ -78,13 +85,16 @@ impl Remote {
         &self.0.address
     }
 
-    pub(super) async fn client(&self, access: &Access) -> Result<MeshClient<Link>, Status> {
-        let link = self.dial(access).await?;
+    pub(super) async fn client(
+        &self,
+        connector: &Arc<dyn Connector>,
+    ) -> Result<MeshClient<Link>, Status> {
+        let link = self.dial(connector).await?;
         let origin = link.origin.clone();
         Ok(MeshClient::with_origin(link, origin))
     }
 
-    fn dial(&self, access: &Access) -> Dial {
+    fn dial(&self, connector: &Arc<dyn Connector>) -> Dial {
         let mut link = self.0.link.lock();
         let is_usable = |dial: &Dial| match dial.peek() {
             Some(outcome) => outcome.as_ref().is_ok_and(|it| !it.sender.is_closed()),
@@ -92,7 +102,7 @@ impl Remote {
         };
         let known = link.take().map(|(dial, _)| dial).filter(is_usable);
         let dial = known.unwrap_or_else(|| {
-            let connecting = connect(access.clone(), self.0.address.clone());
+            let connecting = connect(connector.clone(), self.0.address.clone());
             let dial = connecting.boxed().shared();
             // It goes on though its first user gives up, so that the next finds it done.
             tokio::spawn(dial.clone());
@@ -132,10 +142,10 @@ pub(super) fn cause(status: &Status) -> String {
     (sources.last()).map_or_else(|| status.message().to_owned(), ToString::to_string)
 }
 
-async fn connect(access: Access, address: String) -> Result<Link, Status> {
+async fn connect(connector: Arc<dyn Connector>, address: String) -> Result<Link, Status> {
     let connecting = async {
         let origin = format!("http://{address}").parse()?;
-        let (stream, credentials) = access.dial_peer(&address).await?;
+        let (stream, credentials) = connector.connect(&address).await?;
         let mut builder = Builder::new(TokioExecutor::new());
         builder
             .timer(TokioTimer::new())

@@ -2,7 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Result;
 use bytes::Bytes;
+use corelane_model::Reason;
 use corelane_proto::mesh as pb;
 use corelane_scheduler::{
     Request,
@@ -92,7 +94,7 @@ pub(super) fn encode_call(call: &Call, waited: Duration) -> pb::Call {
 }
 
 /// `since` is when its first part came.
-pub(super) fn decode_call(
+pub(crate) fn decode_call(
     call: pb::Call,
     payload: Bytes,
     since: Instant,
@@ -116,7 +118,7 @@ pub(super) fn decode_call(
     Ok(decoded)
 }
 
-pub(super) fn encode_head(reply: &Reply) -> pb::Head {
+pub(crate) fn encode_head(reply: &Reply) -> pb::Head {
     pb::Head {
         status: reply.head.status.as_u16().into(),
         headers: messages::encode(&reply.head.headers),
@@ -137,17 +139,16 @@ pub(super) fn decode_head(head: pb::Head, node: Option<HeaderValue>) -> Option<R
         timings: head.timings.unwrap_or_default().into(),
         payload: Bytes::new(),
         rest: None,
-        recorder: None,
     })
 }
 
 /// Puts how a call ended into its reply's last part.
-pub(super) fn encode_end(end: Result<Timings, CallError>, part: &mut pb::ReplyPart) {
+pub(crate) fn encode_end(end: Result<Timings, CallError>, part: &mut pb::ReplyPart) {
     match end {
         Ok(timings) => part.done = Some(timings.into()),
         Err(error) => {
             part.failure = Some(pb::Failure {
-                reason: error.reason().to_owned(),
+                reason: error.reason().to_string(),
                 message: error.to_string(),
                 grpc_code: error.codes().0.into(),
                 http_status: error.codes().1.as_u16().into(),
@@ -161,8 +162,9 @@ pub(super) fn encode_end(end: Result<Timings, CallError>, part: &mut pb::ReplyPa
 pub(super) fn decode_failure(failure: pb::Failure, node: Option<HeaderValue>) -> CallError {
     let is_word = |it: &String| !it.is_empty() && it.bytes().all(|it| it.is_ascii_alphanumeric());
     let status = decode_status(failure.http_status).filter(|it| *it >= StatusCode::BAD_REQUEST);
+    let reason = Some(failure.reason).filter(is_word);
     CallError::Relayed(Box::new(Relayed {
-        reason: (Some(failure.reason).filter(is_word)).unwrap_or_else(|| "Unknown".to_owned()),
+        reason: Reason::from(reason.as_deref().unwrap_or("Unknown")),
         message: failure.message,
         code: match Code::from_i32(failure.grpc_code) {
             Code::Ok => Code::Unknown,

@@ -8,7 +8,7 @@ use corelane_scheduler::Usage;
 /// Reading the cgroup's counter would be a large part of a shorter call's overhead.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(1);
 /// The scheduler never takes a shorter call for one that waits, so its delay is not worth reading.
-pub(crate) const SHORTEST_WAIT: Duration = Duration::from_millis(2);
+pub(super) const SHORTEST_WAIT: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct CpuMeter {

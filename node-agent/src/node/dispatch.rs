@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Result;
 use corelane_model::stable_hash;
 use corelane_sandbox::State as SandboxState;
 use corelane_scheduler::{
@@ -19,7 +20,7 @@ use super::{
     state::{Cpus, State},
     switches::Switches,
 };
-use crate::{common::error::CallError, mesh::Remote, observe::history::History};
+use crate::{common::error::CallError, mesh::Remote, observe::History, sandboxes::protocol};
 
 /// A call that waits for its turn.
 pub(super) struct Waiter {
@@ -147,7 +148,10 @@ impl State {
             return self.scheduler.handle_lost(self.now, id);
         };
         let stop = CancellationToken::new();
-        let log = node.0.log.for_revision(&deployed.revision);
+        let log = node
+            .observer()
+            .log()
+            .for_revision(&deployed.revision, protocol::log_marker(&deployed.revision));
         let history = (self.histories).begin(self.now, function, &deployed.key, log);
         let launch = Launch {
             node: node.clone(),
@@ -314,7 +318,8 @@ impl State {
         match self.sandboxes.get(id) {
             Some(slot) => {
                 let is_spoiled = slot.instance.as_ref().is_some_and(|it| it.is_spoiled());
-                (slot.history.end).note_stop(self.now, self.scheduler.stop_cause(id), is_spoiled);
+                slot.history
+                    .note_stop(self.now, self.scheduler.stop_cause(id), is_spoiled);
                 if slot.instance.is_some() {
                     self.histories.note_lost(slot.function, &slot.history);
                 }

@@ -6,10 +6,10 @@ use corelane_proto::Stage;
 use corelane_scheduler::{Placement, Prospect, SandboxId};
 use tokio::time::Instant;
 
-use super::{Timeline, recorder::Run, state::State};
+use super::state::State;
 use crate::{
     common::call::{CallId, Timings},
-    observe::recent::Record,
+    observe::{Observer, Record, Run, Timeline},
 };
 
 /// Who a call is, and how things stood when it came to the queue.
@@ -89,14 +89,11 @@ impl State {
         self.begun.remove(call);
     }
 
-    pub(super) fn name(&mut self, timeline: &mut Timeline, function: &str) {
+    pub(super) fn name(&self, observer: &Observer, timeline: &mut Timeline, function: &str) {
         let served = self.functions.get_key_value(function);
         timeline.name(function, served.map(|(key, _)| key));
         timeline.series = served.and_then(|(key, function)| {
-            function
-                .series
-                .get_or_init(|| self.series.admit(key))
-                .clone()
+            function.series.get_or_init(|| observer.series(key)).clone()
         });
     }
 }

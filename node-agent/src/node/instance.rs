@@ -8,13 +8,17 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Result;
 use corelane_model::{ContainerRuntime, NodePolicy, Revision, WhenIdle};
 use corelane_sandbox::Sandbox;
 use corelane_scheduler::Usage;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::{cpu_meter::CpuMeter, meter::Meter};
+use super::{
+    cpu_meter::{CpuMeter, SHORTEST_WAIT},
+    meter::Meter,
+};
 use crate::{
     common::{
         call::{Call, Head},
@@ -22,7 +26,7 @@ use crate::{
         headers::names::CALL_ID,
     },
     family::Family,
-    observe::{history::History, workload::Workload},
+    observe::History,
     sandboxes::protocol::{Endpoint, Fault, ReplyBody},
 };
 
@@ -67,7 +71,7 @@ impl Instance {
         } else {
             let is_hurried = self.was_brief.load(Ordering::Relaxed);
             self.sandbox
-                .switch_log(self.history.log.for_call(Some(call.id)), is_hurried);
+                .switch_log(self.history.log().for_call(Some(call.id)), is_hurried);
         }
         match self.endpoint.send(call, timeout).await? {
             (head, _) if head.status.is_informational() => {
@@ -79,15 +83,15 @@ impl Instance {
 
     pub(super) fn note_run(&self, run: Duration, usage: Option<Usage>) {
         self.was_brief.store(run < SHORT_CALL, Ordering::Relaxed);
-        if let Some(usage) = usage.filter(|_| Workload::counts(run)) {
-            self.history.workload.lock().add(run, usage);
+        if let Some(usage) = usage.filter(|_| run > SHORTEST_WAIT) {
+            self.history.note_run(run, usage);
         }
     }
 
     /// A failure that it survives is not what ends it.
     pub(super) fn note_failure(&self, error: &CallError) {
         if self.is_spoiled() || self.sandbox.has_exited() {
-            self.history.end.note_failure(error);
+            self.history.note_failure(error);
         }
     }
 

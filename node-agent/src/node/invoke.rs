@@ -3,18 +3,17 @@
 
 use std::{pin::Pin, time::Duration};
 
+use anyhow::Result;
 use corelane_model::route_hash;
 use corelane_scheduler::{CallId, Request};
-use http::StatusCode;
 use http_body::Body;
 use tokio::time::Instant;
 
 use super::{
-    Node, Recorder, Timeline,
+    Node,
     dispatch::{Turn, Verdict},
     lease::{Lease, Outcome},
     place::{Entry, Place},
-    recorder::Move,
 };
 use crate::{
     common::{
@@ -22,24 +21,43 @@ use crate::{
         error::{CallError, StartError},
         inline::Inline,
     },
-    observe::traces::{self, CallSpan},
+    mesh::Forward,
+    observe::{Move, Recorder, Timeline},
 };
 
 /// How many sandboxes a call may find dead, or peers unable to start it, before we give up.
 const MAX_ATTEMPTS: usize = 3;
 
 impl Node {
-    pub(crate) fn invoke(&self, call: Box<Call>) -> impl Future<Output = Result<Reply, CallError>> {
+    pub(crate) fn invoke(
+        &self,
+        call: Box<Call>,
+    ) -> impl Future<Output = Result<(Reply, Recorder), CallError>> {
         self.follow(call, None)
+    }
+
+    /// Ends a call that was refused before it could be invoked.
+    pub(crate) fn turn_away(
+        &self,
+        id: crate::common::call::CallId,
+        function: &str,
+        error: &CallError,
+    ) {
+        let mut timeline = Timeline::new(id, Instant::now());
+        self.0
+            .state
+            .lock()
+            .name(self.observer(), &mut timeline, function);
+        Recorder::begin(self.observer(), timeline).fail(error);
     }
 
     pub(crate) async fn invoke_for_peer(
         &self,
         mut call: Box<Call>,
         waited: Duration,
-    ) -> Result<Reply, CallError> {
+    ) -> Result<(Reply, Recorder), CallError> {
         if call.lineage.depth > 0 {
-            call.lineage.parent = self.0.abroad.foster_parent(&call.lineage, &call.function);
+            call.lineage.parent = self.mesh().waiting_parent(&call.lineage, &call.function);
         }
         self.follow(call, Some(waited)).await
     }
@@ -49,25 +67,19 @@ impl Node {
         &self,
         mut call: Box<Call>,
         from_peer: Option<Duration>,
-    ) -> Result<Reply, CallError> {
-        let now = Instant::now();
-        let arrival = from_peer.and_then(|waited| now.checked_sub(waited));
-        let mut timeline = Timeline::new(call.id, arrival.unwrap_or(now));
-        timeline.from_peer = from_peer;
-        timeline.path = call.request.uri().path_and_query().cloned();
-        timeline.payload_bytes = call.request.body().size_hint().lower();
-        timeline.span = CallSpan::begin(call.request.headers_mut());
-        let recorder = Recorder::begin(self, timeline);
-        let outcome = self.see_through(call, &recorder).await;
-        let mut outcome = outcome.map_err(|error| recorder.with_cause(error));
-        match &mut outcome {
+    ) -> Result<(Reply, Recorder), CallError> {
+        let recorder = Recorder::for_call(self.observer(), &mut call, from_peer);
+        match self.see_through(call, &recorder).await {
             Ok(reply) => {
                 recorder.note(|timeline| timeline.status = Some(reply.head.status));
-                reply.recorder = Some(recorder);
+                Ok((reply, recorder))
             }
-            Err(error) => recorder.fail(error),
+            Err(error) => {
+                let error = recorder.with_cause(error, |function| self.waiting(function));
+                recorder.fail(&error);
+                Err(error)
+            }
         }
-        outcome
     }
 
     async fn see_through(
@@ -83,7 +95,12 @@ impl Node {
         let (mut dead_sandboxes, mut refusals) = (0, 0);
         while dead_sandboxes < MAX_ATTEMPTS {
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-                recorder.note(|timeline| self.0.state.lock().name(timeline, &call.function));
+                recorder.note(|timeline| {
+                    self.0
+                        .state
+                        .lock()
+                        .name(self.observer(), timeline, &call.function)
+                });
                 return Err(late(false));
             }
             let (key, parent) = (&call.function, call.lineage.parent);
@@ -94,12 +111,7 @@ impl Node {
             }
             let peer = match until(deadline, place.wait()).await.ok_or(late(false))?? {
                 Verdict::Run(turn) => {
-                    if traces::are_on() {
-                        let (cold, headers) = (turn.clock.cold_start, call.request.headers_mut());
-                        recorder.note(|timeline| {
-                            timeline.span.as_mut().map(|it| it.run(cold, headers))
-                        });
-                    }
+                    recorder.begin_run(turn.clock.cold_start, call.request.headers_mut());
                     let has_waited = !turn.clock.queue.is_zero();
                     let running = Running::new(self, turn, call, recorder);
                     match until(deadline, running.wait()).await.ok_or(late(true))? {
@@ -129,16 +141,25 @@ impl Node {
                 };
                 recorder.note(|timeline| timeline.moved = Some(moved));
                 // Boxed, so that a call that stays does not carry its size.
-                let moving = Box::pin(self.forward(&peer, &call, after, recorder));
+                let forward = Forward {
+                    peer: &peer,
+                    call: &call,
+                    waited: after,
+                    recorder,
+                    buffers: self.buffers(),
+                    phase: self.phase(),
+                };
+                let node = self.clone();
+                let moving = Box::pin(self.mesh().forward(forward, move |peer| node.avoid(peer)));
                 let refusal = match moving.await {
-                    Err(error) if may_go_back(&error) => error,
+                    Err(error) if error.may_go_back() => error,
                     outcome => return outcome,
                 };
-                if is_about_the_node(&refusal) {
+                if refusal.is_about_the_node() {
                     self.avoid(&peer);
                 }
                 (entry, refusals) = (Entry::Returned, refusals + 1);
-                let may_try_another = refusals < MAX_ATTEMPTS && is_about_the_node(&refusal);
+                let may_try_another = refusals < MAX_ATTEMPTS && refusal.is_about_the_node();
                 if !may_try_another && !self.can_run(&call.function) {
                     return Err(refusal);
                 }
@@ -154,28 +175,6 @@ impl Node {
 async fn after_others<T>(value: Box<T>) -> T {
     tokio::task::yield_now().await;
     *value
-}
-
-/// Whether the peer surely did not start the call, and this node might.
-fn may_go_back(error: &CallError) -> bool {
-    let status = error.codes().1;
-    let is_hopeless = matches!(
-        status,
-        StatusCode::BAD_REQUEST | StatusCode::GATEWAY_TIMEOUT
-    );
-    !error.may_have_started() && !is_hopeless && error.reason() != "QueueTimeout"
-}
-
-/// A function that cannot start would fail on the next peer too, and says nothing of the others.
-fn is_about_the_node(refusal: &CallError) -> bool {
-    let reasons = [
-        "QueueFull",
-        "Draining",
-        "NotReady",
-        "NoPeer",
-        "UnknownFunction",
-    ];
-    reasons.contains(&refusal.reason())
 }
 
 fn describe(request: &FunctionRequest) -> Request {

@@ -9,13 +9,14 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Node, cpu_meter::CpuMeter, explain::wrong_port, instance::Instance, tokens::Projection,
-};
+use super::{Node, cpu_meter::CpuMeter, instance::Instance, tokens::Projection};
 use crate::{
-    common::error::{Root, StartError, StartFailure, Termination},
-    family::{self, Family},
-    observe::history::History,
+    common::{
+        error::{Root, StartError, StartFailure, Termination},
+        outbound,
+    },
+    family::Family,
+    observe::History,
     sandboxes::protocol::{self, Endpoint},
 };
 
@@ -98,7 +99,7 @@ impl Launch {
     /// Serves its `CORELANE_URL`. It never returns.
     async fn take_children(&self, sandbox: &Sandbox, family: &Arc<Family>) {
         let server = self.node.0.server.get().and_then(Weak::upgrade);
-        let Some((server, listener)) = server.zip(sandbox.take_listener(family::PORT)) else {
+        let Some((server, listener)) = server.zip(sandbox.take_listener(outbound::PORT)) else {
             return std::future::pending().await;
         };
         (server.serve_outbound(listener, self.revision.clone(), family.clone())).await;
@@ -135,7 +136,7 @@ impl Launch {
             endpoint = Endpoint::open(sandbox, &self.revision, &self.image) => endpoint,
             exit = sandbox.exited() => Err(self.died_starting(sandbox, exit).into()),
             () = sleep_until(deadline) => {
-                let cause = wrong_port(sandbox, &self.revision).await;
+                let cause = protocol::wrong_port(sandbox.pid(), &self.revision).await;
                 Err(self.too_slow().with_cause(cause).into())
             }
             () = self.retired.cancelled() => Err(StartError::replaced().into()),
@@ -174,7 +175,7 @@ impl Launch {
         });
         let exit = sandbox.exited().await;
         if !instance.is_spoiled() {
-            self.history.end.note_exit(exit);
+            self.history.note_exit(exit);
         }
         self.node
             .update(|state| state.scheduler.handle_lost(state.now, self.id));
@@ -239,7 +240,7 @@ impl Launch {
             runtime: self.runtime.clone(),
             memory: revision.memory,
             cpus: self.cpus.clone(),
-            log: self.history.log.for_call(None),
+            log: self.history.log().for_call(None),
         }
     }
 }

@@ -5,22 +5,24 @@ mod reply;
 
 use std::{pin::pin, time::Duration};
 
+use anyhow::Result;
 use corelane_scheduler::Usage;
 use tokio::time::timeout;
 
 use self::reply::gather;
-use super::{Node, Recorder, dispatch::Turn, phase::Phase, recorder::Run};
+use super::{Node, dispatch::Turn};
 use crate::{
     common::{
         buffers::Outbox,
         call::{Call, Reply, Timings},
         error::CallError,
+        phase::Phase,
     },
     family::Membership,
+    observe::{Recorder, Run},
     sandboxes::protocol::Fault,
 };
 
-#[expect(clippy::large_enum_variant, reason = "nearly all are the large one")]
 pub(super) enum Outcome {
     Ended(Result<Reply, CallError>),
     /// The sandbox had died before it saw the request.
@@ -115,7 +117,6 @@ impl Lease {
             timings,
             payload,
             rest,
-            recorder: None,
         }))
     }
 

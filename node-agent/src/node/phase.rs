@@ -4,27 +4,7 @@ use corelane_scheduler::RevisionId;
 use tokio::sync::watch;
 
 use super::{Node, state::State};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Phase {
-    Unconfigured,
-    /// Takes calls, but its `minWarm` sandboxes are still starting, or runc can start none.
-    Warming,
-    /// Functions that warm later do not undo this, or each would take every node out of service.
-    Ready,
-    /// Unready, but it still takes calls, and hands them to peers if it can.
-    Draining,
-    /// Its port is closed.
-    Closing,
-    Stopped,
-}
-
-impl Phase {
-    /// Waits for `goal` or any later phase.
-    pub(crate) async fn reached(phase: &mut watch::Receiver<Self>, goal: Self) {
-        let _ = phase.wait_for(|now| *now >= goal).await;
-    }
-}
+use crate::common::phase::Phase;
 
 /// What keeps a node from being ready.
 pub(crate) enum Unready {
@@ -69,7 +49,7 @@ impl Node {
             self.remove(&function);
         }
         self.0.runtime.shutdown().await;
-        self.0.log.flush();
+        self.0.observer.log().flush();
     }
 }
 

@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use corelane_scheduler::{CallId, Request, spill::Ticket};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
-    Node, Timeline,
+    Node,
     dispatch::{Verdict, VerdictSender, Waiter},
     in_flight::Badge,
-    phase::Phase,
     state::State,
 };
-use crate::common::{buffers::Charge, call::until, error::CallError};
+use crate::{
+    common::{buffers::Charge, call::until, error::CallError, phase::Phase},
+    observe::Timeline,
+};
 
 /// The scheduler counts `queue.maxWait` from when it gets a call. For an older one, we do.
 const NOTABLE_AGE: Duration = Duration::from_secs(1);
@@ -60,7 +63,7 @@ impl<'a> Place<'a> {
     ) -> Result<Self, CallError> {
         let (sender, verdict) = oneshot::channel();
         let (seat, max_wait) = node.update(|state| {
-            state.name(timeline, key);
+            state.name(node.observer(), timeline, key);
             let seat = state.seat(timeline, parent, request, entry, age, sender);
             (seat, state.policy.max_wait)
         });

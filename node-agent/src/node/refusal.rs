@@ -2,8 +2,11 @@
 
 use corelane_scheduler::{CallId, ChainLimit, Refusal};
 
-use super::{phase::Phase, state::State};
-use crate::common::error::{CallError, StartError};
+use super::state::State;
+use crate::common::{
+    error::{CallError, StartError},
+    phase::Phase,
+};
 
 impl State {
     pub(super) fn refuse(&mut self, call: CallId, refusal: Refusal) {

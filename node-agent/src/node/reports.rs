@@ -63,7 +63,7 @@ impl State {
         }
         Some(Failure {
             revision: revision.id.clone(),
-            reason: failure.error.reason().into(),
+            reason: failure.error.reason(),
             message,
         })
     }

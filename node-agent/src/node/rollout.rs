@@ -10,7 +10,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::state::State;
 use crate::{
     common::error::{StartError, StartFailure},
-    observe::metrics::Series,
+    observe::Series,
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);

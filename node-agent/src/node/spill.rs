@@ -11,11 +11,10 @@ use corelane_scheduler::{
 use super::{
     Node,
     dispatch::{Verdict, VerdictSender},
-    phase::Phase,
     state::State,
 };
 use crate::{
-    common::error::CallError,
+    common::{error::CallError, phase::Phase},
     mesh::{Directory, Remote, decode_offers, encode_offers},
 };
 

@@ -19,17 +19,16 @@ use super::{
     dispatch::{Slot, Waiter},
     in_flight::Begun,
     legacy::Inheritance,
-    phase::Phase,
     rollout::{Deployed, Function},
     spill::Routing,
     switches::Switches,
-    tally::Tally,
     walls::Problems,
 };
 use crate::{
-    Resources,
-    observe::{history::Histories, metrics::SeriesTable},
+    common::phase::Phase,
+    observe::{Histories, Tally},
     pod::Cores,
+    resources::Resources,
 };
 
 pub(super) struct State {
@@ -63,7 +62,7 @@ pub(super) struct State {
     pub(super) routing: Routing,
     pub(super) inheritance: Inheritance,
     pub(super) tally: Tally,
-    pub(super) series: SeriesTable,
+
     pub(super) is_configured: bool,
     pub(super) has_been_ready: bool,
     /// When the node turns ready, however much is still warming.
@@ -99,7 +98,7 @@ impl State {
             routing: Routing::new(),
             inheritance: Inheritance::default(),
             tally: Tally::default(),
-            series: SeriesTable::default(),
+
             is_configured: false,
             has_been_ready: false,
             ready_by: Duration::MAX,

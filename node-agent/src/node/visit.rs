@@ -5,19 +5,22 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Result;
 use corelane_model::stable_hash;
 use corelane_sandbox::Sandbox;
 use corelane_scheduler::Request;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Node, Phase,
+    Node,
     dispatch::Verdict,
     instance::Instance,
     place::{Entry, Place},
-    recorder::Timeline,
 };
-use crate::common::{call::CallId, error::CallError};
+use crate::{
+    common::{call::CallId, error::CallError, phase::Phase},
+    observe::Timeline,
+};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -56,7 +59,7 @@ impl Node {
                 sleep(POLL_INTERVAL).await;
             }
             visit.is_alone = true;
-            sandbox.switch_log(visit.instance.history.log.for_call(None), false);
+            sandbox.switch_log(visit.instance.history.log().for_call(None), false);
             return Ok(visit);
         }
     }

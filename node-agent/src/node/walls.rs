@@ -6,8 +6,8 @@ use corelane_model::{ContainerRuntime, NodePolicy, Revision};
 use corelane_scheduler::{Placement, RevisionId};
 use ipnet::IpNet;
 
-use super::{Node, Phase, state::State};
-use crate::common::error::StartError;
+use super::{Node, state::State};
+use crate::common::{error::StartError, phase::Phase};
 
 /// A runtime may be installed after the policy that names it.
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);

@@ -18,9 +18,9 @@ use super::recent::{Deletions, Record};
 use crate::common::call::{CallId, micros, namespace_of};
 
 /// A call's times are rounded, so two things that one event did may seem this far apart.
-pub(crate) const SLACK: Duration = Duration::from_micros(20);
+pub(super) const SLACK: Duration = Duration::from_micros(20);
 
-pub(crate) struct Contention<'a> {
+pub(super) struct Contention<'a> {
     call: &'a Record,
     deletions: Arc<Deletions>,
     /// Its time in this node's queue.
@@ -40,7 +40,7 @@ struct Group {
 }
 
 impl<'a> Contention<'a> {
-    pub(crate) fn new(call: &'a Record, deletions: Arc<Deletions>) -> Self {
+    pub(super) fn new(call: &'a Record, deletions: Arc<Deletions>) -> Self {
         let rare = call.rare();
         let waited = rare.moved.map_or(call.timings().queue, |it| it.after);
         Self {
@@ -54,12 +54,12 @@ impl<'a> Contention<'a> {
     }
 
     /// These come first.
-    pub(crate) fn add_unended(&mut self, other: &Record) {
+    pub(super) fn add_unended(&mut self, other: &Record) {
         self.add(other);
         self.unended.insert(other.id);
     }
 
-    pub(crate) fn add(&mut self, other: &Record) {
+    pub(super) fn add(&mut self, other: &Record) {
         if other.end() < self.wait.start || other.id == self.call.id {
             return;
         }
@@ -78,7 +78,7 @@ impl<'a> Contention<'a> {
         }
     }
 
-    pub(crate) fn finish(self) -> Vec<Rivals> {
+    pub(super) fn finish(self) -> Vec<Rivals> {
         let rivals = |((relation, function), group): ((Relation, Arc<str>), Group)| Rivals {
             relation: relation.into(),
             function: function.to_string(),
@@ -143,7 +143,7 @@ impl<'a> Contention<'a> {
 }
 
 /// When a call that ran got its core, be it for a cold start.
-pub(crate) fn start_of(call: &Record) -> Duration {
+pub(super) fn start_of(call: &Record) -> Duration {
     let timings = call.timings();
     (call.end()).saturating_sub(timings.total() - timings.queue)
 }

@@ -21,7 +21,7 @@ pub(crate) use self::{
     line::{now, stamp},
     store::{Batch, Selection},
 };
-use crate::{common::call::CallId, sandboxes::protocol};
+use crate::common::call::CallId;
 
 /// For all functions together.
 const KEPT_BYTES: usize = 8 << 20;
@@ -47,7 +47,12 @@ impl FunctionLog {
         self.stdout.flush();
     }
 
-    pub(crate) fn for_revision(&self, revision: &Revision) -> Arc<RevisionLog> {
+    /// `marker` is text that belongs to the function's protocol, and not in its log.
+    pub(crate) fn for_revision(
+        &self,
+        revision: &Revision,
+        marker: Option<&'static str>,
+    ) -> Arc<RevisionLog> {
         let source = Source {
             function: self.store.lock().open(&revision.key()),
             revision: revision.id.to_string(),
@@ -55,8 +60,8 @@ impl FunctionLog {
         Arc::new(RevisionLog {
             output: self.clone(),
             source: Arc::new(source),
-            marker: protocol::log_marker(revision),
-            is_shared: revision.concurrency > 1,
+            marker,
+            is_concurrent: revision.concurrency > 1,
         })
     }
 
@@ -93,11 +98,11 @@ pub(crate) struct RevisionLog {
     output: FunctionLog,
     source: Arc<Source>,
     marker: Option<&'static str>,
-    is_shared: bool,
+    is_concurrent: bool,
 }
 
 impl RevisionLog {
-    /// A call's last lines, and whether other calls' may be among them. A shared sandbox's lines
+    /// A call's last lines, and whether other calls' may be among them. A concurrent sandbox's lines
     /// name no call, so there they are all that it printed `during` the call.
     pub(crate) fn last_lines(
         &self,
@@ -105,13 +110,13 @@ impl RevisionLog {
         during: Range<u64>,
         count: usize,
     ) -> (Vec<String>, bool) {
-        let is_wanted = |line: &Line| match self.is_shared {
+        let is_wanted = |line: &Line| match self.is_concurrent {
             true => Arc::ptr_eq(&line.source, &self.source) && during.contains(&line.time),
             false => line.call == Some(call),
         };
         let lines = (self.output.store.lock()).last(&self.source.function, is_wanted, count);
         let texts = lines.iter().map(|line| line.text.to_string());
-        (texts.collect(), self.is_shared)
+        (texts.collect(), self.is_concurrent)
     }
 
     /// `None` is for lines that belong to no call.

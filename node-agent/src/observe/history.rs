@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
-use corelane_proto::{EndCause, SandboxEnd};
+use corelane_model::{Protocol, Revision};
+use corelane_proto::{EndCause, SandboxEnd, Waiting};
 use corelane_sandbox::Exit;
-use corelane_scheduler::{RevisionId, StopCause};
+use corelane_scheduler::{RevisionId, StopCause, Usage};
 use parking_lot::Mutex;
 use slotmap::SecondaryMap;
 
@@ -19,21 +20,21 @@ use crate::common::{
 
 /// One sandbox's. The records of its calls may keep it long after the sandbox has gone.
 pub(crate) struct History {
-    pub(crate) log: Arc<RevisionLog>,
-    pub(crate) workload: Arc<Mutex<Workload>>,
+    log: Arc<RevisionLog>,
+    workload: Arc<Mutex<Workload>>,
     /// The sandbox that had to go before this one could start.
-    pub(crate) made_room: Option<Arc<End>>,
-    /// The sandbox of its revision whose place it took.
-    pub(crate) previous: Option<Arc<End>>,
-    pub(crate) end: Arc<End>,
+    pub(super) made_room: Option<Arc<End>>,
+    /// The sandbox of its revision that it replaced.
+    pub(super) previous: Option<Arc<End>>,
+    pub(super) end: Arc<End>,
 }
 
 /// The evidence comes from several tasks in any order, so it is weighed only when somebody asks.
 #[derive(Default)]
-pub(crate) struct End {
+pub(super) struct End {
     function: Arc<str>,
     /// On the scheduler's clock, as are the other times.
-    pub(crate) launched: Duration,
+    pub(super) launched: Duration,
     stop: OnceLock<Stop>,
     failure: OnceLock<String>,
     exit: OnceLock<Exit>,
@@ -50,16 +51,45 @@ struct Stop {
 /// Links each new sandbox to those that went before it.
 #[derive(Default)]
 pub(crate) struct Histories {
-    revisions: SecondaryMap<RevisionId, Revision>,
+    revisions: SecondaryMap<RevisionId, PerRevision>,
     /// The sandbox that went last, and when.
     gone: Option<(Duration, Arc<End>)>,
 }
 
 #[derive(Default)]
-struct Revision {
+struct PerRevision {
     /// Each start takes one, so there are never more than it has had at once.
     unreplaced: Vec<Arc<End>>,
     workload: Arc<Mutex<Workload>>,
+}
+
+impl History {
+    pub(crate) fn log(&self) -> &Arc<RevisionLog> {
+        &self.log
+    }
+
+    /// Only for a call that ran long enough to have its wait for a core measured.
+    pub(crate) fn note_run(&self, run: Duration, usage: Usage) {
+        self.workload.lock().add(run, usage);
+    }
+
+    pub(crate) fn note_stop(&self, time: Duration, cause: Option<StopCause>, is_spoiled: bool) {
+        let _ = self.end.stop.set(Stop {
+            time,
+            cause,
+            is_spoiled,
+        });
+    }
+
+    /// For the error of a call that cost it its life.
+    pub(crate) fn note_failure(&self, error: &CallError) {
+        self.end.failure.get_or_init(|| error.to_string());
+    }
+
+    /// For an exit that we did not bring about.
+    pub(crate) fn note_exit(&self, exit: Exit) {
+        let _ = self.end.exit.set(exit);
+    }
 }
 
 impl Histories {
@@ -99,32 +129,18 @@ impl Histories {
         self.gone = Some((now, history.end.clone()));
     }
 
-    pub(crate) fn workload(&self, function: RevisionId) -> Option<Workload> {
-        Some(*self.revisions.get(function)?.workload.lock())
+    /// `None` unless the revision's latest calls only waited.
+    pub(crate) fn waiting(&self, id: RevisionId, revision: &Revision) -> Option<Waiting> {
+        Some(Waiting {
+            cpu_share: self.revisions.get(id)?.workload.lock().waiting_share()?,
+            may_share: !matches!(revision.protocol, Protocol::Lambda),
+        })
     }
 }
 
 impl End {
-    pub(crate) fn note_stop(&self, time: Duration, cause: Option<StopCause>, is_spoiled: bool) {
-        let _ = self.stop.set(Stop {
-            time,
-            cause,
-            is_spoiled,
-        });
-    }
-
-    /// For the error of a call that cost it its life.
-    pub(crate) fn note_failure(&self, error: &CallError) {
-        self.failure.get_or_init(|| error.to_string());
-    }
-
-    /// For an exit that we did not bring about.
-    pub(crate) fn note_exit(&self, exit: Exit) {
-        let _ = self.exit.set(exit);
-    }
-
     /// As seen by a call that began to wait at `time`.
-    pub(crate) fn describe(&self, time: Duration) -> SandboxEnd {
+    pub(super) fn describe(&self, time: Duration) -> SandboxEnd {
         let stop = self.stop.get().copied().unwrap_or_default();
         let (cause, detail) = match (stop.cause, self.failure.get(), self.exit.get()) {
             (Some(StopCause::PoolFull), ..) => (EndCause::PoolFull, None),

@@ -6,27 +6,20 @@
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use corelane_proto::orca::{
-    HEADER, OrcaLoadReport, OrcaLoadReportRequest, open_rca_service_server::OpenRcaService,
-};
-use futures::{StreamExt, stream::BoxStream};
+use corelane_proto::orca::{HEADER, OrcaLoadReport};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use prost::Message;
 use tokio::{
     sync::watch,
-    time::{self, Instant, MissedTickBehavior},
+    time::{self, Instant},
 };
-use tokio_stream::wrappers::IntervalStream;
-use tonic::{Request, Response, Status};
 
-use crate::{Node, node::Phase};
+use super::demand::Demand;
 
-const SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
 /// The time constant of the averages.
 const SMOOTHING: Duration = Duration::from_secs(2);
 /// An average that has sunk below this is reported as 0.
 const NEGLIGIBLE: f64 = 1e-6;
-const LONGEST_INTERVAL: Duration = Duration::from_hours(24);
 /// Envoy reads these too, and a function must not steer it.
 static OTHER_HEADERS: [HeaderName; 2] = [
     HeaderName::from_static("endpoint-load-metrics"),
@@ -35,16 +28,20 @@ static OTHER_HEADERS: [HeaderName; 2] = [
 
 #[derive(Clone)]
 pub(crate) struct LoadReports {
-    node: Node,
     latest: watch::Receiver<(OrcaLoadReport, HeaderValue)>,
 }
 
 impl LoadReports {
-    pub(crate) fn start(node: &Node) -> Self {
+    pub(crate) const SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
+
+    pub(crate) fn start(sample: impl Fn() -> Demand + Send + 'static) -> Self {
         let (sender, latest) = watch::channel(with_header(OrcaLoadReport::default()));
-        let node = node.clone();
-        tokio::spawn(take_samples(node.clone(), sender));
-        Self { node, latest }
+        tokio::spawn(take_samples(sample, sender));
+        Self { latest }
+    }
+
+    pub(crate) fn latest(&self) -> OrcaLoadReport {
+        self.latest.borrow().0.clone()
     }
 
     pub(crate) fn attach(&self, headers: &mut HeaderMap) {
@@ -56,12 +53,16 @@ impl LoadReports {
     }
 }
 
-async fn take_samples(node: Node, reports: watch::Sender<(OrcaLoadReport, HeaderValue)>) {
-    let (mut last, mut last_time) = (node.tally(), Instant::now());
+async fn take_samples(
+    sample: impl Fn() -> Demand,
+    reports: watch::Sender<(OrcaLoadReport, HeaderValue)>,
+) {
+    let (mut last, mut last_time) = (sample().tally, Instant::now());
     let mut report = OrcaLoadReport::default();
     while !reports.is_closed() {
-        time::sleep(SAMPLE_INTERVAL).await;
-        let (tally, demand, elapsed) = (node.tally(), node.demand(), last_time.elapsed());
+        time::sleep(LoadReports::SAMPLE_INTERVAL).await;
+        let (demand, elapsed) = (sample(), last_time.elapsed());
+        let tally = demand.tally;
         let busy = demand.busy_cores as f64 / demand.cores as f64;
         let behind = demand.queued_work.as_secs_f64() / demand.cores as f64;
         let weight = 1.0 - (-elapsed.div_duration_f64(SMOOTHING)).exp();
@@ -88,25 +89,4 @@ async fn take_samples(node: Node, reports: watch::Sender<(OrcaLoadReport, Header
 fn with_header(report: OrcaLoadReport) -> (OrcaLoadReport, HeaderValue) {
     let text = BASE64_STANDARD.encode(report.encode_to_vec());
     (report, text.try_into().expect("base64 suits a header"))
-}
-
-#[tonic::async_trait]
-impl OpenRcaService for LoadReports {
-    type StreamCoreMetricsStream = BoxStream<'static, Result<OrcaLoadReport, Status>>;
-
-    async fn stream_core_metrics(
-        &self,
-        request: Request<OrcaLoadReportRequest>,
-    ) -> Result<Response<Self::StreamCoreMetricsStream>, Status> {
-        let asked = request.into_inner().report_interval.unwrap_or_default();
-        let seconds = Duration::from_secs(asked.seconds.try_into().unwrap_or(0));
-        let nanos = Duration::from_nanos(asked.nanos.try_into().unwrap_or(0));
-        let mut ticks = time::interval((seconds + nanos).clamp(SAMPLE_INTERVAL, LONGEST_INTERVAL));
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (latest, mut phase) = (self.latest.clone(), self.node.phase());
-        // An open stream would hold up the end of a drain.
-        let closing = async move { Phase::reached(&mut phase, Phase::Closing).await };
-        let stream = IntervalStream::new(ticks).map(move |_| Ok(latest.borrow().0.clone()));
-        Ok(Response::new(stream.take_until(closing).boxed()))
-    }
 }

@@ -2,53 +2,59 @@
 
 mod calls;
 mod demand;
-mod functions;
-mod outcome;
 
 use std::{
     fmt,
     sync::{
-        OnceLock,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
 
-use corelane_telemetry::{Page, Total, render};
+use corelane_telemetry::{Page, Total};
 
 use self::calls::Calls;
-pub(crate) use self::functions::{Series, SeriesTable};
-use crate::{Access, Node};
+use super::{
+    demand::{MoveCounts, Readings},
+    series::Series,
+    timeline::Timeline,
+};
 
 #[derive(Default)]
-pub(crate) struct Metrics {
-    pub(crate) calls: Calls,
+pub(super) struct Metrics {
+    calls: Calls,
     /// A standalone node has none.
     link: OnceLock<AtomicBool>,
 }
 
 impl Metrics {
-    pub(crate) fn note_link(&self, is_up: bool) {
+    pub(super) fn observe(&self, timeline: &Timeline) {
+        self.calls.observe(timeline);
+    }
+
+    pub(super) fn write(
+        &self,
+        page: &mut Page,
+        readings: &Readings,
+        series: Vec<Arc<Series>>,
+        is_named: bool,
+    ) -> fmt::Result {
+        demand::write(page, &readings.demand)?;
+        self.calls.write(page, series, is_named)?;
+        write_moves(page, &readings.moves)?;
+        page.expiries(readings.expiries.clone())?;
+        self.link.get().map_or(Ok(()), |link| {
+            let help = "1 while the agent has a stream from the operator.";
+            page.single("operator_connected", help, f64::from(link.load(Relaxed)))
+        })
+    }
+
+    pub(super) fn note_link(&self, is_up: bool) {
         (self.link.get_or_init(AtomicBool::default)).store(is_up, Relaxed);
     }
 }
 
-/// Unless it `is_named`, all functions count as `other`.
-pub(crate) fn page(node: Node, access: Access, is_named: bool) -> String {
-    render(move |page| {
-        let metrics = node.metrics();
-        demand::write(page, &node.demand())?;
-        metrics.calls.write(page, node.named_series(), is_named)?;
-        write_moves(page, &node)?;
-        page.expiries(access.expiries())?;
-        metrics.link.get().map_or(Ok(()), |link| {
-            let help = "1 while the agent has a stream from the operator.";
-            page.single("operator_connected", help, f64::from(link.load(Relaxed)))
-        })
-    })
-}
-
-fn write_moves(page: &mut Page, node: &Node) -> fmt::Result {
-    let counts = node.mesh().counts();
+fn write_moves(page: &mut Page, counts: &MoveCounts) -> fmt::Result {
     let events = [
         ("handed", counts.handed),
         ("taken", counts.taken),

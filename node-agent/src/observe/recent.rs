@@ -14,8 +14,10 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-pub(crate) use self::{deletions::Deletions, record::Record};
-use crate::{common::call::CallId, node::Timeline};
+pub(super) use self::deletions::Deletions;
+pub(crate) use self::record::Record;
+use super::timeline::Timeline;
+use crate::common::call::CallId;
 
 const KEPT_RUNS: usize = 50_000;
 /// Kept apart, so that a flood of refusals pushes out no call that ran.
@@ -26,7 +28,7 @@ const SHARED_ROUTES: usize = 1024;
 const STRIDE: usize = 512;
 
 #[derive(Default)]
-pub(crate) struct RecentCalls {
+pub(super) struct RecentCalls {
     rings: Mutex<Rings>,
     /// Readers take a copy, and calls never touch it.
     deletions: Mutex<Arc<Deletions>>,
@@ -42,7 +44,7 @@ struct Rings {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Category {
+pub(super) enum Category {
     /// Calls that ran on this node.
     Runs,
     Others,
@@ -77,7 +79,7 @@ impl Routes {
 }
 
 impl RecentCalls {
-    pub(crate) fn push(&self, timeline: &Timeline, origin: Instant) {
+    pub(super) fn push(&self, timeline: &Timeline, origin: Instant) {
         let mut record = Record::new(timeline, origin);
         let (category, most) = match timeline.run {
             Some(_) => (Category::Runs, KEPT_RUNS),
@@ -100,32 +102,32 @@ impl RecentCalls {
     }
 
     /// It is kept until the call is pushed.
-    pub(crate) fn note_relayed(&self, timeline: &Timeline, origin: Instant) {
+    pub(super) fn note_relayed(&self, timeline: &Timeline, origin: Instant) {
         let record = Record::new(timeline, origin);
         self.rings.lock().relayed.insert(timeline.id, record);
     }
 
-    pub(crate) fn relayed(&self, id: CallId) -> Option<Record> {
+    pub(super) fn relayed(&self, id: CallId) -> Option<Record> {
         self.rings.lock().relayed.get(&id).cloned()
     }
 
     /// Whoever gets the name next must not get the records.
-    pub(crate) fn note_deleted(&self, function: &str, now: Duration) {
+    pub(super) fn note_deleted(&self, function: &str, now: Duration) {
         Arc::make_mut(&mut self.deletions.lock()).add(function, now);
     }
 
     /// Nothing may be told of a record that these hide, but that there was a call.
-    pub(crate) fn deletions(&self) -> Arc<Deletions> {
+    pub(super) fn deletions(&self) -> Arc<Deletions> {
         self.deletions.lock().clone()
     }
 
     /// Every call that ended after this is kept. It is on the scheduler's clock.
-    pub(crate) fn horizon(&self, category: Category) -> Duration {
+    pub(super) fn horizon(&self, category: Category) -> Duration {
         self.rings.lock().by_category[category as usize].horizon
     }
 
     /// Shows the records that are there now, oldest first, but for any that are forgotten meanwhile.
-    pub(crate) async fn read(&self, category: Category, mut see: impl FnMut(&Record)) {
+    pub(super) async fn read(&self, category: Category, mut see: impl FnMut(&Record)) {
         let serials = {
             let ring = &self.rings.lock().by_category[category as usize];
             ring.forgotten..ring.forgotten + ring.records.len()

@@ -22,10 +22,6 @@ pub(crate) use self::{context::xray_header, span::CallSpan};
 /// Unset while traces are off.
 static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 
-pub(crate) fn are_on() -> bool {
-    TRACER.get().is_some()
-}
-
 pub(crate) struct Traces(SdkTracerProvider);
 
 impl Traces {

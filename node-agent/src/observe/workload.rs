@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use corelane_scheduler::Usage;
 
-use crate::node::cpu_meter::SHORTEST_WAIT;
-
 /// What is left of the earlier calls' weight after each new one.
 const DECAY: f32 = 0.9;
 /// Calls that use less of a core than this could share a sandbox at least five at a time.
@@ -15,7 +13,7 @@ const LEAST_MEAN_SECONDS: f32 = 0.02;
 
 /// Sums over calls, in seconds.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Workload {
+pub(super) struct Workload {
     calls: f32,
     cpu: f32,
     /// It leaves out waiting for a core, or calls that compute on a crowded one would seem idle.
@@ -23,19 +21,14 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
-    /// A quicker call's wait for its core is not measured.
-    pub(crate) fn counts(run: Duration) -> bool {
-        run > SHORTEST_WAIT
-    }
-
-    pub(crate) fn add(&mut self, run: Duration, usage: Usage) {
+    pub(super) fn add(&mut self, run: Duration, usage: Usage) {
         self.calls = self.calls * DECAY + 1.0;
         self.cpu = self.cpu * DECAY + usage.cpu.as_secs_f32();
         self.time = self.time * DECAY + run.saturating_sub(usage.delay).as_secs_f32();
     }
 
     /// The share of a core that the calls use, if they only wait.
-    pub(crate) fn waiting_share(self) -> Option<f32> {
+    pub(super) fn waiting_share(self) -> Option<f32> {
         let is_long = self.time > self.calls * LEAST_MEAN_SECONDS;
         (is_long && self.cpu < self.time * WAITING_SHARE).then(|| self.cpu / self.time)
     }

@@ -11,18 +11,18 @@ mod watchdog;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use anyhow::Result;
 use bytes::Bytes;
-use corelane_model::{Protocol, Revision};
+use corelane_model::{PORT, Protocol, Revision};
 use corelane_sandbox::{Image, Sandbox};
 use futures::{FutureExt, future::BoxFuture};
 
 pub(crate) use self::lambda::{FUNCTION_ERROR, FunctionError};
-use crate::{
-    common::{
-        call::{Call, Head},
-        error::{CallError, StartFailure},
-    },
-    family,
+use crate::common::{
+    call::{Call, Head},
+    error::{CallError, StartFailure},
+    outbound,
+    sockets::listening_ports,
 };
 
 /// The way into one started sandbox.
@@ -64,7 +64,7 @@ pub(crate) fn environment(revision: &Revision, image: &Image) -> BTreeMap<String
         Protocol::OpenWhisk(_) => openwhisk::environment(revision),
         Protocol::Lambda => lambda::environment(revision, image),
     };
-    promised.push(family::url_variable());
+    promised.push(outbound::url_variable());
     let mut env = revision.env.clone();
     env.extend(
         promised
@@ -83,8 +83,8 @@ fn variable<'a>(revision: &'a Revision, image: &'a Image, name: &str) -> Option<
 /// The ports inside the sandbox on which the function expects to find us.
 pub(crate) fn our_ports(revision: &Revision) -> Vec<u16> {
     match revision.protocol {
-        Protocol::Lambda => vec![family::PORT, lambda::PORT],
-        _ => vec![family::PORT],
+        Protocol::Lambda => vec![outbound::PORT, lambda::PORT],
+        _ => vec![outbound::PORT],
     }
 }
 
@@ -204,4 +204,17 @@ impl From<hyper::Error> for Fault {
 fn deadline_unix_millis(timeout: Duration) -> u128 {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
     (now + timeout).as_millis()
+}
+
+/// For a sandbox that is not ready in time.
+pub(crate) async fn wrong_port(pid: u32, revision: &Revision) -> Option<String> {
+    let ours = our_ports(revision);
+    let reading = tokio::task::spawn_blocking(move || listening_ports(pid));
+    let mut ports = reading.await.ok()?;
+    ports.retain(|it| !ours.contains(it));
+    if ports.contains(&PORT) || matches!(revision.protocol, Protocol::Lambda) {
+        return None;
+    }
+    let port = ports.first()?;
+    Some(format!("it listens on port {port}, and not on {PORT}"))
 }

@@ -14,7 +14,7 @@ use std::{
 use foldhash::{HashMap, quality::RandomState};
 use parking_lot::Mutex;
 
-use super::SMALL_BYTES;
+use crate::common::limits::SMALL_BYTES;
 
 /// So a namespace that is alone gets three quarters.
 const HELD_TO_FREE: usize = 3;

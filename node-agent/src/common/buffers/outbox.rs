@@ -2,25 +2,19 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use bytes::{Bytes, BytesMut};
+use anyhow::Result;
+use bytes::BytesMut;
 use tokio::{
     sync::mpsc,
     time::{Instant, timeout_at},
 };
 
-use super::{Charge, SMALL_BYTES, STALL_TIMEOUT};
+use super::budget::Charge;
 use crate::common::{
-    call::{MAX_PAYLOAD_BYTES, Timings},
+    call::{Piece, Pieces, Timings},
     error::CallError,
+    limits::{MAX_PAYLOAD_BYTES, SMALL_BYTES, STALL_TIMEOUT},
 };
-
-/// A reply's body as a caller gets it. If it stops short of `End`, the caller was too slow.
-pub(crate) type Pieces = mpsc::Receiver<Piece>;
-
-pub(crate) enum Piece {
-    Data(Bytes),
-    End(Result<Timings, CallError>),
-}
 
 /// What a function has produced and its caller has yet to take.
 pub(crate) struct Outbox {

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use corelane_model::{format_bytes, format_duration};
+use corelane_model::{Reason, format_bytes, format_duration};
 use nix::sys::signal::Signal;
 
 /// Why a function has no sandbox to offer.
@@ -154,16 +154,16 @@ impl StartError {
         Self::Failed("its revision has just been replaced".to_owned())
     }
 
-    pub(crate) fn reason(&self) -> &'static str {
+    pub(crate) fn reason(&self) -> Reason {
         match self {
-            Self::Image(_) => "ImagePullFailed",
-            Self::NoToken(_) => "TokenUnavailable",
-            Self::Failed(_) => "StartFailed",
-            Self::Timeout { .. } => "StartupTimeout",
-            Self::OutOfMemory(_) => "OutOfMemory",
-            Self::ExceedsPool { .. } => "ExceedsMemoryPool",
-            Self::NotAllowed(_) => "NotAllowed",
-            Self::RuntimeRefused(_) => "RuntimeRefused",
+            Self::Image(_) => Reason::ImagePullFailed,
+            Self::NoToken(_) => Reason::TokenUnavailable,
+            Self::Failed(_) => Reason::StartFailed,
+            Self::Timeout { .. } => Reason::StartupTimeout,
+            Self::OutOfMemory(_) => Reason::OutOfMemory,
+            Self::ExceedsPool { .. } => Reason::ExceedsMemoryPool,
+            Self::NotAllowed(_) => Reason::NotAllowed,
+            Self::RuntimeRefused(_) => Reason::RuntimeRefused,
             Self::WithCause(error, _) => error.reason(),
         }
     }

@@ -18,7 +18,8 @@ use tokio::{
 };
 use tokio_rustls::LazyConfigAcceptor;
 
-use super::{Access, socket_owner};
+use super::Access;
+use crate::common::sockets;
 
 const TLS_HANDSHAKE: u8 = 0x16;
 /// A connection is asked to close when its certificate expires. This covers requests on their way.
@@ -63,7 +64,7 @@ impl Channel {
     }
 
     pub(super) async fn is_roots(&self) -> bool {
-        let look_up = || socket_owner::is_root(self.remote, Some(self.local));
+        let look_up = || sockets::is_root(self.remote, Some(self.local));
         *Box::pin(self.is_roots.get_or_init(look_up)).await
     }
 

@@ -1,7 +1,7 @@
 use corelane_fuzz::{bytes, text};
 use http::{HeaderValue, Request, header::HOST};
 
-use super::{bearer, browsers, socket_owner};
+use super::{bearer, browsers};
 
 #[test]
 fn authorization_header() {
@@ -26,21 +26,6 @@ fn loopback_host() {
                     .iter()
                     .any(|it| host.contains(it))
             );
-        }
-    });
-}
-
-#[test]
-fn socket_table() {
-    let examples = [
-        "0: 0100007F:1B9E 0100007F:0001 01 0:0 0:0 0 1000 0 7",
-        "0: 0000000000000000FFFF00000100007F:1B9E 00000000:0000 0A 0:0 0:0 0 0 0 7",
-    ];
-    text(&examples, |row| {
-        for other_end in [None, Some(([127, 0, 0, 1], 1).into())] {
-            if let Some(user) = socket_owner::owner(row, ([127, 0, 0, 1], 7070).into(), other_end) {
-                assert!(row.to_uppercase().contains("1B9E") && row.contains(&user.to_string()));
-            }
         }
     });
 }

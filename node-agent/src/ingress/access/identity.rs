@@ -1,10 +1,11 @@
 //! Names a caller, for the log.
 
+use anyhow::Result;
 use corelane_auth::Credential;
 use http::request::Parts;
 
 use super::{Access, Gate, credential};
-use crate::common::{error::CallError, headers::Peer};
+use crate::{common::error::CallError, ingress::client::Peer};
 
 impl Access {
     /// It checks the credential, and no right.

@@ -4,14 +4,21 @@ use std::io;
 
 use corelane_auth::{Right, Stream};
 use corelane_proto::header;
+use futures::future::BoxFuture;
 use http::{HeaderMap, request::Parts};
 
-use super::{Access, Gate, socket_owner};
-use crate::common::headers::Peer;
+use super::{Access, Gate};
+use crate::{common::sockets, ingress::client::Peer, mesh::Connector};
+
+impl Connector for Access {
+    fn connect<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<(Stream, HeaderMap)>> {
+        Box::pin(self.dial_peer(address))
+    }
+}
 
 impl Access {
     /// Gives a stream for HTTP/2, and the headers that each request on it needs.
-    pub(crate) async fn dial_peer(&self, address: &str) -> io::Result<(Stream, HeaderMap)> {
+    async fn dial_peer(&self, address: &str) -> io::Result<(Stream, HeaderMap)> {
         let keys = self.0.key_store.current();
         let stream = match (&self.0.gate, &keys.dialer.tls) {
             (_, Some(_)) => keys.dialer.dial(address).await?,
@@ -42,7 +49,7 @@ async fn roots_listener(address: &str) -> io::Result<String> {
             let advice = "a peer beyond loopback needs --tls-cert, --tls-key and --token-file";
             return Err(io::Error::other(advice));
         }
-        if socket_owner::is_root(candidate, None).await {
+        if sockets::is_root(candidate, None).await {
             return Ok(candidate.to_string());
         }
     }

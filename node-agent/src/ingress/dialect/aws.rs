@@ -5,6 +5,7 @@
 
 use std::mem::take;
 
+use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use corelane_proto::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
@@ -15,11 +16,13 @@ use tonic::{Code, body::Body};
 use super::http::{advise_retry, deadline};
 use crate::{
     common::{
-        call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, Reply, function_request},
+        call::{Call, CallId, Delivery, Reply},
         error::CallError,
+        headers::trace::inherit_trace,
+        limits::MAX_PAYLOAD_BYTES,
     },
-    family::inherit_trace,
-    ingress::{Peer, Server, Upload, pages},
+    ingress::{Server, client::Peer, pages, request::function_request, upload::Upload},
+    observe::Recorder,
     sandboxes::protocol::FUNCTION_ERROR,
 };
 
@@ -76,7 +79,7 @@ impl Server {
 
     pub(in crate::ingress) fn aws_reply(
         &self,
-        mut reply: Reply,
+        (mut reply, recorder): (Reply, Recorder),
     ) -> Result<Response<Body>, CallError> {
         let status = std::mem::replace(&mut reply.head.status, StatusCode::OK);
         let headers = &mut reply.head.headers;
@@ -86,7 +89,7 @@ impl Server {
         if status >= StatusCode::BAD_REQUEST {
             headers.insert(FUNCTION_ERROR, UNHANDLED);
         }
-        self.http_reply(reply, Delivery::Whole)
+        self.http_reply((reply, recorder), Delivery::Whole)
     }
 }
 

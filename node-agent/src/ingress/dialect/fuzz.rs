@@ -14,7 +14,7 @@ use super::{
     grpc::{self, compression::Encoding},
     http::split_target,
 };
-use crate::common::headers::{Peer, check_host};
+use crate::ingress::{client::Peer, request::check_host};
 
 fn example() -> InvokeRequest {
     let header = |(name, value): (&str, &str)| Header {

@@ -7,6 +7,7 @@ pub(in crate::ingress) mod compression;
 
 use std::{io::Read, time::Duration};
 
+use anyhow::Result;
 use bytes::{BufMut, Bytes};
 use corelane_proto::{Header, InvokeRequest, InvokeResponse};
 use futures::{Stream, StreamExt, stream};
@@ -21,17 +22,20 @@ use tonic_types::{ErrorDetails, StatusExt};
 use self::compression::{COMPRESSED, Encoding};
 use crate::{
     common::{
-        buffers::Piece,
-        call::{
-            Call, CallId, Delivery, FunctionRequest, MAX_FUNCTION_BYTES, MAX_PAYLOAD_BYTES, Reply,
-            function_request,
-        },
+        call::{Call, CallId, Delivery, FunctionRequest, Piece, Reply},
         error::CallError,
-        headers::{check_host, messages, names::GRPC_TIMEOUT},
+        headers::{messages, names::GRPC_TIMEOUT, trace::inherit_trace},
+        limits::{MAX_FUNCTION_BYTES, MAX_PAYLOAD_BYTES},
     },
-    family::inherit_trace,
-    ingress::{Peer, Server, Upload, access::Pass, download},
-    observe::load_report::LoadReports,
+    ingress::{
+        Server,
+        access::Pass,
+        client::Peer,
+        download,
+        request::{check_host, function_request},
+        upload::Upload,
+    },
+    observe::{LoadReports, Recorder},
 };
 
 pub(in crate::ingress) const INVOKE: &str = "/corelane.v1.Invoker/Invoke";
@@ -135,10 +139,10 @@ impl Server {
 
     pub(in crate::ingress) fn grpc_reply(
         &self,
-        mut reply: Reply,
+        (mut reply, recorder): (Reply, Recorder),
         id: CallId,
     ) -> Result<Response<Body>, CallError> {
-        let (timings, rest, recorder) = (reply.timings, reply.rest.take(), reply.recorder.take());
+        let (timings, rest) = (reply.timings, reply.rest.take());
         let first = frame(&self.message(reply, id));
         let reports = self.reports.clone();
         if let Some(rest) = rest {
@@ -150,7 +154,7 @@ impl Server {
             ));
         }
         Ok(
-            match download::spool(first, timings, recorder, self.node.buffers())? {
+            match download::spool(first, timings, &recorder, self.node.buffers())? {
                 (whole, None) => respond(
                     stream::iter([Piece::Data(whole), Piece::End(Ok(timings))]),
                     reports,
@@ -351,7 +355,7 @@ fn respond(
 }
 
 pub(in crate::ingress) fn status(error: &CallError) -> Status {
-    let mut details = ErrorDetails::with_error_info(error.reason(), "corelane.dev", []);
+    let mut details = ErrorDetails::with_error_info(error.reason().as_str(), "corelane.dev", []);
     if let Some(delay) = error.retry_delay() {
         details.set_retry_info(Some(delay));
     }

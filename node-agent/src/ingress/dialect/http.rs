@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use anyhow::Result;
 use bytes::Bytes;
 use corelane_model::parse_duration;
 use futures::StreamExt;
@@ -13,15 +14,21 @@ use tonic::body::Body;
 
 use crate::{
     common::{
-        buffers::{Piece, Pieces},
-        call::{Call, CallId, Delivery, MAX_PAYLOAD_BYTES, Reply, function_request},
+        call::{Call, CallId, Delivery, Piece, Pieces, Reply},
         error::CallError,
-        headers::{
-            join_cookies,
-            names::{CORE, NODE, SERVER_TIMING, TIMEOUT},
-        },
+        headers::names::{CORE, NODE, SERVER_TIMING, TIMEOUT},
+        limits::MAX_PAYLOAD_BYTES,
     },
-    ingress::{Peer, Server, Upload, access::Pass, download, pages::text},
+    ingress::{
+        Server,
+        access::Pass,
+        client::Peer,
+        download,
+        pages::text,
+        request::{function_request, join_cookies},
+        upload::Upload,
+    },
+    observe::Recorder,
 };
 
 pub(in crate::ingress) const PREFIX: &str = "/fn/";
@@ -77,7 +84,7 @@ impl Server {
 
     pub(in crate::ingress) fn http_reply(
         &self,
-        reply: Reply,
+        (reply, recorder): (Reply, Recorder),
         delivery: Delivery,
     ) -> Result<Response<Body>, CallError> {
         let mut headers = reply.head.headers;
@@ -95,12 +102,7 @@ impl Server {
                 if !reply.payload.is_empty() {
                     headers.insert(header::CONTENT_LENGTH, reply.payload.len().into());
                 }
-                download::spool(
-                    reply.payload,
-                    reply.timings,
-                    reply.recorder,
-                    self.node.buffers(),
-                )?
+                download::spool(reply.payload, reply.timings, &recorder, self.node.buffers())?
             }
         };
         let mut response = Response::new(body(first, rest));

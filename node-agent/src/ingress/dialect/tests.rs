@@ -9,7 +9,10 @@ use super::{
     grpc::{self, compression::Encoding, frame, leading_function, parse_timeout},
     http::split_target,
 };
-use crate::common::{call::FunctionRequest, error::CallError, headers::Peer};
+use crate::{
+    common::{call::FunctionRequest, error::CallError},
+    ingress::client::Peer,
+};
 
 fn parse_call(body: Bytes) -> Result<FunctionRequest, CallError> {
     let (_, request) = grpc::parse_call(body, &Peer::new([10, 0, 0, 7].into()))?;

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 
 use tokio::io::ReadBuf;
 
-use crate::common::call::target::Part;
+use crate::ingress::target::Part;
 
 /// What the buffer keeps from one request to the next.
 const KEPT_BYTES: usize = 8 << 10;

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
+use anyhow::Result;
 use corelane_auth::Right;
 use corelane_proto::{
     CallRecord, ExplainRequest, ExplainResponse, Explanation, NodeSnapshot, Output,
@@ -12,13 +13,13 @@ use tonic::{Code, Request, Response, Status};
 
 use super::redaction;
 use crate::{
-    Access, Node,
     common::{
         call::{CallId, micros, namespace_of},
         error::CallError,
     },
-    ingress::{Peer, dialect::grpc::status},
-    node::Found,
+    ingress::{access::Access, client::Peer, dialect::grpc::status},
+    node::Node,
+    observe::FoundCall,
 };
 
 const MAX_NAMESPACE_BYTES: usize = 63;
@@ -93,14 +94,16 @@ impl Service {
             Err(refusal) => return Err(refusal),
         };
         let id = CallId::given(&request.get_ref().call_id).map_err(|error| status(&error))?;
-        let Some(found) = self.node.find_call(id).await else {
+        let Some(found) =
+            FoundCall::look_up(self.node.observer(), id, self.node.begun_calls()).await
+        else {
             return Ok(None);
         };
         let own = namespace_of(found.function()).to_owned();
         if !sees_all && !self.may_trace(request, &own).await {
             return Ok(None);
         }
-        let mut call = self.node.explain(&found).await;
+        let mut call = found.explain(self.node.waiting(found.function())).await;
         call.output = self.output(request, &found).await;
         let mut seen = vec![own];
         let evicted = call.made_room.as_ref().map(|it| namespace_of(&it.function));
@@ -121,8 +124,8 @@ impl Service {
         Ok(Some(call))
     }
 
-    async fn output<T>(&self, request: &Request<T>, found: &Found) -> Option<Output> {
-        let output = self.node.output(found).await?;
+    async fn output<T>(&self, request: &Request<T>, found: &FoundCall) -> Option<Output> {
+        let output = found.output(|| self.node.secrets(found.function())).await?;
         let checked = self.authorise(request, Right::logs(found.function())).await;
         let withheld = Output {
             is_withheld: true,
@@ -148,7 +151,11 @@ impl Admin for Service {
     ) -> Result<Response<Self::RecentCallsStream>, Status> {
         let scope = Scope::new(&request.get_ref().namespace).map_err(|error| status(&error))?;
         self.authorise(&request, Right::traces(scope.0)).await?;
-        let records = self.node.recent_calls(|it| scope.holds(it)).await;
+        let records = self
+            .node
+            .observer()
+            .recent_calls(|it| scope.holds(it))
+            .await;
         Ok(Response::new(stream::iter(records).map(Ok).boxed()))
     }
 
@@ -158,8 +165,8 @@ impl Admin for Service {
     ) -> Result<Response<ExplainResponse>, Status> {
         Ok(Response::new(ExplainResponse {
             call: self.explanation(&request).await?,
-            node: self.node.mesh().node_name.clone(),
-            remembered_micros: micros(self.node.remembered()),
+            node: self.node.mesh().node_name().to_owned(),
+            remembered_micros: micros(self.node.observer().remembered()),
         }))
     }
 
@@ -174,7 +181,7 @@ impl Admin for Service {
             most => most as usize,
         };
         Ok(Response::new(NodeSnapshot {
-            node: self.node.mesh().node_name.clone(),
+            node: self.node.mesh().node_name().to_owned(),
             ..self.node.snapshot(|it| scope.holds(it), most).await
         }))
     }

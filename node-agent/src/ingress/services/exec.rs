@@ -4,6 +4,7 @@ mod relay;
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Result;
 use corelane_auth::Right;
 use corelane_proto::{ExecInput, ExecOutput, ExecStart, exec_input::Input, exec_server::Exec};
 use tokio::time::{sleep, timeout};
@@ -15,12 +16,12 @@ use super::{
 };
 use crate::{
     common::{
-        buffers::STALL_TIMEOUT,
         call::{CallId, check_function, namespace_of},
         error::CallError,
+        limits::STALL_TIMEOUT,
+        phase::Phase,
     },
     ingress::dialect::grpc::status,
-    node::Phase,
 };
 
 const COMMANDS_PER_NAMESPACE: usize = 4;

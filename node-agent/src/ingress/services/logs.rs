@@ -98,10 +98,10 @@ impl Reader {
     async fn run(self, outlet: Outlet<LogBatch>) -> Result<(), Status> {
         let (node, mut is_last) = (&self.admin.node, !self.request.get_ref().follow);
         let mut stopping = pin!(node.idle_once_closed(LAST_LINES));
-        let (mut after, mut until) = (self.beginning(), node.log().mark());
+        let (mut after, mut until) = (self.beginning(), node.observer().log().mark());
         let mut next_heartbeat = Instant::now();
         loop {
-            let batch = node.log().read(&self.selection, after, until);
+            let batch = node.observer().log().read(&self.selection, after, until);
             let has_news = !batch.lines.is_empty() || !batch.gaps.is_empty();
             after = batch.through;
             if has_news || is_last || next_heartbeat <= Instant::now() {
@@ -117,7 +117,7 @@ impl Reader {
                 return Ok(());
             }
             is_last = timeout(POLL_INTERVAL, &mut stopping).await.is_ok();
-            until = node.log().mark();
+            until = node.observer().log().mark();
         }
     }
 
@@ -125,14 +125,14 @@ impl Reader {
         let request = self.request.get_ref();
         let by_age = (request.max_age_micros)
             .map(|age| function_log::now().saturating_sub(age.saturating_mul(1000)));
-        let log = self.admin.node.log();
+        let log = self.admin.node.observer().log();
         let by_count = (request.tail).map(|count| log.tail(&self.selection, count as usize));
         (by_age.max(by_count).unwrap_or_default()).max(request.after_unix_nanos)
     }
 
     fn message(&self, batch: function_log::Batch) -> LogBatch {
         LogBatch {
-            node: self.admin.node.mesh().node_name.clone(),
+            node: self.admin.node.mesh().node_name().to_owned(),
             lines: batch.lines.iter().map(|line| line.to_message()).collect(),
             gaps: batch.gaps,
             through_unix_nanos: batch.through,

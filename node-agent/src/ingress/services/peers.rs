@@ -8,12 +8,12 @@ use http::{Request, Response};
 use tonic::body::Body;
 use tower::ServiceExt;
 
-use crate::{
-    ingress::{
-        Peer, Server, Upload,
-        dialect::grpc::{self, compression},
-    },
-    mesh::{Caller, Service},
+use super::mesh::{Caller, Service};
+use crate::ingress::{
+    Server,
+    client::Peer,
+    dialect::grpc::{self, compression},
+    upload::Upload,
 };
 
 pub(in crate::ingress) const PREFIX: &str = "/corelane.mesh.v1.Mesh/";

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use bytes::{Bytes, BytesMut};
 use corelane_model::format_bytes;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -9,9 +10,10 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::Lease;
 use crate::{
     common::{
-        buffers::{Charge, Outbox, SMALL_BYTES},
-        call::{Delivery, MAX_PAYLOAD_BYTES, until},
+        buffers::{Charge, Outbox},
+        call::{Delivery, until},
         error::CallError,
+        limits::{MAX_PAYLOAD_BYTES, SMALL_BYTES},
     },
     sandboxes::protocol::{Fault, ReplyBody},
 };

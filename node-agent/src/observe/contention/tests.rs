@@ -8,8 +8,10 @@ use tokio::time::Instant;
 use super::Contention;
 use crate::{
     common::call::CallId,
-    node::{Timeline, recorder::Run},
-    observe::recent::Record,
+    observe::{
+        recent::Record,
+        timeline::{Run, Timeline},
+    },
 };
 
 /// Times are in seconds: its arrival, its turn and its end.

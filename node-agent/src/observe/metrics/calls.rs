@@ -1,16 +1,15 @@
 //! What became of the calls that have ended.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
+use corelane_model::Reason;
 use corelane_telemetry::{Histogram, Page, Total};
 use parking_lot::Mutex;
 
-use super::{
-    Series,
-    functions::{self, SECONDS},
-    outcome::Outcome,
+use crate::observe::{
+    series::{self, SECONDS, Series},
+    timeline::Timeline,
 };
-use crate::node::Timeline;
 
 const STRETCHES: &[f64] = &[1.1, 1.5, 2.0, 3.0, 5.0, 10.0, 30.0, 100.0, 1e3, 1e4];
 const RATIOS: &[f64] = &[0.1, 0.25, 0.5, 0.8, 1.25, 2.0, 4.0, 10.0];
@@ -19,10 +18,10 @@ const MAX_REASONS: usize = 100;
 /// Stands in for a time of zero that something is divided by.
 const INSTANT: Duration = Duration::from_micros(1);
 
-pub(crate) struct Calls {
+pub(super) struct Calls {
     /// For the calls of every function that has no series of its own.
     other: Arc<Series>,
-    reasons: Mutex<BTreeMap<String, u64>>,
+    reasons: Mutex<HashMap<Reason, u64>>,
     queue: Histogram,
     cold_start: Histogram,
     run: Histogram,
@@ -47,8 +46,8 @@ impl Default for Calls {
 }
 
 impl Calls {
-    pub(crate) fn observe(&self, timeline: &Timeline) {
-        let Some(outcome) = Outcome::of(timeline) else {
+    pub(super) fn observe(&self, timeline: &Timeline) {
+        let Some(outcome) = timeline.outcome() else {
             return;
         };
         let series = timeline.series.as_ref().unwrap_or(&self.other);
@@ -62,12 +61,12 @@ impl Calls {
         }
     }
 
-    fn count_reason(&self, reason: &str) {
+    fn count_reason(&self, reason: Reason) {
         let mut reasons = self.reasons.lock();
-        if let Some(count) = reasons.get_mut(reason) {
+        if let Some(count) = reasons.get_mut(&reason) {
             *count += 1;
         } else if reasons.len() < MAX_REASONS {
-            reasons.insert(reason.to_owned(), 1);
+            reasons.insert(reason, 1);
         }
     }
 
@@ -102,13 +101,14 @@ impl Calls {
         if !is_named {
             all = vec![Arc::new(Series::sum(&all))];
         }
-        functions::write(page, &all)?;
-        let reasons = self.reasons.lock().clone();
+        series::write(page, &all)?;
+        let mut reasons = Vec::from_iter(self.reasons.lock().clone());
+        reasons.sort_by(|(a, _), (b, _)| a.as_str().cmp(b.as_str()));
         let reasons = reasons.iter();
         page.family(
             "call_errors",
             "Calls that ended without the function's whole answer, by their Corelane-Error.",
-            reasons.map(|(reason, &count)| ([("reason", reason.as_str())], Total(count as f64))),
+            reasons.map(|(reason, count)| ([("reason", reason.as_str())], Total(*count as f64))),
         )?;
         let histograms = [
             (

@@ -4,7 +4,7 @@ use std::fmt;
 
 use corelane_telemetry::{Page, Total};
 
-use crate::node::Demand;
+use crate::observe::demand::Demand;
 
 pub(super) fn write(page: &mut Page, demand: &Demand) -> fmt::Result {
     let gauges = [

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use corelane_model::Strategy;
+use corelane_model::{Reason, Strategy};
 use corelane_proto::CallRecord;
 use corelane_scheduler::Obstacle;
 use http::StatusCode;
@@ -14,8 +14,10 @@ use tokio::time::Instant;
 
 use crate::{
     common::call::{CallId, Timings, micros},
-    node::{Timeline, recorder::Move},
-    observe::history::History,
+    observe::{
+        history::History,
+        timeline::{Move, Timeline},
+    },
 };
 
 const KEPT_MESSAGE_BYTES: usize = 384;
@@ -23,9 +25,9 @@ const KEPT_MESSAGE_BYTES: usize = 384;
 /// Its points in time are on the scheduler's clock.
 #[derive(Clone)]
 pub(crate) struct Record {
-    pub(crate) id: CallId,
-    pub(crate) function: Arc<str>,
-    pub(crate) route: Arc<str>,
+    pub(in crate::observe) id: CallId,
+    pub(in crate::observe) function: Arc<str>,
+    pub(in crate::observe) route: Arc<str>,
     arrival_micros: u64,
     end_micros: u64,
     priority_micros: u64,
@@ -39,26 +41,26 @@ pub(crate) struct Record {
     payload_bytes: u32,
     /// One more than its number.
     core: Option<NonZeroU16>,
-    pub(crate) shared_cores: u16,
-    pub(crate) status: Option<StatusCode>,
-    pub(crate) strategy: Option<Strategy>,
-    pub(crate) obstacles: [Option<Obstacle>; 3],
-    pub(crate) lacked_sandbox: bool,
-    pub(crate) ran_here: bool,
+    pub(in crate::observe) shared_cores: u16,
+    pub(in crate::observe) status: Option<StatusCode>,
+    pub(in crate::observe) strategy: Option<Strategy>,
+    pub(in crate::observe) obstacles: [Option<Obstacle>; 3],
+    pub(in crate::observe) lacked_sandbox: bool,
+    pub(in crate::observe) ran_here: bool,
     rare: Option<Box<Rare>>,
 }
 
 /// What most calls have none of.
 #[derive(Clone, Default)]
-pub(crate) struct Rare {
+pub(in crate::observe) struct Rare {
     /// Its reason and its message.
-    pub(crate) error: Option<(Box<str>, Box<str>)>,
-    pub(crate) moved: Option<Move>,
-    pub(crate) from_peer: Option<Duration>,
-    pub(crate) pauses: Option<(Duration, Duration)>,
+    pub(in crate::observe) error: Option<(Reason, Box<str>)>,
+    pub(in crate::observe) moved: Option<Move>,
+    pub(in crate::observe) from_peer: Option<Duration>,
+    pub(in crate::observe) pauses: Option<(Duration, Duration)>,
     /// If the call was cold, or failed.
-    pub(crate) sandbox: Option<Arc<History>>,
-    pub(crate) has_failed: bool,
+    pub(in crate::observe) sandbox: Option<Arc<History>>,
+    pub(in crate::observe) has_failed: bool,
 }
 
 /// Microseconds, exact up to 16 s and to seven digits beyond. Below zero stands for none.
@@ -107,31 +109,31 @@ impl Record {
         }
     }
 
-    pub(crate) fn arrival(&self) -> Duration {
+    pub(in crate::observe) fn arrival(&self) -> Duration {
         Duration::from_micros(self.arrival_micros)
     }
 
-    pub(crate) fn end(&self) -> Duration {
+    pub(in crate::observe) fn end(&self) -> Duration {
         Duration::from_micros(self.end_micros)
     }
 
-    pub(crate) fn priority(&self) -> Duration {
+    pub(in crate::observe) fn priority(&self) -> Duration {
         Duration::from_micros(self.priority_micros)
     }
 
-    pub(crate) fn expected(&self) -> Option<Duration> {
+    pub(in crate::observe) fn expected(&self) -> Option<Duration> {
         self.expected.get()
     }
 
-    pub(crate) fn core(&self) -> Option<u32> {
+    pub(in crate::observe) fn core(&self) -> Option<u32> {
         self.core.map(|it| u32::from(it.get()) - 1)
     }
 
-    pub(crate) fn cpu(&self) -> Option<Duration> {
+    pub(in crate::observe) fn cpu(&self) -> Option<Duration> {
         self.cpu.get()
     }
 
-    pub(crate) fn timings(&self) -> Timings {
+    pub(in crate::observe) fn timings(&self) -> Timings {
         Timings {
             queue: self.queue.get().unwrap_or_default(),
             cold_start: self.cold_start.get(),
@@ -140,17 +142,17 @@ impl Record {
         }
     }
 
-    pub(crate) fn rare(&self) -> Rare {
+    pub(in crate::observe) fn rare(&self) -> Rare {
         self.rare.as_deref().cloned().unwrap_or_default()
     }
 
     /// `epoch` is the time of day at the clock's zero.
-    pub(crate) fn arrival_unix_micros(&self, epoch: SystemTime) -> u64 {
+    pub(in crate::observe) fn arrival_unix_micros(&self, epoch: SystemTime) -> u64 {
         let since = (epoch + self.arrival()).duration_since(SystemTime::UNIX_EPOCH);
         micros(since.unwrap_or_default())
     }
 
-    pub(crate) fn export(&self, epoch: SystemTime) -> CallRecord {
+    pub(in crate::observe) fn export(&self, epoch: SystemTime) -> CallRecord {
         CallRecord {
             function: self.function.to_string(),
             arrival_unix_micros: self.arrival_unix_micros(epoch),
@@ -169,7 +171,7 @@ impl Rare {
         let error = timeline.error.as_ref().map(|error| {
             let message = error.to_string();
             let kept = &message[..message.floor_char_boundary(KEPT_MESSAGE_BYTES)];
-            (error.reason().into(), kept.into())
+            (error.reason(), kept.into())
         });
         let (moved, from_peer) = (timeline.moved.clone(), timeline.from_peer);
         let pauses = timeline.run.and_then(|it| it.pauses);

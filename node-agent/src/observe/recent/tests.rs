@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::{Category, KEPT_OTHERS, RecentCalls, Record, deletions::KEPT_DELETIONS};
 use crate::{
     common::call::CallId,
-    node::{Timeline, recorder::Run},
+    observe::timeline::{Run, Timeline},
 };
 
 fn push(recent: &RecentCalls, origin: Instant, second: usize, ran: bool) {

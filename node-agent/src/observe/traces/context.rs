@@ -11,7 +11,7 @@ use opentelemetry::{
 };
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 
-use crate::family::{TRACE_PARENT, TRACE_STATE};
+use crate::common::headers::trace::{TRACE_PARENT, TRACE_STATE};
 
 /// What W3C asks us to carry of a state. Each span in the queue holds a copy.
 const MAX_HEADER_BYTES: usize = 512;

@@ -10,7 +10,7 @@ use opentelemetry::{
 use opentelemetry_sdk::trace::SdkTracer;
 
 use super::{TRACER, context};
-use crate::{common::error::CallError, node::Timeline};
+use crate::{common::error::CallError, observe::timeline::Timeline};
 
 pub(crate) struct CallSpan {
     tracer: &'static SdkTracer,
@@ -116,5 +116,5 @@ fn attributes(timeline: &Timeline) -> impl Iterator<Item = KeyValue> {
 fn error_type(timeline: &Timeline) -> Option<String> {
     let status = timeline.status.filter(|it| it.is_server_error());
     let reason = timeline.error.as_ref().map(CallError::reason);
-    (reason.or(status.as_ref().map(|it| it.as_str()))).map(str::to_owned)
+    (reason.map(|it| it.to_string())).or_else(|| status.map(|it| it.as_str().to_owned()))
 }

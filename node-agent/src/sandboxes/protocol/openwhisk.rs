@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use corelane_model::{Action, Revision};
@@ -15,12 +16,11 @@ use super::{
     deadline_unix_millis,
     http::{ReplyBody, Server},
 };
-use crate::{
-    common::{
-        call::{Call, FunctionRequest, Head, namespace_of},
-        error::{CallError, StartFailure},
-    },
-    family,
+use crate::common::{
+    call::{Call, FunctionRequest, Head, namespace_of},
+    error::{CallError, StartFailure},
+    headers::trace::TRACE_PARENT,
+    outbound,
 };
 
 pub(super) const END_OF_ACTIVATION: &str = "XXX_THE_END_OF_A_WHISK_ACTIVATION_XXX";
@@ -51,7 +51,7 @@ pub(super) async fn init(
         ("__OW_NAMESPACE", revision.namespace.clone()),
         ("__OW_ACTION_NAME", full_name),
         ("__OW_ACTION_VERSION", VERSION.to_owned()),
-        family::url_variable(),
+        outbound::url_variable(),
     ];
     env.extend(promised.map(|(name, value)| (name.to_owned(), value)));
     let body = json!({"value": {
@@ -94,7 +94,7 @@ pub(super) async fn run(
         "transaction_id": call.id.to_string(),
         "deadline": deadline_unix_millis(timeout).to_string(),
         // Always there, or a runtime would keep the last call's in its variables.
-        "traceparent": sent(family::TRACE_PARENT).unwrap_or_default(),
+        "traceparent": sent(TRACE_PARENT).unwrap_or_default(),
     });
     // Spliced in as it came, so that no number is rounded and no key is reordered.
     let body = format!(r#"{{"value":{value},{}"#, &context.to_string()[1..]);

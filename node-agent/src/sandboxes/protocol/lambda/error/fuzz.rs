@@ -1,6 +1,7 @@
 use http::HeaderMap;
 
-use super::{BODY, CallError, FunctionError, TYPE};
+use super::{BODY, FunctionError, TYPE};
+use crate::common::error::CallError;
 
 #[test]
 fn error_trailers() {

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Result;
 use bytes::Bytes;
 use corelane_proto::mesh::{
     Answer, CallPart, Function, Located, Offers, ReplyPart, mesh_server::Mesh,
@@ -16,15 +17,16 @@ use futures::{
 use tokio::time::{Instant, timeout};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{count, wire};
 use crate::{
-    Node,
     common::{
-        buffers::{Piece, STALL_TIMEOUT},
-        call::{MAX_PAYLOAD_BYTES, Reply},
+        call::{Piece, Reply},
         error::CallError,
+        limits::{MAX_PAYLOAD_BYTES, STALL_TIMEOUT},
     },
     ingress::download,
+    mesh::wire,
+    node::Node,
+    observe::Recorder,
 };
 
 pub(crate) struct Service(pub(crate) Node);
@@ -42,7 +44,7 @@ impl Mesh for Service {
     async fn exchange(&self, request: Request<Offers>) -> Result<Response<Answer>, Status> {
         let caller = request.extensions().get::<Caller>().copied();
         let mut offers = request.into_inner();
-        if offers.instance == self.0.mesh().instance {
+        if self.0.mesh().has_sent(&offers) {
             return Err(Status::failed_precondition("it is this node itself"));
         }
         // A node that listens on every address does not know which one we see.
@@ -68,11 +70,11 @@ impl Mesh for Service {
         request: Request<Streaming<CallPart>>,
     ) -> Result<Response<Self::RunStream>, Status> {
         let mut first = ReplyPart {
-            node: self.0.mesh().node_name.clone(),
+            node: self.0.mesh().node_name().to_owned(),
             ..ReplyPart::default()
         };
         let outcome = self.take(request.into_inner()).await;
-        let rest = outcome.and_then(|reply| self.unfold(reply, &mut first));
+        let rest = outcome.and_then(|(reply, recorder)| self.unfold(reply, &recorder, &mut first));
         let rest = rest.unwrap_or_else(|error| {
             wire::encode_end(Err(error), &mut first);
             stream::empty().boxed()
@@ -83,7 +85,7 @@ impl Mesh for Service {
 }
 
 impl Service {
-    async fn take(&self, mut parts: Streaming<CallPart>) -> Result<Reply, CallError> {
+    async fn take(&self, mut parts: Streaming<CallPart>) -> Result<(Reply, Recorder), CallError> {
         let broken = || CallError::NoPeer("the call did not arrive whole".to_owned());
         let mut next = async || match timeout(STALL_TIMEOUT, parts.message()).await {
             Ok(Ok(part)) => Ok(part),
@@ -112,21 +114,21 @@ impl Service {
         drop((room, parts));
         let waited = Duration::from_micros(call.waited) + since.elapsed();
         let call = wire::decode_call(call, Bytes::from(payload), since)?;
-        count(&self.0.mesh().taken);
+        self.0.mesh().note_taken();
         self.0.invoke_for_peer(call, waited).await
     }
 
     /// Fills in the first part, and gives the others.
-    fn unfold(&self, mut reply: Reply, first: &mut ReplyPart) -> Result<Parts, CallError> {
+    fn unfold(
+        &self,
+        mut reply: Reply,
+        recorder: &Recorder,
+        first: &mut ReplyPart,
+    ) -> Result<Parts, CallError> {
         let payload = std::mem::take(&mut reply.payload);
         let (data, rest) = match reply.rest.take() {
             Some(rest) => (payload, Some(rest)),
-            None => download::spool(
-                payload,
-                reply.timings,
-                reply.recorder.take(),
-                self.0.buffers(),
-            )?,
+            None => download::spool(payload, reply.timings, recorder, self.0.buffers())?,
         };
         (first.head, first.data) = (Some(wire::encode_head(&reply)), data);
         let Some(rest) = rest else {

@@ -1,19 +1,16 @@
-//! The one point at which every call ends, whichever way it does.
+//! What became of one call.
 
 use std::{sync::Arc, time::Duration};
 
 use corelane_scheduler::Prospect;
 use http::{StatusCode, uri::PathAndQuery};
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Node;
-use crate::{
-    common::{
-        call::{CallId, MAX_FUNCTION_BYTES, Timings},
-        error::CallError,
-    },
-    observe::{history::History, metrics::Series, traces::CallSpan},
+use super::{history::History, outcome::Outcome, series::Series};
+use crate::common::{
+    call::{CallId, Timings},
+    error::CallError,
+    limits::MAX_FUNCTION_BYTES,
 };
 
 /// What became of a call on this node.
@@ -28,7 +25,7 @@ pub(crate) struct Timeline {
     /// At the first node that it came to.
     pub(crate) arrival: Instant,
     pub(crate) end: Instant,
-    /// How long it had waited on the peer that handed it over, which has a timeline of it too.
+    /// How long it had waited on the peer that forwarded it, which has a timeline of it too.
     pub(crate) from_peer: Option<Duration>,
     /// `None` if it never came to the queue.
     pub(crate) prospect: Option<Prospect>,
@@ -44,7 +41,6 @@ pub(crate) struct Timeline {
     pub(crate) error: Option<CallError>,
     /// Its function's metrics, if that has its own.
     pub(crate) series: Option<Arc<Series>>,
-    pub(crate) span: Option<Box<CallSpan>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,16 +58,6 @@ pub(crate) struct Move {
     pub(crate) peer: String,
     /// Since its arrival.
     pub(crate) after: Duration,
-}
-
-/// Held by each task that works for a call, which ends when the last lets go. Its lock is taken
-/// before the node's, so nothing under that may hold one.
-#[derive(Clone)]
-pub(crate) struct Recorder(Arc<Shared>);
-
-struct Shared {
-    node: Node,
-    timeline: Mutex<Timeline>,
 }
 
 impl Timeline {
@@ -93,7 +79,6 @@ impl Timeline {
             status: None,
             error: None,
             series: None,
-            span: None,
         }
     }
 
@@ -104,11 +89,29 @@ impl Timeline {
         self.function = served.cloned().unwrap_or_else(given);
     }
 
-    pub(crate) fn has_failed(&self) -> bool {
+    pub(super) fn has_failed(&self) -> bool {
         self.error.is_some() || self.status.is_some_and(|it| it.is_server_error())
     }
 
-    fn close(&mut self) {
+    /// `None` if another node counts the call, or will: each is counted once in a cluster.
+    pub(super) fn outcome(&self) -> Option<Outcome> {
+        let error = self.error.as_ref();
+        let is_ours = if self.moved.is_some() {
+            error.is_some_and(|it| !it.may_have_started() || matches!(it, CallError::PeerLost(_)))
+        } else if self.from_peer.is_some() {
+            // A refusal goes back, and the call may yet run elsewhere.
+            error.is_none_or(CallError::may_have_started)
+        } else {
+            true
+        };
+        is_ours.then(|| match error {
+            Some(error) => Outcome::of_error(error),
+            None if self.status.is_some_and(|it| it.is_server_error()) => Outcome::FunctionError,
+            None => Outcome::Ok,
+        })
+    }
+
+    pub(super) fn close(&mut self) {
         if self.status.is_none() && self.error.is_none() {
             self.error = Some(CallError::CallerGone);
         }
@@ -120,55 +123,5 @@ impl Timeline {
             let left = self.moved.as_ref().map(|it| it.after);
             self.timings.queue = left.unwrap_or(self.end - self.arrival);
         }
-    }
-}
-
-impl Recorder {
-    pub(crate) fn begin(node: &Node, timeline: Timeline) -> Self {
-        let (node, timeline) = (node.clone(), Mutex::new(timeline));
-        Self(Arc::new(Shared { node, timeline }))
-    }
-
-    pub(crate) fn note<T>(&self, change: impl FnOnce(&mut Timeline) -> T) -> T {
-        change(&mut self.0.timeline.lock())
-    }
-
-    /// For a moved call whose caller gets its id, and the reply's start, before it has ended.
-    pub(crate) fn relay(&self, so_far: Timings) {
-        let node = &self.0.node.0;
-        self.note(|timeline| {
-            timeline.timings = so_far;
-            node.recent.note_relayed(timeline, node.origin);
-        });
-    }
-
-    pub(crate) fn with_cause(&self, error: CallError) -> CallError {
-        self.note(|timeline| self.0.node.with_cause(timeline, error))
-    }
-
-    /// The first error stands, as it is the one that the caller gets.
-    pub(crate) fn fail(&self, error: &CallError) {
-        self.note(|timeline| _ = timeline.error.get_or_insert_with(|| error.clone()));
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        let (node, timeline) = (&self.node, self.timeline.get_mut());
-        timeline.close();
-        node.0.metrics.calls.observe(timeline);
-        if let Some(span) = timeline.span.take() {
-            span.end(timeline);
-        }
-        node.0.recent.push(timeline, node.0.origin);
-    }
-}
-
-impl Node {
-    /// Ends a call that was refused before it could be invoked.
-    pub(crate) fn turn_away(&self, id: CallId, function: &str, error: &CallError) {
-        let mut timeline = Timeline::new(id, Instant::now());
-        self.0.state.lock().name(&mut timeline, function);
-        Recorder::begin(self, timeline).fail(error);
     }
 }

@@ -1,5 +1,10 @@
 //! Finds which user holds a TCP socket on this machine, and where a sandbox listens.
 
+#[cfg(test)]
+mod fuzz;
+#[cfg(test)]
+mod tests;
+
 use std::{
     collections::BTreeSet,
     fs::File,
@@ -7,6 +12,7 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
+use anyhow::Result;
 use tokio::sync::Mutex;
 
 const TABLES: [&str; 2] = ["tcp", "tcp6"];
@@ -16,7 +22,7 @@ const ESTABLISHED: &str = "01";
 const LISTENING: &str = "0A";
 
 /// Asks of the socket at `address` that is connected to `other_end`, or else that listens.
-pub(super) async fn is_root(address: SocketAddr, other_end: Option<SocketAddr>) -> bool {
+pub(crate) async fn is_root(address: SocketAddr, other_end: Option<SocketAddr>) -> bool {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
     let turn = ONE_AT_A_TIME.lock().await;
     let search = move || {
@@ -44,7 +50,7 @@ fn rows(path: String) -> impl Iterator<Item = String> {
 }
 
 /// A socket that its owner has closed is listed as root's, but with no inode.
-pub(super) fn owner(row: &str, address: SocketAddr, other_end: Option<SocketAddr>) -> Option<u32> {
+fn owner(row: &str, address: SocketAddr, other_end: Option<SocketAddr>) -> Option<u32> {
     let fields: Vec<_> = row.split_ascii_whitespace().collect();
     let [_, local, remote, state, _, _, _, uid, _, inode, ..] = fields[..] else {
         return None;

@@ -78,11 +78,11 @@ impl Series {
 
 /// Series leave it once their function is gone and its last call has ended.
 #[derive(Default)]
-pub(crate) struct SeriesTable(BTreeMap<Arc<str>, Weak<Series>>);
+pub(super) struct SeriesTable(BTreeMap<Arc<str>, Weak<Series>>);
 
 impl SeriesTable {
     /// `None` if the table is full.
-    pub(crate) fn admit(&mut self, function: &Arc<str>) -> Option<Arc<Series>> {
+    pub(super) fn admit(&mut self, function: &Arc<str>) -> Option<Arc<Series>> {
         self.0.retain(|_, series| series.strong_count() > 0);
         // A call may still hold those of a deleted function of that name.
         let former = self.0.get(function).and_then(Weak::upgrade);
@@ -94,7 +94,7 @@ impl SeriesTable {
         Some(series)
     }
 
-    pub(crate) fn all(&self) -> Vec<Arc<Series>> {
+    pub(super) fn all(&self) -> Vec<Arc<Series>> {
         self.0.values().filter_map(Weak::upgrade).collect()
     }
 }
