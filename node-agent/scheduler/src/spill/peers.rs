@@ -20,8 +20,10 @@ const FRESH: Nanos = SECOND;
 const USUAL_TRIP: Nanos = MILLISECOND / 2;
 /// A peer that takes longer to answer is slow.
 pub(super) const SLOW_ANSWER: Nanos = 50 * MILLISECOND;
+/// For how long a slow or failed peer is avoided.
 const FIRST_BACK_OFF: Nanos = SECOND / 2;
 const LONGEST_BACK_OFF: Nanos = 16 * SECOND;
+/// Between two searches for a peer.
 pub(super) const SHORTEST_DELAY: Nanos = MILLISECOND;
 pub(super) const LONGEST_DELAY: Nanos = SECOND;
 

@@ -78,7 +78,7 @@ fn they_finish_at_max_sandboxes() {
 }
 
 #[test]
-fn they_finish_in_shared_sandboxes() {
+fn they_finish_in_concurrent_sandboxes() {
     each_node(|config| {
         let mut world = World::with_overheads(Config {
             memory_pool: 3,

@@ -60,12 +60,12 @@ fn a_sandbox_takes_only_so_many_payload_bytes() {
 #[test]
 fn a_spoiled_sandbox_stops_after_its_last_call() {
     let (mut world, a) = node(Strategy::Adaptive, 1, 10);
-    let [stuck, neighbour] = [Wait(60_000), Wait(2000)].map(|it| world.send(a, [it]));
+    let [stuck, other] = [Wait(60_000), Wait(2000)].map(|it| world.send(a, [it]));
     world.run(500);
-    let sandbox = world.node.sandbox_of(neighbour).unwrap();
+    let sandbox = world.node.sandbox_of(other).unwrap();
     world.abort(stuck);
     assert!(world.time(a, [Wait(10)]) < 1000);
-    assert_eq!(world.node.sandbox_of(neighbour), Some(sandbox));
+    assert_eq!(world.node.sandbox_of(other), Some(sandbox));
     world.drain();
     world.run(10);
     assert!(!world.node.sandboxes.contains_key(&sandbox));

@@ -137,7 +137,7 @@ proptest! {
         let config = Config { tenant_queue_percent: percent, ..holding(strategy, max_calls) };
         let (mut node, functions) = stuck(config, tenants);
         let share = (max_calls * usize::from(percent)).div_ceil(100);
-        // Each queued call's function, and its place in the order of arrival.
+        // Each queued call's function, and its number in the order of arrival.
         let mut queue: Vec<(usize, usize, CallId)> = Vec::new();
         for (serial, index) in arrivals.into_iter().enumerate() {
             queue.push((index, serial, node.send(functions[index])));

@@ -171,7 +171,7 @@ proptest! {
         mut specs in specs(),
         tree in tree(3),
     ) {
-        // Calls to itself that share a sandbox make a chain look smaller than it is in a burst.
+        // Calls to itself in one sandbox make a chain look smaller than it is in a burst.
         specs.iter_mut().for_each(|it| it.concurrency = 1);
         let (mut world, functions) = node(config, &specs);
         let script = tree.script(&functions);
