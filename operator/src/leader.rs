@@ -106,8 +106,8 @@ impl Leader {
             }
             (_, None) => {}
             (FromAgent::Reported(report), _) => self.handle(Event::AgentReported(node, report)),
-            (FromAgent::Wants(reply), Some((_, outlet))) => {
-                *outlet = Some(reply);
+            (FromAgent::Wants(reply), Some((_, sender))) => {
+                *sender = Some(reply);
                 self.handle(Event::AgentHasRoom(node));
             }
             (FromAgent::Gone, _) => {
@@ -128,9 +128,9 @@ impl Leader {
         let (cluster, requests) = (self.cluster.clone(), self.requests.clone());
         match task {
             Task::Send(node, config) => {
-                if let Some(outlet) = self.sessions.get_mut(&node).and_then(|it| it.1.take()) {
+                if let Some(sender) = self.sessions.get_mut(&node).and_then(|it| it.1.take()) {
                     // If it has just gone, its next stream starts from the beginning.
-                    let _ = outlet.send(*config);
+                    let _ = sender.send(*config);
                 }
             }
             Task::HangUp(node) => {

@@ -52,7 +52,7 @@ impl Logs {
     /// Takes hold of the pipes of the sandbox's first process, which [`Self::switch`] needs.
     pub(crate) fn attach(&self, pid: u32) -> io::Result<()> {
         for stream in [Stream::Stdout, Stream::Stderr] {
-            self.route(stream).inlet = Some(route::open_inlet(pid, stream)?);
+            self.route(stream).writer = Some(route::open_writer(pid, stream)?);
         }
         Ok(())
     }
@@ -60,7 +60,7 @@ impl Logs {
     /// The pipes cannot end while we hold them.
     pub(crate) fn detach(&self) {
         for route in &self.routes {
-            route.lock().inlet = None;
+            route.lock().writer = None;
         }
     }
 

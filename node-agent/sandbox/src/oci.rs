@@ -124,7 +124,8 @@ impl OciSpec<'_> {
 
     fn mounts(&self) -> Vec<Value> {
         // Files count as the sandbox's memory, so these fill up before it is killed.
-        let scratch = |share| format!("nosuid nodev mode=1777 size={}", self.spec.memory / share);
+        let scratch =
+            |divisor| format!("nosuid nodev mode=1777 size={}", self.spec.memory / divisor);
         let mut mounts = vec![
             mount("/proc", "proc", "nosuid nodev noexec"),
             mount("/dev", "tmpfs", "nosuid noexec mode=755 size=64k"),

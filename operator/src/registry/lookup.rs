@@ -90,8 +90,8 @@ impl<'a> Lookup<'a> {
     }
 
     async fn verify_parts(&self, digest: &str) -> Result<()> {
-        let (mut owed, mut shown) = (vec![Part::Manifest(digest.into())], BTreeSet::new());
-        while let Some(part) = owed.pop() {
+        let (mut pending, mut shown) = (vec![Part::Manifest(digest.into())], BTreeSet::new());
+        while let Some(part) = pending.pop() {
             if !shown.insert(part.clone()) {
                 continue;
             }
@@ -105,10 +105,10 @@ impl<'a> Lookup<'a> {
                 "the registry does not hold {digest}: what it sent has another digest"
             );
             if let Part::Manifest(_) = part {
-                owed.extend(parts_of(&content)?);
+                pending.extend(parts_of(&content)?);
             }
             ensure!(
-                owed.len() + shown.len() <= MAX_PARTS,
+                pending.len() + shown.len() <= MAX_PARTS,
                 "the image has over {MAX_PARTS} manifests and configurations"
             );
         }

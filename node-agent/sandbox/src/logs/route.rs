@@ -26,7 +26,7 @@ pub(super) struct Route {
     /// One for each fence that is on its way.
     later: VecDeque<Log>,
     /// The function's end of the pipe.
-    pub(super) inlet: Option<File>,
+    pub(super) writer: Option<File>,
     silent_calls: u32,
 }
 
@@ -35,7 +35,7 @@ impl Route {
         Self {
             current: log,
             later: VecDeque::new(),
-            inlet: None,
+            writer: None,
             silent_calls: 0,
         }
     }
@@ -44,8 +44,8 @@ impl Route {
     pub(super) fn switch(&mut self, log: Log, is_hurried: bool) {
         self.silent_calls = self.silent_calls.saturating_add(1);
         let goes_without = is_hurried && self.silent_calls > SILENT_CALLS;
-        let fence = |mut inlet: &File| inlet.write_all(&[FENCE]).is_ok();
-        if !goes_without && self.later.len() < MAX_FENCES && self.inlet.as_ref().is_some_and(fence)
+        let fence = |mut writer: &File| writer.write_all(&[FENCE]).is_ok();
+        if !goes_without && self.later.len() < MAX_FENCES && self.writer.as_ref().is_some_and(fence)
         {
             self.later.push_back(log);
         } else {
@@ -74,16 +74,16 @@ impl Route {
 }
 
 /// For a process that has yet to run any of the image's code.
-pub(super) fn open_inlet(pid: u32, stream: Stream) -> io::Result<File> {
+pub(super) fn open_writer(pid: u32, stream: Stream) -> io::Result<File> {
     let descriptor = match stream {
         Stream::Stdout => libc::STDOUT_FILENO,
         Stream::Stderr => libc::STDERR_FILENO,
     };
     let mut options = File::options();
     options.write(true).custom_flags(libc::O_NONBLOCK);
-    let inlet = options.open(format!("/proc/{pid}/fd/{descriptor}"))?;
-    if !inlet.metadata()?.file_type().is_fifo() {
+    let writer = options.open(format!("/proc/{pid}/fd/{descriptor}"))?;
+    if !writer.metadata()?.file_type().is_fifo() {
         return Err(io::Error::other(format!("its {stream} is not a pipe")));
     }
-    Ok(inlet)
+    Ok(writer)
 }

@@ -61,16 +61,16 @@ fn the_last_lines_are_few_short_and_text() {
 fn output_that_arrives_late_goes_to_the_log_of_its_time() {
     let (logs, first) = recorded();
     let (other, second) = recorded();
-    let (mut outlet, inlet) = io::pipe().unwrap();
-    let mut function = inlet.try_clone().unwrap();
-    logs.route(Stream::Stdout).inlet = Some(OwnedFd::from(inlet).into());
+    let (mut reader, writer) = io::pipe().unwrap();
+    let mut function = writer.try_clone().unwrap();
+    logs.route(Stream::Stdout).writer = Some(OwnedFd::from(writer).into());
     function.write_all(b"early\nunended").unwrap();
     logs.switch(&other.route(Stream::Stdout).current, false);
     function.write_all(b"late \xff\n").unwrap();
     drop(function);
     logs.detach();
     let mut bytes = Vec::new();
-    outlet.read_to_end(&mut bytes).unwrap();
+    reader.read_to_end(&mut bytes).unwrap();
     logs.receive(Stream::Stdout, &bytes, &mut LineSplitter::default());
     assert_eq!(*first.lock(), ["early", "unended"]);
     assert_eq!(*second.lock(), ["late \u{fffd}"]);

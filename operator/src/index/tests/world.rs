@@ -240,11 +240,11 @@ impl World {
     }
 
     fn connect(&mut self, node: Key) {
-        let machine = NodeInfo {
+        let info = NodeInfo {
             labels: self.agents[&node].labels.clone(),
             is_leaving: false,
         };
-        self.handle(Event::Node(node.clone(), Some(machine)));
+        self.handle(Event::Node(node.clone(), Some(info)));
         self.handle(Event::AgentConnected(
             node.clone(),
             self.agents[&node].report(),
