@@ -16,7 +16,7 @@ pub(crate) use self::{
     refusal::Refusal,
 };
 use crate::{
-    cluster::{AgentPods, Cluster, Kubeconfig, Purpose},
+    cluster::{AgentPods, Cluster, Installation, Kubeconfig, Purpose},
     exit::Exit,
     name, program,
 };
@@ -77,13 +77,13 @@ impl Target {
     }
 
     pub(crate) async fn cluster(&self) -> anyhow::Result<Cluster> {
-        self.kubeconfig.load(self.namespace.as_deref()).await
+        Cluster::load(&self.kubeconfig, self.namespace.as_deref()).await
     }
 
     async fn open_in(&self, namespace: Option<&str>) -> anyhow::Result<Destination> {
         match self.is_cluster() {
             true => {
-                self.open_cluster(&self.kubeconfig.load(namespace).await?)
+                self.open_cluster(&Cluster::load(&self.kubeconfig, namespace).await?)
                     .await
             }
             false => self.open_node(namespace),
@@ -101,7 +101,7 @@ impl Target {
     }
 
     pub(crate) async fn open_cluster(&self, cluster: &Cluster) -> anyhow::Result<Destination> {
-        let installation = cluster.installation().await?;
+        let installation = Installation::find(cluster).await?;
         let account = self.service_account.as_deref();
         let given = (self.credentials).for_cluster(&installation, self.addr.as_ref(), account);
         let (connector, account) = given.await?;

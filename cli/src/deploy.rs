@@ -18,7 +18,7 @@ use serde_json::json;
 
 use self::{apply::apply, rollout::Rollout, spec::Spec};
 use crate::{
-    cluster::Kubeconfig,
+    cluster::{Cluster, Kubeconfig},
     format::{Format, print_json, print_text},
     name, program,
 };
@@ -52,7 +52,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let (namespace, name) = name::function(&args.function, args.namespace.as_deref())?;
-    let cluster = args.kubeconfig.load(namespace).await?;
+    let cluster = Cluster::load(&args.kubeconfig, namespace).await?;
     let function = format!("{}/{name}", cluster.namespace);
     let kind = ApiResource::erase::<Function>(&());
     let api = Api::namespaced_with(cluster.client.clone(), &cluster.namespace, &kind);

@@ -11,7 +11,7 @@ use self::{
     findings::{Check, Findings},
     machine::Machine,
 };
-use crate::{client::Target, format::Format};
+use crate::{client::Target, cluster::Installation, format::Format};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -42,7 +42,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 async fn check_cluster(target: &Target, findings: &mut Findings) -> Option<()> {
     let logged_in = async {
         let cluster = target.cluster().await?;
-        anyhow::Ok((cluster.user().await?, cluster.installation().await?))
+        anyhow::Ok((cluster.user().await?, Installation::find(&cluster).await?))
     };
     let fix = "Check --context and --kubeconfig, and that `kubectl version` works.";
     let (user, installation) = findings.need(Check::Cluster, logged_in.await, fix)?;

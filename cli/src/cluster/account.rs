@@ -13,7 +13,7 @@ use k8s_openapi::api::{
 use kube::{Api, api::PostParams};
 use parking_lot::RwLock;
 
-use super::{Installation, status_of};
+use super::{api::status_of, installation::Installation};
 use crate::exit::Exit;
 
 /// The least that Kubernetes allows.

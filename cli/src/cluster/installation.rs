@@ -9,7 +9,7 @@ use k8s_openapi::{
 };
 use kube::{Api, Resource, ResourceExt};
 
-use super::Cluster;
+use super::api::{Cluster, status_of};
 use crate::exit::Exit;
 
 /// Of the agents.
@@ -26,18 +26,18 @@ pub(crate) struct Installation {
     pub(crate) name: String,
 }
 
-impl Cluster {
-    pub(crate) async fn installation(&self) -> anyhow::Result<Installation> {
-        let roles = Api::<ClusterRole>::all(self.client.clone());
+impl Installation {
+    pub(crate) async fn find(cluster: &Cluster) -> anyhow::Result<Self> {
+        let roles = Api::<ClusterRole>::all(cluster.client.clone());
         let role = roles.get(INSTALLATION_ROLE).await.map_err(|error| {
             // The right to read it comes with it.
-            match super::status_of(&error) {
+            match status_of(&error) {
                 Some(403 | 404) => Exit::Failed.because(format!(
                     "Corelane is not installed at {}: there is no ClusterRole {INSTALLATION_ROLE} to read\n\
                      Check the context, or install the chart with `helm install`.",
-                    self.url
+                    cluster.url
                 )),
-                _ => self.failure(error),
+                _ => cluster.failure(error),
             }
         })?;
         let note = |key: &str| {
@@ -45,16 +45,14 @@ impl Cluster {
             (note.cloned())
                 .with_context(|| format!("the ClusterRole {INSTALLATION_ROLE} names no {key}"))
         };
-        Ok(Installation {
-            cluster: self.clone(),
+        Ok(Self {
+            cluster: cluster.clone(),
             release: note("release")?,
             namespace: note("namespace")?,
             name: note("name")?,
         })
     }
-}
 
-impl Installation {
     /// For objects in its namespace.
     pub(crate) fn api<K>(&self) -> Api<K>
     where
@@ -71,7 +69,7 @@ impl Installation {
     /// The command that applies the chart again, with these options after it.
     pub(crate) fn upgrade(&self, options: &str) -> String {
         let (release, namespace) = (&self.release, &self.namespace);
-        let helm = format!("helm{}", self.cluster.kubeconfig.flags("--kube-context"));
+        let helm = self.cluster.helm();
         format!("{helm} upgrade {release} CHART --namespace {namespace} --reuse-values{options}")
     }
 

@@ -2,15 +2,12 @@
 
 use std::{env, io::ErrorKind, path::PathBuf};
 
-use anyhow::{Context, anyhow};
-use corelane_auth::tls;
 use kube::{
     Config,
     config::{self, KubeConfigOptions, KubeconfigError},
 };
 
-use super::{Cluster, connection, shell_word};
-use crate::{exit::Exit, name};
+use super::shell::shell_word;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct Kubeconfig {
@@ -35,24 +32,7 @@ impl Kubeconfig {
         (flags.map(|(flag, value)| format!(" {flag} {}", shell_word(&value)))).collect()
     }
 
-    pub(crate) async fn load(&self, namespace: Option<&str>) -> anyhow::Result<Cluster> {
-        tls::install_provider();
-        let config = self.config().await.map_err(|error| {
-            // The lines after a parser's first quote the file, which holds credentials.
-            let error = error.to_string();
-            let cause = error.lines().next().unwrap_or_default();
-            Exit::Usage.because(format!("cannot use the kubeconfig: {cause}"))
-        })?;
-        let namespace = name::label(namespace.unwrap_or(&config.default_namespace));
-        Ok(Cluster {
-            namespace: namespace.map_err(|rule| anyhow!("the context's namespace: {rule}"))?,
-            url: (config.cluster_url.to_string().trim_end_matches('/')).to_owned(),
-            client: connection::client(config).context("cannot use the kubeconfig")?,
-            kubeconfig: self.clone(),
-        })
-    }
-
-    async fn config(&self) -> Result<Config, KubeconfigError> {
+    pub(super) async fn config(&self) -> Result<Config, KubeconfigError> {
         let listed = env::var_os("KUBECONFIG");
         let present = (listed.iter().flat_map(env::split_paths)).filter(|path| path.exists());
         let present = present.map(config::Kubeconfig::read_from);

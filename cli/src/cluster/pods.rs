@@ -8,8 +8,9 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 
 use super::{
+    api::status_of,
     installation::{Installation, PORT},
-    shell_word, status_of,
+    shell::shell_word,
 };
 use crate::{exit::Exit, program::PLUGIN};
 

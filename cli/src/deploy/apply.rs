@@ -7,7 +7,7 @@ use kube::{
 };
 
 use crate::{
-    cluster::{Cluster, status_of},
+    cluster::{Cluster, Installation, status_of},
     exit::Exit,
     program,
 };
@@ -57,7 +57,9 @@ async fn explain(cluster: &Cluster, error: kube::Error) -> anyhow::Error {
             "{}\nThe role `edit` lets you create and patch functions.",
             cluster.failure(error)
         )),
-        Some(404) => (cluster.installation().await.err()).unwrap_or_else(|| cluster.failure(error)),
+        Some(404) => {
+            (Installation::find(cluster).await.err()).unwrap_or_else(|| cluster.failure(error))
+        }
         _ => cluster.failure(error),
     }
 }
