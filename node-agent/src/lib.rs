@@ -4,7 +4,7 @@
 //! the operator ([`link`]) or, under `corelane serve`, from files.
 
 mod common;
-mod family;
+mod functions;
 mod heap;
 mod ingress;
 mod lifetime;
@@ -18,7 +18,6 @@ mod resources;
 mod sandboxes;
 #[cfg(feature = "stand-ins")]
 pub mod stand_in;
-mod succession;
 
 pub use common::limits::MAX_PAYLOAD_BYTES;
 pub use ingress::Limits;

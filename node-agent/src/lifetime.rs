@@ -21,13 +21,13 @@ use tokio::{
 
 use crate::{
     common::limits::STALL_TIMEOUT,
+    functions::warm_state::WarmStateFile,
     heap,
     ingress::{Limits, Server, access::Access},
     mesh::Mesh,
     node::Node,
     observe::traces::Traces,
     resources::Resources,
-    succession::Succession,
 };
 
 /// A burst may open thousands of connections at once. The kernel caps this at its own limit.
@@ -98,7 +98,7 @@ async fn run_on(
     configure: impl AsyncFnOnce(Node) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
-    let succession = Succession::new(&settings.state_dir);
+    let warm_state = WarmStateFile::new(&settings.state_dir);
     let runtime = Runtime::connect(Options {
         socket,
         owner: settings.state_dir.display().to_string(),
@@ -113,7 +113,7 @@ async fn run_on(
         known_by,
     );
     let node = Node::new(runtime.await?, &settings.resources, mesh);
-    node.inherit(succession.load());
+    node.inherit(warm_state.load());
     if let Some(peers) = &settings.peers {
         node.join_standalone(peers, address).await;
     }
@@ -136,7 +136,7 @@ async fn run_on(
         }
     };
     let mut serving = tokio::spawn(server.serve(listener, settings.drain_delay));
-    let saving = tokio::spawn(succession.clone().keep_saving(node.clone()));
+    let saving = tokio::spawn(warm_state.clone().keep_saving(node.clone()));
     match logging::is_json() {
         true => tracing::info!("listening on {address}"),
         false => _ = writeln!(io::stdout(), "listening on {address}"),
@@ -162,7 +162,7 @@ async fn run_on(
     }
     saving.abort();
     walls.abort();
-    succession.save(&node).await;
+    warm_state.save(&node).await;
     node.stop().await;
     if !serving.is_finished() {
         let _ = timeout(FAREWELL, serving).await;

@@ -32,7 +32,7 @@ use tonic::{
 };
 
 use self::listening::Heard;
-use crate::{ingress::access::Access, node::Node, succession::Succession};
+use crate::{functions::warm_state::WarmStateFile, ingress::access::Access, node::Node};
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// Short, since a dial may land on a standby, and the operator waits only so long for us.
@@ -86,7 +86,7 @@ pub async fn run(
         namespaces: watch::Sender::default(),
     };
     link.node.observer().note_link(false);
-    let mut heard = Heard::new(Succession::new(state_dir).is_from_first_release());
+    let mut heard = Heard::new(WarmStateFile::new(state_dir).is_from_first_release());
     let (mut delay, mut last_problem) = (FIRST_RETRY, String::new());
     loop {
         let began = time::Instant::now();

@@ -5,7 +5,6 @@
 
 mod background;
 mod borrowing;
-mod cpu_meter;
 mod dispatch;
 mod in_flight;
 mod inspect;
@@ -15,7 +14,6 @@ mod joining;
 mod launch;
 mod lease;
 mod legacy;
-mod meter;
 mod phase;
 mod place;
 mod pulls;
@@ -24,7 +22,6 @@ mod reports;
 mod rollout;
 mod spill;
 mod state;
-mod switches;
 mod tally;
 mod tokens;
 mod visit;
@@ -45,6 +42,7 @@ use tokio::{
 
 pub(crate) use self::phase::Unready;
 use self::{pulls::Pulls, state::State};
+use crate::sandboxes::cgroup_writer::CgroupWriter;
 use crate::{
     common::buffers::Buffers, ingress::Server, mesh::Mesh, observe::Observer, resources::Resources,
 };
@@ -63,7 +61,7 @@ struct Shared {
     mesh: Mesh,
 
     pulls: Pulls,
-    switchboard: switches::Switchboard,
+    cgroup_writer: CgroupWriter,
     tokens: tokens::Tokens,
     /// It takes the calls that sandboxes make.
     server: OnceLock<Weak<Server>>,
@@ -85,7 +83,7 @@ impl Node {
             mesh,
 
             pulls: Pulls::default(),
-            switchboard: switches::Switchboard::start(),
+            cgroup_writer: CgroupWriter::start(),
             tokens: Default::default(),
             server: OnceLock::new(),
             origin,
@@ -203,14 +201,14 @@ impl Node {
         if std::mem::take(&mut state.has_news) {
             self.0.reports_changed.notify_one();
         }
-        let switches = std::mem::take(&mut state.switches);
+        let writes = std::mem::take(&mut state.writes);
         #[cfg(feature = "stand-ins")]
         {
             let held = self.0.origin.elapsed() - state.now;
             state.time_locked += held;
         }
         drop(state);
-        self.0.switchboard.write(switches);
+        self.0.cgroup_writer.write(writes);
         outcome
     }
 }

@@ -38,7 +38,7 @@ use super::{
 };
 use crate::{
     common::{call::CallId, error::CallError},
-    family::{Family, Parents},
+    sandboxes::parents::{Candidates, Parents},
 };
 
 /// What each sandbox may keep open, whatever the others do and however long it is frozen.
@@ -56,7 +56,7 @@ const SOCKET_BUFFER_BYTES: usize = 128 << 10;
 struct Port {
     server: Arc<Server>,
     caller: Arc<Revision>,
-    family: Arc<Family>,
+    parents: Arc<Parents>,
     share: Arc<Share>,
     peer: Peer,
 }
@@ -67,7 +67,7 @@ impl Server {
         self: Arc<Self>,
         listener: TcpListener,
         caller: Arc<Revision>,
-        family: Arc<Family>,
+        parents: Arc<Parents>,
     ) -> Infallible {
         // Accepted sockets inherit these, which stops the kernel from growing them to megabytes.
         let _ = SockRef::from(&listener).set_recv_buffer_size(SOCKET_BUFFER_BYTES);
@@ -83,7 +83,7 @@ impl Server {
             peer: Peer::new(Ipv4Addr::LOCALHOST.into()),
             server: self,
             caller,
-            family,
+            parents,
         });
         let (mut connections, mut refusals) = (JoinSet::new(), JoinSet::new());
         loop {
@@ -124,9 +124,9 @@ impl Port {
         loop {
             tokio::select! {
                 () = &mut conversation => return,
-                () = self.family.idle() => {}
+                () = self.parents.idle() => {}
             }
-            if timeout(LAST_WORDS, &mut conversation).await.is_ok() || self.family.is_idle() {
+            if timeout(LAST_WORDS, &mut conversation).await.is_ok() || self.parents.is_idle() {
                 return;
             }
         }
@@ -159,19 +159,19 @@ impl Port {
         let id = CallId::new();
         let outcome = async {
             head::check(&request)?;
-            let parents = self
-                .family
-                .parents_of(request.headers())
+            let candidates = self
+                .parents
+                .candidates(request.headers())
                 .inspect_err(|error| {
                     let (function, _) = split_target(request.uri().path());
                     self.server.node.turn_away(id, function, error);
                 })?;
             let response = tokio::select! {
                 biased;
-                () = parents.ended() => return Err(CallError::ParentEnded),
-                response = self.call(id, request, &parents) => response?,
+                () = candidates.ended() => return Err(CallError::ParentEnded),
+                response = self.call(id, request, &candidates) => response?,
             };
-            Ok(response.map(|body| until_orphaned(body, parents, orphaned.clone())))
+            Ok(response.map(|body| until_orphaned(body, candidates, orphaned.clone())))
         };
         let mut response = outcome.await.unwrap_or_else(|error| failure(&error));
         self.server.sign(response.headers_mut(), id);
@@ -182,7 +182,7 @@ impl Port {
         &self,
         id: CallId,
         request: Request<Upload>,
-        parents: &Parents,
+        candidates: &Candidates,
     ) -> Result<Response<Body>, CallError> {
         let (server, target) = (&self.server, request.uri().path_and_query().cloned());
         let (function, path) = split_target(target.as_ref().map_or("", |it| it.as_str()));
@@ -193,19 +193,19 @@ impl Port {
         };
         let turn_away = |error: &_| server.node.turn_away(id, function, error);
         let mut call = reading.await.inspect_err(turn_away)?;
-        parents.bequeath(&mut call, &self.caller);
+        candidates.adopt(&mut call, &self.caller);
         let delivery = call.delivery;
         server.http_reply(server.node.invoke(call).await?, delivery)
     }
 }
 
 /// A frozen parent reads nothing, so only closing the connection ends a reply that streams.
-fn until_orphaned(body: Body, parents: Parents, orphaned: CancellationToken) -> Body {
+fn until_orphaned(body: Body, candidates: Candidates, orphaned: CancellationToken) -> Body {
     if http_body::Body::size_hint(&body).exact().is_some() {
         return body;
     }
     let watch = AbortOnDropHandle::new(tokio::spawn(async move {
-        parents.ended().await;
+        candidates.ended().await;
         orphaned.cancel();
     }));
     Body::new(body.map_frame(move |frame| {

@@ -87,14 +87,14 @@ impl State {
             .filter(|it| it.idle_pace.is_some())
         {
             slot.idle_pace = Some(pace);
-            slot.apply_placement(&self.cpus, &mut self.switches);
+            slot.apply_placement(&self.cpus, &mut self.writes);
         }
     }
 
     fn close_window(&mut self, id: SandboxId, is_busy: bool) {
         self.scheduler.set_working(id, false);
         if let Some(instance) = &self.sandboxes[id].instance {
-            instance.family.end_background();
+            instance.parents.close_window();
             if is_busy && !instance.is_throttled_when_idle() {
                 self.tell(
                     id,

@@ -66,7 +66,7 @@ impl State {
             let cpus: CpuSet = all
                 .filter_map(|&it| self.cpus.core(Placement::Core(it)))
                 .collect();
-            self.switches
+            self.writes
                 .want(&borrower.sandbox, SandboxState::Running(cpus));
             borrower.borrowed = cores;
         }

@@ -13,13 +13,14 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Node, cpu_meter,
+    Node,
     in_flight::{Badge, Begun, Clock},
     instance::Instance,
     launch::{self, Launch},
     state::{Cpus, State},
-    switches::Switches,
 };
+use crate::sandboxes::cgroup_writer::CgroupWrites;
+use crate::sandboxes::cpu_meter;
 use crate::{common::error::CallError, mesh::Remote, observe::History, sandboxes::protocol};
 
 /// A call that waits for its turn.
@@ -77,7 +78,7 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    pub(super) fn apply_placement(&self, cpus: &Cpus, switches: &mut Switches) {
+    pub(super) fn apply_placement(&self, cpus: &Cpus, writes: &mut CgroupWrites) {
         let Some(instance) = &self.instance else {
             return;
         };
@@ -94,7 +95,7 @@ impl Slot {
             (_, Some(Pace::Frozen)) if instance.is_throttled_when_idle() => SandboxState::Throttled,
             (_, Some(Pace::Frozen) | None) => SandboxState::Frozen,
         };
-        switches.want(&instance.sandbox, state);
+        writes.want(&instance.sandbox, state);
     }
 }
 
@@ -199,7 +200,7 @@ impl State {
         let slot = &mut self.sandboxes[id];
         (slot.placement, slot.last_placement) = (Some(placement), placement);
         slot.idle_pace = None;
-        slot.apply_placement(&self.cpus, &mut self.switches);
+        slot.apply_placement(&self.cpus, &mut self.writes);
         self.background.handle_placed(self.now, id, placement);
     }
 
@@ -217,7 +218,7 @@ impl State {
     fn pause(&mut self, id: SandboxId) {
         let slot = &mut self.sandboxes[id];
         slot.placement = None;
-        slot.apply_placement(&self.cpus, &mut self.switches);
+        slot.apply_placement(&self.cpus, &mut self.writes);
         if let Some(instance) = &slot.instance {
             instance.meter.lock().pause(self.now);
         }

@@ -15,18 +15,16 @@ use corelane_scheduler::Usage;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::{
-    cpu_meter::{CpuMeter, SHORTEST_WAIT},
-    meter::Meter,
-};
+use crate::sandboxes::cpu_meter::{CpuMeter, SHORTEST_WAIT};
+use crate::sandboxes::pause_meter::PauseMeter;
 use crate::{
     common::{
         call::{Call, Head},
         error::{CallError, Root, Termination},
         headers::names::CALL_ID,
     },
-    family::Family,
     observe::History,
+    sandboxes::parents::Parents,
     sandboxes::protocol::{Endpoint, Fault, ReplyBody},
 };
 
@@ -42,10 +40,10 @@ pub(super) struct Instance {
     pub(super) endpoint: Endpoint,
     pub(super) root: Root,
     pub(super) runtime: Option<ContainerRuntime>,
-    pub(super) meter: Mutex<Meter>,
+    pub(super) meter: Mutex<PauseMeter>,
     pub(super) cpu_meter: Mutex<CpuMeter>,
     pub(super) history: Arc<History>,
-    pub(super) family: Arc<Family>,
+    pub(super) parents: Arc<Parents>,
     /// Whether a call has left it unfit for more, and perhaps spinning.
     pub(super) spoiled: AtomicBool,
     /// Whether its last call took less than `SHORT_CALL`.

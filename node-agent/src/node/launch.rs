@@ -9,14 +9,15 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::{Node, cpu_meter::CpuMeter, instance::Instance, tokens::Projection};
+use super::{Node, instance::Instance, tokens::Projection};
+use crate::sandboxes::cpu_meter::CpuMeter;
 use crate::{
     common::{
         error::{Root, StartError, StartFailure, Termination},
         outbound,
     },
-    family::Family,
     observe::History,
+    sandboxes::parents::Parents,
     sandboxes::protocol::{self, Endpoint},
 };
 
@@ -72,12 +73,12 @@ impl Launch {
         let deadline = Instant::now() + self.revision.startup_timeout;
         match timeout_at(deadline, self.start()).await {
             Ok(Ok(sandbox)) => {
-                let (sandbox, family) = (Arc::new(sandbox), Arc::default());
+                let (sandbox, parents) = (Arc::new(sandbox), Arc::default());
                 tokio::select! {
                     biased;
                     () = self.stop.cancelled() => {}
-                    () = self.serve(&sandbox, &family, deadline) => {}
-                    () = self.take_children(&sandbox, &family) => {}
+                    () = self.serve(&sandbox, &parents, deadline) => {}
+                    () = self.take_children(&sandbox, &parents) => {}
                     () = self.tokens.renew(&sandbox) => {}
                 }
                 self.stop.cancelled().await;
@@ -97,12 +98,12 @@ impl Launch {
     }
 
     /// Serves its `CORELANE_URL`. It never returns.
-    async fn take_children(&self, sandbox: &Sandbox, family: &Arc<Family>) {
+    async fn take_children(&self, sandbox: &Sandbox, parents: &Arc<Parents>) {
         let server = self.node.0.server.get().and_then(Weak::upgrade);
         let Some((server, listener)) = server.zip(sandbox.take_listener(outbound::PORT)) else {
             return std::future::pending().await;
         };
-        (server.serve_outbound(listener, self.revision.clone(), family.clone())).await;
+        (server.serve_outbound(listener, self.revision.clone(), parents.clone())).await;
     }
 
     async fn start(&self) -> corelane_sandbox::Result<Sandbox> {
@@ -128,7 +129,7 @@ impl Launch {
         }
     }
 
-    async fn serve(&self, sandbox: &Arc<Sandbox>, family: &Arc<Family>, deadline: Instant) {
+    async fn serve(&self, sandbox: &Arc<Sandbox>, parents: &Arc<Parents>, deadline: Instant) {
         self.node
             .update(|state| state.watch_start(self.id, sandbox));
         let opened = tokio::select! {
@@ -156,7 +157,7 @@ impl Launch {
             meter: Mutex::default(),
             cpu_meter: Mutex::new(CpuMeter::new(sandbox)),
             history: self.history.clone(),
-            family: family.clone(),
+            parents: parents.clone(),
             root: self.root(),
             spoiled: false.into(),
             was_brief: false.into(),
@@ -167,7 +168,7 @@ impl Launch {
             let slot = &mut state.sandboxes[self.id];
             slot.instance = Some(instance.clone());
             // The node's cores may have changed while it started.
-            slot.apply_placement(&state.cpus, &mut state.switches);
+            slot.apply_placement(&state.cpus, &mut state.writes);
             state.note_started(self.function);
             state.scheduler.handle_ready(state.now, self.id);
             state.replace_if_outdated(self.id);

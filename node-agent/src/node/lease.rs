@@ -18,8 +18,8 @@ use crate::{
         error::CallError,
         phase::Phase,
     },
-    family::Membership,
     observe::{Recorder, Run},
+    sandboxes::parents::ParentGuard,
     sandboxes::protocol::Fault,
 };
 
@@ -34,7 +34,7 @@ pub(super) struct Lease {
     node: Node,
     turn: Turn,
     recorder: Recorder,
-    _membership: Membership,
+    _membership: ParentGuard,
     reusable: bool,
     /// The request never reached the function, so its time says nothing.
     is_unrun: bool,
@@ -55,7 +55,7 @@ impl Lease {
         }
         Self {
             counter: counter.filter(|_| instance.is_shared()),
-            _membership: (instance.family).join(call, turn.call, turn.window.is_some()),
+            _membership: (instance.parents).add(call, turn.call, turn.window.is_some()),
             node,
             turn,
             recorder,
@@ -201,7 +201,7 @@ impl Lease {
         self.usage =
             (instance.cpu_meter.lock()).end_call(&instance.sandbox, timings.run, self.counter);
         instance.note_run(timings.run, self.usage);
-        let sharers = u32::try_from(instance.family.size()).unwrap_or(u32::MAX);
+        let sharers = u32::try_from(instance.parents.count()).unwrap_or(u32::MAX);
         let began = self.turn.clock.began;
         let end = began + timings.run + timings.paused;
         let was_paused = !timings.paused.is_zero();

@@ -5,7 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use corelane_scheduler::RevisionId;
 
 use super::{Node, state::State};
-use crate::succession::{Bequest, Legacy};
+use crate::functions::warm_state::{WarmFunction, WarmState};
 
 /// How long readiness waits for the predecessor's sandboxes.
 const MAX_WARM_UP: Duration = Duration::from_secs(60);
@@ -13,7 +13,7 @@ const MAX_WARM_UP: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(super) struct Inheritance {
     /// Until the configuration says which functions there still are.
-    unclaimed: Legacy,
+    unclaimed: WarmState,
     warming: HashSet<RevisionId>,
     warm_by: Duration,
 }
@@ -46,9 +46,9 @@ impl State {
         self.now <= self.inheritance.warm_by && self.inheritance.warming.contains(&id)
     }
 
-    fn bequest(&self, key: &str) -> Option<Bequest> {
+    fn bequest(&self, key: &str) -> Option<WarmFunction> {
         let id = self.functions.get(key)?.serving;
-        let bequest = Bequest {
+        let bequest = WarmFunction {
             warm_sandboxes: self.scheduler.ready_sandboxes(id),
             estimates: self.scheduler.export_estimates(id),
         };
@@ -57,7 +57,7 @@ impl State {
 }
 
 impl Node {
-    pub(crate) fn inherit(&self, legacy: Legacy) {
+    pub(crate) fn inherit(&self, legacy: WarmState) {
         self.0.state.lock().inheritance.unclaimed = legacy;
     }
 
@@ -69,7 +69,7 @@ impl Node {
     }
 
     /// Takes the lock for one function at a time, so that calls do not wait.
-    pub(crate) fn legacy(&self) -> Option<Legacy> {
+    pub(crate) fn legacy(&self) -> Option<WarmState> {
         self.legacy_mark()?;
         let bequest = |key: String| self.0.state.lock().bequest(&key).map(|it| (key, it));
         Some(self.functions().into_iter().filter_map(bequest).collect())

@@ -21,9 +21,9 @@ use super::{
     legacy::Inheritance,
     rollout::{Deployed, Function},
     spill::Routing,
-    switches::Switches,
     walls::Problems,
 };
+use crate::sandboxes::cgroup_writer::CgroupWrites;
 use crate::{
     common::phase::Phase,
     observe::{Histories, Tally},
@@ -56,7 +56,7 @@ pub(super) struct State {
     /// Functions whose reports nobody has collected.
     pub(super) changed: HashSet<Arc<str>>,
     pub(super) has_news: bool,
-    pub(super) switches: Switches,
+    pub(super) writes: CgroupWrites,
     #[cfg(feature = "stand-ins")]
     pub(super) time_locked: Duration,
     pub(super) routing: Routing,
@@ -92,7 +92,7 @@ impl State {
             rolling_out: HashSet::new(),
             changed: HashSet::new(),
             has_news: false,
-            switches: Switches::default(),
+            writes: CgroupWrites::default(),
             #[cfg(feature = "stand-ins")]
             time_locked: Duration::ZERO,
             routing: Routing::new(),
@@ -128,7 +128,7 @@ impl State {
         self.cpus = Cpus::new(cores);
         self.configure_scheduler();
         for slot in self.sandboxes.values() {
-            slot.apply_placement(&self.cpus, &mut self.switches);
+            slot.apply_placement(&self.cpus, &mut self.writes);
         }
     }
 

@@ -8,10 +8,10 @@ use corelane_scheduler::Usage;
 /// Reading the cgroup's counter would be a large part of a shorter call's overhead.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(1);
 /// The scheduler never takes a shorter call for one that waits, so its delay is not worth reading.
-pub(super) const SHORTEST_WAIT: Duration = Duration::from_millis(2);
+pub(crate) const SHORTEST_WAIT: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
-pub(super) struct CpuMeter {
+pub(crate) struct CpuMeter {
     /// The cgroup's CPU counter at the end of a recent call.
     counter: Duration,
     /// How long calls have run since then, the current one aside.
@@ -23,7 +23,7 @@ pub(super) struct CpuMeter {
 }
 
 /// `None` for a sandbox that has died.
-pub(super) fn counters(sandbox: &Sandbox) -> Option<Usage> {
+pub(crate) fn counters(sandbox: &Sandbox) -> Option<Usage> {
     Some(Usage {
         cpu: sandbox.cpu_time().ok()?,
         delay: sandbox.cpu_delay().ok()?,
@@ -31,7 +31,7 @@ pub(super) fn counters(sandbox: &Sandbox) -> Option<Usage> {
 }
 
 impl CpuMeter {
-    pub(super) fn new(sandbox: &Sandbox) -> Self {
+    pub(crate) fn new(sandbox: &Sandbox) -> Self {
         let mut meter = Self {
             latest: counters(sandbox).unwrap_or_default(),
             ..Self::default()
@@ -41,18 +41,18 @@ impl CpuMeter {
     }
 
     /// Leaves out what the sandbox has used so far, which belongs to no call that follows.
-    pub(super) fn restart(&mut self, counter: Duration) {
+    pub(crate) fn restart(&mut self, counter: Duration) {
         (self.counter, self.unsampled, self.base) = (counter, Duration::ZERO, self.latest);
     }
 
     /// What it has used since it turned busy, given its `counters` now.
-    pub(super) fn so_far(&mut self, counters: Usage) -> Usage {
+    pub(crate) fn so_far(&mut self, counters: Usage) -> Usage {
         self.with_delay(counters.cpu.saturating_sub(self.counter), counters)
     }
 
     /// What a call that ran for `run` has used, where that is worth measuring. In a shared sandbox,
     /// whose CPU counter `began` at some value, it is what all calls used meanwhile.
-    pub(super) fn end_call(
+    pub(crate) fn end_call(
         &mut self,
         sandbox: &Sandbox,
         run: Duration,

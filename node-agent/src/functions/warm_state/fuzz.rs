@@ -8,12 +8,12 @@ fn succession_file() {
     let function = json!({"warmSandboxes": 2, "estimates": Estimates::default()});
     let example = json!({"functions": {"a/b": function}}).to_string();
     corelane_fuzz::bytes(&[example], |input| {
-        if let Ok(legacy) = parse(input) {
+        if let Ok(state) = parse(input) {
             assert!(
-                parse(print(&legacy).as_bytes())
+                parse(print(&state).as_bytes())
                     .unwrap()
                     .keys()
-                    .eq(legacy.keys())
+                    .eq(state.keys())
             );
         }
     });

@@ -20,32 +20,32 @@ const SAVE_INTERVAL: Duration = Duration::from_secs(3);
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// By `namespace/name`.
-pub(crate) type Legacy = BTreeMap<String, Bequest>;
+pub(crate) type WarmState = BTreeMap<String, WarmFunction>;
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Bequest {
+pub(crate) struct WarmFunction {
     pub(crate) warm_sandboxes: usize,
     pub(crate) estimates: Option<Estimates>,
 }
 
 /// The lock keeps an earlier save from overtaking a later one.
 #[derive(Clone)]
-pub(crate) struct Succession(Arc<Mutex<PathBuf>>);
+pub(crate) struct WarmStateFile(Arc<Mutex<PathBuf>>);
 
-impl Succession {
+impl WarmStateFile {
     pub(crate) fn new(state_dir: &Path) -> Self {
         Self(Arc::new(Mutex::new(state_dir.join("succession.json"))))
     }
 
     /// Whatever is wrong with the file, the node starts.
-    pub(crate) fn load(&self) -> Legacy {
-        let legacy = self.read().and_then(|bytes| Ok(parse(&bytes)?));
-        legacy.unwrap_or_else(|error| {
+    pub(crate) fn load(&self) -> WarmState {
+        let state = self.read().and_then(|bytes| Ok(parse(&bytes)?));
+        state.unwrap_or_else(|error| {
             if error.kind() != io::ErrorKind::NotFound {
                 let path = self.0.lock();
                 tracing::warn!("starting cold: cannot read {}: {error}", path.display());
             }
-            Legacy::new()
+            WarmState::new()
         })
     }
 
@@ -81,9 +81,9 @@ impl Succession {
         let (path, node) = (self.0.clone(), node.clone());
         let saving = tokio::task::spawn_blocking(move || {
             let path = path.lock();
-            let Some(legacy) = node.legacy() else { return };
+            let Some(state) = node.legacy() else { return };
             let draft = path.with_extension("draft");
-            let written = fs::write(&draft, print(&legacy));
+            let written = fs::write(&draft, print(&state));
             if let Err(error) = written.and_then(|()| fs::rename(&draft, &*path)) {
                 tracing::warn!("cannot write {}: {error}", path.display());
             }
@@ -92,23 +92,23 @@ impl Succession {
     }
 }
 
-fn print(legacy: &Legacy) -> String {
+fn print(state: &WarmState) -> String {
     let entry =
-        |it: &Bequest| json!({"warmSandboxes": it.warm_sandboxes, "estimates": it.estimates});
-    let functions: BTreeMap<_, _> = legacy.iter().map(|(key, it)| (key, entry(it))).collect();
+        |it: &WarmFunction| json!({"warmSandboxes": it.warm_sandboxes, "estimates": it.estimates});
+    let functions: BTreeMap<_, _> = state.iter().map(|(key, it)| (key, entry(it))).collect();
     json!({"format": 2, "functions": functions}).to_string()
 }
 
 /// Takes each part that it understands, so another release may add to the file or change it.
-fn parse(bytes: &[u8]) -> serde_json::Result<Legacy> {
+fn parse(bytes: &[u8]) -> serde_json::Result<WarmState> {
     let file: Value = serde_json::from_slice(bytes)?;
-    let bequest = |entry: &Value| Bequest {
+    let function = |entry: &Value| WarmFunction {
         warm_sandboxes: entry["warmSandboxes"].as_u64().unwrap_or(0) as usize,
         estimates: serde_json::from_value(entry["estimates"].clone()).unwrap_or_default(),
     };
     let functions = file["functions"].as_object().into_iter().flatten();
     Ok(functions
-        .map(|(key, entry)| (key.clone(), bequest(entry)))
+        .map(|(key, entry)| (key.clone(), function(entry)))
         .collect())
 }
 

@@ -1,25 +1,25 @@
 use corelane_scheduler::Estimates;
 use proptest::prelude::*;
 
-use super::{Bequest, Legacy, parse, print};
+use super::{WarmFunction, WarmState, parse, print};
 
-fn legacy(warm_sandboxes: usize, estimates: Option<Estimates>) -> Legacy {
-    let bequest = Bequest {
+fn state(warm_sandboxes: usize, estimates: Option<Estimates>) -> WarmState {
+    let function = WarmFunction {
         warm_sandboxes,
         estimates,
     };
-    [("a/b".to_owned(), bequest)].into()
+    [("a/b".to_owned(), function)].into()
 }
 
 #[test]
 fn a_newer_file_gives_what_is_understood() {
     let file =
         r#"{"format": 9, "functions": {"a/b": {"warmSandboxes": 2, "estimates": "?", "x": 1}}}"#;
-    assert_eq!(parse(file.as_bytes()).unwrap(), legacy(2, None));
-    assert_eq!(parse(br#"{"functions": [1]}"#).unwrap(), Legacy::new());
+    assert_eq!(parse(file.as_bytes()).unwrap(), state(2, None));
+    assert_eq!(parse(br#"{"functions": [1]}"#).unwrap(), WarmState::new());
     assert_eq!(
         parse(br#"{"functions": {"a/b": 7}}"#).unwrap(),
-        legacy(0, None)
+        state(0, None)
     );
 }
 
@@ -28,7 +28,7 @@ proptest! {
 
     #[test]
     fn a_file_reads_back_whole_or_not_at_all(warm in 0..5000_usize, cut in 1..40_usize) {
-        let saved = legacy(warm, Some(Estimates::default()));
+        let saved = state(warm, Some(Estimates::default()));
         let file = print(&saved).into_bytes();
         prop_assert_eq!(parse(&file).unwrap(), saved);
         prop_assert!(parse(&file[..file.len() - cut]).is_err());

@@ -4,27 +4,27 @@ use std::time::Duration;
 
 /// Times are on the scheduler's clock.
 #[derive(Default)]
-pub(super) struct Meter {
+pub(crate) struct PauseMeter {
     paused: Duration,
     paused_since: Option<Duration>,
     /// From the first pause since it turned busy to the end of the last that has ended.
     pauses: Option<(Duration, Duration)>,
 }
 
-impl Meter {
-    pub(super) fn pause(&mut self, now: Duration) {
+impl PauseMeter {
+    pub(crate) fn pause(&mut self, now: Duration) {
         self.paused_since.get_or_insert(now);
     }
 
     /// Gives the time that it has been paused so far.
-    pub(super) fn resume(&mut self, now: Duration) -> Duration {
+    pub(crate) fn resume(&mut self, now: Duration) -> Duration {
         self.pauses = self.pauses(Duration::ZERO, now);
         (self.paused, self.paused_since) = (self.paused(now), None);
         self.paused
     }
 
     /// From its first pause after `since` to the end of its last, or more if it serves several.
-    pub(super) fn pauses(&self, since: Duration, now: Duration) -> Option<(Duration, Duration)> {
+    pub(crate) fn pauses(&self, since: Duration, now: Duration) -> Option<(Duration, Duration)> {
         let first = self.pauses.map(|it| it.0).or(self.paused_since)?;
         let last = self
             .paused_since
@@ -33,12 +33,12 @@ impl Meter {
         (last > since).then_some((first.max(since), last))
     }
 
-    pub(super) fn forget_pauses(&mut self) {
+    pub(crate) fn forget_pauses(&mut self) {
         self.pauses = None;
     }
 
     /// In all its life.
-    pub(super) fn paused(&self, now: Duration) -> Duration {
+    pub(crate) fn paused(&self, now: Duration) -> Duration {
         self.paused + now.saturating_sub(self.paused_since.unwrap_or(now))
     }
 }

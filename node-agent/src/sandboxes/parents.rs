@@ -19,68 +19,69 @@ use crate::common::{
     limits::MAX_DEPTH,
 };
 
+/// The calls of one sandbox that may have children.
 #[derive(Default)]
-pub(crate) struct Family(Mutex<Members>);
+pub(crate) struct Parents(Mutex<Members>);
 
 #[derive(Default)]
 struct Members {
     /// The calls that the sandbox is serving, oldest first.
     running: Vec<Arc<Parent>>,
     /// While it may work after a reply: the call that ended last, and the end of that time.
-    background: Option<(Arc<Parent>, CancellationToken)>,
+    window: Option<(Arc<Parent>, CancellationToken)>,
 }
 
 struct Parent {
     id: CallId,
-    turn: corelane_scheduler::CallId,
+    scheduled: corelane_scheduler::CallId,
     root: CallId,
     depth: u32,
     trace: HeaderMap,
     ended: CancellationToken,
 }
 
-/// A running call's place in its family.
-pub(crate) struct Membership {
-    family: Arc<Family>,
+/// Keeps a running call among its sandbox's parents.
+pub(crate) struct ParentGuard {
+    parents: Arc<Parents>,
     parent: Arc<Parent>,
     /// Whether its sandbox may work on after it. If not, its end cancels its children.
     has_window: bool,
 }
 
 /// Every call that may have made a child: one, unless the sandbox serves several at once.
-pub(crate) struct Parents {
-    family: Arc<Family>,
+pub(crate) struct Candidates {
+    parents: Arc<Parents>,
     calls: Vec<Arc<Parent>>,
 }
 
-impl Family {
-    pub(crate) fn join(
+impl Parents {
+    pub(crate) fn add(
         self: &Arc<Self>,
         call: &Call,
-        turn: corelane_scheduler::CallId,
+        scheduled: corelane_scheduler::CallId,
         has_window: bool,
-    ) -> Membership {
+    ) -> ParentGuard {
         let mut trace = HeaderMap::new();
         inherit_trace(call.request.headers(), &mut trace);
         let parent = Arc::new(Parent {
             id: call.id,
-            turn,
+            scheduled,
             root: call.lineage.root,
             depth: call.lineage.depth,
             trace,
             ended: CancellationToken::new(),
         });
         self.0.lock().running.push(parent.clone());
-        Membership {
-            family: self.clone(),
+        ParentGuard {
+            parents: self.clone(),
             parent,
             has_window,
         }
     }
 
     /// Cancels the children that it still waits for, since it is about to be frozen.
-    pub(crate) fn end_background(&self) {
-        self.0.lock().end_background();
+    pub(crate) fn close_window(&self) {
+        self.0.lock().close_window();
     }
 
     /// Returns once it neither serves a call nor may work after one.
@@ -95,21 +96,21 @@ impl Family {
     }
 
     /// How many calls it serves.
-    pub(crate) fn size(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.0.lock().running.len()
     }
 
     fn next_end(&self) -> Option<CancellationToken> {
         let running = self.0.lock().running.last().map(|it| it.ended.clone());
-        running.or_else(|| self.background_end())
+        running.or_else(|| self.window_end())
     }
 
-    fn background_end(&self) -> Option<CancellationToken> {
-        (self.0.lock().background.as_ref()).map(|(_, end)| end.clone())
+    fn window_end(&self) -> Option<CancellationToken> {
+        (self.0.lock().window.as_ref()).map(|(_, end)| end.clone())
     }
 
     /// A child with no parent would have no depth, and nobody to end it.
-    pub(crate) fn parents_of(self: &Arc<Self>, child: &HeaderMap) -> Result<Parents, CallError> {
+    pub(crate) fn candidates(self: &Arc<Self>, child: &HeaderMap) -> Result<Candidates, CallError> {
         let members = self.0.lock();
         let mut calls = members.running.clone();
         if let Some(named) = child.get(CALL_ID) {
@@ -122,41 +123,41 @@ impl Family {
             }
         }
         if calls.is_empty() {
-            calls.extend(members.background.as_ref().map(|(last, _)| last.clone()));
+            calls.extend(members.window.as_ref().map(|(last, _)| last.clone()));
         }
-        let family = self.clone();
+        let parents = self.clone();
         match calls.iter().map(|parent| parent.depth).min() {
             None => Err(CallError::NoParent),
             Some(depth) if depth >= MAX_DEPTH => Err(CallError::TooDeep),
-            Some(_) => Ok(Parents { family, calls }),
+            Some(_) => Ok(Candidates { parents, calls }),
         }
     }
 }
 
 impl Members {
-    fn end_background(&mut self) {
-        if let Some((_, end)) = self.background.take() {
+    fn close_window(&mut self) {
+        if let Some((_, end)) = self.window.take() {
             end.cancel();
         }
     }
 }
 
-impl Parents {
+impl Candidates {
     /// In doubt the child gets the least depth, so that a wrong guess loses no call. It gets no
     /// deadline, since its parent runs on past that.
-    pub(crate) fn bequeath(&self, child: &mut Call, caller: &Arc<Revision>) {
-        let Some(eldest) = self.calls.iter().min_by_key(|parent| parent.depth) else {
+    pub(crate) fn adopt(&self, child: &mut Call, caller: &Arc<Revision>) {
+        let Some(shallowest) = self.calls.iter().min_by_key(|parent| parent.depth) else {
             return;
         };
-        let is_running = !eldest.ended.is_cancelled();
+        let is_running = !shallowest.ended.is_cancelled();
         child.lineage = Lineage {
-            root: eldest.root,
-            depth: eldest.depth + 1,
-            parent: is_running.then_some(eldest.turn),
+            root: shallowest.root,
+            depth: shallowest.depth + 1,
+            parent: is_running.then_some(shallowest.scheduled),
             caller: Some(caller.clone()),
         };
         if self.calls.len() == 1 && (is_running || caller.concurrency <= 1) {
-            inherit_trace(&eldest.trace, child.request.headers_mut());
+            inherit_trace(&shallowest.trace, child.request.headers_mut());
         }
     }
 
@@ -165,20 +166,20 @@ impl Parents {
         for parent in &self.calls {
             parent.ended.cancelled().await;
         }
-        if let Some(end) = self.family.background_end() {
+        if let Some(end) = self.parents.window_end() {
             end.cancelled().await;
         }
     }
 }
 
-impl Drop for Membership {
+impl Drop for ParentGuard {
     fn drop(&mut self) {
-        let mut members = self.family.0.lock();
+        let mut members = self.parents.0.lock();
         members.running.retain(|it| !Arc::ptr_eq(it, &self.parent));
-        match &mut members.background {
-            _ if !self.has_window => members.end_background(),
+        match &mut members.window {
+            _ if !self.has_window => members.close_window(),
             Some((last, _)) => *last = self.parent.clone(),
-            None => members.background = Some((self.parent.clone(), CancellationToken::new())),
+            None => members.window = Some((self.parent.clone(), CancellationToken::new())),
         }
         drop(members);
         self.parent.ended.cancel();

@@ -1,0 +1,3 @@
+//! Functions and their revisions.
+
+pub(crate) mod warm_state;
