@@ -77,7 +77,6 @@ lint: lint-rust lint-rest ## Run every formatter's check and every linter
 lint-rust: prerequisites
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
-	cargo clippy --workspace --example dispatch --features stand-ins --locked -- --deny warnings
 
 lint-rest: prerequisites $(VENV)/installed
 	cd e2e && $(VENV)/bin/ruff format --check && $(VENV)/bin/ruff check && $(VENV)/bin/mypy

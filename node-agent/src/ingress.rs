@@ -62,7 +62,7 @@ impl Server {
         limits: Limits,
     ) -> anyhow::Result<Arc<Self>> {
         let sampled = node.clone();
-        let reports = LoadReports::start(move || sampled.demand());
+        let reports = LoadReports::start(move || sampled.inspect().demand());
         Ok(Arc::new(Self {
             node_header: (node_name.parse())
                 .map_err(|_| anyhow::anyhow!("the node name {node_name:?} is not plain text"))?,

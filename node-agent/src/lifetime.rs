@@ -16,7 +16,8 @@ use socket2::SockRef;
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{Signal, SignalKind, signal},
-    time::timeout,
+    sync::mpsc,
+    time::{sleep, timeout},
 };
 
 use crate::{
@@ -37,6 +38,8 @@ const UNSENT_BYTES: u32 = 256 << 10;
 const FAREWELL: Duration = Duration::from_secs(2);
 /// How long callers that are slow to send or to read may keep a node whose calls are done.
 const STRAGGLERS: Duration = Duration::from_secs(60);
+/// The warm state is saved this often, since a killed agent gets no last word.
+const SAVE_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Settings {
     pub listen: SocketAddr,
@@ -103,7 +106,7 @@ async fn run_on(
         socket,
         owner: settings.state_dir.display().to_string(),
         state_dir: settings.state_dir,
-        cgroup_parent: settings.resources.cgroup_parent.clone(),
+        cgroup_parent: settings.resources.cgroup_parent().clone(),
         egress: settings.egress,
     });
     let known_by = settings.peers.is_some().then_some(address);
@@ -112,31 +115,27 @@ async fn run_on(
         settings.node_name.clone(),
         known_by,
     );
-    let node = Node::new(runtime.await?, &settings.resources, mesh);
-    node.inherit(warm_state.load());
+    let (outbound, outbound_ports) = mpsc::unbounded_channel();
+    let (node, mut tasks) = Node::start(runtime.await?, settings.resources, mesh, outbound);
+    node.set_warm_state(warm_state.load());
     if let Some(peers) = &settings.peers {
-        node.join_standalone(peers, address).await;
+        node.peers().join_standalone(peers, address).await;
     }
-    let walls = tokio::spawn(node.clone().mend_walls());
-    let background = tokio::spawn(node.clone().review_background());
-    let clock = tokio::spawn(node.clone().keep_time(settings.resources));
     let server = match Server::new(
         node.clone(),
         settings.node_name,
         settings.access,
         settings.limits,
     ) {
-        Ok(server) => {
-            node.attach(&server);
-            server
-        }
+        Ok(server) => server,
         Err(error) => {
             node.stop().await;
             return Err(error);
         }
     };
+    tasks.spawn(server.clone().serve_sandboxes(outbound_ports));
     let mut serving = tokio::spawn(server.serve(listener, settings.drain_delay));
-    let saving = tokio::spawn(warm_state.clone().keep_saving(node.clone()));
+    let saving = tokio::spawn(keep_saving(node.clone(), warm_state.clone()));
     match logging::is_json() {
         true => tracing::info!("listening on {address}"),
         false => _ = writeln!(io::stdout(), "listening on {address}"),
@@ -161,15 +160,29 @@ async fn run_on(
         () = configuring.then(|_| std::future::pending()) => {}
     }
     saving.abort();
-    walls.abort();
-    warm_state.save(&node).await;
+    save(&node, &warm_state).await;
     node.stop().await;
     if !serving.is_finished() {
         let _ = timeout(FAREWELL, serving).await;
     }
-    clock.abort();
-    background.abort();
     outcome
+}
+
+async fn keep_saving(node: Node, file: WarmStateFile) {
+    let mut saved = None;
+    loop {
+        sleep(SAVE_INTERVAL).await;
+        let version = node.inspect().warm_state_version();
+        if version != saved {
+            save(&node, &file).await;
+            saved = version;
+        }
+    }
+}
+
+async fn save(node: &Node, file: &WarmStateFile) {
+    let node = node.clone();
+    file.save(move || node.inspect().warm_state()).await;
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {

@@ -1,7 +1,29 @@
-//! The sandboxes that functions run in.
+//! Sandboxes: how they are started, what they speak, and what their cgroups should be.
+//!
+//! [`Sandboxes`] is the part under the node's lock. Each sandbox also has one task, its
+//! [`Launch`], which starts it, watches it and removes it through a [`Runtime`].
 
-pub(crate) mod cgroup_writer;
-pub(crate) mod cpu_meter;
-pub(crate) mod parents;
-pub(crate) mod pause_meter;
+mod borrowing;
+mod cgroup_writer;
+mod containerd;
+mod cpu_meter;
+mod cpus;
+mod instance;
+mod launch;
+mod parents;
+mod pause_meter;
 pub(crate) mod protocol;
+mod runtime;
+mod slot;
+mod table;
+
+pub use self::runtime::{Body, Plan, Runtime, Sandbox};
+pub(crate) use self::{
+    cgroup_writer::{CgroupWriter, CgroupWrites},
+    containerd::Containerd,
+    instance::{Instance, Permissions, Presence},
+    launch::{Event, Launch, Outbound, Owner},
+    parents::{Candidates, Parents},
+    slot::Slot,
+    table::{CpuCounter, CpuReadings, Sandboxes},
+};

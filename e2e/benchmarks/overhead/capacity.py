@@ -3,7 +3,6 @@
 import json
 import statistics
 import subprocess
-import tempfile
 from collections.abc import Iterator
 
 from benchmarks.common import results
@@ -18,7 +17,7 @@ EXAMPLES = tools.BIN / "examples"
 
 def build() -> None:
     command = ["cargo", "build", f"--profile={tools.BIN.name}", "--workspace", "--locked"]
-    command += ["--features=stand-ins", "--example=decisions", "--example=dispatch"]
+    command += ["--example=decisions", "--example=dispatch"]
     subprocess.run(command, check=True, cwd=tools.ROOT)
 
 
@@ -31,8 +30,7 @@ def decisions(_rounds: int) -> Iterator[Row]:
 def report() -> str:
     manifest = DIRECTORY / "dispatch.yaml"
     manifest.write_text(json.dumps(function("probe", minWarm=64, memory="16Mi")))
-    with tempfile.TemporaryDirectory(prefix="corelane-", dir="/var/tmp") as state:
-        rates, locked = _columns([str(EXAMPLES / "dispatch"), str(manifest), state])
+    rates, locked = _columns([str(EXAMPLES / "dispatch"), str(manifest)])
     rows = [
         ["calls through the dispatch path, 64 cores of stand-ins", _spread(rates)],
         ["calls that the node's one lock would allow", _spread([1e9 / it for it in locked])],

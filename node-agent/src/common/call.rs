@@ -24,7 +24,7 @@ use super::{
 /// The request as the function will see it.
 pub(crate) type FunctionRequest = Request<Full<Bytes>>;
 
-pub(crate) struct Call {
+pub struct Call {
     pub(crate) id: CallId,
     /// `namespace/name`.
     pub(crate) function: String,
@@ -117,9 +117,9 @@ pub(crate) fn namespace_of(function: &str) -> &str {
 }
 
 /// What the function answered, apart from the body.
-pub(crate) struct Head {
-    pub(crate) status: StatusCode,
-    pub(crate) headers: HeaderMap,
+pub struct Head {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
 }
 
 pub(crate) struct Reply {

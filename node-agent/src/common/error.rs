@@ -10,14 +10,15 @@ use corelane_proto::header;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tonic::Code;
 
-pub(crate) use self::start::{Root, StartError, StartFailure, Termination, root_hint};
+pub use self::start::StartFailure;
+pub(crate) use self::start::{Root, StartError, Termination, root_hint};
 use super::limits::{MAX_DEPTH, MAX_PAYLOAD_BYTES};
 
 /// How long a caller should leave an overloaded node alone.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub(crate) enum CallError {
+pub enum CallError {
     #[error("{0}")]
     Malformed(String),
     /// A malformed request for which its protocol prescribes the status.
@@ -89,7 +90,7 @@ pub(crate) enum CallError {
 
 /// A peer's error, which may be one that this release does not know.
 #[derive(Clone, Debug)]
-pub(crate) struct Relayed {
+pub struct Relayed {
     pub(crate) reason: Reason,
     pub(crate) message: String,
     pub(crate) code: Code,

@@ -6,17 +6,12 @@ use std::{
     io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use corelane_scheduler::Estimates;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::node::Node;
-
-/// Saved this often, since a killed agent gets no last word.
-const SAVE_INTERVAL: Duration = Duration::from_secs(3);
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// By `namespace/name`.
@@ -65,23 +60,12 @@ impl WarmStateFile {
         Ok(bytes)
     }
 
-    pub(crate) async fn keep_saving(self, node: Node) {
-        let mut saved = None;
-        loop {
-            tokio::time::sleep(SAVE_INTERVAL).await;
-            let mark = node.legacy_mark();
-            if mark != saved {
-                self.save(&node).await;
-                saved = mark;
-            }
-        }
-    }
-
-    pub(crate) async fn save(&self, node: &Node) {
-        let (path, node) = (self.0.clone(), node.clone());
+    /// Leaves the file as it is if `read` gives nothing.
+    pub(crate) async fn save(&self, read: impl FnOnce() -> Option<WarmState> + Send + 'static) {
+        let path = self.0.clone();
         let saving = tokio::task::spawn_blocking(move || {
             let path = path.lock();
-            let Some(state) = node.legacy() else { return };
+            let Some(state) = read() else { return };
             let draft = path.with_extension("draft");
             let written = fs::write(&draft, print(&state));
             if let Err(error) = written.and_then(|()| fs::rename(&draft, &*path)) {

@@ -18,7 +18,7 @@ use hyper_util::rt::TokioIo;
 use socket2::SockRef;
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
+    sync::{Semaphore, mpsc},
     task::JoinSet,
     time::timeout,
 };
@@ -37,8 +37,9 @@ use super::{
     upload::Upload,
 };
 use crate::{
+    calls,
     common::{call::CallId, error::CallError},
-    sandboxes::parents::{Candidates, Parents},
+    sandboxes::{Candidates, Outbound, Parents},
 };
 
 /// What each sandbox may keep open, whatever the others do and however long it is frozen.
@@ -62,8 +63,19 @@ struct Port {
 }
 
 impl Server {
+    /// Serves each sandbox's port for as long as the sandbox lives.
+    pub(crate) async fn serve_sandboxes(
+        self: Arc<Self>,
+        mut ports: mpsc::UnboundedReceiver<Outbound>,
+    ) {
+        while let Some(port) = ports.recv().await {
+            let serving = (self.clone()).serve_outbound(port.listener, port.caller, port.parents);
+            tokio::spawn(port.closed.run_until_cancelled_owned(serving));
+        }
+    }
+
     /// Dropping the future closes every connection, and so cancels its call.
-    pub(crate) async fn serve_outbound(
+    async fn serve_outbound(
         self: Arc<Self>,
         listener: TcpListener,
         caller: Arc<Revision>,
@@ -164,7 +176,7 @@ impl Port {
                 .candidates(request.headers())
                 .inspect_err(|error| {
                     let (function, _) = split_target(request.uri().path());
-                    self.server.node.turn_away(id, function, error);
+                    calls::turn_away(&self.server.node, id, function, error);
                 })?;
             let response = tokio::select! {
                 biased;
@@ -191,11 +203,11 @@ impl Port {
             let to = (function, &*path);
             (server.read_call(id, request, to, Pass::Other, &self.peer)).await
         };
-        let turn_away = |error: &_| server.node.turn_away(id, function, error);
+        let turn_away = |error: &_| calls::turn_away(&server.node, id, function, error);
         let mut call = reading.await.inspect_err(turn_away)?;
         candidates.adopt(&mut call, &self.caller);
         let delivery = call.delivery;
-        server.http_reply(server.node.invoke(call).await?, delivery)
+        server.http_reply(calls::invoke(&server.node, call).await?, delivery)
     }
 }
 

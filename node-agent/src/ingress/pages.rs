@@ -33,7 +33,7 @@ impl Server {
                 let is_named = self.access.tells_namespaces_apart()
                     || (self.access.check(head, peer, Right::status("")).await).is_ok();
                 let readings = Readings {
-                    demand: self.node.demand(),
+                    demand: self.node.inspect().demand(),
                     moves: self.node.mesh().counts(),
                     expiries: self.access.expiries(),
                 };
@@ -58,7 +58,7 @@ impl Server {
 
     /// Anybody may ask, but not learn the name of a function.
     async fn unready_reason(&self, head: &Parts, peer: &Peer) -> Option<String> {
-        Some(match self.node.unready_reason()? {
+        Some(match self.node.inspect().unready_reason()? {
             Unready::Because(reason) => reason,
             Unready::Warming(key) => match self.access.check(head, peer, Right::status("")).await {
                 Ok(_) => format!("warming {key}"),
@@ -70,16 +70,21 @@ impl Server {
     fn status(&self, scope: Scope) -> Value {
         let functions: BTreeMap<_, _> = (self.node.functions().into_iter())
             .filter(|key| scope.holds(key))
-            .filter_map(|key| self.node.function_report(&key).map(|report| (key, report)))
+            .filter_map(|key| {
+                self.node
+                    .inspect()
+                    .function_report(&key)
+                    .map(|report| (key, report))
+            })
             .collect();
         let counts = self.node.mesh().counts();
         json!({
-            "node": self.node.report(),
-            "waitingCalls": self.node.waiting_calls(),
+            "node": self.node.inspect().report(),
+            "waitingCalls": self.node.inspect().waiting_calls(),
             "functions": functions,
             "mesh": {
-                "peers": self.node.peer_addresses(),
-                "leaving": self.node.is_leaving(),
+                "peers": self.node.peers().addresses(),
+                "leaving": self.node.peers().is_leaving(),
                 "handed": counts.handed,
                 "taken": counts.taken,
                 "returned": counts.returned,

@@ -21,9 +21,12 @@ use super::{
     services::peers,
     upload::Upload,
 };
-use crate::common::{
-    call::{Call, CallId, Delivery},
-    error::CallError,
+use crate::{
+    calls,
+    common::{
+        call::{Call, CallId, Delivery},
+        error::CallError,
+    },
 };
 
 #[derive(Clone, Copy)]
@@ -54,7 +57,7 @@ impl Server {
                 Intake::Call(call, dialect) => (call, dialect),
             };
             let (id, delivery) = (call.id, call.delivery);
-            let outcome = (self.node.invoke(call).await).and_then(|reply| match dialect {
+            let outcome = (calls::invoke(&self.node, call).await).and_then(|reply| match dialect {
                 Dialect::Http => self.http_reply(reply, delivery),
                 Dialect::Aws => self.aws_reply(reply),
                 Dialect::Grpc => self.grpc_reply(reply, id),

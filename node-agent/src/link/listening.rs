@@ -45,7 +45,7 @@ impl Link {
         while let Some(mut config) = configs.message().await? {
             if let Some(json) = config.cluster_ranges {
                 let ranges = serde_json::from_slice(&json).context("unreadable ranges")?;
-                match self.node.close_cluster(ranges).await {
+                match self.node.runtime().close_cluster(ranges).await {
                     Ok(()) => heard.has_closed_cluster = true,
                     // The node tries again by itself, and reports it.
                     Err(error) if heard.has_closed_cluster => tracing::error!("{error}"),
@@ -63,7 +63,7 @@ impl Link {
             }
             if let Some(membership) = config.membership {
                 pool.clone_from(&membership.pool);
-                self.node.follow_membership(membership).await;
+                self.node.peers().follow_membership(membership).await;
             }
             lookups::start(&self.node, config.lookups, &answers);
             for (key, deployment) in config.functions {
@@ -84,12 +84,16 @@ impl Link {
                     self.count_host(&key, -1);
                 }
                 self.access.set_public(&key, false);
-                self.node.set_elsewhere(&key, Vec::new());
+                self.node.peers().set_elsewhere(&key, Vec::new());
                 self.node.remove(&key);
             }
             if config.complete {
-                if let Some(images) = heard.private_images.take() {
-                    self.node.remove_unmarked_images(&images).await;
+                if let Some(images) = heard.private_images.take()
+                    && let Err(error) = self.node.runtime().remove_unmarked_images(&images).await
+                {
+                    tracing::error!(
+                        "Pods may still run the private images that 0.1.0 pulled: {error}"
+                    );
                 }
                 self.node.mark_configured();
             }
@@ -103,7 +107,7 @@ impl Link {
             self.node.remove(key);
         }
         if !deployment.pools.is_empty() {
-            self.node.set_elsewhere(key, deployment.pools);
+            self.node.peers().set_elsewhere(key, deployment.pools);
             return self.node.withdraw(key);
         }
         let tokens = serde_json::from_slice(&deployment.tokens).unwrap_or_default();
@@ -116,7 +120,7 @@ impl Link {
             // A newer agent beside it may not be.
             deployment.pools.push(own_pool.to_owned());
         }
-        self.node.set_elsewhere(key, deployment.pools);
+        self.node.peers().set_elsewhere(key, deployment.pools);
     }
 }
 

@@ -60,6 +60,7 @@ impl Link {
         for key in keys {
             let report = self
                 .node
+                .inspect()
                 .function_report(&key)
                 .filter(FunctionReport::has_news);
             if told.remove(&key) != report {
@@ -71,7 +72,7 @@ impl Link {
             told.extend(report.map(|report| (key, report)));
         }
         Ok(Report {
-            node: serde_json::to_vec(&self.node.report())?,
+            node: serde_json::to_vec(&self.node.inspect().report())?,
             policy: self.policy.borrow().clone(),
             functions,
             token: None,

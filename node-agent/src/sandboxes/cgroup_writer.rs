@@ -1,4 +1,4 @@
-//! The freezes, thaws and moves that follow from one event.
+//! Writes, away from the node's lock, the freezes, thaws and moves that follow from an event.
 
 use std::{
     collections::VecDeque,
@@ -6,16 +6,23 @@ use std::{
     thread,
 };
 
-use corelane_sandbox::{Sandbox, State};
+use corelane_sandbox::State;
 use tokio::runtime::Handle;
+
+use super::runtime::Sandbox;
 
 /// The sandboxes whose wishes the kernel has yet to hear of. Those that are to run come first,
 /// so that no call waits for another sandbox to freeze.
-#[derive(Default)]
-pub(crate) struct CgroupWrites(VecDeque<Arc<Sandbox>>);
+pub(crate) struct CgroupWrites<S>(VecDeque<Arc<S>>);
 
-impl CgroupWrites {
-    pub(crate) fn want(&mut self, sandbox: &Arc<Sandbox>, state: State) {
+impl<S> Default for CgroupWrites<S> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<S: Sandbox> CgroupWrites<S> {
+    pub(super) fn want(&mut self, sandbox: &Arc<S>, state: State) {
         let is_to_run = matches!(state, State::Running(_));
         match sandbox.want(state) {
             true if is_to_run => self.0.push_front(sandbox.clone()),
@@ -27,11 +34,11 @@ impl CgroupWrites {
 
 /// One thread is enough, since the kernel takes such writes one at a time. It is also much quicker
 /// to wake than one of tokio's blocking threads.
-pub(crate) struct CgroupWriter(mpsc::Sender<CgroupWrites>);
+pub(crate) struct CgroupWriter<S>(mpsc::Sender<CgroupWrites<S>>);
 
-impl CgroupWriter {
+impl<S: Sandbox> CgroupWriter<S> {
     pub(crate) fn start() -> Self {
-        let (sender, events) = mpsc::channel::<CgroupWrites>();
+        let (sender, events) = mpsc::channel::<CgroupWrites<S>>();
         let runtime = Handle::current();
         thread::spawn(move || {
             // It may be the last to drop a sandbox.
@@ -44,9 +51,8 @@ impl CgroupWriter {
         Self(sender)
     }
 
-    pub(crate) fn write(&self, writes: CgroupWrites) {
-        // Stand-ins have no cgroups to write.
-        if !writes.0.is_empty() && !cfg!(feature = "stand-ins") {
+    pub(crate) fn write(&self, writes: CgroupWrites<S>) {
+        if !writes.0.is_empty() {
             let _ = self.0.send(writes);
         }
     }

@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use corelane_sandbox::Sandbox;
 use corelane_scheduler::Usage;
+
+use super::runtime::Sandbox;
 
 /// Reading the cgroup's counter would be a large part of a shorter call's overhead.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(1);
 /// The scheduler never takes a shorter call for one that waits, so its delay is not worth reading.
-pub(crate) const SHORTEST_WAIT: Duration = Duration::from_millis(2);
+pub(super) const SHORTEST_WAIT: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
-pub(crate) struct CpuMeter {
+pub(super) struct CpuMeter {
     /// The cgroup's CPU counter at the end of a recent call.
     counter: Duration,
     /// How long calls have run since then, the current one aside.
@@ -23,7 +24,7 @@ pub(crate) struct CpuMeter {
 }
 
 /// `None` for a sandbox that has died.
-pub(crate) fn counters(sandbox: &Sandbox) -> Option<Usage> {
+pub(super) fn counters(sandbox: &impl Sandbox) -> Option<Usage> {
     Some(Usage {
         cpu: sandbox.cpu_time().ok()?,
         delay: sandbox.cpu_delay().ok()?,
@@ -31,7 +32,7 @@ pub(crate) fn counters(sandbox: &Sandbox) -> Option<Usage> {
 }
 
 impl CpuMeter {
-    pub(crate) fn new(sandbox: &Sandbox) -> Self {
+    pub(super) fn new(sandbox: &impl Sandbox) -> Self {
         let mut meter = Self {
             latest: counters(sandbox).unwrap_or_default(),
             ..Self::default()
@@ -41,20 +42,20 @@ impl CpuMeter {
     }
 
     /// Leaves out what the sandbox has used so far, which belongs to no call that follows.
-    pub(crate) fn restart(&mut self, counter: Duration) {
+    pub(super) fn restart(&mut self, counter: Duration) {
         (self.counter, self.unsampled, self.base) = (counter, Duration::ZERO, self.latest);
     }
 
     /// What it has used since it turned busy, given its `counters` now.
-    pub(crate) fn so_far(&mut self, counters: Usage) -> Usage {
+    pub(super) fn so_far(&mut self, counters: Usage) -> Usage {
         self.with_delay(counters.cpu.saturating_sub(self.counter), counters)
     }
 
-    /// What a call that ran for `run` has used, where that is worth measuring. In a shared sandbox,
+    /// What a call that ran for `run` has used, where that is worth measuring. In a concurrent sandbox,
     /// whose CPU counter `began` at some value, it is what all calls used meanwhile.
-    pub(crate) fn end_call(
+    pub(super) fn end_call(
         &mut self,
-        sandbox: &Sandbox,
+        sandbox: &impl Sandbox,
         run: Duration,
         began: Option<Duration>,
     ) -> Option<Usage> {

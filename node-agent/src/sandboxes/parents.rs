@@ -41,7 +41,7 @@ struct Parent {
 }
 
 /// Keeps a running call among its sandbox's parents.
-pub(crate) struct ParentGuard {
+pub(super) struct ParentGuard {
     parents: Arc<Parents>,
     parent: Arc<Parent>,
     /// Whether its sandbox may work on after it. If not, its end cancels its children.
@@ -55,7 +55,7 @@ pub(crate) struct Candidates {
 }
 
 impl Parents {
-    pub(crate) fn add(
+    pub(super) fn add(
         self: &Arc<Self>,
         call: &Call,
         scheduled: corelane_scheduler::CallId,
@@ -80,7 +80,7 @@ impl Parents {
     }
 
     /// Cancels the children that it still waits for, since it is about to be frozen.
-    pub(crate) fn close_window(&self) {
+    pub(super) fn close_window(&self) {
         self.0.lock().close_window();
     }
 
@@ -96,7 +96,7 @@ impl Parents {
     }
 
     /// How many calls it serves.
-    pub(crate) fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.0.lock().running.len()
     }
 

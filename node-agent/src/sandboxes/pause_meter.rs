@@ -12,19 +12,17 @@ pub(crate) struct PauseMeter {
 }
 
 impl PauseMeter {
-    pub(crate) fn pause(&mut self, now: Duration) {
+    pub(super) fn pause(&mut self, now: Duration) {
         self.paused_since.get_or_insert(now);
     }
 
-    /// Gives the time that it has been paused so far.
-    pub(crate) fn resume(&mut self, now: Duration) -> Duration {
-        self.pauses = self.pauses(Duration::ZERO, now);
+    pub(super) fn resume(&mut self, now: Duration) {
+        self.pauses = self.span(Duration::ZERO, now);
         (self.paused, self.paused_since) = (self.paused(now), None);
-        self.paused
     }
 
     /// From its first pause after `since` to the end of its last, or more if it serves several.
-    pub(crate) fn pauses(&self, since: Duration, now: Duration) -> Option<(Duration, Duration)> {
+    pub(crate) fn span(&self, since: Duration, now: Duration) -> Option<(Duration, Duration)> {
         let first = self.pauses.map(|it| it.0).or(self.paused_since)?;
         let last = self
             .paused_since
@@ -33,8 +31,13 @@ impl PauseMeter {
         (last > since).then_some((first.max(since), last))
     }
 
-    pub(crate) fn forget_pauses(&mut self) {
-        self.pauses = None;
+    /// Gives the time that it has been paused so far. A call that `joins` finds others there.
+    pub(crate) fn begin_call(&mut self, now: Duration, joins: bool) -> Duration {
+        self.resume(now);
+        if !joins {
+            self.pauses = None;
+        }
+        self.paused
     }
 
     /// In all its life.

@@ -20,10 +20,14 @@ use futures::{FutureExt, future::BoxFuture};
 pub(crate) use self::lambda::{FUNCTION_ERROR, FunctionError};
 use crate::common::{
     call::{Call, Head},
-    error::{CallError, StartFailure},
+    error::{CallError, StartError, StartFailure},
     outbound,
     sockets::listening_ports,
 };
+
+/// Nearly every invocation ends this soon after its reply. Its caller waits for that, or a next
+/// call would find the sandbox busy and start another.
+pub(crate) const END_GRACE: Duration = Duration::from_millis(10);
 
 /// The way into one started sandbox.
 pub(crate) enum Endpoint {
@@ -33,7 +37,7 @@ pub(crate) enum Endpoint {
 }
 
 /// Why a call got no whole reply.
-pub(crate) enum Fault {
+pub enum Fault {
     /// None of the request was written, so it may go to another sandbox.
     Unsent(Box<Call>),
     /// The request does not suit the protocol. The sandbox never saw it.
@@ -46,11 +50,9 @@ pub(crate) enum Fault {
     Aborted(CallError),
 }
 
-pub(crate) enum ReplyBody {
+pub enum ReplyBody {
     Http(http::ReplyBody),
     Lambda(lambda::ReplyBody),
-    #[cfg(feature = "stand-ins")]
-    StandIn,
 }
 
 /// The function's own variables, with those that its protocol promises.
@@ -85,6 +87,14 @@ pub(crate) fn our_ports(revision: &Revision) -> Vec<u16> {
     match revision.protocol {
         Protocol::Lambda => vec![outbound::PORT, lambda::PORT],
         _ => vec![outbound::PORT],
+    }
+}
+
+/// For a sandbox that is not ready within its `startupTimeout`.
+pub(crate) fn too_slow(revision: &Revision) -> StartError {
+    StartError::Timeout {
+        signal: ready_signal(revision),
+        limit: revision.startup_timeout,
     }
 }
 
@@ -176,8 +186,6 @@ impl ReplyBody {
         match self {
             Self::Http(body) => body.next().await,
             Self::Lambda(body) => body.next().await,
-            #[cfg(feature = "stand-ins")]
-            Self::StandIn => Ok(None),
         }
     }
 
@@ -187,8 +195,6 @@ impl ReplyBody {
         match self {
             Self::Http(body) => body.close().map(FutureExt::boxed),
             Self::Lambda(body) => body.close().map(FutureExt::boxed),
-            #[cfg(feature = "stand-ins")]
-            Self::StandIn => None,
         }
     }
 }

@@ -9,6 +9,7 @@ use futures::FutureExt;
 use proptest::{collection::vec, prelude::*};
 
 use super::*;
+use crate::common::limits::SMALL_BYTES;
 
 const MIB: usize = 1 << 20;
 

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 
 /// Why a function has no sandbox to offer.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub(crate) enum StartError {
+pub enum StartError {
     #[error("the function's image is not available: {0}")]
     Image(String),
     #[error("the node has no valid {0}; the Function's status says why")]
@@ -39,7 +39,7 @@ pub(crate) enum StartError {
 
 /// What became of an image's wish to run as root.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Root {
+pub enum Root {
     NotAsked,
     Denied,
     Granted,
@@ -79,7 +79,7 @@ pub(crate) fn root_hint<'a>(
 
 /// How a program ended, from its code as a shell gives it. It reads as what the program did.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Termination(pub(crate) u32);
+pub struct Termination(pub(crate) u32);
 
 impl Termination {
     fn signal(self) -> Option<Signal> {
@@ -103,7 +103,7 @@ impl fmt::Display for Termination {
     }
 }
 
-pub(crate) struct StartFailure {
+pub struct StartFailure {
     pub(crate) error: StartError,
     /// The function's last words, for its owners. Callers see only the error.
     pub(crate) output: Vec<String>,

@@ -15,6 +15,7 @@ use tonic::{Code, body::Body};
 
 use super::http::{advise_retry, deadline};
 use crate::{
+    calls,
     common::{
         call::{Call, CallId, Delivery, Reply},
         error::CallError,
@@ -43,7 +44,7 @@ impl Server {
     ) -> Result<Box<Call>, CallError> {
         let mut function = String::new();
         let call = self.read_aws_call(id, request, peer, &mut function).await;
-        call.inspect_err(|error| self.node.turn_away(id, &function, error))
+        call.inspect_err(|error| calls::turn_away(&self.node, id, &function, error))
     }
 
     /// `function` gets the name as soon as that is known.

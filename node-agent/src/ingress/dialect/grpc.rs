@@ -21,6 +21,7 @@ use tonic_types::{ErrorDetails, StatusExt};
 
 use self::compression::{COMPRESSED, Encoding};
 use crate::{
+    calls,
     common::{
         call::{Call, CallId, Delivery, FunctionRequest, Piece, Reply},
         error::CallError,
@@ -69,7 +70,9 @@ impl Server {
     ) -> Result<Box<Call>, CallError> {
         let mut named = None;
         let call = self.read_grpc_call(id, request, peer, delivery, &mut named);
-        (call.await).inspect_err(|error| self.node.turn_away(id, &named.unwrap_or_default(), error))
+        (call.await).inspect_err(|error| {
+            calls::turn_away(&self.node, id, &named.unwrap_or_default(), error)
+        })
     }
 
     /// `announced` gets the function's name if the message starts with it.

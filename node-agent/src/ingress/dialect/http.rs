@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use tonic::body::Body;
 
 use crate::{
+    calls,
     common::{
         call::{Call, CallId, Delivery, Piece, Pieces, Reply},
         error::CallError,
@@ -48,7 +49,7 @@ impl Server {
             let request = Request::from_parts(head, upload);
             self.read_call(id, request, target, pass, peer).await
         };
-        (reading.await).inspect_err(|error| self.node.turn_away(id, target.0, error))
+        (reading.await).inspect_err(|error| calls::turn_away(&self.node, id, target.0, error))
     }
 
     /// For a request that has been let in.

@@ -95,7 +95,7 @@ impl Service {
         };
         let id = CallId::given(&request.get_ref().call_id).map_err(|error| status(&error))?;
         let Some(found) =
-            FoundCall::look_up(self.node.observer(), id, self.node.begun_calls()).await
+            FoundCall::look_up(self.node.observer(), id, self.node.inspect().begun_calls()).await
         else {
             return Ok(None);
         };
@@ -103,7 +103,9 @@ impl Service {
         if !sees_all && !self.may_trace(request, &own).await {
             return Ok(None);
         }
-        let mut call = found.explain(self.node.waiting(found.function())).await;
+        let mut call = found
+            .explain(self.node.inspect().waiting(found.function()))
+            .await;
         call.output = self.output(request, &found).await;
         let mut seen = vec![own];
         let evicted = call.made_room.as_ref().map(|it| namespace_of(&it.function));
@@ -125,7 +127,9 @@ impl Service {
     }
 
     async fn output<T>(&self, request: &Request<T>, found: &FoundCall) -> Option<Output> {
-        let output = found.output(|| self.node.secrets(found.function())).await?;
+        let output = found
+            .output(|| self.node.inspect().secrets(found.function()))
+            .await?;
         let checked = self.authorise(request, Right::logs(found.function())).await;
         let withheld = Output {
             is_withheld: true,
@@ -182,7 +186,11 @@ impl Admin for Service {
         };
         Ok(Response::new(NodeSnapshot {
             node: self.node.mesh().node_name().to_owned(),
-            ..self.node.snapshot(|it| scope.holds(it), most).await
+            ..self
+                .node
+                .inspect()
+                .snapshot(|it| scope.holds(it), most)
+                .await
         }))
     }
 }

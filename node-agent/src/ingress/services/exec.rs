@@ -15,6 +15,7 @@ use super::{
     streams::{Answer, HEARTBEAT, Outlet, Streams},
 };
 use crate::{
+    calls::ExecSession,
     common::{
         call::{CallId, check_function, namespace_of},
         error::CallError,
@@ -67,7 +68,7 @@ impl Exec for ExecService {
             tracing::warn!(function, user, %from, "exec refused");
             return Err(refuse(error));
         }
-        self.admin.node.check_visit(&function).map_err(refuse)?;
+        ExecSession::check(&self.admin.node, &function).map_err(refuse)?;
         self.commands.answer(namespace_of(&function), |outlet| {
             let (admin, id, command) = (self.admin.clone(), CallId::new(), &start.command);
             tracing::info!(exec = %id, function, user, %from, ?command, "exec began");
@@ -117,9 +118,9 @@ async fn within_limits(
 ) -> Result<u32, Status> {
     let node = &admin.node;
     let work = async {
-        let visit = node.visit(&start.function).await;
-        let visit = visit.map_err(|error| status(&error))?;
-        relay::run(visit.sandbox(), start, input, outlet).await
+        let session = ExecSession::open(node, &start.function).await;
+        let session = session.map_err(|error| status(&error))?;
+        relay::run(session.sandbox().inner(), start, input, outlet).await
     };
     let heartbeats = async {
         loop {
@@ -150,7 +151,7 @@ async fn until_barred(admin: &Service, sender: &Sender, function: &str) -> CallE
     loop {
         sleep(REVIEW_INTERVAL).await;
         let right = sender.check(&admin.access, Right::exec(function)).await;
-        if let Err(cause) = right.and_then(|()| admin.node.check_visit(function)) {
+        if let Err(cause) = right.and_then(|()| ExecSession::check(&admin.node, function)) {
             return cause;
         }
     }

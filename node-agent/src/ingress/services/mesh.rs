@@ -18,6 +18,7 @@ use tokio::time::{Instant, timeout};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
+    calls,
     common::{
         call::{Piece, Reply},
         error::CallError,
@@ -53,7 +54,7 @@ impl Mesh for Service {
         {
             offers.sender = SocketAddr::new(caller.0, address.port()).to_string();
         }
-        let answer = self.0.consider(&offers);
+        let answer = self.0.peers().consider(&offers);
         Ok(Response::new(Answer {
             load: answer.load.to_micros(),
             taken: answer.taken,
@@ -61,7 +62,7 @@ impl Mesh for Service {
     }
 
     async fn locate(&self, request: Request<Function>) -> Result<Response<Located>, Status> {
-        let here = self.0.would_serve(request.get_ref());
+        let here = self.0.peers().would_serve(request.get_ref());
         Ok(Response::new(Located { here }))
     }
 
@@ -115,7 +116,7 @@ impl Service {
         let waited = Duration::from_micros(call.waited) + since.elapsed();
         let call = wire::decode_call(call, Bytes::from(payload), since)?;
         self.0.mesh().note_taken();
-        self.0.invoke_for_peer(call, waited).await
+        calls::invoke_for_peer(&self.0, call, waited).await
     }
 
     /// Fills in the first part, and gives the others.

@@ -164,7 +164,7 @@ fn refuse_coding(coding: &[u8]) -> SendError {
     ))))
 }
 
-pub(crate) struct ReplyBody {
+pub struct ReplyBody {
     body: Incoming,
     /// Whether anything but the connection's closing marks its end.
     is_framed: bool,

@@ -184,7 +184,7 @@ fn head(status: StatusCode, content_type: HeaderValue) -> Head {
     Head { status, headers }
 }
 
-pub(crate) struct ReplyBody {
+pub struct ReplyBody {
     /// `None` once it has ended, which lets the runtime have its 202.
     posted: Option<Box<Posted>>,
     is_stream: bool,

@@ -1,5 +1,6 @@
 //! The routes that one sandbox's runtime calls.
 
+use crate::sandboxes::protocol::END_GRACE;
 use std::{
     convert::Infallible,
     sync::{Arc, Weak},
@@ -22,7 +23,6 @@ use tokio::{
 const PREFIX: &str = "/2018-06-01/";
 /// An error's cause comes in a header of up to 1 MiB, and a stream's error in a trailer.
 const MAX_HEAD_BYTES: usize = 1280 << 10;
-const PROMPT: Duration = Duration::from_millis(10);
 const MAX_INIT_ERROR_BYTES: usize = 1 << 20;
 /// A runtime needs one or two. The limit keeps a function from using up our memory.
 const MAX_CONNECTIONS: usize = 8;
@@ -120,7 +120,7 @@ impl Api {
 
     /// Whether it has ended an invocation, and never worked on after a reply.
     pub(super) fn is_prompt(&self) -> bool {
-        (self.state.lock().longest_wait).is_some_and(|it| it < PROMPT)
+        (self.state.lock().longest_wait).is_some_and(|it| it < END_GRACE)
     }
 
     pub(super) async fn asked_for_next(&self) {

@@ -18,7 +18,7 @@ const BODY: &str = "lambda-runtime-function-error-body";
 const MAX_QUOTED_BYTES: usize = 1024;
 
 /// Its JSON.
-pub(crate) struct FunctionError(Bytes);
+pub struct FunctionError(Bytes);
 
 impl FunctionError {
     pub(super) fn from_trailers(trailers: &HeaderMap) -> Option<Self> {

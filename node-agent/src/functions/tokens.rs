@@ -6,11 +6,9 @@ use std::{
 };
 
 use corelane_model::{Mount, Revision, Token, TokenMount, TokenRequest};
-use corelane_sandbox::Sandbox;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 
-use super::Node;
 use crate::common::error::StartError;
 
 /// How long a start waits for a token that the operator has just asked for.
@@ -18,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const WRITE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Tokens(Mutex<HashMap<String, watch::Sender<Held>>>);
+pub(crate) struct Tokens(Mutex<HashMap<String, watch::Sender<Held>>>);
 
 #[derive(Default)]
 struct Held {
@@ -27,49 +25,41 @@ struct Held {
 }
 
 /// One sandbox's token files.
-pub(super) struct Projection {
+pub(crate) struct Projection {
     source: watch::Receiver<Held>,
     /// Each with what it was first given.
     files: Vec<(TokenMount, String)>,
 }
 
-impl Node {
-    /// A token that is left out stays until it expires: a new operator has none at first.
-    pub(crate) fn set_tokens(&self, function: &str, tokens: Vec<Token>, more_coming: bool) {
-        let has_any = !tokens.is_empty();
-        {
-            let mut all = self.0.tokens.0.lock();
-            if !has_any && !more_coming && !all.contains_key(function) {
-                return;
-            }
-            all.entry(function.into()).or_default().send_modify(|held| {
-                let by_request = tokens.into_iter().map(|it| (it.request.clone(), it));
-                held.tokens.retain(|_, token| is_valid(token));
-                held.tokens.extend(by_request);
-                held.more_coming = more_coming;
-            });
-        }
-        if has_any {
-            self.update(|state| state.retry_for_tokens(function));
-        }
-    }
-}
-
 impl Tokens {
-    pub(super) fn secrets(&self, function: &str) -> Vec<String> {
+    /// A token that is left out stays until it expires: a new operator has none at first.
+    pub(crate) fn set(&self, function: &str, tokens: Vec<Token>, more_coming: bool) {
+        let mut all = self.0.lock();
+        if tokens.is_empty() && !more_coming && !all.contains_key(function) {
+            return;
+        }
+        all.entry(function.into()).or_default().send_modify(|held| {
+            let by_request = tokens.into_iter().map(|it| (it.request.clone(), it));
+            held.tokens.retain(|_, token| is_valid(token));
+            held.tokens.extend(by_request);
+            held.more_coming = more_coming;
+        });
+    }
+
+    pub(crate) fn secrets(&self, function: &str) -> Vec<String> {
         let all = self.0.lock();
         let held = all.get(function).map(|it| it.borrow());
         let tokens = held.iter().flat_map(|it| it.tokens.values());
         tokens.map(|token| token.value.clone()).collect()
     }
 
-    pub(super) fn forget(&self, function: &str) {
+    pub(crate) fn forget(&self, function: &str) {
         self.0.lock().remove(function);
     }
 
-    pub(super) async fn project(&self, revision: &Revision) -> Result<Projection, StartError> {
+    pub(crate) async fn project(&self, revision: &Revision) -> Result<Projection, StartError> {
         let source = self.0.lock().get(&revision.key()).map(|it| it.subscribe());
-        let mut source = source.unwrap_or_else(|| Projection::default().source);
+        let mut source = source.unwrap_or_else(|| watch::channel(Held::default()).1);
         let is_settled = |held: &Held| !held.more_coming || held.files(revision).is_ok();
         let _ = timeout(PATIENCE, source.wait_for(is_settled)).await;
         let files = source.borrow().files(revision)?;
@@ -87,15 +77,8 @@ impl Held {
     }
 }
 
-impl Default for Projection {
-    fn default() -> Self {
-        let (source, files) = (watch::channel(Held::default()).1, Vec::new());
-        Self { source, files }
-    }
-}
-
 impl Projection {
-    pub(super) fn mounts(&self) -> impl Iterator<Item = Mount> {
+    pub(crate) fn mounts(&self) -> impl Iterator<Item = Mount> {
         self.files.iter().map(|(mount, value)| Mount {
             path: mount.path.clone(),
             files: [(mount.file.clone(), value.clone().into_bytes())].into(),
@@ -104,15 +87,18 @@ impl Projection {
     }
 
     /// What a function that fails to start may have printed.
-    pub(super) fn secrets(&self) -> Vec<String> {
+    pub(crate) fn secrets(&self) -> Vec<String> {
         let first = self.files.iter().map(|(_, value)| value.clone());
         let held = self.source.borrow();
         let latest = held.tokens.values().map(|token| token.value.clone());
         first.chain(latest).collect()
     }
 
-    /// Writes each new token into the sandbox, which need not run for that. It never returns.
-    pub(super) async fn renew(&self, sandbox: &Sandbox) {
+    /// Has each new token written into the sandbox. It never returns.
+    pub(crate) async fn renew<F>(&self, write: impl Fn(TokenMount, String) -> F)
+    where
+        F: Future<Output = Result<(), String>>,
+    {
         let (mut source, mut files) = (self.source.clone(), self.files.clone());
         let mut is_behind = false;
         loop {
@@ -122,8 +108,7 @@ impl Projection {
                 let Some(Token { value, .. }) = latest.filter(|it| it.value != *written) else {
                     continue;
                 };
-                let (path, name) = (mount.path.clone(), mount.file.clone());
-                match sandbox.replace_file(path, name, value.clone().into()).await {
+                match write(mount.clone(), value.clone()).await {
                     Ok(()) => *written = value,
                     Err(error) => {
                         if !was_behind {
