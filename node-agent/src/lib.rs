@@ -28,6 +28,8 @@ pub mod pod;
 mod providers;
 mod resources;
 mod sandboxes;
+#[cfg(test)]
+mod tests;
 
 pub use common::limits::MAX_PAYLOAD_BYTES;
 pub use ingress::Limits;
