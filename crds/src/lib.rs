@@ -27,5 +27,5 @@ pub use self::{
     policy::{DEFAULT_POLICY, FunctionPolicy, FunctionPolicySpec},
     resolve::{Declared, RESTART_ANNOTATION},
     source::{Source, SourceKind, SourceRef},
-    status::{FunctionPolicyStatus, FunctionStatus},
+    status::{Cause, FunctionPolicyStatus, FunctionStatus},
 };

@@ -1,8 +1,12 @@
 //! What the operator writes back. Its doc comments are what `kubectl explain` shows.
 
+mod cause;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use self::cause::Cause;
 
 /// What the agents really did with the Function.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

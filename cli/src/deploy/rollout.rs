@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use corelane_crds::FunctionStatus;
+use corelane_crds::{Cause, FunctionStatus};
 use corelane_lab::text::printable;
 use corelane_model::format_duration;
 use futures::StreamExt;
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Reasons that pass with no change to the Function.
-const UNDER_WAY: [&str; 2] = ["Starting", "NoAgents"];
+const UNDER_WAY: [Cause; 2] = [Cause::Starting, Cause::NoAgents];
 
 pub(super) struct Rollout<'a> {
     function: &'a str,
@@ -111,7 +111,7 @@ impl<'a> Rollout<'a> {
         if ready.status == "True" {
             return Some(Ok(printable(message)));
         }
-        if UNDER_WAY.contains(&reason.as_str()) {
+        if UNDER_WAY.iter().any(|cause| cause.to_string() == *reason) {
             self.show(message);
             return None;
         }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use corelane_crds::FunctionStatus;
+use corelane_crds::{Cause, FunctionStatus};
 use corelane_model::{Failure, Reason, Revision};
 
-use super::verdict::{Cause, READY, Verdict};
+use super::verdict::{READY, Verdict};
 use crate::index::{
     admission::Admission,
     agents::Agents,

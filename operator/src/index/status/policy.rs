@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use corelane_crds::FunctionPolicyStatus;
+use corelane_crds::{Cause, FunctionPolicyStatus};
 use corelane_model::NodeReport;
 
-use super::verdict::{Cause, READY, Verdict};
+use super::verdict::{READY, Verdict};
 use crate::index::{
     agents::{Agent, Agents},
     key::Key,

@@ -1,8 +1,6 @@
 //! The status, reason and message of a condition.
 
-use std::fmt;
-
-use corelane_model::Reason;
+use corelane_crds::Cause;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -13,31 +11,6 @@ pub(super) struct Verdict {
     holds: bool,
     cause: Cause,
     message: String,
-}
-
-/// A condition's `reason`. Users see the names of the variants.
-#[derive(Debug)]
-pub(super) enum Cause {
-    /// Shown as the agent gave it.
-    FailedStart(Reason),
-    InvalidSpec,
-    InvalidReference,
-    ConfigTooLarge,
-    NotAllowed,
-    TokenUnavailable,
-    NoAgents,
-    NeverStarted,
-    Starting,
-    Started,
-
-    NoNodes,
-    Applying,
-    RuntimeRefused,
-    EgressFailed,
-    UnknownService,
-    Applied,
-    NoOverlap,
-    Overlap,
 }
 
 impl Verdict {
@@ -79,15 +52,6 @@ impl Verdict {
             message,
             observed_generation: generation,
             last_transition_time: Time(Timestamp::UNIX_EPOCH),
-        }
-    }
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::FailedStart(reason) => write!(f, "{reason}"),
-            own => write!(f, "{own:?}"),
         }
     }
 }
