@@ -33,7 +33,13 @@ def test_every_link_leads_somewhere():
 
 
 def test_the_readme_leads_to_every_page():
-    assert set(PAGES) <= {target for target, _ in links(ROOT / "README.md")} | {ROOT / "README.md"}
+    unreached, to_read = set(PAGES), [ROOT / "README.md"]
+    while to_read:
+        page = to_read.pop()
+        if page in unreached:
+            unreached.remove(page)
+            to_read += [target for target, _ in links(page)]
+    assert not unreached
 
 
 def test_every_make_target_that_is_named_exists():
