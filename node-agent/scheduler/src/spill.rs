@@ -55,7 +55,7 @@ pub enum Route {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Leaver {
+pub enum MovedCall {
     Held(Ticket),
     /// It has left the scheduler, and gets no `Run` or `Refuse`.
     Queued(CallId),
@@ -73,7 +73,7 @@ pub enum Step<P, F> {
     /// No peer took the call. Go on as for [`Route::Here`], or refuse it if it is not served here.
     Keep(Ticket),
     /// Take the call to the peer's `handle_moved_in`, and then straight to its scheduler.
-    Move { call: Leaver, peer: P },
+    Move { call: MovedCall, peer: P },
 }
 
 impl<P: Clone + Eq, F: Clone> Spill<P, F> {
@@ -380,7 +380,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             (self.peers).note_outcome(self.now, &peer, terms, answer.takes(0));
         }
         if answer.takes(0) {
-            let call = Leaver::Held(ticket);
+            let call = MovedCall::Held(ticket);
             return self.steps.push_back(Step::Move { call, peer });
         }
         held.note_declined(peer, terms, &answer.load);
@@ -404,7 +404,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             }
             if answer.takes(index) && scheduler.is_waiting(call) {
                 scheduler.handle_cancel(Duration::from_nanos(self.now), call);
-                let (call, peer) = (Leaver::Queued(call), peer.clone());
+                let (call, peer) = (MovedCall::Queued(call), peer.clone());
                 self.steps.push_back(Step::Move { call, peer });
             }
         }

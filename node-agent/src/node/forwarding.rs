@@ -5,7 +5,7 @@ use std::{mem, sync::Arc, time::Duration};
 use corelane_proto::mesh::{Function, Offers};
 use corelane_scheduler::{
     CallId, Request, RevisionId, Scheduler,
-    spill::{Answer, ExchangeId, Leaver, Mode, Route, Spill, Step, Ticket},
+    spill::{Answer, ExchangeId, Mode, MovedCall, Route, Spill, Step, Ticket},
 };
 
 use super::call_table::Position;
@@ -104,8 +104,8 @@ impl Forwarding {
             }
             Step::Keep(ticket) => Decision::Keep(Position::Held(ticket)),
             Step::Move { call, peer } => match call {
-                Leaver::Held(ticket) => Decision::Forward(Position::Held(ticket), peer),
-                Leaver::Queued(call) => Decision::Forward(Position::Queued(call), peer),
+                MovedCall::Held(ticket) => Decision::Forward(Position::Held(ticket), peer),
+                MovedCall::Queued(call) => Decision::Forward(Position::Queued(call), peer),
             },
         })
     }

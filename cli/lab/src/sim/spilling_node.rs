@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use corelane_scheduler::spill::{
-    Answer, ExchangeId, Leaver, Load, Message, Route, Spill, Step, Ticket,
+    Answer, ExchangeId, Load, Message, MovedCall, Route, Spill, Step, Ticket,
 };
 
 use super::error::Error;
@@ -125,8 +125,8 @@ impl<'a> SpillingNode<'a> {
                 }
                 Step::Move { call, peer } => {
                     let index = match call {
-                        Leaver::Held(ticket) => self.held.remove(&ticket),
-                        Leaver::Queued(call) => self.node.release(call),
+                        MovedCall::Held(ticket) => self.held.remove(&ticket),
+                        MovedCall::Queued(call) => self.node.release(call),
                     };
                     index
                         .into_iter()

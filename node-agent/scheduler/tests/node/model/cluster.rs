@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use corelane_model::Strategy;
-use corelane_scheduler::spill::{Answer, ExchangeId, Leaver, Message, Route, Spill, Step, Ticket};
+use corelane_scheduler::spill::{
+    Answer, ExchangeId, Message, MovedCall, Route, Spill, Step, Ticket,
+};
 use corelane_scheduler::{Action, CallId, Config, Request, RevisionId, SandboxId};
 
 use super::node::Node;
@@ -282,8 +284,8 @@ impl Cluster {
             }
             Step::Move { call, peer } => {
                 let call = match call {
-                    Leaver::Held(ticket) => agent.held.remove(&ticket),
-                    Leaver::Queued(call) => {
+                    MovedCall::Held(ticket) => agent.held.remove(&ticket),
+                    MovedCall::Queued(call) => {
                         assert!(agent.node.waiting.remove(&call).is_some(), "it has begun");
                         agent.calls.remove(&call)
                     }
