@@ -166,7 +166,10 @@ impl Trials {
         ends: impl Fn(&Key, &Function) -> bool,
     ) -> Vec<Trial> {
         let mut ended = Vec::new();
-        for (key, function) in functions.iter() {
+        for key in &self.asked.keys().cloned().collect::<Vec<_>>() {
+            let Some(function) = functions.get(key) else {
+                continue;
+            };
             let nodes = self.asked_for(key).iter().filter(|it| ends(it, function));
             let nodes: Vec<_> = nodes.cloned().collect();
             if !nodes.is_empty() {
