@@ -45,7 +45,7 @@ use self::{
     writes::{Finished, Writes},
 };
 pub(crate) use self::{
-    key::{Key, Target},
+    key::{Key, Target, namespace, split_key},
     messages::{
         Config, Counts, Endpoints, Event, Holder, IssuedToken, NodeInfo, Pinned, Report, Task,
         Write,
@@ -276,8 +276,9 @@ impl Index {
     }
 
     fn set_node(&mut self, name: &Key, node: Option<NodeInfo>) {
-        let (exists, is_leaving) = (node.is_some(), node.as_ref().map(|it| it.is_leaving));
-        let leaving_changed = self.peers.set_leaving(name, is_leaving == Some(true));
+        let exists = node.is_some();
+        let is_leaving = node.as_ref().is_some_and(|it| it.is_leaving);
+        let leaving_changed = self.peers.set_leaving(name, is_leaving);
         let labels_changed = self.policies.set_labels(name, node.map(|it| it.labels));
         if labels_changed && exists {
             self.assign_policy(name);

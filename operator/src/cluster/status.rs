@@ -16,7 +16,7 @@ use super::{
     client::{Cluster, MANAGER, apply},
     revisions,
 };
-use crate::index::{Target, Write};
+use crate::index::{Target, Write, split_key};
 
 /// The API server's limit.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -29,7 +29,7 @@ pub(crate) async fn write(cluster: &Cluster, write: &Write) -> anyhow::Result<()
     let client = cluster.client();
     let (resource, api, name) = match &write.target {
         Target::Function(key) => {
-            let (namespace, name) = key.split_once('/').unwrap_or_default();
+            let (namespace, name) = split_key(key);
             let resource = ApiResource::erase::<Function>(&());
             let api = Api::<DynamicObject>::namespaced_with(client, namespace, &resource);
             (resource, api, name)

@@ -8,7 +8,7 @@ use k8s_openapi::api::{authentication::v1 as authentication, core::v1::ServiceAc
 use kube::{Api, api::PostParams};
 
 use super::client::Cluster;
-use crate::index::IssuedToken;
+use crate::index::{IssuedToken, namespace};
 
 /// `function` is `namespace/name`. An error is for its status.
 pub(crate) async fn for_function(
@@ -17,7 +17,7 @@ pub(crate) async fn for_function(
     wanted: &TokenRequest,
 ) -> anyhow::Result<IssuedToken> {
     let listed = &cluster.args().token_namespaces;
-    let (namespace, _) = function.split_once('/').unwrap_or_default();
+    let namespace = namespace(function);
     ensure!(
         listed.iter().any(|it| it == namespace),
         "the chart's identity.namespaces does not list {namespace}"

@@ -25,7 +25,7 @@ use serde::de::DeserializeOwned;
 
 use super::{addresses, client::Cluster, members};
 use crate::{
-    index::{Endpoints, Event, Holder, Key},
+    index::{Endpoints, Event, Holder, Key, split_key},
     metrics::Action,
 };
 
@@ -56,7 +56,7 @@ pub(crate) fn watch(cluster: &Cluster) -> impl Stream<Item = Event> + use<> {
         cluster.own_name("headless")
     );
     let source = |kind, key: Key| {
-        let (namespace, name) = key.split_once('/').unwrap_or_default();
+        let (namespace, name) = split_key(&key);
         Event::SourceChanged(SourceRef::new(kind, namespace, name))
     };
     // Kubernetes has it from 1.33 on.

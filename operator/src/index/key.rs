@@ -21,6 +21,11 @@ impl fmt::Display for Target {
     }
 }
 
-pub(super) fn namespace(key: &str) -> &str {
-    key.split_once('/').map_or(key, |(namespace, _)| namespace)
+/// The namespace and the name of an object that has both.
+pub(crate) fn split_key(key: &str) -> (&str, &str) {
+    key.split_once('/').unwrap_or_default()
+}
+
+pub(crate) fn namespace(key: &str) -> &str {
+    split_key(key).0
 }
