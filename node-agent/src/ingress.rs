@@ -11,7 +11,7 @@ mod http1;
 mod limits;
 mod metered;
 mod outbound;
-mod pages;
+
 mod port;
 mod request;
 mod router;
@@ -22,16 +22,15 @@ mod upload;
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use anyhow::Result;
 use http::{HeaderMap, HeaderValue, request::Parts};
 use hyper_util::{rt::TokioExecutor, server::conn::auto};
 use tokio::sync::watch;
 
 pub use self::limits::Limits;
 use self::{
-    access::{Access, Pass},
-    client::Peer,
-    limits::Shares,
+    access::{Access, AdmittedBy},
+    client::Client,
+    limits::Quotas,
     services::Services,
 };
 use crate::{
@@ -49,7 +48,7 @@ pub(crate) struct Server {
     limits: Limits,
     protocols: auto::Builder<TokioExecutor>,
     /// What sandboxes hold through their doors.
-    outbound: Arc<Shares>,
+    outbound: Arc<Quotas>,
     services: Services,
     reports: LoadReports,
 }
@@ -69,7 +68,7 @@ impl Server {
             services: Services::start(&node, &access, &reports)?,
             reports,
             protocols: connection::protocols(),
-            outbound: Shares::new(outbound::SHARED_CONNECTIONS),
+            outbound: Quotas::new(outbound::SHARED_CONNECTIONS),
             phase: node.phase(),
             node,
             node_name,
@@ -79,12 +78,17 @@ impl Server {
     }
 
     /// A node with no configuration cannot know which functions are public.
-    async fn admit(&self, head: &Parts, peer: &Peer, function: &str) -> Result<Pass, CallError> {
-        match self.access.admit(head, peer, function).await {
+    async fn admit(
+        &self,
+        head: &Parts,
+        client: &Client,
+        function: &str,
+    ) -> Result<AdmittedBy, CallError> {
+        match self.access.admit(head, client, function).await {
             Err(CallError::Refused(_)) if *self.phase.borrow() == Phase::Unconfigured => {
                 Err(CallError::NotReady)
             }
-            admitted => admitted.inspect(|_| peer.is_known.store(true, Relaxed)),
+            admitted => admitted.inspect(|_| client.is_admitted.store(true, Relaxed)),
         }
     }
 

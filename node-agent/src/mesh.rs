@@ -17,7 +17,6 @@ pub(crate) mod wire;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use anyhow::Result;
 use corelane_proto::mesh::{Function, Offers};
 use corelane_scheduler::spill::{Answer, EXCHANGE_TIMEOUT, Load};
 use futures::{StreamExt, stream::FuturesUnordered};

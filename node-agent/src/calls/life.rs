@@ -293,7 +293,7 @@ impl<R: Runtime> RunningCall<R> {
             return Outcome::Unsent(call);
         }
         let (delivery, deadline, patience) =
-            (call.delivery, call.deadline, call.lineage.patience());
+            (call.delivery, call.deadline, call.lineage.stall_timeout());
         let beginning = self.within_timeout(async {
             let (head, mut body) = self.instance().send(call, self.assignment.timeout).await?;
             let charge = self.node.buffers().reply(self.instance().key());
@@ -322,7 +322,7 @@ impl<R: Runtime> RunningCall<R> {
         } else {
             let charge = self.node.buffers().reply(self.instance().key());
             let (mut outbox, rest) = Outbox::new(charge);
-            outbox.patience = patience;
+            outbox.stall_timeout = patience;
             let so_far = self.timings();
             tokio::spawn(self.stream(body, outbox, deadline));
             (so_far, Some(rest))

@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
 use bytes::Bytes;
 use corelane_model::{Revision, names};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
@@ -18,7 +17,7 @@ use tokio::{
 
 use super::{
     error::CallError,
-    limits::{MAX_FUNCTION_BYTES, PARENT_PATIENCE, STALL_TIMEOUT},
+    limits::{MAX_FUNCTION_BYTES, PARENT_STALL_TIMEOUT, STALL_TIMEOUT},
 };
 
 /// The request as the function will see it.
@@ -57,10 +56,10 @@ impl Lineage {
     }
 
     /// How long its caller may leave a reply unread.
-    pub(crate) fn patience(&self) -> Duration {
+    pub(crate) fn stall_timeout(&self) -> Duration {
         match self.depth {
             0 => STALL_TIMEOUT,
-            _ => PARENT_PATIENCE,
+            _ => PARENT_STALL_TIMEOUT,
         }
     }
 }

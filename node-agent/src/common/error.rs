@@ -27,7 +27,7 @@ pub enum CallError {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("this address has too many requests on their way in, or too many replies unread")]
-    OverShare,
+    OverQuota,
     #[error(
         "a function may call another only for a call that it is serving, or in the time after its reply"
     )]
@@ -110,7 +110,7 @@ impl CallError {
             Self::Refused(Refusal::Unauthenticated(_)) => Reason::Unauthenticated,
             Self::Refused(Refusal::Forbidden(_)) => Reason::PermissionDenied,
             Self::Refused(Refusal::Undecided) => Reason::AccessUndecided,
-            Self::Refused(Refusal::Throttled) | Self::OverShare => Reason::TooManyRequests,
+            Self::Refused(Refusal::Throttled) | Self::OverQuota => Reason::TooManyRequests,
             Self::UnknownFunction(_) => Reason::UnknownFunction,
             Self::NoParent => Reason::NoParent,
             Self::ParentEnded => Reason::ParentEnded,
@@ -151,7 +151,7 @@ impl CallError {
             Self::Refused(Refusal::Undecided) => {
                 (Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE)
             }
-            Self::Refused(Refusal::Throttled) | Self::OverShare => {
+            Self::Refused(Refusal::Throttled) | Self::OverQuota => {
                 (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS)
             }
             Self::UnknownFunction(_) => (Code::NotFound, StatusCode::NOT_FOUND),
@@ -228,7 +228,7 @@ impl CallError {
             Self::Malformed(_)
             | Self::Unsupported(..)
             | Self::Refused(_)
-            | Self::OverShare
+            | Self::OverQuota
             | Self::NoParent
             | Self::TooDeep
             | Self::ChainTooLarge(_)

@@ -11,6 +11,6 @@ pub(crate) const MAX_DEPTH: u32 = 16;
 /// How long a caller may go without sending or reading anything.
 pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// A function that calls another may be paused by us. It is its own end that ends the wait.
-pub(crate) const PARENT_PATIENCE: Duration = Duration::from_hours(7 * 24);
+pub(crate) const PARENT_STALL_TIMEOUT: Duration = Duration::from_hours(7 * 24);
 /// What each call may hold whatever the others hold, so that large ones starve none.
 pub(crate) const SMALL_BYTES: usize = 64 << 10;

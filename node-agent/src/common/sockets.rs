@@ -12,7 +12,6 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use anyhow::Result;
 use tokio::sync::Mutex;
 
 const TABLES: [&str; 2] = ["tcp", "tcp6"];

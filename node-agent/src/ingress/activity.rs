@@ -13,7 +13,6 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
 use bytes::Bytes;
 use http::Response;
 use http_body::{Frame, SizeHint};
@@ -21,7 +20,7 @@ use tokio::time::{Instant, sleep};
 use tonic::{Status, body::Body};
 
 use super::{
-    limits::{Hold, Limits, Resource, Share, head_bytes},
+    limits::{Hold, Limits, Quota, Resource, head_bytes},
     metered,
 };
 use crate::common::limits::STALL_TIMEOUT;
@@ -30,36 +29,36 @@ use crate::common::limits::STALL_TIMEOUT;
 const UNREAD_ALLOWANCE: usize = 256 << 10;
 
 pub(super) struct Activity {
-    pub(super) share: Arc<Share>,
-    /// Shared with the connection's `Peer`.
-    pub(super) is_known: Arc<AtomicBool>,
+    pub(super) quota: Arc<Quota>,
+    /// Shared with the connection's `Client`.
+    pub(super) is_admitted: Arc<AtomicBool>,
     /// Bytes from a stranger since its last request began.
     received: AtomicUsize,
     opened: Instant,
     has_asked: AtomicBool,
     /// Milliseconds from `opened` to the last sign of life.
-    last_sign: AtomicU64,
+    last_active: AtomicU64,
     /// Requests that wait for us or for a function, and not for their caller to read.
     working: AtomicUsize,
     unread: AtomicUsize,
 }
 
 impl Activity {
-    pub(super) fn new(share: Arc<Share>) -> Arc<Self> {
+    pub(super) fn new(quota: Arc<Quota>) -> Arc<Self> {
         Arc::new(Self {
-            share,
-            is_known: Arc::default(),
+            quota,
+            is_admitted: Arc::default(),
             received: AtomicUsize::new(0),
             opened: Instant::now(),
             has_asked: AtomicBool::new(false),
-            last_sign: AtomicU64::new(0),
+            last_active: AtomicU64::new(0),
             working: AtomicUsize::new(0),
             unread: AtomicUsize::new(0),
         })
     }
 
-    pub(super) fn is_known(&self) -> bool {
-        self.is_known.load(Relaxed)
+    pub(super) fn is_admitted(&self) -> bool {
+        self.is_admitted.load(Relaxed)
     }
 
     /// Gives the total since the last request began.
@@ -78,24 +77,24 @@ impl Activity {
         Work(self.clone())
     }
 
-    pub(super) fn is_hoarding(&self) -> bool {
-        let allowance = match self.is_known() {
+    pub(super) fn has_too_much_unread(&self) -> bool {
+        let allowance = match self.is_admitted() {
             true => UNREAD_ALLOWANCE,
             false => metered::ALLOWANCE,
         };
-        self.unread.load(Relaxed) > allowance && self.share.is_exceeded(Resource::Unread)
+        self.unread.load(Relaxed) > allowance && self.quota.is_exceeded(Resource::Unread)
     }
 
     /// Waits until the caller has been silent, or has read nothing, for longer than it may.
     pub(super) async fn abandoned(&self, limits: Limits) {
         let stall = STALL_TIMEOUT.min(limits.idle_timeout);
         loop {
-            let patience = match (self.has_asked.load(Relaxed), self.unread.load(Relaxed)) {
+            let limit = match (self.has_asked.load(Relaxed), self.unread.load(Relaxed)) {
                 (false, _) => limits.header_timeout,
                 (true, 0) => limits.idle_timeout,
                 (true, _) => stall,
             };
-            match patience.checked_sub(self.silence()) {
+            match limit.checked_sub(self.silence()) {
                 Some(left) => sleep(left.min(stall)).await,
                 None => return,
             }
@@ -106,18 +105,18 @@ impl Activity {
         if self.working.load(Acquire) > 0 {
             return Duration::ZERO;
         }
-        let last_sign = Duration::from_millis(self.last_sign.load(Relaxed));
-        self.opened.elapsed().saturating_sub(last_sign)
+        let last_active = Duration::from_millis(self.last_active.load(Relaxed));
+        self.opened.elapsed().saturating_sub(last_active)
     }
 
-    fn note_sign(&self) {
+    fn note_active(&self) {
         let now = self.opened.elapsed().as_millis();
-        self.last_sign.store(now as u64, Relaxed);
+        self.last_active.store(now as u64, Relaxed);
     }
 
     fn count(self: &Arc<Self>, bytes: usize) -> Unread {
         self.unread.fetch_add(bytes, Relaxed);
-        Unread(self.clone(), self.share.hold(Resource::Unread, bytes))
+        Unread(self.clone(), self.quota.hold(Resource::Unread, bytes))
     }
 }
 
@@ -136,7 +135,7 @@ impl Work {
 
 impl Drop for Work {
     fn drop(&mut self) {
-        self.0.note_sign();
+        self.0.note_active();
         self.0.working.fetch_sub(1, Release);
     }
 }
@@ -145,7 +144,7 @@ struct Unread(Arc<Activity>, Hold);
 
 impl Drop for Unread {
     fn drop(&mut self) {
-        self.0.note_sign();
+        self.0.note_active();
         self.0.unread.fetch_sub(self.1.amount(), Relaxed);
     }
 }
@@ -189,7 +188,7 @@ impl http_body::Body for Counted {
             Bytes::from_owner(Chunk { data, _count })
         };
         Poll::Ready(frame.map(|frame| match frame? {
-            frame if frame.is_data() && activity.is_hoarding() => Err(Status::internal(
+            frame if frame.is_data() && activity.has_too_much_unread() => Err(Status::internal(
                 "the caller has left too many replies unread",
             )),
             frame => Ok(frame.map_data(count)),

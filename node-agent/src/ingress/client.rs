@@ -11,31 +11,31 @@ use super::access::Channel;
 use crate::common::headers::names;
 
 /// The other end of a caller's connection.
-pub(crate) struct Peer {
+pub(crate) struct Client {
     pub(crate) address: IpAddr,
     pub(crate) channel: Channel,
     /// Whether a call or another agent has been let in on this connection.
-    pub(crate) is_known: Arc<AtomicBool>,
+    pub(crate) is_admitted: Arc<AtomicBool>,
     scheme: &'static str,
     forwarded: HeaderValue,
     forwarded_for: HeaderValue,
 }
 
-impl Peer {
+impl Client {
     /// One that has proved nothing.
     pub(crate) fn new(address: IpAddr) -> Self {
         let channel = Channel::cleartext((address, 0).into(), (address, 0).into());
         Self::over(channel, Arc::default())
     }
 
-    pub(crate) fn over(channel: Channel, is_known: Arc<AtomicBool>) -> Self {
+    pub(crate) fn over(channel: Channel, is_admitted: Arc<AtomicBool>) -> Self {
         let address = channel.remote.ip().to_canonical();
         let scheme = if channel.is_tls { "https" } else { "http" };
         let value = |text: String| text.try_into().expect("an address suits a header");
         Self {
             address,
             channel,
-            is_known,
+            is_admitted,
             scheme,
             forwarded: value(match address {
                 IpAddr::V4(_) => format!("for={address};proto={scheme}"),

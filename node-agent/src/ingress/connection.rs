@@ -25,7 +25,7 @@ use tokio::{
 };
 use tonic::body::Body;
 
-use super::{Server, activity::Activity, client::Peer, http1, metered::Metered};
+use super::{Server, activity::Activity, client::Client, http1, metered::Metered};
 use crate::common::{inline::Inline, phase::Phase};
 
 pub(super) const MAX_HEAD_BYTES: u32 = 64 << 10;
@@ -36,7 +36,7 @@ const MAX_STREAMS: u32 = 16_384;
 const MAX_PENDING_RESETS: usize = 4096;
 const STREAM_BUFFER_BYTES: usize = 128 << 10;
 /// What a caller gets to answer our goodbye, or to finish its handshake as we close.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const CLOSE_GRACE: Duration = Duration::from_secs(2);
 /// How long an HTTP/1.1 connection must have been silent before a drain closes it.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -54,20 +54,24 @@ pub(super) fn protocols() -> Builder<TokioExecutor> {
 }
 
 impl Server {
-    pub(super) async fn converse(self: Arc<Self>, stream: TcpStream, activity: Arc<Activity>) {
+    pub(super) async fn serve_connection(
+        self: Arc<Self>,
+        stream: TcpStream,
+        activity: Arc<Activity>,
+    ) {
         let _ = stream.set_nodelay(true);
         let meter = |stream| Metered::new(stream, activity.clone());
         let opening = timeout(self.limits.header_timeout, self.access.open(stream, meter));
         let opened = tokio::select! {
             opened = Box::pin(opening) => opened.unwrap_or_else(|late| Err(late.into())),
-            () = async { self.closing().await; sleep(LAST_WORDS).await } => return,
+            () = async { self.closing().await; sleep(CLOSE_GRACE).await } => return,
         };
         let (stream, channel) = match opened {
             Ok(opened) => opened,
             Err(error) => return tracing::debug!("a handshake failed: {error}"),
         };
         let expires = channel.expires();
-        let peer = Arc::new(Peer::over(channel, activity.is_known.clone()));
+        let client = Arc::new(Client::over(channel, activity.is_admitted.clone()));
         let is_http2 = AtomicBool::new(false);
         let (transport, exchanges) = http1::adapt(stream);
         let service = service_fn(|request: Request<_>| {
@@ -76,7 +80,7 @@ impl Server {
             let is_http1 = request.version() < Version::HTTP_2;
             is_http2.store(!is_http1, Relaxed);
             let (server, work) = (self.clone(), activity.begin_request());
-            let response = (self.clone()).respond(request, peer.clone(), activity.clone());
+            let response = (self.clone()).respond(request, client.clone(), activity.clone());
             response.map(move |mut response| {
                 if is_http1 && *server.phase.borrow() >= Phase::Draining {
                     let close = HeaderValue::from_static("close");
@@ -90,24 +94,24 @@ impl Server {
         });
         let mut connection = pin!((self.protocols).serve_connection(transport, service));
 
-        let parting = async {
+        let ending = async {
             tokio::select! {
                 biased;
-                () = self.time_to_part(&activity, &is_http2) => false,
+                () = self.time_to_close(&activity, &is_http2) => false,
                 () = expiry(expires) => false,
                 () = activity.abandoned(self.limits) => true,
             }
         };
         // This polls it only when it was itself woken, and not with every request.
-        let mut parting = FuturesUnordered::from_iter([parting]);
+        let mut ending = FuturesUnordered::from_iter([ending]);
         let ended = 'serving: {
             let is_abandoned = tokio::select! {
                 biased;
                 ended = Inline::new(&mut connection) => break 'serving ended,
-                is_abandoned = parting.select_next_some() => is_abandoned,
+                is_abandoned = ending.select_next_some() => is_abandoned,
             };
             connection.as_mut().graceful_shutdown();
-            if is_abandoned && let Ok(ended) = timeout(LAST_WORDS, &mut connection).await {
+            if is_abandoned && let Ok(ended) = timeout(CLOSE_GRACE, &mut connection).await {
                 break 'serving ended;
             }
             // A request that crossed our goodbye is served like any other.
@@ -128,7 +132,7 @@ impl Server {
 
     /// HTTP/2 has GOAWAY. An HTTP/1.1 client learns of the end only from a response, so its
     /// connection is closed under it only if it is silent.
-    async fn time_to_part(&self, activity: &Activity, is_http2: &AtomicBool) {
+    async fn time_to_close(&self, activity: &Activity, is_http2: &AtomicBool) {
         self.closing().await;
         while !is_http2.load(Relaxed) && activity.silence() < LINGER {
             sleep(LINGER / 10).await;

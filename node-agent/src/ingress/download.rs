@@ -1,6 +1,5 @@
 //! Turns replies into streams that callers take at their own pace.
 
-use anyhow::Result;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use tokio_stream::wrappers::ReceiverStream;

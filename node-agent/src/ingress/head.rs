@@ -1,6 +1,5 @@
 //! What HTTP asks a server to refuse in a request's head, and hyper lets through.
 
-use anyhow::Result;
 use http::{
     HeaderMap, Request, StatusCode, Version,
     header::{HOST, TRANSFER_ENCODING},

@@ -20,7 +20,7 @@ use weak_table::WeakValueHashMap;
 
 const INBOUND_BYTES: usize = 64 << 20;
 const UNREAD_BYTES: usize = 64 << 20;
-const STRANGER_BYTES: usize = 64 << 20;
+const UNADMITTED_BYTES: usize = 64 << 20;
 /// An address may hold this many times what is still free, so three quarters if it is alone.
 const HELD_TO_FREE: usize = 3;
 /// About what a stream's task and state take, and each of its headers beside the text.
@@ -63,7 +63,7 @@ pub(super) enum Resource {
     /// Bytes of replies that wait for their callers.
     Unread,
     /// Bytes in the buffers of connections on which nobody has been let in.
-    Strangers,
+    Unadmitted,
 }
 
 pub(super) fn head_bytes(headers: &HeaderMap) -> usize {
@@ -72,25 +72,25 @@ pub(super) fn head_bytes(headers: &HeaderMap) -> usize {
     STREAM_OVERHEAD + each.sum::<usize>()
 }
 
-pub(super) struct Shares {
+pub(super) struct Quotas {
     totals: [usize; 4],
     used: [AtomicUsize; 4],
-    addresses: Mutex<WeakValueHashMap<IpAddr, Weak<Share>>>,
+    addresses: Mutex<WeakValueHashMap<IpAddr, Weak<Quota>>>,
 }
 
-impl Shares {
+impl Quotas {
     pub(super) fn new(connections: usize) -> Arc<Self> {
         Arc::new(Self {
-            totals: [connections, INBOUND_BYTES, UNREAD_BYTES, STRANGER_BYTES],
+            totals: [connections, INBOUND_BYTES, UNREAD_BYTES, UNADMITTED_BYTES],
             used: Default::default(),
             addresses: Mutex::default(),
         })
     }
 
-    pub(super) fn of(self: &Arc<Self>, address: IpAddr) -> Arc<Share> {
+    pub(super) fn of(self: &Arc<Self>, address: IpAddr) -> Arc<Quota> {
         let new = || {
-            Arc::new(Share {
-                shares: self.clone(),
+            Arc::new(Quota {
+                quotas: self.clone(),
                 held: Default::default(),
             })
         };
@@ -99,15 +99,15 @@ impl Shares {
 }
 
 /// What one address holds.
-pub(super) struct Share {
-    shares: Arc<Shares>,
+pub(super) struct Quota {
+    quotas: Arc<Quotas>,
     held: [AtomicUsize; 4],
 }
 
-impl Share {
+impl Quota {
     pub(super) fn hold(self: &Arc<Self>, resource: Resource, amount: usize) -> Hold {
         let mut hold = Hold {
-            share: self.clone(),
+            quota: self.clone(),
             resource,
             amount: 0,
         };
@@ -120,14 +120,14 @@ impl Share {
     }
 
     fn holds_over(&self, resource: Resource, held_to_free: usize) -> bool {
-        let (shares, index) = (&self.shares, resource as usize);
-        let free = shares.totals[index].saturating_sub(shares.used[index].load(Relaxed));
+        let (quotas, index) = (&self.quotas, resource as usize);
+        let free = quotas.totals[index].saturating_sub(quotas.used[index].load(Relaxed));
         self.held[index].load(Relaxed) > held_to_free * free
     }
 }
 
 pub(super) struct Hold {
-    share: Arc<Share>,
+    quota: Arc<Quota>,
     resource: Resource,
     amount: usize,
 }
@@ -142,7 +142,7 @@ impl Hold {
 
     /// For a request whose headers and payload have been dropped.
     pub(super) fn keep_only_a_stream(&mut self) {
-        *self = self.share.hold(self.resource, STREAM_OVERHEAD);
+        *self = self.quota.hold(self.resource, STREAM_OVERHEAD);
     }
 
     pub(super) fn amount(&self) -> usize {
@@ -150,17 +150,17 @@ impl Hold {
     }
 
     pub(super) fn is_excessive(&self) -> bool {
-        self.share.is_exceeded(self.resource)
+        self.quota.is_exceeded(self.resource)
     }
 
     /// Whether its address holds more than is free, which is well short of its share.
     pub(super) fn is_crowded(&self) -> bool {
-        self.share.holds_over(self.resource, 1)
+        self.quota.holds_over(self.resource, 1)
     }
 
     fn counters(&self) -> [&AtomicUsize; 2] {
         let index = self.resource as usize;
-        [&self.share.held[index], &self.share.shares.used[index]]
+        [&self.quota.held[index], &self.quota.quotas.used[index]]
     }
 }
 

@@ -35,7 +35,7 @@ impl Metered {
     pub(super) fn new(stream: TcpStream, activity: Arc<Activity>) -> Self {
         Self {
             stream,
-            hold: Some(activity.share.hold(Resource::Strangers, 0)),
+            hold: Some(activity.quota.hold(Resource::Unadmitted, 0)),
             activity,
         }
     }
@@ -60,7 +60,7 @@ impl AsyncRead for Metered {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.hold.is_some() && self.activity.is_known() {
+        if self.hold.is_some() && self.activity.is_admitted() {
             self.hold = None;
         }
         let before = buffer.filled().len();

@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
 use corelane_auth::accept;
 use corelane_model::Revision;
 use http::{Request, Response, StatusCode};
@@ -27,13 +26,13 @@ use tonic::body::Body;
 
 use super::{
     Server,
-    access::Pass,
-    client::Peer,
+    access::AdmittedBy,
+    client::Client,
     connection::MAX_HEAD_BYTES,
     dialect::http::{PREFIX, failure, split_target},
     head, http1,
-    limits::{Hold, Resource, Share, head_bytes},
-    pages::text,
+    limits::{Hold, Quota, Resource, head_bytes},
+    services::pages::text,
     upload::Upload,
 };
 use crate::{
@@ -51,15 +50,15 @@ pub(super) const SHARED_CONNECTIONS: usize = 4096;
 /// While this many are being told of the limit, further ones wait in the kernel.
 const MAX_REFUSALS: usize = 16;
 /// What a connection that has to go gets, to hear why.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const CLOSE_GRACE: Duration = Duration::from_secs(1);
 const SOCKET_BUFFER_BYTES: usize = 128 << 10;
 
 struct Port {
     server: Arc<Server>,
     caller: Arc<Revision>,
     parents: Arc<Parents>,
-    share: Arc<Share>,
-    peer: Peer,
+    quota: Arc<Quota>,
+    client: Client,
 }
 
 impl Server {
@@ -88,11 +87,11 @@ impl Server {
         let kept = permits(KEPT_CONNECTIONS);
         let extra = permits(MAX_CONNECTIONS + caller.concurrency - KEPT_CONNECTIONS);
         let port = Arc::new(Port {
-            // Shares go by address, and a sandbox has none of its own.
-            share: self
+            // Quotas go by address, and a sandbox has none of its own.
+            quota: self
                 .outbound
                 .of(Ipv6Addr::from(rand::random::<u128>()).into()),
-            peer: Peer::new(Ipv4Addr::LOCALHOST.into()),
+            client: Client::new(Ipv4Addr::LOCALHOST.into()),
             server: self,
             caller,
             parents,
@@ -108,17 +107,17 @@ impl Server {
             let port = port.clone();
             if let Ok(permit) = kept.clone().try_acquire_owned() {
                 connections.spawn(async move {
-                    port.converse(stream, true).await;
+                    port.serve(stream, true).await;
                     drop(permit);
                 });
             } else if let Some(place) = (extra.clone().try_acquire_owned().ok()).zip(port.borrow())
             {
                 connections.spawn(async move {
-                    port.converse_once(stream).await;
+                    port.serve_once(stream).await;
                     drop(place);
                 });
             } else {
-                refusals.spawn(timeout(LAST_WORDS, refuse(stream)));
+                refusals.spawn(timeout(CLOSE_GRACE, refuse(stream)));
             }
         }
     }
@@ -127,24 +126,24 @@ impl Server {
 impl Port {
     /// One of the connections that all sandboxes share.
     fn borrow(&self) -> Option<Hold> {
-        Some(self.share.hold(Resource::Connections, 1)).filter(|it| !it.is_excessive())
+        Some(self.quota.hold(Resource::Connections, 1)).filter(|it| !it.is_excessive())
     }
 
     /// An idle sandbox is frozen, and could never give its borrowed connections back.
-    async fn converse_once(&self, stream: TcpStream) {
-        let mut conversation = pin!(self.converse(stream, false));
+    async fn serve_once(&self, stream: TcpStream) {
+        let mut serving = pin!(self.serve(stream, false));
         loop {
             tokio::select! {
-                () = &mut conversation => return,
+                () = &mut serving => return,
                 () = self.parents.idle() => {}
             }
-            if timeout(LAST_WORDS, &mut conversation).await.is_ok() || self.parents.is_idle() {
+            if timeout(CLOSE_GRACE, &mut serving).await.is_ok() || self.parents.is_idle() {
                 return;
             }
         }
     }
 
-    async fn converse(&self, stream: TcpStream, keep_alive: bool) {
+    async fn serve(&self, stream: TcpStream, keep_alive: bool) {
         let orphaned = CancellationToken::new();
         let (transport, exchanges) = http1::adapt(Box::new(stream));
         let service = service_fn(|request| {
@@ -162,8 +161,8 @@ impl Port {
         request: Request<Incoming>,
         orphaned: &CancellationToken,
     ) -> Response<Body> {
-        let hold = (self.share).hold(Resource::Inbound, head_bytes(request.headers()));
-        let request = Upload::wrap(request, hold).map(Upload::patient);
+        let hold = (self.quota).hold(Resource::Inbound, head_bytes(request.headers()));
+        let request = Upload::wrap(request, hold).map(Upload::of_parent);
         if !request.uri().path().starts_with(PREFIX) {
             let advice = "CORELANE_URL serves only /fn/NAMESPACE/NAME";
             return text(StatusCode::NOT_FOUND, advice);
@@ -201,7 +200,7 @@ impl Port {
         let reading = async {
             server.access.admit_child(&self.caller, function).await?;
             let to = (function, &*path);
-            (server.read_call(id, request, to, Pass::Other, &self.peer)).await
+            (server.read_call(id, request, to, AdmittedBy::Other, &self.client)).await
         };
         let turn_away = |error: &_| calls::turn_away(&server.node, id, function, error);
         let mut call = reading.await.inspect_err(turn_away)?;

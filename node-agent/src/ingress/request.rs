@@ -1,12 +1,11 @@
 //! Turns what a caller sent into the request that its function sees.
 
-use anyhow::Result;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header, uri::PathAndQuery};
 use http_body_util::Full;
 use tonic::Code;
 
-use super::{client::Peer, target};
+use super::{client::Client, target};
 use crate::common::{call::FunctionRequest, error::CallError, headers, limits::MAX_PAYLOAD_BYTES};
 
 pub(crate) fn function_request(
@@ -14,7 +13,7 @@ pub(crate) fn function_request(
     path: &str,
     mut headers: HeaderMap,
     payload: Bytes,
-    peer: &Peer,
+    client: &Client,
 ) -> Result<FunctionRequest, CallError> {
     if payload.len() > MAX_PAYLOAD_BYTES {
         return Err(CallError::PayloadTooLarge);
@@ -32,7 +31,7 @@ pub(crate) fn function_request(
     if matches!(method, Method::OPTIONS | Method::TRACE) {
         count_hop(&mut headers)?;
     }
-    peer.introduce(&mut headers);
+    client.introduce(&mut headers);
     // Some servers read no body at all without it.
     if !payload.is_empty() || matches!(method, Method::POST | Method::PUT | Method::PATCH) {
         headers.insert(header::CONTENT_LENGTH, payload.len().into());

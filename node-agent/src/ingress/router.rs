@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use http::{Request, Response, Version, header::CONTENT_LENGTH};
 use hyper::body::Incoming;
 use tonic::body::Body;
@@ -10,7 +9,7 @@ use tonic::body::Body;
 use super::{
     Server,
     activity::Activity,
-    client::Peer,
+    client::Client,
     dialect::{
         aws,
         grpc::{self, is_grpc},
@@ -45,12 +44,12 @@ impl Server {
     pub(super) fn respond(
         self: Arc<Self>,
         request: Request<Incoming>,
-        peer: Arc<Peer>,
+        client: Arc<Client>,
         activity: Arc<Activity>,
     ) -> impl Future<Output = Response<Body>> {
         let server = self.clone();
         // Boxed, so that all that it takes to read a call is freed before the call waits.
-        let intake = Box::pin(async move { server.take_in(request, &peer, &activity).await });
+        let intake = Box::pin(async move { server.take_in(request, &client, &activity).await });
         async move {
             let (call, dialect) = match intake.await {
                 Intake::Answered(response) => return *response,
@@ -69,18 +68,18 @@ impl Server {
     async fn take_in(
         &self,
         request: Request<Incoming>,
-        peer: &Arc<Peer>,
+        client: &Arc<Client>,
         activity: &Activity,
     ) -> Intake {
         let answered = |response| Intake::Answered(Box::new(response));
         let target = request.uri().path_and_query().cloned();
         let target = target.as_ref().map_or("/", |it| it.as_str());
         let bytes = head_bytes(request.headers()) + target.len();
-        let hold = activity.share.hold(Resource::Inbound, bytes);
-        let is_over = hold.is_excessive() || activity.is_hoarding();
+        let hold = activity.quota.hold(Resource::Inbound, bytes);
+        let is_over = hold.is_excessive() || activity.has_too_much_unread();
         let request = Upload::wrap(request, hold);
         if is_over {
-            return answered(over_share(&request));
+            return answered(over_quota(&request));
         }
 
         let (id, is_grpc) = (CallId::new(), is_grpc(request.headers()));
@@ -99,26 +98,26 @@ impl Server {
                     Some(function) => (function.as_str(), target.into()),
                     None => split_target(target),
                 };
-                let call = self.http_call(id, request, (function, &path), peer);
+                let call = self.http_call(id, request, (function, &path), client);
                 (call.await, Dialect::Http)
             }
             path if path.starts_with(aws::PREFIX) => {
-                (self.aws_call(id, request, peer).await, Dialect::Aws)
+                (self.aws_call(id, request, client).await, Dialect::Aws)
             }
             path @ (grpc::INVOKE | grpc::INVOKE_STREAM) if is_grpc => {
                 let delivery = match path {
                     grpc::INVOKE => Delivery::Whole,
                     _ => Delivery::Streamed,
                 };
-                let call = self.grpc_call(id, request, peer, delivery);
+                let call = self.grpc_call(id, request, client, delivery);
                 (call.await, Dialect::Grpc)
             }
             grpc::INVOKE | grpc::INVOKE_STREAM => (Err(grpc::wrong_content_type()), Dialect::Http),
             path if is_grpc && path.starts_with(peers::PREFIX) => {
-                return answered(Box::pin(self.peer_call(request, peer)).await);
+                return answered(Box::pin(self.peer_call(request, client)).await);
             }
-            _ if is_grpc => return answered(Box::pin(self.services.call(request, peer)).await),
-            _ => return answered(Box::pin(self.page(request, peer)).await),
+            _ if is_grpc => return answered(Box::pin(self.services.call(request, client)).await),
+            _ => return answered(Box::pin(self.page(request, client)).await),
         };
         match call {
             Ok(call) => Intake::Call(call, dialect),
@@ -148,11 +147,11 @@ impl Server {
     }
 }
 
-fn over_share(request: &Request<Upload>) -> Response<Body> {
+fn over_quota(request: &Request<Upload>) -> Response<Body> {
     if is_grpc(request.headers()) {
-        return grpc::status(&CallError::OverShare).into_http();
+        return grpc::status(&CallError::OverQuota).into_http();
     }
-    let mut response = plain::failure(&CallError::OverShare);
+    let mut response = plain::failure(&CallError::OverQuota);
     // A body would be one more thing for the caller to leave unread.
     if request.version() == Version::HTTP_2 {
         *response.body_mut() = Body::empty();

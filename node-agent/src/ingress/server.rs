@@ -8,7 +8,7 @@ use tokio_util::task::TaskTracker;
 use super::{
     Server,
     activity::Activity,
-    limits::{Resource, Shares},
+    limits::{Quotas, Resource},
     port::Port,
 };
 
@@ -18,7 +18,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 impl Server {
     /// Serves until `delay` into a drain, and then until every connection has had its answers.
     pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener, delay: Duration) {
-        let shares = Shares::new(self.limits.connections());
+        let quotas = Quotas::new(self.limits.connections());
         let connections = TaskTracker::new();
         let mut next_warning = Instant::now();
         let mut port = Port::new(listener, self.node.phase(), delay);
@@ -32,8 +32,8 @@ impl Server {
                 }
             };
             let address = remote.ip().to_canonical();
-            let share = shares.of(address);
-            let place = share.hold(Resource::Connections, 1);
+            let quota = quotas.of(address);
+            let place = quota.hold(Resource::Connections, 1);
             if place.is_excessive() {
                 if next_warning <= Instant::now() {
                     next_warning = Instant::now() + WARNING_INTERVAL;
@@ -43,7 +43,7 @@ impl Server {
             }
             let server = self.clone();
             connections.spawn(async move {
-                server.converse(stream, Activity::new(share)).await;
+                server.serve_connection(stream, Activity::new(quota)).await;
                 drop(place);
             });
         }

@@ -5,6 +5,7 @@ mod exec;
 mod logs;
 mod mesh;
 mod orca;
+pub(super) mod pages;
 pub(super) mod peers;
 mod redaction;
 mod streams;
@@ -25,7 +26,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
 use self::{exec::ExecService, logs::LogsService, orca::OrcaService};
-use super::{access::Access, client::Peer, dialect::grpc::compression, upload::Upload};
+use super::{access::Access, client::Client, dialect::grpc::compression, upload::Upload};
 use crate::{common::phase::Phase, node::Node, observe::LoadReports};
 
 /// Anybody may send these, on many streams at once.
@@ -70,9 +71,13 @@ impl Services {
         Ok(Self(routes))
     }
 
-    pub(super) async fn call(&self, request: Request<Upload>, peer: &Arc<Peer>) -> Response<Body> {
+    pub(super) async fn call(
+        &self,
+        request: Request<Upload>,
+        client: &Arc<Client>,
+    ) -> Response<Body> {
         let (mut head, upload) = request.into_parts();
-        let sender = admin::Sender(head.clone(), peer.clone());
+        let sender = admin::Sender(head.clone(), client.clone());
         head.extensions.insert(sender);
         let limit = match head.uri.path().split('/').nth(1) {
             Some(exec_server::SERVICE_NAME) => ExecService::MAX_MESSAGE_BYTES,

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
 use bytes::Bytes;
 use http::{Request, Version};
 use http_body::Body as _;
@@ -16,7 +15,7 @@ use crate::common::{
     buffers::{Buffers, Charge},
     call::until,
     error::CallError,
-    limits::{PARENT_PATIENCE, SMALL_BYTES, STALL_TIMEOUT},
+    limits::{PARENT_STALL_TIMEOUT, SMALL_BYTES, STALL_TIMEOUT},
 };
 
 /// Many clients read no answer until they have sent everything, so we let a refused one finish.
@@ -39,7 +38,7 @@ pub(crate) struct Upload {
     length: Option<usize>,
     /// Not in HTTP/2, where a stream that we do not read uses up its whole connection's window.
     may_wait: bool,
-    patience: Duration,
+    stall_timeout: Duration,
 }
 
 impl Upload {
@@ -50,12 +49,12 @@ impl Upload {
             unread: Some((body, hold)),
             payload: Vec::new(),
             may_wait,
-            patience: STALL_TIMEOUT,
+            stall_timeout: STALL_TIMEOUT,
         })
     }
 
-    pub(super) fn patient(mut self) -> Self {
-        self.patience = PARENT_PATIENCE;
+    pub(super) fn of_parent(mut self) -> Self {
+        self.stall_timeout = PARENT_STALL_TIMEOUT;
         self
     }
 
@@ -74,7 +73,7 @@ impl Upload {
             if let Some((_, hold)) = &mut self.unread {
                 hold.add(data.len());
                 if hold.is_excessive() {
-                    return Err(CallError::OverShare);
+                    return Err(CallError::OverQuota);
                 }
             }
             self.append(&data);
@@ -115,7 +114,7 @@ impl Upload {
             let Some(data) = self.next_data().await? else {
                 return Ok(std::mem::take(&mut self.payload).into());
             };
-            if began.elapsed() > self.patience.max(MAX_TIME) {
+            if began.elapsed() > self.stall_timeout.max(MAX_TIME) {
                 let cause = format!("the request's body took over {MAX_TIME:?}");
                 return Err(CallError::Malformed(cause));
             }
@@ -210,9 +209,11 @@ impl Upload {
         let Some((body, _)) = self.unread.as_mut().filter(|it| !it.0.is_end_stream()) else {
             return Ok(None);
         };
-        let frame = timeout(self.patience, body.frame()).await.map_err(|_| {
-            CallError::Malformed(format!("the request's body stalled for {STALL_TIMEOUT:?}"))
-        })?;
+        let frame = timeout(self.stall_timeout, body.frame())
+            .await
+            .map_err(|_| {
+                CallError::Malformed(format!("the request's body stalled for {STALL_TIMEOUT:?}"))
+            })?;
         let frame = frame.transpose().map_err(|error| {
             CallError::Malformed(format!("the request's body broke off: {error}"))
         })?;

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
 use bytes::{Bytes, BytesMut};
 use corelane_proto::{header::NOT_STARTED, mesh::ReplyPart};
 use http::HeaderValue;
@@ -130,7 +129,7 @@ impl Forward<'_> {
             let relay = Relay {
                 caller,
                 limits: self.limits(),
-                patience: call.lineage.patience(),
+                stall_timeout: call.lineage.stall_timeout(),
                 recorder: recorder.clone(),
                 _listing: ledger.list(&call.lineage),
             };
@@ -149,7 +148,7 @@ impl Forward<'_> {
 struct Relay {
     caller: mpsc::Sender<Piece>,
     limits: Limits,
-    patience: Duration,
+    stall_timeout: Duration,
     recorder: Recorder,
     _listing: Listing,
 }
@@ -160,7 +159,7 @@ impl Relay {
         let Self {
             caller,
             mut limits,
-            patience,
+            stall_timeout,
             recorder,
             _listing,
         } = self;
@@ -174,7 +173,7 @@ impl Relay {
                 Ok(part) => incoming.open(part),
                 Err(error) => break Err(error),
             };
-            let sending = caller.send_timeout(Piece::Data(data.clone()), patience);
+            let sending = caller.send_timeout(Piece::Data(data.clone()), stall_timeout);
             if !data.is_empty() && sending.await.is_err() {
                 return recorder.fail(match caller.is_closed() {
                     true => &CallError::CallerGone,
@@ -194,7 +193,7 @@ impl Relay {
             Err(error) => recorder.fail(error),
         }
         drop(recorder);
-        let _ = caller.send_timeout(Piece::End(end), patience).await;
+        let _ = caller.send_timeout(Piece::End(end), stall_timeout).await;
     }
 }
 

@@ -11,7 +11,6 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
 use corelane_auth::Stream;
 use corelane_proto::mesh::mesh_client::MeshClient;
 use futures::{

@@ -2,7 +2,6 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use anyhow::Result;
 use futures::future::join_all;
 use http::uri::Authority;
 use tokio::{net::lookup_host, time::timeout};

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
 use bytes::Bytes;
 use corelane_model::Reason;
 use corelane_proto::mesh as pb;

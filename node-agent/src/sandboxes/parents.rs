@@ -5,7 +5,6 @@ mod tests;
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use corelane_model::Revision;
 use corelane_proto::header::CALL_ID;
 use http::HeaderMap;

@@ -11,7 +11,6 @@ mod watchdog;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use anyhow::Result;
 use bytes::Bytes;
 use corelane_model::{PORT, Protocol, Revision};
 use corelane_sandbox::{Image, Sandbox};

@@ -2,7 +2,6 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use anyhow::Result;
 use bytes::BytesMut;
 use tokio::{
     sync::mpsc,
@@ -22,7 +21,7 @@ pub(crate) struct Outbox {
     charge: Charge,
     caller: mpsc::Sender<Piece>,
     waiting_since: Instant,
-    pub(crate) patience: Duration,
+    pub(crate) stall_timeout: Duration,
 }
 
 impl Outbox {
@@ -33,7 +32,7 @@ impl Outbox {
             charge,
             caller,
             waiting_since: Instant::now(),
-            patience: STALL_TIMEOUT,
+            stall_timeout: STALL_TIMEOUT,
         };
         (outbox, pieces)
     }
@@ -67,7 +66,11 @@ impl Outbox {
             self.caller.closed().await;
             return Err(CallError::CallerGone);
         }
-        let room = timeout_at(self.waiting_since + self.patience, self.caller.reserve()).await;
+        let room = timeout_at(
+            self.waiting_since + self.stall_timeout,
+            self.caller.reserve(),
+        )
+        .await;
         let room = room.map_err(|_| CallError::CallerTooSlow)?;
         let room = room.map_err(|_| CallError::CallerGone)?;
         let block = self.blocks.pop_front().unwrap_or_default();
@@ -89,7 +92,7 @@ impl Outbox {
         }
         let _ = self
             .caller
-            .send_timeout(Piece::End(end), self.patience)
+            .send_timeout(Piece::End(end), self.stall_timeout)
             .await;
     }
 }

@@ -3,7 +3,7 @@
 use corelane_auth::{Credential, Refusal, Right};
 use corelane_model::Revision;
 
-use super::{Access, Gate};
+use super::{Access, Mode};
 use crate::common::{
     call::{check_function, namespace_of},
     error::CallError,
@@ -21,7 +21,7 @@ impl Access {
         if namespace_of(function) == namespace || self.0.public.read().contains(function) {
             return Ok(());
         }
-        let Gate::Kubernetes(decisions) = &self.0.gate else {
+        let Mode::Kubernetes(decisions) = &self.0.mode else {
             let rule = "without a cluster, a function may call only its own namespace and public functions";
             return Err(Refusal::Forbidden(rule.to_owned()).into());
         };

@@ -7,8 +7,8 @@ use corelane_proto::header;
 use futures::future::BoxFuture;
 use http::{HeaderMap, request::Parts};
 
-use super::{Access, Gate};
-use crate::{common::sockets, ingress::client::Peer, mesh::Connector};
+use super::{Access, Mode};
+use crate::{common::sockets, ingress::client::Client, mesh::Connector};
 
 impl Connector for Access {
     fn connect<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<(Stream, HeaderMap)>> {
@@ -20,9 +20,9 @@ impl Access {
     /// Gives a stream for HTTP/2, and the headers that each request on it needs.
     async fn dial_peer(&self, address: &str) -> io::Result<(Stream, HeaderMap)> {
         let keys = self.0.key_store.current();
-        let stream = match (&self.0.gate, &keys.dialer.tls) {
+        let stream = match (&self.0.mode, &keys.dialer.tls) {
             (_, Some(_)) => keys.dialer.dial(address).await?,
-            (Gate::Kubernetes(_), None) => {
+            (Mode::Kubernetes(_), None) => {
                 return Err(io::Error::other("this node has no certificate yet"));
             }
             (_, None) => keys.dialer.dial(&roots_listener(address).await?).await?,
@@ -34,10 +34,10 @@ impl Access {
         Ok((stream, headers))
     }
 
-    pub(crate) async fn is_peer(&self, head: &Parts, peer: &Peer) -> bool {
-        match self.0.gate {
-            Gate::Kubernetes(_) => peer.channel.is_agents(),
-            _ => self.check(head, peer, Right::status("")).await.is_ok(),
+    pub(crate) async fn is_peer(&self, head: &Parts, client: &Client) -> bool {
+        match self.0.mode {
+            Mode::Kubernetes(_) => client.channel.is_agents(),
+            _ => self.check(head, client, Right::status("")).await.is_ok(),
         }
     }
 }

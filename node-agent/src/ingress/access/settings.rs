@@ -8,7 +8,7 @@ use corelane_crds::Domain;
 use corelane_model::parse_duration;
 
 use super::{
-    Access, Gate,
+    Access, Mode,
     key_store::{KeyStore, Paths},
 };
 
@@ -80,11 +80,11 @@ impl Access {
             token: args.token_file,
             ..args.tls.paths()
         };
-        let gate = match has_token {
-            true => Gate::SharedToken,
-            false => Gate::Loopback,
+        let mode = match has_token {
+            true => Mode::SharedToken,
+            false => Mode::Loopback,
         };
-        Ok(Self::new(gate, KeyStore::open(paths)?, !has_tls, domain))
+        Ok(Self::new(mode, KeyStore::open(paths)?, !has_tls, domain))
     }
 
     pub async fn in_cluster(args: ClusterAccessArgs) -> anyhow::Result<Self> {
@@ -100,9 +100,9 @@ impl Access {
         config.default_retry = false;
         let decisions = Decisions::new(config.try_into()?, args.access_cache_time);
         let domain = args.tls.domain.clone();
-        let (gate, paths) = (Gate::Kubernetes(decisions.into()), args.tls.paths());
+        let (mode, paths) = (Mode::Kubernetes(decisions.into()), args.tls.paths());
         Ok(Self::new(
-            gate,
+            mode,
             KeyStore::open(paths)?,
             args.allow_cleartext,
             domain,

@@ -5,7 +5,6 @@
 
 use std::mem::take;
 
-use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use corelane_proto::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
@@ -22,7 +21,7 @@ use crate::{
         headers::trace::inherit_trace,
         limits::MAX_PAYLOAD_BYTES,
     },
-    ingress::{Server, client::Peer, pages, request::function_request, upload::Upload},
+    ingress::{Server, client::Client, request::function_request, services::pages, upload::Upload},
     observe::Recorder,
     sandboxes::protocol::FUNCTION_ERROR,
 };
@@ -40,10 +39,10 @@ impl Server {
         &self,
         id: CallId,
         request: Request<Upload>,
-        peer: &Peer,
+        client: &Client,
     ) -> Result<Box<Call>, CallError> {
         let mut function = String::new();
-        let call = self.read_aws_call(id, request, peer, &mut function).await;
+        let call = self.read_aws_call(id, request, client, &mut function).await;
         call.inspect_err(|error| calls::turn_away(&self.node, id, &function, error))
     }
 
@@ -52,7 +51,7 @@ impl Server {
         &self,
         id: CallId,
         request: Request<Upload>,
-        peer: &Peer,
+        client: &Client,
         function: &mut String,
     ) -> Result<Box<Call>, CallError> {
         let (mut head, upload) = request.into_parts();
@@ -65,7 +64,7 @@ impl Server {
         if let Some(token) = head.headers.remove(SESSION_TOKEN) {
             head.headers.entry(AUTHORIZATION).or_insert(token);
         }
-        self.admit(&head, peer, function).await?;
+        self.admit(&head, client, function).await?;
         let deadline = deadline?;
         let payload = upload
             .receive(MAX_PAYLOAD_BYTES, function, deadline, self.node.buffers())
@@ -74,7 +73,7 @@ impl Server {
             parse_json(&payload, "the payload")?;
         }
         let headers = passed_on(&head.headers)?;
-        let request = function_request(Method::POST, "/", headers, payload, peer)?;
+        let request = function_request(Method::POST, "/", headers, payload, client)?;
         Call::new(id, take(function), request, deadline, Delivery::Whole)
     }
 

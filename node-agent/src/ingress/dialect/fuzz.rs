@@ -14,7 +14,7 @@ use super::{
     grpc::{self, compression::Encoding},
     http::split_target,
 };
-use crate::ingress::{client::Peer, request::check_host};
+use crate::ingress::{client::Client, request::check_host};
 
 fn example() -> InvokeRequest {
     let header = |(name, value): (&str, &str)| Header {
@@ -36,8 +36,8 @@ fn example() -> InvokeRequest {
 }
 
 fn check_call(body: &[u8]) {
-    let peer = Peer::new([192, 0, 2, 1].into());
-    if let Ok((_, request)) = grpc::parse_call(Bytes::copy_from_slice(body), &peer) {
+    let client = Client::new([192, 0, 2, 1].into());
+    if let Ok((_, request)) = grpc::parse_call(Bytes::copy_from_slice(body), &client) {
         let mut names = request.headers().keys().map(|name| name.as_str());
         assert!(names.all(|name| !name.starts_with(PREFIX) && name != "transfer-encoding"));
         assert!(request.uri().path().starts_with('/'));

@@ -7,7 +7,6 @@ pub(in crate::ingress) mod compression;
 
 use std::{io::Read, time::Duration};
 
-use anyhow::Result;
 use bytes::{BufMut, Bytes};
 use corelane_proto::{Header, InvokeRequest, InvokeResponse};
 use futures::{Stream, StreamExt, stream};
@@ -30,8 +29,8 @@ use crate::{
     },
     ingress::{
         Server,
-        access::Pass,
-        client::Peer,
+        access::AdmittedBy,
+        client::Client,
         download,
         request::{check_host, function_request},
         upload::Upload,
@@ -65,11 +64,11 @@ impl Server {
         &self,
         id: CallId,
         request: Request<Upload>,
-        peer: &Peer,
+        client: &Client,
         delivery: Delivery,
     ) -> Result<Box<Call>, CallError> {
         let mut named = None;
-        let call = self.read_grpc_call(id, request, peer, delivery, &mut named);
+        let call = self.read_grpc_call(id, request, client, delivery, &mut named);
         (call.await).inspect_err(|error| {
             calls::turn_away(&self.node, id, &named.unwrap_or_default(), error)
         })
@@ -80,7 +79,7 @@ impl Server {
         &self,
         id: CallId,
         request: Request<Upload>,
-        peer: &Peer,
+        client: &Client,
         delivery: Delivery,
         announced: &mut Option<String>,
     ) -> Result<Box<Call>, CallError> {
@@ -98,8 +97,8 @@ impl Server {
             .await?)
             .flatten();
         match announced {
-            Some(function) => _ = self.admit(&head, peer, function).await?,
-            None => self.access.check(&head, peer, None).await?,
+            Some(function) => _ = self.admit(&head, client, function).await?,
+            None => self.access.check(&head, client, None).await?,
         }
         if let Some(length) = upload.peek(framed_length).await? {
             upload.announce(length);
@@ -109,12 +108,13 @@ impl Server {
         if message.first() == Some(&COMPRESSED) {
             message = Box::pin(self.decompress(message, encoding, limit, payer)).await?;
         }
-        let (function, mut request) = parse_call(message, peer)?;
+        let (function, mut request) = parse_call(message, client)?;
         // A field may come late, or twice.
         if announced.as_ref() != Some(&function) {
-            self.admit(&head, peer, &function).await?;
+            self.admit(&head, client, &function).await?;
         }
-        self.access.withhold(request.headers_mut(), Pass::Other);
+        self.access
+            .withhold(request.headers_mut(), AdmittedBy::Other);
         // gRPC's tracing libraries put the context in the metadata.
         inherit_trace(&head.headers, request.headers_mut());
         Call::new(id, function, request, deadline, delivery)
@@ -255,7 +255,7 @@ fn only_message(body: &[u8]) -> Result<&[u8], CallError> {
 /// For one that is not compressed.
 pub(in crate::ingress) fn parse_call(
     body: Bytes,
-    peer: &Peer,
+    client: &Client,
 ) -> Result<(String, FunctionRequest), CallError> {
     let message = body.slice_ref(only_message(&body)?);
     let unreadable = |error| CallError::Malformed(format!("not an InvokeRequest: {error}"));
@@ -275,7 +275,7 @@ pub(in crate::ingress) fn parse_call(
     let path = Some(request.path.as_str()).filter(|path| !path.is_empty());
     let headers = parse_headers(&request.headers)?;
     let path = path.unwrap_or("/");
-    let forwarded = function_request(method, path, headers, request.payload, peer)?;
+    let forwarded = function_request(method, path, headers, request.payload, client)?;
     Ok((request.function, forwarded))
 }
 

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use anyhow::Result;
 use bytes::Bytes;
 use corelane_model::parse_duration;
 use futures::StreamExt;
@@ -22,11 +21,11 @@ use crate::{
     },
     ingress::{
         Server,
-        access::Pass,
-        client::Peer,
+        access::AdmittedBy,
+        client::Client,
         download,
-        pages::text,
         request::{function_request, join_cookies},
+        services::pages::text,
         upload::Upload,
     },
     observe::Recorder,
@@ -41,13 +40,14 @@ impl Server {
         id: CallId,
         request: Request<Upload>,
         target: (&str, &str),
-        peer: &Peer,
+        client: &Client,
     ) -> Result<Box<Call>, CallError> {
         let reading = async {
             let (head, upload) = request.into_parts();
-            let pass = self.admit(&head, peer, target.0).await?;
+            let admitted_by = self.admit(&head, client, target.0).await?;
             let request = Request::from_parts(head, upload);
-            self.read_call(id, request, target, pass, peer).await
+            self.read_call(id, request, target, admitted_by, client)
+                .await
         };
         (reading.await).inspect_err(|error| calls::turn_away(&self.node, id, target.0, error))
     }
@@ -58,12 +58,12 @@ impl Server {
         id: CallId,
         request: Request<Upload>,
         (function, path): (&str, &str),
-        pass: Pass,
-        peer: &Peer,
+        admitted_by: AdmittedBy,
+        client: &Client,
     ) -> Result<Box<Call>, CallError> {
         let (mut head, upload) = request.into_parts();
         let deadline = deadline(&head.headers)?;
-        self.access.withhold(&mut head.headers, pass);
+        self.access.withhold(&mut head.headers, admitted_by);
         let payload = upload
             .receive(MAX_PAYLOAD_BYTES, function, deadline, self.node.buffers())
             .await?;
@@ -74,7 +74,7 @@ impl Server {
         if head.version == Version::HTTP_2 {
             join_cookies(&mut head.headers);
         }
-        let request = function_request(head.method, path, head.headers, payload, peer)?;
+        let request = function_request(head.method, path, head.headers, payload, client)?;
         // In HTTP/1.0, a stream that is cut short would look whole.
         let delivery = match head.version {
             Version::HTTP_10 => Delivery::Whole,

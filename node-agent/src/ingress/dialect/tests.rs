@@ -11,11 +11,11 @@ use super::{
 };
 use crate::{
     common::{call::FunctionRequest, error::CallError},
-    ingress::client::Peer,
+    ingress::client::Client,
 };
 
 fn parse_call(body: Bytes) -> Result<FunctionRequest, CallError> {
-    let (_, request) = grpc::parse_call(body, &Peer::new([10, 0, 0, 7].into()))?;
+    let (_, request) = grpc::parse_call(body, &Client::new([10, 0, 0, 7].into()))?;
     Ok(request)
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use anyhow::Result;
 use corelane_auth::Right;
 use corelane_proto::{
     CallRecord, ExplainRequest, ExplainResponse, Explanation, NodeSnapshot, Output,
@@ -17,7 +16,7 @@ use crate::{
         call::{CallId, micros, namespace_of},
         error::CallError,
     },
-    ingress::{access::Access, client::Peer, dialect::grpc::status},
+    ingress::{access::Access, client::Client, dialect::grpc::status},
     node::Node,
     observe::FoundCall,
 };
@@ -48,7 +47,7 @@ impl<'a> Scope<'a> {
 #[derive(Clone)]
 pub(in crate::ingress) struct Sender(
     pub(in crate::ingress) http::request::Parts,
-    pub(in crate::ingress) Arc<Peer>,
+    pub(in crate::ingress) Arc<Client>,
 );
 
 impl Sender {
@@ -59,9 +58,9 @@ impl Sender {
 
     /// Once it has shown a right, its connection is no longer held to a stranger's limits.
     pub(super) async fn check(&self, access: &Access, right: Right<'_>) -> Result<(), CallError> {
-        let Self(head, peer) = self;
-        access.check(head, peer, right).await?;
-        peer.is_known.store(true, Relaxed);
+        let Self(head, client) = self;
+        access.check(head, client, right).await?;
+        client.is_admitted.store(true, Relaxed);
         Ok(())
     }
 }

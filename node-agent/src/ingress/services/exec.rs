@@ -4,7 +4,6 @@ mod relay;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
 use corelane_auth::Right;
 use corelane_proto::{ExecInput, ExecOutput, ExecStart, exec_input::Input, exec_server::Exec};
 use tokio::time::{sleep, timeout};
@@ -12,7 +11,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::{
     admin::{Sender, Service},
-    streams::{Answer, HEARTBEAT, Outlet, Streams},
+    streams::{Answer, HEARTBEAT, Responder, Streams},
 };
 use crate::{
     calls::ExecSession,
@@ -57,19 +56,19 @@ impl Exec for ExecService {
     ) -> Result<Response<Self::RunStream>, Status> {
         let refuse = |error| status(&error);
         let (access, sender) = (&self.admin.access, Sender::of(&request)?.clone());
-        let Sender(head, peer) = &sender;
-        let user = access.identify(head, peer).await.map_err(refuse)?;
+        let Sender(head, client) = &sender;
+        let user = access.identify(head, client).await.map_err(refuse)?;
         let mut input = request.into_inner();
         let start = receive_start(&mut input).await?;
         let limit = check(&start).map_err(refuse)?;
 
-        let (function, from) = (start.function.clone(), peer.channel.remote.ip());
+        let (function, from) = (start.function.clone(), client.channel.remote.ip());
         if let Err(error) = sender.check(access, Right::exec(&function)).await {
             tracing::warn!(function, user, %from, "exec refused");
             return Err(refuse(error));
         }
         ExecSession::check(&self.admin.node, &function).map_err(refuse)?;
-        self.commands.answer(namespace_of(&function), |outlet| {
+        self.commands.answer(namespace_of(&function), |responder| {
             let (admin, id, command) = (self.admin.clone(), CallId::new(), &start.command);
             tracing::info!(exec = %id, function, user, %from, ?command, "exec began");
             let record = Record {
@@ -77,9 +76,9 @@ impl Exec for ExecService {
                 outcome: "the caller has gone".to_owned(),
             };
             async move {
-                let ended = within_limits(&admin, &sender, limit, &start, input, &outlet).await;
+                let ended = within_limits(&admin, &sender, limit, &start, input, &responder).await;
                 record.close(&ended);
-                relay::send_exit_code(&outlet, ended?).await
+                relay::send_exit_code(&responder, ended?).await
             }
         })
     }
@@ -114,18 +113,18 @@ async fn within_limits(
     limit: Duration,
     start: &ExecStart,
     input: Streaming<ExecInput>,
-    outlet: &Outlet<ExecOutput>,
+    responder: &Responder<ExecOutput>,
 ) -> Result<u32, Status> {
     let node = &admin.node;
     let work = async {
         let session = ExecSession::open(node, &start.function).await;
         let session = session.map_err(|error| status(&error))?;
-        relay::run(session.sandbox().inner(), start, input, outlet).await
+        relay::run(session.sandbox().inner(), start, input, responder).await
     };
     let heartbeats = async {
         loop {
             sleep(HEARTBEAT).await;
-            outlet.send(ExecOutput::default()).await?;
+            responder.send(ExecOutput::default()).await?;
         }
     };
     let mut phase = node.phase();
@@ -133,7 +132,7 @@ async fn within_limits(
         code = work => code,
         gone = heartbeats => gone,
         // With no details, since they would say that nothing was started.
-        cause = until_barred(admin, sender, &start.function) => {
+        cause = until_revoked(admin, sender, &start.function) => {
             Err(Status::new(cause.codes().0, format!("the command was ended: {cause}")))
         }
         () = sleep(limit) => Err(Status::deadline_exceeded(format!(
@@ -147,7 +146,7 @@ async fn within_limits(
 }
 
 /// Waits until the right, its credential or the function is gone.
-async fn until_barred(admin: &Service, sender: &Sender, function: &str) -> CallError {
+async fn until_revoked(admin: &Service, sender: &Sender, function: &str) -> CallError {
     loop {
         sleep(REVIEW_INTERVAL).await;
         let right = sender.check(&admin.access, Right::exec(function)).await;

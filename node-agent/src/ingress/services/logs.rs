@@ -9,7 +9,7 @@ use tonic::{Request, Response, Status};
 
 use super::{
     admin::{Scope, Service},
-    streams::{Answer, HEARTBEAT, Outlet, Streams},
+    streams::{Answer, HEARTBEAT, Responder, Streams},
 };
 use crate::{
     common::{
@@ -58,7 +58,8 @@ impl Logs for LogsService {
         };
         reader.authorise().await?;
         let namespace = reader.selection.namespace.clone();
-        self.readers.answer(&namespace, |outlet| reader.run(outlet))
+        self.readers
+            .answer(&namespace, |responder| reader.run(responder))
     }
 }
 
@@ -95,19 +96,19 @@ impl Reader {
         self.admin.authorise(&self.request, right).await
     }
 
-    async fn run(self, outlet: Outlet<LogBatch>) -> Result<(), Status> {
+    async fn run(self, responder: Responder<LogBatch>) -> Result<(), Status> {
         let (node, mut is_last) = (&self.admin.node, !self.request.get_ref().follow);
         let mut stopping = pin!(node.idle_once_closed(LAST_LINES));
         let (mut after, mut until) = (self.beginning(), node.observer().log().mark());
         let mut next_heartbeat = Instant::now();
         loop {
             let batch = node.observer().log().read(&self.selection, after, until);
-            let has_news = !batch.lines.is_empty() || !batch.gaps.is_empty();
+            let has_any = !batch.lines.is_empty() || !batch.gaps.is_empty();
             after = batch.through;
-            if has_news || is_last || next_heartbeat <= Instant::now() {
+            if has_any || is_last || next_heartbeat <= Instant::now() {
                 // The right may have been taken away since.
                 self.authorise().await?;
-                outlet.send(self.message(batch)).await?;
+                responder.send(self.message(batch)).await?;
                 next_heartbeat = Instant::now() + HEARTBEAT;
             }
             if after < until {

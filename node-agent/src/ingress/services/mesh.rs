@@ -5,7 +5,6 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
 use bytes::Bytes;
 use corelane_proto::mesh::{
     Answer, CallPart, Function, Located, Offers, ReplyPart, mesh_server::Mesh,

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
 use corelane_proto::orca::{
     OrcaLoadReport, OrcaLoadReportRequest, open_rca_service_server::OpenRcaService,
 };

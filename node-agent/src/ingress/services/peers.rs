@@ -11,7 +11,7 @@ use tower::ServiceExt;
 use super::mesh::{Caller, Service};
 use crate::ingress::{
     Server,
-    client::Peer,
+    client::Client,
     dialect::grpc::{self, compression},
     upload::Upload,
 };
@@ -24,15 +24,15 @@ impl Server {
     pub(in crate::ingress) async fn peer_call(
         &self,
         request: Request<Upload>,
-        peer: &Peer,
+        client: &Client,
     ) -> Response<Body> {
         let (mut head, upload) = request.into_parts();
-        if !self.access.is_peer(&head, peer).await {
+        if !self.access.is_peer(&head, client).await {
             let refusal = Refusal::Forbidden("only another agent may make this call".to_owned());
             return grpc::status(&refusal.into()).into_http();
         }
-        peer.is_known.store(true, Relaxed);
-        head.extensions.insert(Caller(peer.address));
+        client.is_admitted.store(true, Relaxed);
+        head.extensions.insert(Caller(client.address));
         let service = MeshServer::new(Service(self.node.clone()));
         let body = upload.into_body();
         let body = compression::decompressed(&mut head.headers, body, MAX_MESSAGE_BYTES);

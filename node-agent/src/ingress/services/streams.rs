@@ -12,9 +12,9 @@ pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
 
 pub(super) type Answer<T> = ReceiverStream<Result<T, Status>>;
 
-pub(super) struct Outlet<T>(mpsc::Sender<Result<T, Status>>);
+pub(super) struct Responder<T>(mpsc::Sender<Result<T, Status>>);
 
-impl<T> Outlet<T> {
+impl<T> Responder<T> {
     /// Waits for a slow reader.
     pub(super) async fn send(&self, message: T) -> Result<(), Status> {
         let sent = self.0.send(Ok(message)).await;
@@ -44,15 +44,15 @@ impl Streams {
     pub(super) fn answer<T, F>(
         self: &Arc<Self>,
         namespace: &str,
-        work: impl FnOnce(Outlet<T>) -> F,
+        work: impl FnOnce(Responder<T>) -> F,
     ) -> Result<Response<Answer<T>>, Status>
     where
         T: Send + 'static,
         F: Future<Output = Result<(), Status>> + Send + 'static,
     {
-        let seat = self.take_seat(namespace)?;
+        let seat = self.acquire(namespace)?;
         let (sender, receiver) = mpsc::channel(1);
-        let work = work(Outlet(sender.clone()));
+        let work = work(Responder(sender.clone()));
         tokio::spawn(async move {
             let outcome = tokio::select! {
                 outcome = work => outcome,
@@ -66,7 +66,7 @@ impl Streams {
         Ok(Response::new(receiver.into()))
     }
 
-    fn take_seat(self: &Arc<Self>, namespace: &str) -> Result<Seat, Status> {
+    fn acquire(self: &Arc<Self>, namespace: &str) -> Result<Seat, Status> {
         let mut open = self.open.lock();
         let full = |count, whose| {
             let message = format!("{whose} already has {count} {}: end one", self.what);

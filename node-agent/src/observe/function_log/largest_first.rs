@@ -5,10 +5,10 @@ use std::{
     sync::Arc,
 };
 
-pub(super) trait Holder {
+pub(super) trait Evict {
     fn bytes(&self) -> usize;
     /// Gives some up, if it holds any.
-    fn shed(&mut self);
+    fn evict(&mut self);
 }
 
 pub(super) struct LargestFirst<T> {
@@ -28,7 +28,7 @@ impl<T> Default for LargestFirst<T> {
     }
 }
 
-impl<T: Holder> LargestFirst<T> {
+impl<T: Evict> LargestFirst<T> {
     /// Adds an empty member, unless there is one of that name.
     pub(super) fn admit(&mut self, name: &str, empty: impl FnOnce() -> T) -> &T {
         self.members.entry(name.into()).or_insert_with(empty)
@@ -65,14 +65,14 @@ impl<T: Holder> LargestFirst<T> {
     }
 }
 
-impl<T: Holder> Holder for LargestFirst<T> {
+impl<T: Evict> Evict for LargestFirst<T> {
     fn bytes(&self) -> usize {
         self.bytes
     }
 
-    fn shed(&mut self) {
+    fn evict(&mut self) {
         if let Some((_, largest)) = self.by_size.last().cloned() {
-            self.change(&largest, T::shed);
+            self.change(&largest, T::evict);
         }
     }
 }

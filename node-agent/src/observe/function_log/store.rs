@@ -15,7 +15,7 @@ use std::{
 use corelane_proto::LogGap;
 
 use super::{
-    largest_first::{Holder, LargestFirst},
+    largest_first::{Evict, LargestFirst},
     line::Line,
 };
 use crate::common::call::CallId;
@@ -48,8 +48,8 @@ struct Kept {
     function: Arc<str>,
     lines: VecDeque<Arc<Line>>,
     bytes: usize,
-    /// The time of the last line that it has shed.
-    shed_through: u64,
+    /// The time of the last line that it has evicted.
+    evicted_through: u64,
 }
 
 impl Store {
@@ -69,7 +69,7 @@ impl Store {
             function: function.into(),
             lines: VecDeque::new(),
             bytes: 0,
-            shed_through: 0,
+            evicted_through: 0,
         };
         self.namespaces.admit(namespace, LargestFirst::default);
         let admit =
@@ -102,7 +102,7 @@ impl Store {
             functions.change(name, |kept| kept.add(&line))
         });
         while self.namespaces.bytes() > self.limit {
-            self.namespaces.shed();
+            self.namespaces.evict();
         }
         line
     }
@@ -159,10 +159,10 @@ impl Store {
         // A gap is told once, in the batch where it ends. The last batch tells all the rest.
         let is_due = |end: u64| end > after && (end <= through || through >= until);
         let gaps = (self.select(selection))
-            .filter(|kept| is_due(kept.shed_through))
+            .filter(|kept| is_due(kept.evicted_through))
             .map(|kept| LogGap {
                 function: kept.function.to_string(),
-                through_unix_nanos: kept.shed_through,
+                through_unix_nanos: kept.evicted_through,
             });
         Batch {
             gaps: gaps.collect(),
@@ -195,15 +195,15 @@ impl Kept {
     }
 }
 
-impl Holder for Kept {
+impl Evict for Kept {
     fn bytes(&self) -> usize {
         self.bytes
     }
 
-    fn shed(&mut self) {
+    fn evict(&mut self) {
         if let Some(line) = self.lines.pop_front() {
             self.bytes -= line.bytes();
-            self.shed_through = line.time;
+            self.evicted_through = line.time;
         }
         if self.lines.len() < self.lines.capacity() / 4 {
             self.lines.shrink_to(2 * self.lines.len());

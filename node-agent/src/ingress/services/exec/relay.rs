@@ -16,7 +16,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tonic::{Status, Streaming};
 
-use crate::ingress::services::streams::Outlet;
+use crate::ingress::services::streams::Responder;
 
 const KILLED: u32 = 128 + Signal::SIGKILL as u32;
 const PIECE_BYTES: usize = 32 << 10;
@@ -30,7 +30,7 @@ pub(super) async fn run(
     sandbox: &Sandbox,
     start: &ExecStart,
     input: Streaming<ExecInput>,
-    outlet: &Outlet<ExecOutput>,
+    responder: &Responder<ExecOutput>,
 ) -> Result<u32, Status> {
     let started = sandbox.exec(&start.command, start.terminal.map(size)).await;
     let (exec, output) = started.map_err(failure)?;
@@ -41,17 +41,20 @@ pub(super) async fn run(
         // containerd forgets a sandbox that has ended, and the kernel has killed all in it.
         code.or_else(|error| sandbox.has_exited().then_some(KILLED).ok_or(failure(error)))
     };
-    let stdout = forward(Some(output.stdout), Output::Stdout, outlet, &exited);
-    let stderr = forward(output.stderr, Output::Stderr, outlet, &exited);
+    let stdout = forward(Some(output.stdout), Output::Stdout, responder, &exited);
+    let stderr = forward(output.stderr, Output::Stderr, responder, &exited);
     tokio::select! {
         ended = async { tokio::try_join!(code, stdout, stderr) } => Ok(ended?.0),
         Err(broken) = feed(&exec, input, start.terminal.is_some()) => Err(broken),
     }
 }
 
-pub(super) async fn send_exit_code(outlet: &Outlet<ExecOutput>, code: u32) -> Result<(), Status> {
+pub(super) async fn send_exit_code(
+    responder: &Responder<ExecOutput>,
+    code: u32,
+) -> Result<(), Status> {
     let output = Some(Output::ExitCode(code));
-    outlet.send(ExecOutput { output }).await
+    responder.send(ExecOutput { output }).await
 }
 
 /// Fails only with the caller's stream. The command is free to stop reading, or to end.
@@ -81,7 +84,7 @@ async fn feed(
 async fn forward(
     pipe: Option<pipe::Receiver>,
     wrap: fn(Bytes) -> Output,
-    outlet: &Outlet<ExecOutput>,
+    responder: &Responder<ExecOutput>,
     exited: &CancellationToken,
 ) -> Result<(), Status> {
     let Some(mut pipe) = pipe else {
@@ -98,7 +101,7 @@ async fn forward(
             return Ok(());
         }
         let output = Some(wrap(piece.freeze()));
-        outlet.send(ExecOutput { output }).await?;
+        responder.send(ExecOutput { output }).await?;
     }
 }
 

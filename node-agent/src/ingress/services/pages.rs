@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use bytes::Bytes;
 use corelane_auth::Right;
 use http::{HeaderValue, Request, Response, StatusCode, header, request::Parts};
@@ -10,28 +9,37 @@ use http_body_util::Full;
 use serde_json::{Value, json};
 use tonic::body::Body;
 
-use super::{Server, client::Peer, dialect::http::failure, services::admin::Scope, upload::Upload};
-use crate::{common::error::CallError, node::Unready, observe::Readings};
+use super::admin::Scope;
+use crate::{
+    common::error::CallError,
+    ingress::{Server, client::Client, dialect::http::failure, upload::Upload},
+    node::Unready,
+    observe::Readings,
+};
 
 impl Server {
-    pub(super) async fn page(&self, request: Request<Upload>, peer: &Peer) -> Response<Body> {
+    pub(in crate::ingress) async fn page(
+        &self,
+        request: Request<Upload>,
+        client: &Client,
+    ) -> Response<Body> {
         let (head, _upload) = request.into_parts();
-        let page = self.find_page(&head, peer).await;
+        let page = self.find_page(&head, client).await;
         page.unwrap_or_else(|error| failure(&error))
     }
 
-    async fn find_page(&self, head: &Parts, peer: &Peer) -> Result<Response<Body>, CallError> {
+    async fn find_page(&self, head: &Parts, client: &Client) -> Result<Response<Body>, CallError> {
         Ok(match head.uri.path() {
             "/healthz" => text(StatusCode::OK, "ok"),
-            "/readyz" => match self.unready_reason(head, peer).await {
+            "/readyz" => match self.unready_reason(head, client).await {
                 None => text(StatusCode::OK, "ok"),
                 Some(reason) => text(StatusCode::SERVICE_UNAVAILABLE, &reason),
             },
             "/metrics" => {
-                self.access.check(head, peer, Right::METRICS).await?;
+                self.access.check(head, client, Right::METRICS).await?;
                 // Only RBAC grants this right apart from the right to call.
                 let is_named = self.access.tells_namespaces_apart()
-                    || (self.access.check(head, peer, Right::status("")).await).is_ok();
+                    || (self.access.check(head, client, Right::status("")).await).is_ok();
                 let readings = Readings {
                     demand: self.node.inspect().demand(),
                     moves: self.node.mesh().counts(),
@@ -45,7 +53,7 @@ impl Server {
                 let namespace = query.find_map(|pair| pair.strip_prefix("namespace="));
                 let scope = Scope::new(namespace.unwrap_or_default())?;
                 self.access
-                    .check(head, peer, Right::status(scope.0))
+                    .check(head, client, Right::status(scope.0))
                     .await?;
                 json(StatusCode::OK, &self.status(scope))
             }
@@ -57,10 +65,11 @@ impl Server {
     }
 
     /// Anybody may ask, but not learn the name of a function.
-    async fn unready_reason(&self, head: &Parts, peer: &Peer) -> Option<String> {
+    async fn unready_reason(&self, head: &Parts, client: &Client) -> Option<String> {
         Some(match self.node.inspect().unready_reason()? {
             Unready::Because(reason) => reason,
-            Unready::Warming(key) => match self.access.check(head, peer, Right::status("")).await {
+            Unready::Warming(key) => match self.access.check(head, client, Right::status("")).await
+            {
                 Ok(_) => format!("warming {key}"),
                 Err(_) => "warming its functions".to_owned(),
             },
@@ -94,11 +103,11 @@ impl Server {
     }
 }
 
-pub(super) fn text(status: StatusCode, line: &str) -> Response<Body> {
+pub(in crate::ingress) fn text(status: StatusCode, line: &str) -> Response<Body> {
     page(status, "text/plain; charset=utf-8", format!("{line}\n"))
 }
 
-pub(super) fn json(status: StatusCode, value: &Value) -> Response<Body> {
+pub(in crate::ingress) fn json(status: StatusCode, value: &Value) -> Response<Body> {
     page(status, "application/json", format!("{value:#}\n"))
 }
 
