@@ -33,7 +33,7 @@ mod tests;
 
 pub use common::limits::MAX_PAYLOAD_BYTES;
 pub use ingress::Limits;
-pub use ingress::access::{Access, ClusterAccessArgs, StandaloneAccessArgs};
+pub use ingress::{Access, ClusterAccessArgs, StandaloneAccessArgs};
 pub use lifetime::{Settings, run};
 pub use mesh::parse_peer;
 pub use node::Node;

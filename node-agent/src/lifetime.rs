@@ -24,7 +24,7 @@ use crate::{
     common::limits::STALL_TIMEOUT,
     functions::warm_state::WarmStateFile,
     heap,
-    ingress::{Limits, Server, access::Access},
+    ingress::{Access, Limits, Server},
     mesh::Mesh,
     node::Node,
     observe::traces::Traces,
@@ -121,19 +121,14 @@ async fn run_on(
     if let Some(peers) = &settings.peers {
         node.peers().join_standalone(peers, address).await;
     }
-    let server = match Server::new(
-        node.clone(),
-        settings.node_name,
-        settings.access,
-        settings.limits,
-    ) {
+    let server = match Server::new(node.clone(), settings.access, settings.limits) {
         Ok(server) => server,
         Err(error) => {
             node.stop().await;
             return Err(error);
         }
     };
-    tasks.spawn(server.clone().serve_sandboxes(outbound_ports));
+    tasks.spawn(server.serve_sandboxes(outbound_ports));
     let mut serving = tokio::spawn(server.serve(listener, settings.drain_delay));
     let saving = tokio::spawn(keep_saving(node.clone(), warm_state.clone()));
     match logging::is_json() {

@@ -32,7 +32,7 @@ use tonic::{
 };
 
 use self::listening::Heard;
-use crate::{functions::warm_state::WarmStateFile, ingress::access::Access, node::Node};
+use crate::{functions::warm_state::WarmStateFile, ingress::Access, node::Node};
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// Short, since a dial may land on a standby, and the operator waits only so long for us.

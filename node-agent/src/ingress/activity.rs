@@ -20,19 +20,22 @@ use tokio::time::{Instant, sleep};
 use tonic::{Status, body::Body};
 
 use super::{
-    limits::{Hold, Limits, Quota, Resource, head_bytes},
-    metered,
+    limits::Limits,
+    quota::{Hold, Quota, Resource, head_bytes},
 };
 use crate::common::limits::STALL_TIMEOUT;
 
 /// More than one stream's buffers, so that a gateway's stalled connections do not cost it the others.
 const UNREAD_ALLOWANCE: usize = 256 << 10;
 
+/// Enough for a handshake and a request with a token, whatever other connections hold.
+pub(super) const UNADMITTED_ALLOWANCE: usize = 8 << 10;
+
 pub(super) struct Activity {
-    pub(super) quota: Arc<Quota>,
-    /// Shared with the connection's `Client`.
-    pub(super) is_admitted: Arc<AtomicBool>,
-    /// Bytes from a stranger since its last request began.
+    quota: Arc<Quota>,
+    /// Whether a call or another agent has been let in on it.
+    is_admitted: AtomicBool,
+    /// Bytes since its last request began, until it is admitted.
     received: AtomicUsize,
     opened: Instant,
     has_asked: AtomicBool,
@@ -47,7 +50,7 @@ impl Activity {
     pub(super) fn new(quota: Arc<Quota>) -> Arc<Self> {
         Arc::new(Self {
             quota,
-            is_admitted: Arc::default(),
+            is_admitted: AtomicBool::new(false),
             received: AtomicUsize::new(0),
             opened: Instant::now(),
             has_asked: AtomicBool::new(false),
@@ -55,6 +58,14 @@ impl Activity {
             working: AtomicUsize::new(0),
             unread: AtomicUsize::new(0),
         })
+    }
+
+    pub(super) fn hold(&self, resource: Resource, amount: usize) -> Hold {
+        self.quota.hold(resource, amount)
+    }
+
+    pub(super) fn note_admitted(&self) {
+        self.is_admitted.store(true, Relaxed);
     }
 
     pub(super) fn is_admitted(&self) -> bool {
@@ -80,7 +91,7 @@ impl Activity {
     pub(super) fn has_too_much_unread(&self) -> bool {
         let allowance = match self.is_admitted() {
             true => UNREAD_ALLOWANCE,
-            false => metered::ALLOWANCE,
+            false => UNADMITTED_ALLOWANCE,
         };
         self.unread.load(Relaxed) > allowance && self.quota.is_exceeded(Resource::Unread)
     }

@@ -1,21 +1,16 @@
 //! The other end of a connection to the node.
 
-use std::{
-    net::IpAddr,
-    sync::{Arc, atomic::AtomicBool},
-};
+use std::{net::IpAddr, sync::Arc};
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
-use super::access::Channel;
+use super::{access::Channel, activity::Activity};
 use crate::common::headers::names;
 
-/// The other end of a caller's connection.
-pub(crate) struct Client {
-    pub(crate) address: IpAddr,
-    pub(crate) channel: Channel,
-    /// Whether a call or another agent has been let in on this connection.
-    pub(crate) is_admitted: Arc<AtomicBool>,
+pub(super) struct Client {
+    channel: Channel,
+    /// `None` at the outbound port, whose connections are bounded by their number.
+    activity: Option<Arc<Activity>>,
     scheme: &'static str,
     forwarded: HeaderValue,
     forwarded_for: HeaderValue,
@@ -23,19 +18,18 @@ pub(crate) struct Client {
 
 impl Client {
     /// One that has proved nothing.
-    pub(crate) fn new(address: IpAddr) -> Self {
+    pub(super) fn new(address: IpAddr) -> Self {
         let channel = Channel::cleartext((address, 0).into(), (address, 0).into());
-        Self::over(channel, Arc::default())
+        Self::over(channel, None)
     }
 
-    pub(crate) fn over(channel: Channel, is_admitted: Arc<AtomicBool>) -> Self {
-        let address = channel.remote.ip().to_canonical();
-        let scheme = if channel.is_tls { "https" } else { "http" };
+    pub(super) fn over(channel: Channel, activity: Option<Arc<Activity>>) -> Self {
+        let address = channel.remote().ip().to_canonical();
+        let scheme = if channel.is_tls() { "https" } else { "http" };
         let value = |text: String| text.try_into().expect("an address suits a header");
         Self {
-            address,
             channel,
-            is_admitted,
+            activity,
             scheme,
             forwarded: value(match address {
                 IpAddr::V4(_) => format!("for={address};proto={scheme}"),
@@ -45,8 +39,23 @@ impl Client {
         }
     }
 
+    pub(super) fn channel(&self) -> &Channel {
+        &self.channel
+    }
+
+    pub(super) fn address(&self) -> IpAddr {
+        self.channel.remote().ip().to_canonical()
+    }
+
+    /// A call or another agent has been let in, which lifts the connection's tighter limits.
+    pub(super) fn note_admitted(&self) {
+        if let Some(activity) = &self.activity {
+            activity.note_admitted();
+        }
+    }
+
     /// Adds this hop to what earlier proxies said.
-    pub(crate) fn introduce(&self, headers: &mut HeaderMap) {
+    pub(super) fn introduce(&self, headers: &mut HeaderMap) {
         let constant = HeaderValue::from_static;
         let host = headers
             .entry(header::HOST)

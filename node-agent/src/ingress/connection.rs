@@ -21,26 +21,33 @@ use hyper::service::service_fn;
 use hyper_util::{rt::TokioExecutor, server::conn::auto::Builder};
 use tokio::{
     net::TcpStream,
+    sync::watch,
     time::{sleep, timeout},
 };
 use tonic::body::Body;
 
-use super::{Server, activity::Activity, client::Client, http1, metered::Metered};
+use super::{
+    access::Access,
+    activity::Activity,
+    client::Client,
+    http1,
+    limits::{Limits, MAX_FRAME_BYTES, MAX_HEAD_BYTES},
+    metered::Metered,
+    router::Router,
+};
 use crate::common::{inline::Inline, phase::Phase};
 
-pub(super) const MAX_HEAD_BYTES: u32 = 64 << 10;
-pub(super) const MAX_FRAME_BYTES: u32 = 256 << 10;
 /// Above the default queue: calls must wait in ours, where they are ordered, not in a client's.
 const MAX_STREAMS: u32 = 16_384;
 /// Many callers may give up at once, and that must not cost the others their connection.
 const MAX_PENDING_RESETS: usize = 4096;
 const STREAM_BUFFER_BYTES: usize = 128 << 10;
-/// What a caller gets to answer our goodbye, or to finish its handshake as we close.
+/// What a caller gets to answer our GOAWAY, or to finish its handshake as we close.
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
 /// How long an HTTP/1.1 connection must have been silent before a drain closes it.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub(super) fn protocols() -> Builder<TokioExecutor> {
+fn protocols() -> Builder<TokioExecutor> {
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().max_buf_size(MAX_HEAD_BYTES as usize);
     builder
@@ -53,12 +60,32 @@ pub(super) fn protocols() -> Builder<TokioExecutor> {
     builder
 }
 
-impl Server {
-    pub(super) async fn serve_connection(
-        self: Arc<Self>,
-        stream: TcpStream,
-        activity: Arc<Activity>,
-    ) {
+/// Serves each connection that the port accepts.
+pub(super) struct Connections {
+    router: Arc<Router>,
+    access: Access,
+    limits: Limits,
+    phase: watch::Receiver<Phase>,
+    protocols: Builder<TokioExecutor>,
+}
+
+impl Connections {
+    pub(super) fn new(
+        router: Router,
+        access: Access,
+        limits: Limits,
+        phase: watch::Receiver<Phase>,
+    ) -> Self {
+        Self {
+            router: Arc::new(router),
+            access,
+            limits,
+            phase,
+            protocols: protocols(),
+        }
+    }
+
+    pub(super) async fn serve(self: Arc<Self>, stream: TcpStream, activity: Arc<Activity>) {
         let _ = stream.set_nodelay(true);
         let meter = |stream| Metered::new(stream, activity.clone());
         let opening = timeout(self.limits.header_timeout, self.access.open(stream, meter));
@@ -71,7 +98,7 @@ impl Server {
             Err(error) => return tracing::debug!("a handshake failed: {error}"),
         };
         let expires = channel.expires();
-        let client = Arc::new(Client::over(channel, activity.is_admitted.clone()));
+        let client = Arc::new(Client::over(channel, Some(activity.clone())));
         let is_http2 = AtomicBool::new(false);
         let (transport, exchanges) = http1::adapt(stream);
         let service = service_fn(|request: Request<_>| {
@@ -79,10 +106,10 @@ impl Server {
             let is_head = request.method() == Method::HEAD;
             let is_http1 = request.version() < Version::HTTP_2;
             is_http2.store(!is_http1, Relaxed);
-            let (server, work) = (self.clone(), activity.begin_request());
-            let response = (self.clone()).respond(request, client.clone(), activity.clone());
+            let (connections, work) = (self.clone(), activity.begin_request());
+            let response = (self.router.clone()).respond(request, client.clone(), activity.clone());
             response.map(move |mut response| {
-                if is_http1 && *server.phase.borrow() >= Phase::Draining {
+                if is_http1 && *connections.phase.borrow() >= Phase::Draining {
                     let close = HeaderValue::from_static("close");
                     response.headers_mut().insert(CONNECTION, close);
                 }
@@ -114,7 +141,7 @@ impl Server {
             if is_abandoned && let Ok(ended) = timeout(CLOSE_GRACE, &mut connection).await {
                 break 'serving ended;
             }
-            // A request that crossed our goodbye is served like any other.
+            // A request that crossed our GOAWAY is served like any other.
             tokio::select! {
                 biased;
                 ended = connection => ended,

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Keeps a large, whole body where it is counted, and dropped if its caller stalls.
-pub(crate) fn spool(
+pub(super) fn spool(
     body: Bytes,
     timings: Timings,
     recorder: &Recorder,
@@ -36,7 +36,7 @@ pub(crate) fn spool(
 }
 
 /// The data, and then exactly one `End`.
-pub(crate) fn pieces(first: Bytes, rest: Pieces) -> impl Stream<Item = Piece> {
+pub(super) fn pieces(first: Bytes, rest: Pieces) -> impl Stream<Item = Piece> {
     let first = (!first.is_empty()).then_some(Piece::Data(first));
     let cut_off = Piece::End(Err(CallError::CallerTooSlow));
     let all = stream::iter(first)

@@ -7,8 +7,8 @@ use http::{
 use tonic::Code;
 
 use super::{
-    connection::MAX_HEAD_BYTES,
-    limits::{STREAM_OVERHEAD, head_bytes},
+    limits::MAX_HEAD_BYTES,
+    quota::{STREAM_OVERHEAD, head_bytes},
     request::check_host,
 };
 use crate::common::error::CallError;

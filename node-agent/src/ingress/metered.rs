@@ -1,7 +1,7 @@
 //! Counts the buffers of a connection on which nobody has been let in yet.
 //!
 //! TLS and HTTP keep an unfinished message in memory, and keep the room afterwards. So we count
-//! the most that a stranger has sent between two requests.
+//! the most that such a client has sent between two requests.
 
 use std::{
     io::{self, IoSlice},
@@ -16,13 +16,11 @@ use tokio::{
 };
 
 use super::{
-    activity::Activity,
-    connection::{MAX_FRAME_BYTES, MAX_HEAD_BYTES},
-    limits::{Hold, Resource},
+    activity::{Activity, UNADMITTED_ALLOWANCE},
+    limits::{MAX_FRAME_BYTES, MAX_HEAD_BYTES},
+    quota::{Hold, Resource},
 };
 
-/// Enough for a handshake and a request with a token, whatever other connections hold.
-pub(super) const ALLOWANCE: usize = 8 << 10;
 const MOST_BUFFERED: usize = (MAX_FRAME_BYTES + MAX_HEAD_BYTES) as usize;
 
 pub(super) struct Metered {
@@ -35,7 +33,7 @@ impl Metered {
     pub(super) fn new(stream: TcpStream, activity: Arc<Activity>) -> Self {
         Self {
             stream,
-            hold: Some(activity.quota.hold(Resource::Unadmitted, 0)),
+            hold: Some(activity.hold(Resource::Unadmitted, 0)),
             activity,
         }
     }
@@ -45,10 +43,12 @@ impl Metered {
             return Ok(());
         };
         let unfinished = self.activity.note_received(bytes).min(MOST_BUFFERED);
-        let growth = unfinished.saturating_sub(ALLOWANCE + hold.amount());
+        let growth = unfinished.saturating_sub(UNADMITTED_ALLOWANCE + hold.amount());
         hold.add(growth);
         match growth > 0 && hold.is_excessive() {
-            true => Err(io::Error::other("strangers at its address hold too much")),
+            true => Err(io::Error::other(
+                "unadmitted connections from its address hold too much",
+            )),
             false => Ok(()),
         }
     }

@@ -25,18 +25,20 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::body::Body;
 
 use super::{
-    Server,
-    access::AdmittedBy,
+    admission::Caller,
     client::Client,
-    connection::MAX_HEAD_BYTES,
-    dialect::http::{PREFIX, failure, split_target},
+    dialect::{
+        Dialect,
+        http::{PREFIX, failure, split_target},
+    },
     head, http1,
-    limits::{Hold, Quota, Resource, head_bytes},
-    services::pages::text,
+    invoker::Invoker,
+    limits::MAX_HEAD_BYTES,
+    quota::{Hold, Quota, Quotas, Resource, head_bytes},
+    response::text,
     upload::Upload,
 };
 use crate::{
-    calls,
     common::{call::CallId, error::CallError},
     sandboxes::{Candidates, Outbound, Parents},
 };
@@ -46,7 +48,7 @@ const KEPT_CONNECTIONS: usize = 16;
 /// For each sandbox, beside one for each call that it may serve.
 const MAX_CONNECTIONS: usize = 256;
 /// For all sandboxes, beside those that they may keep.
-pub(super) const SHARED_CONNECTIONS: usize = 4096;
+const SHARED_CONNECTIONS: usize = 4096;
 /// While this many are being told of the limit, further ones wait in the kernel.
 const MAX_REFUSALS: usize = 16;
 /// What a connection that has to go gets, to hear why.
@@ -54,48 +56,43 @@ const CLOSE_GRACE: Duration = Duration::from_secs(1);
 const SOCKET_BUFFER_BYTES: usize = 128 << 10;
 
 struct Port {
-    server: Arc<Server>,
+    invoker: Arc<Invoker>,
     caller: Arc<Revision>,
     parents: Arc<Parents>,
     quota: Arc<Quota>,
     client: Client,
 }
 
-impl Server {
-    /// Serves each sandbox's port for as long as the sandbox lives.
-    pub(crate) async fn serve_sandboxes(
-        self: Arc<Self>,
-        mut ports: mpsc::UnboundedReceiver<Outbound>,
-    ) {
-        while let Some(port) = ports.recv().await {
-            let serving = (self.clone()).serve_outbound(port.listener, port.caller, port.parents);
-            tokio::spawn(port.closed.run_until_cancelled_owned(serving));
-        }
+/// Serves each sandbox's port until that is closed.
+pub(super) async fn serve(invoker: Arc<Invoker>, mut opened: mpsc::UnboundedReceiver<Outbound>) {
+    let quotas = Quotas::new(SHARED_CONNECTIONS);
+    while let Some(outbound) = opened.recv().await {
+        let port = Arc::new(Port {
+            invoker: invoker.clone(),
+            caller: outbound.caller,
+            parents: outbound.parents,
+            // Quotas go by address, and a sandbox has none of its own.
+            quota: quotas.of(Ipv6Addr::from(rand::random::<u128>()).into()),
+            client: Client::new(Ipv4Addr::LOCALHOST.into()),
+        });
+        tokio::spawn(
+            outbound
+                .closed
+                .run_until_cancelled_owned(port.listen(outbound.listener)),
+        );
     }
+}
 
+impl Port {
     /// Dropping the future closes every connection, and so cancels its call.
-    async fn serve_outbound(
-        self: Arc<Self>,
-        listener: TcpListener,
-        caller: Arc<Revision>,
-        parents: Arc<Parents>,
-    ) -> Infallible {
+    async fn listen(self: Arc<Self>, listener: TcpListener) -> Infallible {
         // Accepted sockets inherit these, which stops the kernel from growing them to megabytes.
         let _ = SockRef::from(&listener).set_recv_buffer_size(SOCKET_BUFFER_BYTES);
         let _ = SockRef::from(&listener).set_send_buffer_size(SOCKET_BUFFER_BYTES);
         let permits = |count| Arc::new(Semaphore::new(count));
         let kept = permits(KEPT_CONNECTIONS);
-        let extra = permits(MAX_CONNECTIONS + caller.concurrency - KEPT_CONNECTIONS);
-        let port = Arc::new(Port {
-            // Quotas go by address, and a sandbox has none of its own.
-            quota: self
-                .outbound
-                .of(Ipv6Addr::from(rand::random::<u128>()).into()),
-            client: Client::new(Ipv4Addr::LOCALHOST.into()),
-            server: self,
-            caller,
-            parents,
-        });
+        let extra = permits(MAX_CONNECTIONS + self.caller.concurrency - KEPT_CONNECTIONS);
+
         let (mut connections, mut refusals) = (JoinSet::new(), JoinSet::new());
         loop {
             let (stream, _) = tokio::select! {
@@ -104,26 +101,25 @@ impl Server {
                 Some(_) = refusals.join_next() => continue,
                 accepted = accept(&listener), if refusals.len() < MAX_REFUSALS => accepted,
             };
-            let port = port.clone();
+            let port = self.clone();
             if let Ok(permit) = kept.clone().try_acquire_owned() {
                 connections.spawn(async move {
                     port.serve(stream, true).await;
                     drop(permit);
                 });
-            } else if let Some(place) = (extra.clone().try_acquire_owned().ok()).zip(port.borrow())
+            } else if let Some(permits) =
+                (extra.clone().try_acquire_owned().ok()).zip(port.borrow())
             {
                 connections.spawn(async move {
                     port.serve_once(stream).await;
-                    drop(place);
+                    drop(permits);
                 });
             } else {
                 refusals.spawn(timeout(CLOSE_GRACE, refuse(stream)));
             }
         }
     }
-}
 
-impl Port {
     /// One of the connections that all sandboxes share.
     fn borrow(&self) -> Option<Hold> {
         Some(self.quota.hold(Resource::Connections, 1)).filter(|it| !it.is_excessive())
@@ -175,7 +171,7 @@ impl Port {
                 .candidates(request.headers())
                 .inspect_err(|error| {
                     let (function, _) = split_target(request.uri().path());
-                    calls::turn_away(&self.server.node, id, function, error);
+                    self.invoker.turn_away(id, function, error);
                 })?;
             let response = tokio::select! {
                 biased;
@@ -184,9 +180,7 @@ impl Port {
             };
             Ok(response.map(|body| until_orphaned(body, candidates, orphaned.clone())))
         };
-        let mut response = outcome.await.unwrap_or_else(|error| failure(&error));
-        self.server.sign(response.headers_mut(), id);
-        response
+        (outcome.await).unwrap_or_else(|error| self.invoker.failure(id, Dialect::Http, &error))
     }
 
     async fn call(
@@ -195,18 +189,16 @@ impl Port {
         request: Request<Upload>,
         candidates: &Candidates,
     ) -> Result<Response<Body>, CallError> {
-        let (server, target) = (&self.server, request.uri().path_and_query().cloned());
-        let (function, path) = split_target(target.as_ref().map_or("", |it| it.as_str()));
-        let reading = async {
-            server.access.admit_child(&self.caller, function).await?;
-            let to = (function, &*path);
-            (server.read_call(id, request, to, AdmittedBy::Other, &self.client)).await
+        let caller = Caller {
+            client: &self.client,
+            function: Some(&self.caller),
         };
-        let turn_away = |error: &_| calls::turn_away(&server.node, id, function, error);
-        let mut call = reading.await.inspect_err(turn_away)?;
+        let mut call = self
+            .invoker
+            .read(id, Dialect::Http, request, None, caller)
+            .await?;
         candidates.adopt(&mut call, &self.caller);
-        let delivery = call.delivery;
-        server.http_reply(calls::invoke(&server.node, call).await?, delivery)
+        Ok(self.invoker.invoke(call, Dialect::Http).await)
     }
 }
 

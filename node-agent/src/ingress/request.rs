@@ -8,7 +8,7 @@ use tonic::Code;
 use super::{client::Client, target};
 use crate::common::{call::FunctionRequest, error::CallError, headers, limits::MAX_PAYLOAD_BYTES};
 
-pub(crate) fn function_request(
+pub(super) fn function_request(
     method: Method,
     path: &str,
     mut headers: HeaderMap,
@@ -47,7 +47,7 @@ pub(crate) fn function_request(
 }
 
 /// With two, or an odd one, a gateway and a function could each see another host.
-pub(crate) fn check_host(headers: &HeaderMap) -> Result<(), CallError> {
+pub(super) fn check_host(headers: &HeaderMap) -> Result<(), CallError> {
     let mut hosts = headers.get_all(header::HOST).iter();
     match (hosts.next(), hosts.next()) {
         (_, Some(_)) => Err(CallError::malformed(
@@ -92,7 +92,7 @@ fn count_hop(headers: &mut HeaderMap) -> Result<(), CallError> {
 }
 
 /// HTTP/2 may split them, but an HTTP/1.1 server expects one line (RFC 9113, section 8.2.3).
-pub(crate) fn join_cookies(headers: &mut HeaderMap) {
+pub(super) fn join_cookies(headers: &mut HeaderMap) {
     let cookies = headers.get_all(header::COOKIE).iter();
     let cookies: Vec<_> = cookies.map(HeaderValue::as_bytes).collect();
     if cookies.len() > 1

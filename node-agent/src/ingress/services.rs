@@ -1,12 +1,12 @@
-//! The gRPC services beside `Invoke`: health, load reports, reflection and admin.
+//! All that the port serves beside calls: pages, health, load reports, admin, and other agents.
 
-pub(super) mod admin;
+mod admin;
 mod exec;
 mod logs;
 mod mesh;
 mod orca;
-pub(super) mod pages;
-pub(super) mod peers;
+mod pages;
+mod peers;
 mod redaction;
 mod streams;
 
@@ -25,14 +25,23 @@ use tonic::{body::Body, service::Routes};
 use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
-use self::{exec::ExecService, logs::LogsService, orca::OrcaService};
-use super::{access::Access, client::Client, dialect::grpc::compression, upload::Upload};
+use self::{exec::ExecService, logs::LogsService, orca::OrcaService, pages::Pages, peers::Peers};
+use super::{
+    access::Access,
+    client::Client,
+    dialect::grpc::{compression, is_grpc},
+    upload::Upload,
+};
 use crate::{common::phase::Phase, node::Node, observe::LoadReports};
 
 /// Anybody may send these, on many streams at once.
 const MAX_MESSAGE_BYTES: usize = 4096;
 
-pub(super) struct Services(Routes);
+pub(super) struct Services {
+    pages: Pages,
+    peers: Peers,
+    routes: Routes,
+}
 
 impl Services {
     pub(super) fn start(
@@ -68,14 +77,34 @@ impl Services {
             .add_service(logs.max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(exec.max_decoding_message_size(ExecService::MAX_MESSAGE_BYTES))
             .add_service(admin.max_decoding_message_size(MAX_MESSAGE_BYTES));
-        Ok(Self(routes))
+        Ok(Self {
+            pages: Pages {
+                node: node.clone(),
+                access: access.clone(),
+            },
+            peers: Peers {
+                node: node.clone(),
+                access: access.clone(),
+            },
+            routes,
+        })
     }
 
-    pub(super) async fn call(
+    pub(super) async fn respond(
         &self,
         request: Request<Upload>,
         client: &Arc<Client>,
     ) -> Response<Body> {
+        if !is_grpc(request.headers()) {
+            self.pages.respond(request, client.channel()).await
+        } else if request.uri().path().starts_with(peers::PREFIX) {
+            self.peers.respond(request, client).await
+        } else {
+            self.route(request, client).await
+        }
+    }
+
+    async fn route(&self, request: Request<Upload>, client: &Arc<Client>) -> Response<Body> {
         let (mut head, upload) = request.into_parts();
         let sender = admin::Sender(head.clone(), client.clone());
         head.extensions.insert(sender);
@@ -84,7 +113,7 @@ impl Services {
             _ => MAX_MESSAGE_BYTES,
         };
         let body = compression::decompressed(&mut head.headers, upload.into_body(), limit);
-        let Ok(mut response) = (self.0.clone().oneshot(Request::from_parts(head, body))).await;
+        let Ok(mut response) = (self.routes.clone().oneshot(Request::from_parts(head, body))).await;
         compression::advertise(response.headers_mut());
         response
     }

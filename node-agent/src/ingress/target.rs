@@ -5,14 +5,14 @@ use std::borrow::Cow;
 use percent_encoding::percent_encode_byte;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Part {
+pub(super) enum Part {
     Path,
     Query,
 }
 
 impl Part {
     /// What stands for `byte`, if it cannot stand for itself.
-    pub(crate) fn escape(self, byte: u8) -> Option<&'static str> {
+    pub(super) fn escape(self, byte: u8) -> Option<&'static str> {
         let is_refused = matches!(
             (self, byte),
             (_, b'<' | b'>' | 0x80..) | (Self::Path, b'`') | (Self::Query, b'"')
@@ -20,7 +20,7 @@ impl Part {
         is_refused.then(|| percent_encode_byte(byte))
     }
 
-    pub(crate) fn after(self, byte: u8) -> Self {
+    pub(super) fn after(self, byte: u8) -> Self {
         if byte == b'?' { Self::Query } else { self }
     }
 }

@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, timeout};
 use tonic::body::Body;
 
-use super::{connection::MAX_HEAD_BYTES, limits::Hold};
+use super::{limits::MAX_HEAD_BYTES, quota::Hold};
 use crate::common::{
     buffers::{Buffers, Charge},
     call::until,
@@ -30,8 +30,8 @@ const UNRESERVED_BYTES: usize = 1 << 20;
 const WAITING_BYTES: usize = 128 << 10;
 
 /// A request's body, of which nothing is read until its caller has been let in.
-pub(crate) struct Upload {
-    /// With the request's part of its address's share.
+pub(super) struct Upload {
+    /// With the request's part of its address's quota.
     unread: Option<(Incoming, Hold)>,
     /// Copied out at once, since a queued call must not pin its connection's buffers.
     payload: Vec<u8>,
@@ -87,7 +87,7 @@ impl Upload {
 
     /// Once it has room for its length it is never refused for lack of it. Without a length it
     /// needs room only if it turns out long.
-    pub(crate) async fn receive(
+    pub(super) async fn receive(
         mut self,
         limit: usize,
         function: &str,
@@ -196,7 +196,7 @@ impl Upload {
     }
 
     /// For a service that reads it by itself.
-    pub(crate) fn into_body(mut self) -> Body {
+    pub(super) fn into_body(mut self) -> Body {
         self.unread.take().map_or_else(Body::empty, |(body, hold)| {
             Body::new(body.map_frame(move |frame| {
                 let _lasts_as_long_as_the_body = &hold;

@@ -18,7 +18,7 @@ use tokio::{
 };
 use tokio_rustls::LazyConfigAcceptor;
 
-use super::Access;
+use super::{hosts::Hosts, key_store::KeyStore};
 use crate::common::sockets;
 
 const TLS_HANDSHAKE: u8 = 0x16;
@@ -26,8 +26,8 @@ const TLS_HANDSHAKE: u8 = 0x16;
 const EXPIRY_GRACE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Channel {
-    pub(crate) is_tls: bool,
-    pub(crate) remote: SocketAddr,
+    is_tls: bool,
+    remote: SocketAddr,
     local: SocketAddr,
     certificate: Option<(Role, Holder)>,
     is_roots: OnceCell<bool>,
@@ -48,6 +48,14 @@ impl Channel {
             certificate: None,
             is_roots: OnceCell::new(),
         }
+    }
+
+    pub(crate) fn is_tls(&self) -> bool {
+        self.is_tls
+    }
+
+    pub(crate) fn remote(&self) -> SocketAddr {
+        self.remote
     }
 
     /// When the client's certificate does.
@@ -75,36 +83,35 @@ impl Channel {
     }
 }
 
-impl Access {
-    /// Probes come without TLS, so the first byte decides.
-    pub(crate) async fn open<S: AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static>(
-        &self,
-        stream: TcpStream,
-        below_tls: impl FnOnce(TcpStream) -> S,
-    ) -> io::Result<(Stream, Channel)> {
-        let mut channel = Channel::cleartext(stream.local_addr()?, stream.peer_addr()?);
-        let mut first = [0];
-        stream.peek(&mut first).await?;
-        let stream = below_tls(stream);
-        if first != [TLS_HANDSHAKE] {
-            return Ok((Box::new(stream), channel));
-        }
-        let hello = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
-        // Each role has its own authorities, so that neither can pass for the other.
-        let keys = self.0.key_store.current();
-        let (role, config) = match hello.client_hello().server_name() {
-            Some(AGENT_NAME) => (Role::Agent, &keys.for_agents),
-            _ => (Role::Gateway, &keys.for_callers),
-        };
-        let config = config.clone();
-        let config = config.ok_or_else(|| io::Error::other("this node has no certificate"))?;
-        let greeting = hello.client_hello();
-        let host = greeting.server_name().filter(|_| role == Role::Gateway);
-        let config = (host.and_then(|host| self.for_host(host, &config))).unwrap_or(config);
-        let stream = hello.into_stream(config).await?;
-        let shown = stream.get_ref().1.peer_certificates();
-        let holder = shown.and_then(|chain| Holder::of(chain.first()?));
-        (channel.is_tls, channel.certificate) = (true, holder.map(|holder| (role, holder)));
-        Ok((Box::new(stream), channel))
+/// Probes come without TLS, so the first byte decides.
+pub(super) async fn open<S: AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static>(
+    key_store: &KeyStore,
+    hosts: Option<&Hosts>,
+    stream: TcpStream,
+    below_tls: impl FnOnce(TcpStream) -> S,
+) -> io::Result<(Stream, Channel)> {
+    let mut channel = Channel::cleartext(stream.local_addr()?, stream.peer_addr()?);
+    let mut first = [0];
+    stream.peek(&mut first).await?;
+    let stream = below_tls(stream);
+    if first != [TLS_HANDSHAKE] {
+        return Ok((Box::new(stream), channel));
     }
+    let hello = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
+    // Each role has its own authorities, so that neither can pass for the other.
+    let keys = key_store.current();
+    let (role, config) = match hello.client_hello().server_name() {
+        Some(AGENT_NAME) => (Role::Agent, &keys.for_agents),
+        _ => (Role::Gateway, &keys.for_callers),
+    };
+    let config = config.clone();
+    let config = config.ok_or_else(|| io::Error::other("this node has no certificate"))?;
+    let greeting = hello.client_hello();
+    let host = greeting.server_name().filter(|_| role == Role::Gateway);
+    let config = (host.and_then(|host| hosts?.server_config(host, &config))).unwrap_or(config);
+    let stream = hello.into_stream(config).await?;
+    let shown = stream.get_ref().1.peer_certificates();
+    let holder = shown.and_then(|chain| Holder::of(chain.first()?));
+    (channel.is_tls, channel.certificate) = (true, holder.map(|holder| (role, holder)));
+    Ok((Box::new(stream), channel))
 }

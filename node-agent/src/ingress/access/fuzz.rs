@@ -1,7 +1,7 @@
 use corelane_fuzz::{bytes, text};
 use http::{HeaderValue, Request, header::HOST};
 
-use super::{bearer, browsers};
+use super::{bearer::bearer, browsers};
 
 #[test]
 fn authorization_header() {

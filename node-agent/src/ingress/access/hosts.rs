@@ -8,12 +8,13 @@ use http::{HeaderMap, Uri, header::HOST, uri::Authority};
 use parking_lot::RwLock;
 use rustls::{ServerConfig, sign::SingleCertAndKey};
 
-use super::Access;
+/// By namespace, as a wildcard covers one label.
+pub(crate) type HostCertificates = RwLock<HashMap<String, Identity>>;
 
 pub(super) struct Hosts {
     domain: Domain,
-    /// By namespace, as a wildcard covers one label. `None` if the user's own certificate serves.
-    certificates: Option<RwLock<HashMap<String, Identity>>>,
+    /// `None` if the user's own certificate serves.
+    certificates: Option<HostCertificates>,
 }
 
 impl Hosts {
@@ -24,34 +25,34 @@ impl Hosts {
         }
     }
 
+    /// The function that a request's host names, if that is in the domain.
+    pub(super) fn function_of(&self, uri: &Uri, headers: &HeaderMap) -> Option<String> {
+        let in_header = || Authority::try_from(headers.get(HOST)?.as_bytes()).ok();
+        self.function_at(uri.authority().cloned().or_else(in_header)?.host())
+    }
+
+    pub(super) fn certificates(&self) -> Option<&HostCertificates> {
+        self.certificates.as_ref()
+    }
+
+    /// `usual` with the certificate of the namespace that a client asks for, if we have it.
+    pub(super) fn server_config(
+        &self,
+        host: &str,
+        usual: &ServerConfig,
+    ) -> Option<Arc<ServerConfig>> {
+        let function = self.function_at(host)?;
+        let (namespace, _) = function.split_once('/')?;
+        let identity = self.certificates()?.read().get(namespace)?.clone();
+        let mut config = usual.clone();
+        config.cert_resolver = Arc::new(SingleCertAndKey::from(identity));
+        Some(config.into())
+    }
+
     /// `None` for a host outside the domain. Inside it, a name of another form is no function's.
     fn function_at(&self, host: &str) -> Option<String> {
         let labels = self.domain.labels_before(host)?;
         let (name, namespace) = labels.split_once('.').unwrap_or(("*", &labels));
         Some(format!("{namespace}/{name}"))
-    }
-}
-
-impl Access {
-    /// The function that a request's host names, if that is in the domain.
-    pub(crate) fn function_at(&self, uri: &Uri, headers: &HeaderMap) -> Option<String> {
-        let hosts = self.0.hosts.as_ref()?;
-        let in_header = || Authority::try_from(headers.get(HOST)?.as_bytes()).ok();
-        hosts.function_at(uri.authority().cloned().or_else(in_header)?.host())
-    }
-
-    /// `None` if the operator's certificates are not wanted for host names.
-    pub(crate) fn host_certificates(&self) -> Option<&RwLock<HashMap<String, Identity>>> {
-        self.0.hosts.as_ref()?.certificates.as_ref()
-    }
-
-    /// `usual` with the certificate of the namespace that a client asks for, if we have it.
-    pub(super) fn for_host(&self, host: &str, usual: &ServerConfig) -> Option<Arc<ServerConfig>> {
-        let function = self.0.hosts.as_ref()?.function_at(host)?;
-        let (namespace, _) = function.split_once('/')?;
-        let identity = self.host_certificates()?.read().get(namespace)?.clone();
-        let mut config = usual.clone();
-        config.cert_resolver = Arc::new(SingleCertAndKey::from(identity));
-        Some(config.into())
     }
 }

@@ -17,7 +17,7 @@ use parking_lot::{Mutex, RwLock};
 use rustls::ServerConfig;
 use subtle::ConstantTimeEq;
 
-use super::{Access, bearer};
+use super::bearer::bearer;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Nothing slows a guesser down, so the token itself must.
@@ -87,6 +87,26 @@ impl KeyStore {
         let keys = self.current.read();
         let token = keys.token.as_ref().and_then(bearer);
         token.is_some_and(|token| token.ct_eq(shown).into())
+    }
+
+    /// When each of the node's certificates ends.
+    pub(super) fn expiries(&self) -> Vec<(&'static str, SystemTime)> {
+        let sources = self.sources.lock();
+        let issued = sources.issued.as_ref().map(|(identity, _)| identity);
+        let expiry = |(name, identity): (_, Option<&Identity>)| {
+            Some((name, Holder::of(identity?.cert.first()?)?.expires))
+        };
+        let both = [("issued", issued), ("own", sources.own.identity.as_ref())];
+        both.into_iter().filter_map(expiry).collect()
+    }
+
+    /// Takes what the operator has issued.
+    pub(super) fn set_identity(
+        &self,
+        identity: Identity,
+        authorities: Certificates,
+    ) -> anyhow::Result<()> {
+        self.change(|sources| sources.issued = Some((identity, authorities)))
     }
 
     fn reload(&self) -> anyhow::Result<()> {
@@ -181,27 +201,5 @@ impl Sources {
             };
         }
         Ok(keys)
-    }
-}
-
-impl Access {
-    /// When each of the node's certificates ends.
-    pub(crate) fn expiries(&self) -> Vec<(&'static str, SystemTime)> {
-        let sources = self.0.key_store.sources.lock();
-        let issued = sources.issued.as_ref().map(|(identity, _)| identity);
-        let expiry = |(name, identity): (_, Option<&Identity>)| {
-            Some((name, Holder::of(identity?.cert.first()?)?.expires))
-        };
-        let both = [("issued", issued), ("own", sources.own.identity.as_ref())];
-        both.into_iter().filter_map(expiry).collect()
-    }
-
-    /// Takes what the operator has issued.
-    pub(crate) fn set_identity(
-        &self,
-        identity: Identity,
-        authorities: Certificates,
-    ) -> anyhow::Result<()> {
-        (self.0.key_store).change(|sources| sources.issued = Some((identity, authorities)))
     }
 }

@@ -1,45 +1,33 @@
-//! How agents prove themselves to each other.
+//! How an agent proves itself to another.
 
 use std::io;
 
-use corelane_auth::{Right, Stream};
+use corelane_auth::Stream;
 use corelane_proto::header;
-use futures::future::BoxFuture;
-use http::{HeaderMap, request::Parts};
+use http::HeaderMap;
 
-use super::{Access, Mode};
-use crate::{common::sockets, ingress::client::Client, mesh::Connector};
+use super::{key_store::KeyStore, mode::Mode};
+use crate::common::sockets;
 
-impl Connector for Access {
-    fn connect<'a>(&'a self, address: &'a str) -> BoxFuture<'a, io::Result<(Stream, HeaderMap)>> {
-        Box::pin(self.dial_peer(address))
-    }
-}
-
-impl Access {
-    /// Gives a stream for HTTP/2, and the headers that each request on it needs.
-    async fn dial_peer(&self, address: &str) -> io::Result<(Stream, HeaderMap)> {
-        let keys = self.0.key_store.current();
-        let stream = match (&self.0.mode, &keys.dialer.tls) {
-            (_, Some(_)) => keys.dialer.dial(address).await?,
-            (Mode::Kubernetes(_), None) => {
-                return Err(io::Error::other("this node has no certificate yet"));
-            }
-            (_, None) => keys.dialer.dial(&roots_listener(address).await?).await?,
-        };
-        let mut headers = HeaderMap::new();
-        if let Some(token) = keys.token.clone() {
-            headers.insert(header::AUTHORIZATION, token);
+/// Gives a stream for HTTP/2, and the headers that each request on it needs.
+pub(super) async fn dial(
+    key_store: &KeyStore,
+    mode: &Mode,
+    address: &str,
+) -> io::Result<(Stream, HeaderMap)> {
+    let keys = key_store.current();
+    let stream = match (mode, &keys.dialer.tls) {
+        (_, Some(_)) => keys.dialer.dial(address).await?,
+        (Mode::Kubernetes(_), None) => {
+            return Err(io::Error::other("this node has no certificate yet"));
         }
-        Ok((stream, headers))
+        (_, None) => keys.dialer.dial(&roots_listener(address).await?).await?,
+    };
+    let mut headers = HeaderMap::new();
+    if let Some(token) = keys.token.clone() {
+        headers.insert(header::AUTHORIZATION, token);
     }
-
-    pub(crate) async fn is_peer(&self, head: &Parts, client: &Client) -> bool {
-        match self.0.mode {
-            Mode::Kubernetes(_) => client.channel.is_agents(),
-            _ => self.check(head, client, Right::status("")).await.is_ok(),
-        }
-    }
+    Ok((stream, headers))
 }
 
 /// Without TLS, any user could take the port of a peer that is down, and be sent its calls.

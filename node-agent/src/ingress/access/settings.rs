@@ -7,10 +7,7 @@ use corelane_auth::{Decisions, tls};
 use corelane_crds::Domain;
 use corelane_model::parse_duration;
 
-use super::{
-    Access, Mode,
-    key_store::{KeyStore, Paths},
-};
+use super::{key_store::Paths, mode::Mode};
 
 #[derive(clap::Args, Default)]
 struct TlsArgs {
@@ -62,8 +59,19 @@ pub struct ClusterAccessArgs {
     access_cache_time: Duration,
 }
 
-impl Access {
-    pub fn standalone(args: StandaloneAccessArgs, listen: SocketAddr) -> anyhow::Result<Self> {
+/// What either set of flags comes to.
+pub(super) struct Settings {
+    pub(super) mode: Mode,
+    pub(super) paths: Paths,
+    pub(super) takes_cleartext: bool,
+    pub(super) domain: Option<Domain>,
+}
+
+impl Settings {
+    pub(super) fn standalone(
+        args: StandaloneAccessArgs,
+        listen: SocketAddr,
+    ) -> anyhow::Result<Self> {
         let (has_tls, has_token) = (args.tls.tls_cert.is_some(), args.token_file.is_some());
         let is_guarded = has_tls && has_token;
         ensure!(
@@ -84,10 +92,15 @@ impl Access {
             true => Mode::SharedToken,
             false => Mode::Loopback,
         };
-        Ok(Self::new(mode, KeyStore::open(paths)?, !has_tls, domain))
+        Ok(Self {
+            mode,
+            paths,
+            takes_cleartext: !has_tls,
+            domain,
+        })
     }
 
-    pub async fn in_cluster(args: ClusterAccessArgs) -> anyhow::Result<Self> {
+    pub(super) async fn in_cluster(args: ClusterAccessArgs) -> anyhow::Result<Self> {
         ensure!(
             args.access_cache_time >= Duration::from_secs(1),
             "--access-cache-time must be at least 1s"
@@ -100,12 +113,11 @@ impl Access {
         config.default_retry = false;
         let decisions = Decisions::new(config.try_into()?, args.access_cache_time);
         let domain = args.tls.domain.clone();
-        let (mode, paths) = (Mode::Kubernetes(decisions.into()), args.tls.paths());
-        Ok(Self::new(
-            mode,
-            KeyStore::open(paths)?,
-            args.allow_cleartext,
+        Ok(Self {
+            mode: Mode::Kubernetes(decisions.into()),
+            paths: args.tls.paths(),
+            takes_cleartext: args.allow_cleartext,
             domain,
-        ))
+        })
     }
 }

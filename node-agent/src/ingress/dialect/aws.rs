@@ -3,8 +3,6 @@
 //! SDKs retry a 429 or a 5xx by themselves. So, as on AWS, a call that may have run answers 200,
 //! and a header tells of its failure.
 
-use std::mem::take;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use corelane_proto::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, header};
@@ -12,85 +10,69 @@ use percent_encoding::percent_decode_str;
 use serde_json::{json, value::RawValue};
 use tonic::{Code, body::Body};
 
-use super::http::{advise_retry, deadline};
+use super::{
+    answer::Answer,
+    http::{advise_retry, deadline},
+};
 use crate::{
-    calls,
     common::{
-        call::{Call, CallId, Delivery, Reply},
+        call::{Call, Delivery},
         error::CallError,
         headers::trace::inherit_trace,
         limits::MAX_PAYLOAD_BYTES,
     },
-    ingress::{Server, client::Client, request::function_request, services::pages, upload::Upload},
-    observe::Recorder,
+    ingress::{
+        admission::Admission, request::function_request, response::json as json_response,
+        upload::Upload,
+    },
     sandboxes::protocol::FUNCTION_ERROR,
 };
 
-pub(in crate::ingress) const PREFIX: &str = "/2015-03-31/functions/";
-pub(in crate::ingress) const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
+pub(super) const PREFIX: &str = "/2015-03-31/functions/";
+pub(super) const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
 /// The one credential that every SDK sends as it is.
 const SESSION_TOKEN: &str = "x-amz-security-token";
 const CLIENT_CONTEXT: &str = "x-amz-client-context";
 const LATEST: &str = "$LATEST";
 const UNHANDLED: HeaderValue = HeaderValue::from_static("Unhandled");
 
-impl Server {
-    pub(in crate::ingress) async fn aws_call(
-        &self,
-        id: CallId,
-        request: Request<Upload>,
-        client: &Client,
-    ) -> Result<Box<Call>, CallError> {
-        let mut function = String::new();
-        let call = self.read_aws_call(id, request, client, &mut function).await;
-        call.inspect_err(|error| calls::turn_away(&self.node, id, &function, error))
+pub(super) async fn read(
+    request: Request<Upload>,
+    admission: &mut Admission<'_>,
+) -> Result<Box<Call>, CallError> {
+    let (mut head, upload) = request.into_parts();
+    let deadline = deadline(&head.headers);
+    let kind = head.headers.get("x-amz-invocation-type");
+    if head.method != Method::POST || kind.is_some_and(|kind| kind != "RequestResponse") {
+        return Err(only_invoke());
     }
+    let function = function_name(head.uri.path(), head.uri.query())?;
+    if let Some(token) = head.headers.remove(SESSION_TOKEN) {
+        head.headers.entry(AUTHORIZATION).or_insert(token);
+    }
+    admission.admit(&head, function).await?;
+    let deadline = deadline?;
+    let payload = admission
+        .receive(upload, MAX_PAYLOAD_BYTES, deadline)
+        .await?;
+    if !payload.is_empty() {
+        parse_json(&payload, "the payload")?;
+    }
+    let headers = passed_on(&head.headers)?;
+    let request = function_request(Method::POST, "/", headers, payload, admission.client())?;
+    admission.finish(request, deadline, Delivery::Whole)
+}
 
-    /// `function` gets the name as soon as that is known.
-    async fn read_aws_call(
-        &self,
-        id: CallId,
-        request: Request<Upload>,
-        client: &Client,
-        function: &mut String,
-    ) -> Result<Box<Call>, CallError> {
-        let (mut head, upload) = request.into_parts();
-        let deadline = deadline(&head.headers);
-        let kind = head.headers.get("x-amz-invocation-type");
-        if head.method != Method::POST || kind.is_some_and(|kind| kind != "RequestResponse") {
-            return Err(only_invoke());
-        }
-        *function = function_name(head.uri.path(), head.uri.query())?;
-        if let Some(token) = head.headers.remove(SESSION_TOKEN) {
-            head.headers.entry(AUTHORIZATION).or_insert(token);
-        }
-        self.admit(&head, client, function).await?;
-        let deadline = deadline?;
-        let payload = upload
-            .receive(MAX_PAYLOAD_BYTES, function, deadline, self.node.buffers())
-            .await?;
-        if !payload.is_empty() {
-            parse_json(&payload, "the payload")?;
-        }
-        let headers = passed_on(&head.headers)?;
-        let request = function_request(Method::POST, "/", headers, payload, client)?;
-        Call::new(id, take(function), request, deadline, Delivery::Whole)
+pub(super) fn reply(mut answer: Answer<'_>) -> Result<Response<Body>, CallError> {
+    let status = std::mem::replace(&mut answer.reply.head.status, StatusCode::OK);
+    let headers = &mut answer.reply.head.headers;
+    // A 304's is that of a body which it does not have.
+    headers.remove(header::CONTENT_LENGTH);
+    headers.insert("x-amz-executed-version", HeaderValue::from_static(LATEST));
+    if status >= StatusCode::BAD_REQUEST {
+        headers.insert(FUNCTION_ERROR, UNHANDLED);
     }
-
-    pub(in crate::ingress) fn aws_reply(
-        &self,
-        (mut reply, recorder): (Reply, Recorder),
-    ) -> Result<Response<Body>, CallError> {
-        let status = std::mem::replace(&mut reply.head.status, StatusCode::OK);
-        let headers = &mut reply.head.headers;
-        // A 304's is that of a body which it does not have.
-        headers.remove(header::CONTENT_LENGTH);
-        headers.insert("x-amz-executed-version", HeaderValue::from_static(LATEST));
-        if status >= StatusCode::BAD_REQUEST {
-            headers.insert(FUNCTION_ERROR, UNHANDLED);
-        }
-        self.http_reply((reply, recorder), Delivery::Whole)
-    }
+    super::http::reply(answer)
 }
 
 fn only_invoke() -> CallError {
@@ -111,7 +93,7 @@ fn parse_json<'a>(text: &'a [u8], what: &str) -> Result<&'a RawValue, CallError>
 }
 
 /// Runtimes get it decoded, in a header. So it must be an object, and on one line.
-pub(in crate::ingress) fn client_context(sent: &[u8]) -> Result<HeaderValue, CallError> {
+pub(super) fn client_context(sent: &[u8]) -> Result<HeaderValue, CallError> {
     let invalid = || CallError::malformed("the client context must be a JSON object in base64");
     let json = BASE64_STANDARD.decode(sent).map_err(|_| invalid())?;
     let json = parse_json(&json, "the client context")?.get();
@@ -123,10 +105,7 @@ pub(in crate::ingress) fn client_context(sent: &[u8]) -> Result<HeaderValue, Cal
 }
 
 /// Takes `namespace/name`, a name in `default`, or an ARN with the namespace as its account.
-pub(in crate::ingress) fn function_name(
-    path: &str,
-    query: Option<&str>,
-) -> Result<String, CallError> {
+pub(super) fn function_name(path: &str, query: Option<&str>) -> Result<String, CallError> {
     let name = path.strip_prefix(PREFIX);
     let name = name.and_then(|name| name.strip_suffix("/invocations"));
     let name = percent_decode_str(name.ok_or_else(only_invoke)?).decode_utf8_lossy();
@@ -178,14 +157,14 @@ fn passed_on(sent: &HeaderMap) -> Result<HeaderMap, CallError> {
     Ok(headers)
 }
 
-pub(in crate::ingress) fn failure(error: &CallError) -> Response<Body> {
+pub(super) fn failure(error: &CallError) -> Response<Body> {
     let ((code, status), message) = (error.codes(), error.to_string());
     let mut headers = error.headers();
     let mut response = if error.may_have_started() {
         headers.insert(FUNCTION_ERROR, UNHANDLED);
         let kind = format!("Corelane.{}", error.reason());
         let body = json!({"errorType": kind, "errorMessage": message});
-        pages::json(StatusCode::OK, &body)
+        json_response(StatusCode::OK, &body)
     } else {
         let exception = match status {
             _ if code == Code::Unimplemented => "InvalidParameterValueException",
@@ -209,7 +188,7 @@ pub(in crate::ingress) fn failure(error: &CallError) -> Response<Body> {
             "ResourceNotFoundException" | "ServiceException" => "Message",
             _ => "message",
         };
-        pages::json(status, &json!({"Type": kind, field: message}))
+        json_response(status, &json!({"Type": kind, field: message}))
     };
     response.headers_mut().extend(headers);
     response

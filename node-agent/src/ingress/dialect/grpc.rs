@@ -19,8 +19,8 @@ use tonic::{Code, Status, body::Body, metadata::MetadataMap};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use self::compression::{COMPRESSED, Encoding};
+use super::answer::Answer;
 use crate::{
-    calls,
     common::{
         call::{Call, CallId, Delivery, FunctionRequest, Piece, Reply},
         error::CallError,
@@ -28,24 +28,26 @@ use crate::{
         limits::{MAX_FUNCTION_BYTES, MAX_PAYLOAD_BYTES},
     },
     ingress::{
-        Server,
         access::AdmittedBy,
+        admission::Admission,
         client::Client,
         download,
         request::{check_host, function_request},
+        signature::Signature,
         upload::Upload,
     },
-    observe::{LoadReports, Recorder},
+    observe::LoadReports,
 };
 
-pub(in crate::ingress) const INVOKE: &str = "/corelane.v1.Invoker/Invoke";
-pub(in crate::ingress) const INVOKE_STREAM: &str = "/corelane.v1.Invoker/InvokeStream";
+pub(super) const INVOKE: &str = "/corelane.v1.Invoker/Invoke";
+pub(super) const INVOKE_STREAM: &str = "/corelane.v1.Invoker/InvokeStream";
 /// A flag for compression and the message's length.
 const PREFIX_BYTES: usize = 5;
 /// Field 1, with a length.
 const FUNCTION_TAG: u8 = 0x0a;
 /// What a message may hold besides its payload.
 const MAX_ENVELOPE_BYTES: usize = 256 << 10;
+const MAX_MESSAGE_BYTES: usize = MAX_PAYLOAD_BYTES + MAX_ENVELOPE_BYTES;
 const MAX_HEADERS: usize = 1000;
 /// The tag, the length and the name.
 const MAX_FUNCTION_FIELD_BYTES: usize = 3 + MAX_FUNCTION_BYTES;
@@ -59,129 +61,110 @@ struct JustPayload {
     payload: Bytes,
 }
 
-impl Server {
-    pub(in crate::ingress) async fn grpc_call(
-        &self,
-        id: CallId,
-        request: Request<Upload>,
-        client: &Client,
-        delivery: Delivery,
-    ) -> Result<Box<Call>, CallError> {
-        let mut named = None;
-        let call = self.read_grpc_call(id, request, client, delivery, &mut named);
-        (call.await).inspect_err(|error| {
-            calls::turn_away(&self.node, id, &named.unwrap_or_default(), error)
-        })
+pub(super) async fn read(
+    request: Request<Upload>,
+    admission: &mut Admission<'_>,
+) -> Result<Box<Call>, CallError> {
+    let (head, mut upload) = request.into_parts();
+    if head.method != Method::POST {
+        return Err(CallError::malformed("a gRPC call must be a POST"));
     }
-
-    /// `announced` gets the function's name if the message starts with it.
-    async fn read_grpc_call(
-        &self,
-        id: CallId,
-        request: Request<Upload>,
-        client: &Client,
-        delivery: Delivery,
-        announced: &mut Option<String>,
-    ) -> Result<Box<Call>, CallError> {
-        let (head, mut upload) = request.into_parts();
-        if head.method != Method::POST {
-            return Err(CallError::malformed("a gRPC call must be a POST"));
-        }
-        let encoding = Encoding::of(&head.headers);
-        let timeout = head.headers.get(GRPC_TIMEOUT);
-        let timeout = timeout.map(|value| parse_timeout(value.as_bytes()));
-        let deadline = (timeout.transpose()?).and_then(|it| Instant::now().checked_add(it));
-        let (limit, buffers) = (MAX_PAYLOAD_BYTES + MAX_ENVELOPE_BYTES, self.node.buffers());
-        *announced = (upload
-            .peek(|start| leading_function(start, encoding))
-            .await?)
-            .flatten();
-        match announced {
-            Some(function) => _ = self.admit(&head, client, function).await?,
-            None => self.access.check(&head, client, None).await?,
-        }
-        if let Some(length) = upload.peek(framed_length).await? {
-            upload.announce(length);
-        }
-        let payer = announced.as_deref().unwrap_or_default();
-        let mut message = upload.receive(limit, payer, deadline, buffers).await?;
-        if message.first() == Some(&COMPRESSED) {
-            message = Box::pin(self.decompress(message, encoding, limit, payer)).await?;
-        }
-        let (function, mut request) = parse_call(message, client)?;
-        // A field may come late, or twice.
-        if announced.as_ref() != Some(&function) {
-            self.admit(&head, client, &function).await?;
-        }
-        self.access
-            .withhold(request.headers_mut(), AdmittedBy::Other);
-        // gRPC's tracing libraries put the context in the metadata.
-        inherit_trace(&head.headers, request.headers_mut());
-        Call::new(id, function, request, deadline, delivery)
+    let encoding = Encoding::of(&head.headers);
+    let timeout = head.headers.get(GRPC_TIMEOUT);
+    let timeout = timeout.map(|value| parse_timeout(value.as_bytes()));
+    let deadline = (timeout.transpose()?).and_then(|it| Instant::now().checked_add(it));
+    let announced = upload
+        .peek(|start| leading_function(start, encoding))
+        .await?;
+    match announced.flatten() {
+        Some(function) => _ = admission.admit(&head, function).await?,
+        None => admission.check_credential(&head).await?,
     }
-
-    /// What it grows to is bounded and counted as an upload of that size is.
-    async fn decompress(
-        &self,
-        message: Bytes,
-        encoding: Encoding,
-        mut room: usize,
-        function: &str,
-    ) -> Result<Bytes, CallError> {
-        let mut charge = self.node.buffers().keep(function, message.len() as u64);
-        let allow = |growth| {
-            room = room.checked_sub(growth).ok_or(CallError::PayloadTooLarge)?;
-            charge.add(growth);
-            match charge.is_excessive() {
-                true => Err(CallError::NoUploadRoom),
-                false => Ok(()),
-            }
-        };
-        encoding.decompress(message, allow).await
+    if let Some(length) = upload.peek(framed_length).await? {
+        upload.announce(length);
     }
-
-    pub(in crate::ingress) fn grpc_reply(
-        &self,
-        (mut reply, recorder): (Reply, Recorder),
-        id: CallId,
-    ) -> Result<Response<Body>, CallError> {
-        let (timings, rest) = (reply.timings, reply.rest.take());
-        let first = frame(&self.message(reply, id));
-        let reports = self.reports.clone();
-        if let Some(rest) = rest {
-            let later = download::pieces(Bytes::new(), rest).map(as_messages);
-            let later = later.flat_map(stream::iter);
-            return Ok(respond(
-                stream::iter([Piece::Data(first)]).chain(later),
-                reports,
-            ));
-        }
-        Ok(
-            match download::spool(first, timings, &recorder, self.node.buffers())? {
-                (whole, None) => respond(
-                    stream::iter([Piece::Data(whole), Piece::End(Ok(timings))]),
-                    reports,
-                ),
-                (first, Some(rest)) => respond(download::pieces(first, rest), reports),
-            },
-        )
+    let mut message = admission
+        .receive(upload, MAX_MESSAGE_BYTES, deadline)
+        .await?;
+    if message.first() == Some(&COMPRESSED) {
+        message = Box::pin(decompress(message, encoding, admission)).await?;
     }
+    let (function, mut request) = parse_call(message, admission.client())?;
+    // A field may come late, or twice.
+    admission.readmit(&head, function).await?;
+    admission.withhold(request.headers_mut(), AdmittedBy::Other);
+    // gRPC's tracing libraries put the context in the metadata.
+    inherit_trace(&head.headers, request.headers_mut());
+    let delivery = match head.uri.path() {
+        INVOKE => Delivery::Whole,
+        _ => Delivery::Streamed,
+    };
+    admission.finish(request, deadline, delivery)
+}
 
-    fn message(&self, reply: Reply, id: CallId) -> InvokeResponse {
-        let peer = reply
-            .node
-            .as_ref()
-            .map(|node| String::from_utf8_lossy(node.as_bytes()));
-        InvokeResponse {
-            headers: messages::encode(&reply.head.headers),
-            payload: reply.payload,
-            status: reply.head.status.as_u16().into(),
-            call_id: id.to_string(),
-            node: peer.map_or_else(|| self.node_name.clone(), String::from),
-            core: reply.core,
-            cold: reply.timings.cold_start.is_some(),
-            timings: Some(reply.timings.into()),
+/// What it grows to is bounded and counted as an upload of that size is.
+async fn decompress(
+    message: Bytes,
+    encoding: Encoding,
+    admission: &Admission<'_>,
+) -> Result<Bytes, CallError> {
+    let mut charge = admission
+        .buffers()
+        .keep(admission.function(), message.len() as u64);
+    let mut room = MAX_MESSAGE_BYTES;
+    let allow = |growth| {
+        room = room.checked_sub(growth).ok_or(CallError::PayloadTooLarge)?;
+        charge.add(growth);
+        match charge.is_excessive() {
+            true => Err(CallError::NoUploadRoom),
+            false => Ok(()),
         }
+    };
+    encoding.decompress(message, allow).await
+}
+
+pub(super) fn reply(
+    answer: Answer<'_>,
+    signature: &Signature,
+) -> Result<Response<Body>, CallError> {
+    let Answer {
+        id,
+        mut reply,
+        recorder,
+        buffers,
+        ..
+    } = answer;
+    let (timings, rest) = (reply.timings, reply.rest.take());
+    let first = frame(&message(reply, id, signature));
+    let reports = signature.reports().clone();
+    if let Some(rest) = rest {
+        let later = download::pieces(Bytes::new(), rest).map(as_messages);
+        let later = later.flat_map(stream::iter);
+        return Ok(respond(
+            stream::iter([Piece::Data(first)]).chain(later),
+            reports,
+        ));
+    }
+    Ok(match download::spool(first, timings, &recorder, buffers)? {
+        (whole, None) => respond(
+            stream::iter([Piece::Data(whole), Piece::End(Ok(timings))]),
+            reports,
+        ),
+        (first, Some(rest)) => respond(download::pieces(first, rest), reports),
+    })
+}
+
+fn message(reply: Reply, id: CallId, signature: &Signature) -> InvokeResponse {
+    let node = reply.node.as_ref().unwrap_or(signature.node_name());
+    InvokeResponse {
+        headers: messages::encode(&reply.head.headers),
+        payload: reply.payload,
+        status: reply.head.status.as_u16().into(),
+        call_id: id.to_string(),
+        node: String::from_utf8_lossy(node.as_bytes()).into_owned(),
+        core: reply.core,
+        cold: reply.timings.cold_start.is_some(),
+        timings: Some(reply.timings.into()),
     }
 }
 
@@ -192,7 +175,7 @@ pub(in crate::ingress) fn is_grpc(headers: &HeaderMap) -> bool {
     matches!(rest, Some([] | [b'+' | b';', ..]))
 }
 
-pub(in crate::ingress) fn wrong_content_type() -> CallError {
+pub(super) fn wrong_content_type() -> CallError {
     let cause = "a gRPC call's Content-Type must be application/grpc".to_owned();
     CallError::Unsupported(
         cause,
@@ -207,10 +190,7 @@ fn framed_length(start: &[u8]) -> Option<usize> {
 }
 
 /// The function's name, if the message starts with it as encoders make it. `None` asks for more.
-pub(in crate::ingress) fn leading_function(
-    start: &[u8],
-    encoding: Encoding,
-) -> Option<Option<String>> {
+pub(super) fn leading_function(start: &[u8], encoding: Encoding) -> Option<Option<String>> {
     let (&[flag, length @ ..], message) = start.split_first_chunk::<PREFIX_BYTES>()?;
     if flag != COMPRESSED {
         return function_field(message);
@@ -253,7 +233,7 @@ fn only_message(body: &[u8]) -> Result<&[u8], CallError> {
 }
 
 /// For one that is not compressed.
-pub(in crate::ingress) fn parse_call(
+pub(super) fn parse_call(
     body: Bytes,
     client: &Client,
 ) -> Result<(String, FunctionRequest), CallError> {
@@ -290,7 +270,7 @@ fn parse_headers(headers: &[Header]) -> Result<HeaderMap, CallError> {
 }
 
 /// Up to eight digits and a unit.
-pub(in crate::ingress) fn parse_timeout(value: &[u8]) -> Result<Duration, CallError> {
+pub(super) fn parse_timeout(value: &[u8]) -> Result<Duration, CallError> {
     let parse = || {
         let (unit, digits) = value.split_last().filter(|(_, digits)| digits.len() <= 8)?;
         let count: u64 = str::from_utf8(digits).ok()?.parse().ok()?;
@@ -307,7 +287,7 @@ pub(in crate::ingress) fn parse_timeout(value: &[u8]) -> Result<Duration, CallEr
     parse().ok_or_else(|| CallError::malformed("grpc-timeout needs up to 8 digits and a unit"))
 }
 
-pub(in crate::ingress) fn frame(message: &impl Message) -> Bytes {
+pub(super) fn frame(message: &impl Message) -> Bytes {
     let length = message.encoded_len();
     let mut frame = Vec::with_capacity(PREFIX_BYTES + length);
     frame.put_u8(0);

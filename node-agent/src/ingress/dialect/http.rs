@@ -11,106 +11,97 @@ use http_body_util::{Full, StreamBody};
 use tokio::time::Instant;
 use tonic::body::Body;
 
+use super::answer::Answer;
 use crate::{
-    calls,
     common::{
-        call::{Call, CallId, Delivery, Piece, Pieces, Reply},
+        call::{Call, Delivery, Piece, Pieces},
         error::CallError,
         headers::names::{CORE, NODE, SERVER_TIMING, TIMEOUT},
         limits::MAX_PAYLOAD_BYTES,
     },
     ingress::{
-        Server,
-        access::AdmittedBy,
-        client::Client,
+        admission::Admission,
         download,
         request::{function_request, join_cookies},
-        services::pages::text,
+        response::text,
         upload::Upload,
     },
-    observe::Recorder,
 };
 
 pub(in crate::ingress) const PREFIX: &str = "/fn/";
 
-impl Server {
-    /// `target` is the function, and the path that it sees.
-    pub(in crate::ingress) async fn http_call(
-        &self,
-        id: CallId,
-        request: Request<Upload>,
-        target: (&str, &str),
-        client: &Client,
-    ) -> Result<Box<Call>, CallError> {
-        let reading = async {
-            let (head, upload) = request.into_parts();
-            let admitted_by = self.admit(&head, client, target.0).await?;
-            let request = Request::from_parts(head, upload);
-            self.read_call(id, request, target, admitted_by, client)
-                .await
-        };
-        (reading.await).inspect_err(|error| calls::turn_away(&self.node, id, target.0, error))
+pub(super) async fn read(
+    request: Request<Upload>,
+    by_host: Option<String>,
+    admission: &mut Admission<'_>,
+) -> Result<Box<Call>, CallError> {
+    let (mut head, upload) = request.into_parts();
+    let target = head.uri.path_and_query().map_or("/", |it| it.as_str());
+    let (function, path) = match by_host {
+        Some(function) => (function, target.into()),
+        None => {
+            let (function, path) = split_target(target);
+            (function.to_owned(), path)
+        }
+    };
+    let admitted_by = admission.admit(&head, function).await?;
+    let deadline = deadline(&head.headers)?;
+    admission.withhold(&mut head.headers, admitted_by);
+    let payload = admission
+        .receive(upload, MAX_PAYLOAD_BYTES, deadline)
+        .await?;
+    // HTTP/2 carries the host in the URI.
+    if let Some(Ok(host)) = head.uri.authority().map(|host| host.as_str().parse()) {
+        head.headers.insert(header::HOST, host);
     }
-
-    /// For a request that has been let in.
-    pub(in crate::ingress) async fn read_call(
-        &self,
-        id: CallId,
-        request: Request<Upload>,
-        (function, path): (&str, &str),
-        admitted_by: AdmittedBy,
-        client: &Client,
-    ) -> Result<Box<Call>, CallError> {
-        let (mut head, upload) = request.into_parts();
-        let deadline = deadline(&head.headers)?;
-        self.access.withhold(&mut head.headers, admitted_by);
-        let payload = upload
-            .receive(MAX_PAYLOAD_BYTES, function, deadline, self.node.buffers())
-            .await?;
-        // HTTP/2 carries the host in the URI.
-        if let Some(Ok(host)) = head.uri.authority().map(|host| host.as_str().parse()) {
-            head.headers.insert(header::HOST, host);
-        }
-        if head.version == Version::HTTP_2 {
-            join_cookies(&mut head.headers);
-        }
-        let request = function_request(head.method, path, head.headers, payload, client)?;
-        // In HTTP/1.0, a stream that is cut short would look whole.
-        let delivery = match head.version {
-            Version::HTTP_10 => Delivery::Whole,
-            _ => Delivery::Streamed,
-        };
-        Call::new(id, function.into(), request, deadline, delivery)
+    if head.version == Version::HTTP_2 {
+        join_cookies(&mut head.headers);
     }
+    let request = function_request(
+        head.method,
+        &path,
+        head.headers,
+        payload,
+        admission.client(),
+    )?;
+    // In HTTP/1.0, a stream that is cut short would look whole.
+    let delivery = match head.version {
+        Version::HTTP_10 => Delivery::Whole,
+        _ => Delivery::Streamed,
+    };
+    admission.finish(request, deadline, delivery)
+}
 
-    pub(in crate::ingress) fn http_reply(
-        &self,
-        (reply, recorder): (Reply, Recorder),
-        delivery: Delivery,
-    ) -> Result<Response<Body>, CallError> {
-        let mut headers = reply.head.headers;
-        headers.append(SERVER_TIMING, reply.timings.into());
-        if let Some(node) = reply.node {
-            headers.insert(NODE, node);
-        }
-        if let Some(core) = reply.core {
-            headers.insert(CORE, core.into());
-        }
-        let (first, rest) = match delivery {
-            Delivery::Streamed => (reply.payload, reply.rest),
-            Delivery::Whole => {
-                // A reply to HEAD or a 304 has no body, which says nothing about its length.
-                if !reply.payload.is_empty() {
-                    headers.insert(header::CONTENT_LENGTH, reply.payload.len().into());
-                }
-                download::spool(reply.payload, reply.timings, &recorder, self.node.buffers())?
+pub(super) fn reply(answer: Answer<'_>) -> Result<Response<Body>, CallError> {
+    let Answer {
+        delivery,
+        reply,
+        recorder,
+        buffers,
+        ..
+    } = answer;
+    let mut headers = reply.head.headers;
+    headers.append(SERVER_TIMING, reply.timings.into());
+    if let Some(node) = reply.node {
+        headers.insert(NODE, node);
+    }
+    if let Some(core) = reply.core {
+        headers.insert(CORE, core.into());
+    }
+    let (first, rest) = match delivery {
+        Delivery::Streamed => (reply.payload, reply.rest),
+        Delivery::Whole => {
+            // A reply to HEAD or a 304 has no body, which says nothing about its length.
+            if !reply.payload.is_empty() {
+                headers.insert(header::CONTENT_LENGTH, reply.payload.len().into());
             }
-        };
-        let mut response = Response::new(body(first, rest));
-        *response.status_mut() = reply.head.status;
-        *response.headers_mut() = headers;
-        Ok(response)
-    }
+            download::spool(reply.payload, reply.timings, &recorder, buffers)?
+        }
+    };
+    let mut response = Response::new(body(first, rest));
+    *response.status_mut() = reply.head.status;
+    *response.headers_mut() = headers;
+    Ok(response)
 }
 
 /// Splits `/fn/{namespace}/{name}/{rest}` into the function and the path that it sees.
@@ -123,7 +114,7 @@ pub(in crate::ingress) fn split_target(target: &str) -> (&str, Cow<'_, str>) {
     }
 }
 
-pub(in crate::ingress) fn deadline(headers: &HeaderMap) -> Result<Option<Instant>, CallError> {
+pub(super) fn deadline(headers: &HeaderMap) -> Result<Option<Instant>, CallError> {
     let Some(value) = headers.get(TIMEOUT) else {
         return Ok(None);
     };
@@ -158,7 +149,7 @@ pub(in crate::ingress) fn failure(error: &CallError) -> Response<Body> {
     response
 }
 
-pub(in crate::ingress) fn advise_retry(error: &CallError, headers: &mut HeaderMap) {
+pub(super) fn advise_retry(error: &CallError, headers: &mut HeaderMap) {
     if let Some(delay) = error.retry_delay() {
         headers.insert(header::RETRY_AFTER, delay.as_secs().into());
     }

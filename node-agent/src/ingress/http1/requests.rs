@@ -6,7 +6,7 @@
 #[cfg(test)]
 mod fuzz;
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, io::BufRead};
 
 use tokio::io::ReadBuf;
 
@@ -125,9 +125,11 @@ impl Position {
                 Self::Body(left) => (left, Self::End),
                 Self::Chunk(left) if left > available => (available, Self::Chunk(left - available)),
                 Self::Chunk(left) => (left, Self::ChunkSize(0)),
-                Self::Headers { is_blank: false } if byte != b'\n' => {
-                    let rest = bytes[passed..].iter().take_while(|&&it| it != b'\n');
-                    (rest.count() as u64, *self)
+                Self::Headers { is_blank: false } => {
+                    // It searches a word at a time, and counts the line break if there is one.
+                    let line = (&bytes[passed..]).skip_until(b'\n').unwrap_or(1);
+                    let is_blank = bytes[passed + line - 1] == b'\n';
+                    (line as u64, Self::Headers { is_blank })
                 }
                 line => (1, line.after(byte)),
             };

@@ -1,8 +1,9 @@
 //! The `Admin` service. Each method starts with `authorise`, naming the right that it needs.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::Arc;
 
 use corelane_auth::Right;
+use corelane_model::names;
 use corelane_proto::{
     CallRecord, ExplainRequest, ExplainResponse, Explanation, NodeSnapshot, Output,
     RecentCallsRequest, SnapshotRequest, admin_server::Admin,
@@ -21,16 +22,13 @@ use crate::{
     observe::FoundCall,
 };
 
-const MAX_NAMESPACE_BYTES: usize = 63;
-
 /// One namespace, or all if it is empty.
 #[derive(Clone, Copy)]
-pub(in crate::ingress) struct Scope<'a>(pub(in crate::ingress) &'a str);
+pub(super) struct Scope<'a>(pub(super) &'a str);
 
 impl<'a> Scope<'a> {
-    pub(in crate::ingress) fn new(namespace: &'a str) -> Result<Self, CallError> {
-        let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-        match namespace.len() <= MAX_NAMESPACE_BYTES && namespace.bytes().all(is_allowed) {
+    pub(super) fn new(namespace: &'a str) -> Result<Self, CallError> {
+        match namespace.is_empty() || names::label(namespace).is_ok() {
             true => Ok(Self(namespace)),
             false => Err(CallError::malformed(
                 "a namespace is up to 63 lower-case letters, digits and hyphens",
@@ -38,17 +36,14 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub(in crate::ingress) fn holds(self, function: &str) -> bool {
+    pub(super) fn holds(self, function: &str) -> bool {
         self.0.is_empty() || namespace_of(function) == self.0
     }
 }
 
 /// Who sent a request, among its extensions.
 #[derive(Clone)]
-pub(in crate::ingress) struct Sender(
-    pub(in crate::ingress) http::request::Parts,
-    pub(in crate::ingress) Arc<Client>,
-);
+pub(super) struct Sender(pub(super) http::request::Parts, pub(super) Arc<Client>);
 
 impl Sender {
     pub(super) fn of<T>(request: &Request<T>) -> Result<&Self, Status> {
@@ -56,19 +51,19 @@ impl Sender {
         sender.ok_or_else(|| Status::internal("the sender is unknown"))
     }
 
-    /// Once it has shown a right, its connection is no longer held to a stranger's limits.
+    /// Once it has shown a right, its connection counts as admitted.
     pub(super) async fn check(&self, access: &Access, right: Right<'_>) -> Result<(), CallError> {
         let Self(head, client) = self;
-        access.check(head, client, right).await?;
-        client.is_admitted.store(true, Relaxed);
+        access.check(head, client.channel(), right).await?;
+        client.note_admitted();
         Ok(())
     }
 }
 
 #[derive(Clone)]
-pub(in crate::ingress) struct Service {
-    pub(in crate::ingress) node: Node,
-    pub(in crate::ingress) access: Access,
+pub(super) struct Service {
+    pub(super) node: Node,
+    pub(super) access: Access,
 }
 
 impl Service {

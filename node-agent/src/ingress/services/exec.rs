@@ -2,7 +2,7 @@
 
 mod relay;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use corelane_auth::Right;
 use corelane_proto::{ExecInput, ExecOutput, ExecStart, exec_input::Input, exec_server::Exec};
@@ -30,16 +30,16 @@ const MAX_TIME: Duration = Duration::from_hours(1);
 /// How often a running command's right is looked up again.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(in crate::ingress) struct ExecService {
+pub(super) struct ExecService {
     admin: Service,
-    commands: Arc<Streams>,
+    commands: Streams,
 }
 
 impl ExecService {
     /// It bounds a command line. No message is read before its sender is known.
-    pub(in crate::ingress) const MAX_MESSAGE_BYTES: usize = 128 << 10;
+    pub(super) const MAX_MESSAGE_BYTES: usize = 128 << 10;
 
-    pub(in crate::ingress) fn new(admin: Service) -> Self {
+    pub(super) fn new(admin: Service) -> Self {
         let what = "commands running";
         let commands = Streams::new(what, COMMANDS_PER_NAMESPACE, COMMANDS_PER_NODE);
         Self { admin, commands }
@@ -57,12 +57,15 @@ impl Exec for ExecService {
         let refuse = |error| status(&error);
         let (access, sender) = (&self.admin.access, Sender::of(&request)?.clone());
         let Sender(head, client) = &sender;
-        let user = access.identify(head, client).await.map_err(refuse)?;
+        let user = access
+            .identify(head, client.channel())
+            .await
+            .map_err(refuse)?;
         let mut input = request.into_inner();
         let start = receive_start(&mut input).await?;
         let limit = check(&start).map_err(refuse)?;
 
-        let (function, from) = (start.function.clone(), client.channel.remote.ip());
+        let (function, from) = (start.function.clone(), client.channel().remote().ip());
         if let Err(error) = sender.check(access, Right::exec(&function)).await {
             tracing::warn!(function, user, %from, "exec refused");
             return Err(refuse(error));

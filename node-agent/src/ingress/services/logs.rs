@@ -1,6 +1,6 @@
 //! The `Logs` service.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use corelane_auth::Right;
 use corelane_proto::{LogBatch, LogsRequest, logs_server::Logs};
@@ -27,13 +27,13 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long after the last call of a draining node its followers are let go.
 const LAST_LINES: Duration = Duration::from_millis(500);
 
-pub(in crate::ingress) struct LogsService {
+pub(super) struct LogsService {
     admin: Service,
-    readers: Arc<Streams>,
+    readers: Streams,
 }
 
 impl LogsService {
-    pub(in crate::ingress) fn new(admin: Service) -> Self {
+    pub(super) fn new(admin: Service) -> Self {
         Self {
             admin,
             readers: Streams::new("readers of logs", READERS_PER_NAMESPACE, READERS_PER_NODE),

@@ -29,20 +29,20 @@ use crate::{
     observe::Recorder,
 };
 
-pub(crate) struct Service(pub(crate) Node);
+pub(super) struct MeshService(pub(super) Node);
 
 /// Where a request came from.
 #[derive(Clone, Copy)]
-pub(crate) struct Caller(pub(crate) IpAddr);
+pub(super) struct RemoteAddress(pub(super) IpAddr);
 
 type Parts = BoxStream<'static, ReplyPart>;
 
 #[tonic::async_trait]
-impl Mesh for Service {
+impl Mesh for MeshService {
     type RunStream = BoxStream<'static, Result<ReplyPart, Status>>;
 
     async fn exchange(&self, request: Request<Offers>) -> Result<Response<Answer>, Status> {
-        let caller = request.extensions().get::<Caller>().copied();
+        let caller = request.extensions().get::<RemoteAddress>().copied();
         let mut offers = request.into_inner();
         if self.0.mesh().has_sent(&offers) {
             return Err(Status::failed_precondition("it is this node itself"));
@@ -84,7 +84,7 @@ impl Mesh for Service {
     }
 }
 
-impl Service {
+impl MeshService {
     async fn take(&self, mut parts: Streaming<CallPart>) -> Result<(Reply, Recorder), CallError> {
         let broken = || CallError::NoPeer("the call did not arrive whole".to_owned());
         let mut next = async || match timeout(STALL_TIMEOUT, parts.message()).await {
@@ -110,7 +110,7 @@ impl Service {
         if payload.len() != length {
             return Err(broken());
         }
-        // The stream has buffers, and counts against the peer's share of requests on their way in.
+        // The stream has buffers, and counts against the peer's quota of requests on their way in.
         drop((room, parts));
         let waited = Duration::from_micros(call.waited) + since.elapsed();
         let call = wire::decode_call(call, Bytes::from(payload), since)?;

@@ -2,60 +2,72 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use corelane_auth::Right;
-use http::{HeaderValue, Request, Response, StatusCode, header, request::Parts};
-use http_body_util::Full;
+use http::{Request, Response, StatusCode, request::Parts};
 use serde_json::{Value, json};
 use tonic::body::Body;
 
 use super::admin::Scope;
 use crate::{
     common::error::CallError,
-    ingress::{Server, client::Client, dialect::http::failure, upload::Upload},
-    node::Unready,
+    ingress::{
+        access::{Access, Channel},
+        dialect::http::failure,
+        response::{self, text},
+        upload::Upload,
+    },
+    node::{Node, Unready},
     observe::Readings,
 };
 
-impl Server {
-    pub(in crate::ingress) async fn page(
+pub(super) struct Pages {
+    pub(super) node: Node,
+    pub(super) access: Access,
+}
+
+impl Pages {
+    pub(super) async fn respond(
         &self,
         request: Request<Upload>,
-        client: &Client,
+        channel: &Channel,
     ) -> Response<Body> {
         let (head, _upload) = request.into_parts();
-        let page = self.find_page(&head, client).await;
+        let page = self.find_page(&head, channel).await;
         page.unwrap_or_else(|error| failure(&error))
     }
 
-    async fn find_page(&self, head: &Parts, client: &Client) -> Result<Response<Body>, CallError> {
+    async fn find_page(
+        &self,
+        head: &Parts,
+        channel: &Channel,
+    ) -> Result<Response<Body>, CallError> {
         Ok(match head.uri.path() {
             "/healthz" => text(StatusCode::OK, "ok"),
-            "/readyz" => match self.unready_reason(head, client).await {
+            "/readyz" => match self.unready_reason(head, channel).await {
                 None => text(StatusCode::OK, "ok"),
                 Some(reason) => text(StatusCode::SERVICE_UNAVAILABLE, &reason),
             },
             "/metrics" => {
-                self.access.check(head, client, Right::METRICS).await?;
+                self.access.check(head, channel, Right::METRICS).await?;
                 // Only RBAC grants this right apart from the right to call.
                 let is_named = self.access.tells_namespaces_apart()
-                    || (self.access.check(head, client, Right::status("")).await).is_ok();
+                    || (self.access.check(head, channel, Right::status("")).await).is_ok();
                 let readings = Readings {
                     demand: self.node.inspect().demand(),
                     moves: self.node.mesh().counts(),
                     expiries: self.access.expiries(),
                 };
                 let body = self.node.observer().metrics_page(readings, is_named);
-                page(StatusCode::OK, corelane_telemetry::CONTENT_TYPE, body)
+                response::page(StatusCode::OK, corelane_telemetry::CONTENT_TYPE, body)
             }
             "/statusz" => {
                 let mut query = head.uri.query().unwrap_or_default().split('&');
                 let namespace = query.find_map(|pair| pair.strip_prefix("namespace="));
                 let scope = Scope::new(namespace.unwrap_or_default())?;
                 self.access
-                    .check(head, client, Right::status(scope.0))
+                    .check(head, channel, Right::status(scope.0))
                     .await?;
-                json(StatusCode::OK, &self.status(scope))
+                response::json(StatusCode::OK, &self.status(scope))
             }
             _ => text(
                 StatusCode::NOT_FOUND,
@@ -65,14 +77,15 @@ impl Server {
     }
 
     /// Anybody may ask, but not learn the name of a function.
-    async fn unready_reason(&self, head: &Parts, client: &Client) -> Option<String> {
+    async fn unready_reason(&self, head: &Parts, channel: &Channel) -> Option<String> {
         Some(match self.node.inspect().unready_reason()? {
             Unready::Because(reason) => reason,
-            Unready::Warming(key) => match self.access.check(head, client, Right::status("")).await
-            {
-                Ok(_) => format!("warming {key}"),
-                Err(_) => "warming its functions".to_owned(),
-            },
+            Unready::Warming(key) => {
+                match self.access.check(head, channel, Right::status("")).await {
+                    Ok(_) => format!("warming {key}"),
+                    Err(_) => "warming its functions".to_owned(),
+                }
+            }
         })
     }
 
@@ -101,22 +114,4 @@ impl Server {
             },
         })
     }
-}
-
-pub(in crate::ingress) fn text(status: StatusCode, line: &str) -> Response<Body> {
-    page(status, "text/plain; charset=utf-8", format!("{line}\n"))
-}
-
-pub(in crate::ingress) fn json(status: StatusCode, value: &Value) -> Response<Body> {
-    page(status, "application/json", format!("{value:#}\n"))
-}
-
-fn page(status: StatusCode, content_type: &'static str, body: String) -> Response<Body> {
-    let mut response = Response::new(Body::new(Full::new(Bytes::from(body))));
-    *response.status_mut() = status;
-    let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-    let no_sniff = HeaderValue::from_static("nosniff");
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, no_sniff);
-    response
 }

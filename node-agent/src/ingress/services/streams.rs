@@ -1,8 +1,8 @@
 //! What the long answers of `Logs` and `Exec` share: a cap on their number, and their task.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use corelane_auth::{Exhausted, KeyedLimiter, Permit};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Response, Status};
@@ -27,22 +27,22 @@ pub(super) struct Streams {
     what: &'static str,
     per_namespace: usize,
     per_node: usize,
-    open: Mutex<HashMap<String, usize>>,
+    by_namespace: KeyedLimiter<String>,
 }
 
 impl Streams {
-    pub(super) fn new(what: &'static str, per_namespace: usize, per_node: usize) -> Arc<Self> {
-        Arc::new(Self {
+    pub(super) fn new(what: &'static str, per_namespace: usize, per_node: usize) -> Self {
+        Self {
             what,
             per_namespace,
             per_node,
-            open: Mutex::default(),
-        })
+            by_namespace: KeyedLimiter::with_total(per_namespace, per_node),
+        }
     }
 
     /// Answers with what `work` sends, and then its error. It is dropped if the caller leaves.
     pub(super) fn answer<T, F>(
-        self: &Arc<Self>,
+        &self,
         namespace: &str,
         work: impl FnOnce(Responder<T>) -> F,
     ) -> Result<Response<Answer<T>>, Status>
@@ -50,7 +50,7 @@ impl Streams {
         T: Send + 'static,
         F: Future<Output = Result<(), Status>> + Send + 'static,
     {
-        let seat = self.acquire(namespace)?;
+        let permit = self.acquire(namespace)?;
         let (sender, receiver) = mpsc::channel(1);
         let work = work(Responder(sender.clone()));
         tokio::spawn(async move {
@@ -58,7 +58,7 @@ impl Streams {
                 outcome = work => outcome,
                 () = sender.closed() => Ok(()),
             };
-            drop(seat);
+            drop(permit);
             if let Err(status) = outcome {
                 let _ = sender.send(Err(status)).await;
             }
@@ -66,31 +66,19 @@ impl Streams {
         Ok(Response::new(receiver.into()))
     }
 
-    fn acquire(self: &Arc<Self>, namespace: &str) -> Result<Seat, Status> {
-        let mut open = self.open.lock();
-        let full = |count, whose| {
-            let message = format!("{whose} already has {count} {}: end one", self.what);
-            Err(Status::resource_exhausted(message))
-        };
-        if open.get(namespace) >= Some(&self.per_namespace) {
-            return full(self.per_namespace, "on this node, the namespace");
-        }
-        if open.values().sum::<usize>() >= self.per_node {
-            return full(self.per_node, "the node");
-        }
-        *open.entry(namespace.to_owned()).or_default() += 1;
-        Ok(Seat(self.clone(), namespace.to_owned()))
-    }
-}
-
-struct Seat(Arc<Streams>, String);
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        self.0.open.lock().retain(|namespace, count| {
-            *count -= usize::from(*namespace == self.1);
-            *count > 0
-        });
+    fn acquire(&self, namespace: &str) -> Result<Permit, Status> {
+        self.by_namespace
+            .try_acquire(namespace.to_owned())
+            .map_err(|exhausted| {
+                let (whose, count) = match exhausted {
+                    Exhausted::Key => ("on this node, the namespace", self.per_namespace),
+                    Exhausted::Total => ("the node", self.per_node),
+                };
+                Status::resource_exhausted(format!(
+                    "{whose} already has {count} {}: end one",
+                    self.what
+                ))
+            })
     }
 }
 

@@ -1,14 +1,15 @@
 use super::*;
 
 #[test]
-fn a_namespace_cannot_take_every_seat_and_a_seat_is_given_back() {
+fn a_namespace_cannot_take_every_stream_and_those_that_end_make_room() {
     let streams = Streams::new("readers", 2, 3);
     let refusal = |namespace| streams.acquire(namespace).err();
-    let mut seats = Vec::from(["a", "a"].map(|it| streams.acquire(it)));
+    let mut permits = Vec::from(["a", "a"].map(|it| streams.acquire(it)));
     assert!(refusal("a").is_some_and(|it| it.message().contains("namespace already has 2")));
-    seats.push(streams.acquire("b"));
+    permits.push(streams.acquire("b"));
     assert!(refusal("c").is_some_and(|it| it.message().contains("node already has 3")));
-    assert!(seats.iter().all(Result::is_ok));
-    drop(seats);
-    assert!(streams.open.lock().is_empty());
+    assert!(permits.iter().all(Result::is_ok));
+    drop(permits);
+    let again = ["a", "a", "c"].map(|it| streams.acquire(it));
+    assert!(again.iter().all(Result::is_ok));
 }
