@@ -8,13 +8,20 @@ use std::{
 use anyhow::{Context, Result, bail};
 use corelane_model::Revision;
 use corelane_proto::control::{Config, Deployment, Digest};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tonic::Streaming;
 
-use super::{Link, config, lookups};
+use super::{config, lookups};
+use crate::{common::call::namespace_of, ingress::Access, node::Node};
 
-/// What outlasts a stream.
-pub(super) struct Heard {
+/// It outlasts a stream.
+pub(super) struct Applier {
+    node: Node,
+    access: Access,
+    /// The policy in force, as it arrived.
+    policy: watch::Sender<Option<Vec<u8>>>,
+    /// How many functions each has, on any node.
+    namespaces: watch::Sender<HashMap<String, usize>>,
     /// By function.
     uids: HashMap<String, String>,
     has_closed_cluster: bool,
@@ -22,33 +29,41 @@ pub(super) struct Heard {
     private_images: Option<Vec<String>>,
 }
 
-impl Heard {
-    pub(super) fn new(follows_first_release: bool) -> Self {
+impl Applier {
+    pub(super) fn new(node: Node, access: Access, follows_first_release: bool) -> Self {
         Self {
+            node,
+            access,
+            policy: watch::Sender::new(None),
+            namespaces: watch::Sender::default(),
             uids: HashMap::new(),
             has_closed_cluster: false,
             private_images: follows_first_release.then(Vec::new),
         }
     }
-}
 
-impl Link {
-    pub(super) async fn listen(
-        &self,
+    pub(super) fn policy(&self) -> watch::Receiver<Option<Vec<u8>>> {
+        self.policy.subscribe()
+    }
+
+    pub(super) fn namespaces(&self) -> watch::Receiver<HashMap<String, usize>> {
+        self.namespaces.subscribe()
+    }
+
+    pub(super) async fn follow(
+        &mut self,
         mut configs: Streaming<Config>,
-        heard: &mut Heard,
         answers: mpsc::Sender<Digest>,
     ) -> Result<Infallible> {
-        let uids = &mut heard.uids;
-        let mut unconfirmed: HashSet<_> = uids.keys().cloned().collect();
+        let mut unconfirmed: HashSet<_> = self.uids.keys().cloned().collect();
         let mut pool = String::new();
         while let Some(mut config) = configs.message().await? {
             if let Some(json) = config.cluster_ranges {
                 let ranges = serde_json::from_slice(&json).context("unreadable ranges")?;
                 match self.node.runtime().close_cluster(ranges).await {
-                    Ok(()) => heard.has_closed_cluster = true,
+                    Ok(()) => self.has_closed_cluster = true,
                     // The node tries again by itself, and reports it.
-                    Err(error) if heard.has_closed_cluster => tracing::error!("{error}"),
+                    Err(error) if self.has_closed_cluster => tracing::error!("{error}"),
                     Err(error) => bail!("no function may run while the cluster is open: {error}"),
                 }
             }
@@ -68,10 +83,10 @@ impl Link {
             lookups::start(&self.node, config.lookups, &answers);
             for (key, deployment) in config.functions {
                 unconfirmed.remove(&key);
-                let former = uids.insert(key.clone(), deployment.uid.clone());
+                let former = self.uids.insert(key.clone(), deployment.uid.clone());
                 self.count_host(&key, former.is_none().into());
                 let is_new = former.is_some_and(|uid| uid != deployment.uid);
-                if let Some(images) = &mut heard.private_images {
+                if let Some(images) = &mut self.private_images {
                     images.extend(private_images(&deployment));
                 }
                 self.deploy(&key, deployment, is_new, &pool);
@@ -80,7 +95,7 @@ impl Link {
                 config.removed.extend(unconfirmed.drain());
             }
             for key in config.removed {
-                if uids.remove(&key).is_some() {
+                if self.uids.remove(&key).is_some() {
                     self.count_host(&key, -1);
                 }
                 self.access.set_public(&key, false);
@@ -88,7 +103,7 @@ impl Link {
                 self.node.remove(&key);
             }
             if config.complete {
-                if let Some(images) = heard.private_images.take()
+                if let Some(images) = self.private_images.take()
                     && let Err(error) = self.node.runtime().remove_unmarked_images(&images).await
                 {
                     tracing::error!(
@@ -99,6 +114,20 @@ impl Link {
             }
         }
         bail!("it closed the stream")
+    }
+
+    /// Counts a function that the node has heard of, wherever it runs, or one that has gone.
+    fn count_host(&self, function: &str, change: isize) {
+        let namespace = namespace_of(function);
+        self.namespaces.send_if_modified(|counts| {
+            let known = counts.len();
+            let count = counts.entry(namespace.to_owned()).or_default();
+            *count = count.saturating_add_signed(change);
+            if *count == 0 {
+                counts.remove(namespace);
+            }
+            counts.len() != known
+        });
     }
 
     fn deploy(&self, key: &str, mut deployment: Deployment, is_new: bool, own_pool: &str) {
