@@ -133,7 +133,10 @@ impl Histories {
     pub(crate) fn waiting(&self, id: RevisionId, revision: &Revision) -> Option<Waiting> {
         Some(Waiting {
             cpu_share: self.revisions.get(id)?.workload.lock().waiting_share()?,
-            may_share: !matches!(revision.protocol, Protocol::Lambda),
+            may_share: match revision.protocol {
+                Protocol::Http | Protocol::OpenWhisk(_) => true,
+                Protocol::Lambda => false,
+            },
         })
     }
 }

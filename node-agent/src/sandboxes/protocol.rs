@@ -1,7 +1,13 @@
 //! What function images speak: each protocol's environment, start-up and calls.
+//!
+//! Each has a file. For a new one add a variant to [`Protocol`], and the compiler asks for the
+//! rest: no match on it here has a wildcard.
 
 mod connection;
+mod conventions;
+mod fault;
 mod framing;
+mod function_error;
 mod http;
 mod lambda;
 mod openwhisk;
@@ -16,10 +22,10 @@ use corelane_model::{PORT, Protocol, Revision};
 use corelane_sandbox::{Image, Sandbox};
 use futures::{FutureExt, future::BoxFuture};
 
-pub(crate) use self::lambda::{FUNCTION_ERROR, FunctionError};
+pub use self::fault::Fault;
 use crate::common::{
     call::{Call, Head},
-    error::{CallError, StartError, StartFailure},
+    error::{StartError, StartFailure},
     outbound,
     sockets::listening_ports,
 };
@@ -33,20 +39,6 @@ pub(crate) enum Endpoint {
     Http(Arc<http::Server>),
     Lambda(lambda::Runtime),
     OpenWhisk(Arc<http::Server>),
-}
-
-/// Why a call got no whole reply.
-pub enum Fault {
-    /// None of the request was written, so it may go to another sandbox.
-    Unsent(Box<Call>),
-    /// The request does not suit the protocol. The sandbox never saw it.
-    Unfit(CallError),
-    /// The function broke off, for a reason that has yet to be found.
-    Broken(String),
-    /// The function reported an error in place of the rest of its reply.
-    Reported(FunctionError),
-    /// We are ending the call.
-    Aborted(CallError),
 }
 
 pub enum ReplyBody {
@@ -75,17 +67,11 @@ pub(crate) fn environment(revision: &Revision, image: &Image) -> BTreeMap<String
     env
 }
 
-/// As the function's owner set it, in its spec or in its image.
-fn variable<'a>(revision: &'a Revision, image: &'a Image, name: &str) -> Option<&'a str> {
-    let in_spec = revision.env.get(name).map(String::as_str);
-    in_spec.or_else(|| image.variable(name))
-}
-
 /// The ports inside the sandbox on which the function expects to find us.
 pub(crate) fn our_ports(revision: &Revision) -> Vec<u16> {
     match revision.protocol {
         Protocol::Lambda => vec![outbound::PORT, lambda::PORT],
-        _ => vec![outbound::PORT],
+        Protocol::Http | Protocol::OpenWhisk(_) => vec![outbound::PORT],
     }
 }
 
@@ -111,7 +97,10 @@ pub(crate) fn ready_signal(revision: &Revision) -> &'static str {
 
 /// A marker that belongs to the protocol and not in the log.
 pub(crate) fn log_marker(revision: &Revision) -> Option<&'static str> {
-    matches!(revision.protocol, Protocol::OpenWhisk(_)).then_some(openwhisk::END_OF_ACTIVATION)
+    match revision.protocol {
+        Protocol::OpenWhisk(_) => Some(openwhisk::END_OF_ACTIVATION),
+        Protocol::Http | Protocol::Lambda => None,
+    }
 }
 
 impl Endpoint {
@@ -170,14 +159,20 @@ impl Endpoint {
 
     /// Whether a sandbox that answered so can take no more calls.
     pub(crate) fn is_broken_after(&self, head: &Head) -> bool {
-        matches!(self, Self::OpenWhisk(_)) && openwhisk::is_runtime_failure(head)
+        match self {
+            Self::OpenWhisk(_) => openwhisk::is_runtime_failure(head),
+            Self::Http(_) | Self::Lambda(_) => false,
+        }
     }
 }
 
 impl ReplyBody {
     /// Whether its declared length has come. A caller may then rightly leave without a word.
     pub(crate) fn is_whole(&self) -> bool {
-        matches!(self, Self::Http(body) if body.is_whole())
+        match self {
+            Self::Http(body) => body.is_whole(),
+            Self::Lambda(_) => false,
+        }
     }
 
     /// `None` only at the end of a whole reply. It is safe to cancel.
@@ -198,26 +193,17 @@ impl ReplyBody {
     }
 }
 
-impl From<hyper::Error> for Fault {
-    fn from(error: hyper::Error) -> Self {
-        let cause = std::error::Error::source(&error).unwrap_or(&error);
-        Self::Broken(cause.to_string())
-    }
-}
-
-/// When a call with this timeout must end, as both Lambda and OpenWhisk put it.
-fn deadline_unix_millis(timeout: Duration) -> u128 {
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
-    (now + timeout).as_millis()
-}
-
 /// For a sandbox that is not ready in time.
 pub(crate) async fn wrong_port(pid: u32, revision: &Revision) -> Option<String> {
+    match revision.protocol {
+        Protocol::Http | Protocol::OpenWhisk(_) => {}
+        Protocol::Lambda => return None,
+    }
     let ours = our_ports(revision);
     let reading = tokio::task::spawn_blocking(move || listening_ports(pid));
     let mut ports = reading.await.ok()?;
     ports.retain(|it| !ours.contains(it));
-    if ports.contains(&PORT) || matches!(revision.protocol, Protocol::Lambda) {
+    if ports.contains(&PORT) {
         return None;
     }
     let port = ports.first()?;

@@ -18,14 +18,13 @@ use crate::{
     common::{
         call::{Call, Delivery},
         error::CallError,
-        headers::trace::inherit_trace,
+        headers::{names::FUNCTION_ERROR, trace::inherit_trace},
         limits::MAX_PAYLOAD_BYTES,
     },
     ingress::{
         admission::Admission, request::function_request, response::json as json_response,
         upload::Upload,
     },
-    sandboxes::protocol::FUNCTION_ERROR,
 };
 
 pub(super) const PREFIX: &str = "/2015-03-31/functions/";

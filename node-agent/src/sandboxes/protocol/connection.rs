@@ -24,7 +24,7 @@ use nix::{
     sys::socket::{MsgFlags, recv},
 };
 
-use super::{Fault, socket::Socket};
+use super::{fault::Fault, socket::Socket};
 use crate::common::{call::FunctionRequest, error::CallError};
 
 const MAX_HEAD_LINES: usize = 1000;

@@ -19,8 +19,8 @@ use hyper::body::Incoming;
 use parking_lot::Mutex;
 
 use super::{
-    Fault,
     connection::{Connection, SendError},
+    fault::Fault,
     framing,
 };
 use crate::common::{

@@ -1,7 +1,6 @@
 //! AWS Lambda's Runtime API. The function is the client, and each sandbox has its own server.
 
 mod api;
-mod error;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,8 +13,11 @@ use http_body_util::{BodyExt, Full};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::api::{Api, Posted};
-pub(crate) use self::error::{FUNCTION_ERROR, FunctionError};
-use super::{Fault, deadline_unix_millis, variable};
+use super::{
+    conventions::{deadline_unix_millis, variable},
+    fault::Fault,
+    function_error::FunctionError,
+};
 use crate::{
     common::{
         call::{Call, Head},
@@ -120,7 +122,10 @@ impl Runtime {
             true => FunctionError::head(),
             false => {
                 let content_type = posted.request.headers().get(CONTENT_TYPE).cloned();
-                head(StatusCode::OK, content_type.unwrap_or(JSON))
+                Head {
+                    status: StatusCode::OK,
+                    headers: HeaderMap::from_iter([(CONTENT_TYPE, content_type.unwrap_or(JSON))]),
+                }
             }
         };
         let mut body = ReplyBody {
@@ -177,11 +182,6 @@ fn client_context(encoded: &[u8]) -> Option<Vec<u8>> {
     let mut json = BASE64_STANDARD.decode(encoded).ok()?;
     json.retain(|byte| !matches!(byte, b'\r' | b'\n'));
     Some(json)
-}
-
-fn head(status: StatusCode, content_type: HeaderValue) -> Head {
-    let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type)]);
-    Head { status, headers }
 }
 
 pub struct ReplyBody {

@@ -10,9 +10,9 @@ use http_body_util::Full;
 use serde_json::{json, value::RawValue};
 
 use super::{
-    Fault,
     connection::SendError,
-    deadline_unix_millis,
+    conventions::deadline_unix_millis,
+    fault::Fault,
     http::{ReplyBody, Server},
 };
 use crate::common::{

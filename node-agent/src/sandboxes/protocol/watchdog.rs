@@ -4,7 +4,7 @@ use corelane_model::{PORT, Revision};
 use corelane_sandbox::Image;
 use http::Uri;
 
-use super::variable;
+use super::conventions::variable;
 
 /// Its timeouts would end a call at 10 or 30 s, paused or not, so `timeout` takes their place.
 const DEFAULTS: [(&str, &str); 4] = [

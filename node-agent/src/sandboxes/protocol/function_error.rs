@@ -1,17 +1,15 @@
-//! The error that a handler throws after it has begun to stream.
+//! The error that a Lambda handler throws, as its caller gets it.
 
 #[cfg(test)]
 mod fuzz;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode, header::CONTENT_TYPE};
 use serde_json::json;
 
-use crate::common::{call::Head, error::CallError};
+use crate::common::{call::Head, error::CallError, headers::names::FUNCTION_ERROR};
 
-/// Marks a reply that describes the function's error, as on AWS.
-pub(crate) const FUNCTION_ERROR: HeaderName = HeaderName::from_static("x-amz-function-error");
 const TYPE: &str = "lambda-runtime-function-error-type";
 const BODY: &str = "lambda-runtime-function-error-body";
 /// The text must fit a gRPC status, of which clients take 8 KiB.
@@ -32,10 +30,15 @@ impl FunctionError {
     }
 
     pub(super) fn head() -> Head {
-        let mut head = super::head(StatusCode::INTERNAL_SERVER_ERROR, super::JSON);
-        let unhandled = HeaderValue::from_static("Unhandled");
-        head.headers.insert(FUNCTION_ERROR, unhandled);
-        head
+        let headers = [
+            (CONTENT_TYPE, "application/json"),
+            (FUNCTION_ERROR, "Unhandled"),
+        ];
+        let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
+        Head {
+            status: StatusCode::INTERNAL_SERVER_ERROR,
+            headers: HeaderMap::from_iter(headers),
+        }
     }
 
     /// For a caller that has had none of the stream.
