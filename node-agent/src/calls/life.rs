@@ -292,11 +292,11 @@ impl<R: Runtime> RunningCall<R> {
             self.end(End::Unsent);
             return Outcome::Unsent(call);
         }
-        let (delivery, deadline, patience) =
+        let (delivery, deadline, stall_timeout) =
             (call.delivery, call.deadline, call.lineage.stall_timeout());
         let beginning = self.within_timeout(async {
             let (head, mut body) = self.instance().send(call, self.assignment.timeout).await?;
-            let charge = self.node.buffers().reply(self.instance().key());
+            let charge = || self.node.buffers().reply(self.instance().key());
             let gathered = reply::gather(&mut body, delivery, charge).await;
             Ok((head, gathered, body))
         });
@@ -322,7 +322,7 @@ impl<R: Runtime> RunningCall<R> {
         } else {
             let charge = self.node.buffers().reply(self.instance().key());
             let (mut outbox, rest) = Outbox::new(charge);
-            outbox.stall_timeout = patience;
+            outbox.stall_timeout = stall_timeout;
             let so_far = self.timings();
             tokio::spawn(self.stream(body, outbox, deadline));
             (so_far, Some(rest))

@@ -28,10 +28,10 @@ const CLOSE_GRACE: Duration = Duration::from_millis(100);
 pub(super) async fn gather(
     body: &mut impl Body,
     delivery: Delivery,
-    mut charge: Charge,
+    charge: impl Fn() -> Charge,
 ) -> Result<(Bytes, bool), Fault> {
     let enough = Instant::now() + GATHER_TIME;
-    let mut payload = BytesMut::new();
+    let (mut payload, mut counted) = (BytesMut::new(), None);
     while !body.is_whole() {
         let next = match delivery {
             Delivery::Whole => body.next().await,
@@ -49,9 +49,13 @@ pub(super) async fn gather(
             let cause = format!("its body is over the limit of {limit}; a streamed one has none");
             return Err(Fault::Aborted(CallError::BadReply(cause)));
         }
-        charge.add(chunk.len());
-        if delivery == Delivery::Whole && charge.is_excessive() {
-            return Err(Fault::Aborted(CallError::ReplyDropped));
+        // A small one is not counted, so most replies need no charge.
+        if payload.len() + chunk.len() > SMALL_BYTES {
+            let charge = counted.get_or_insert_with(&charge);
+            charge.resize(payload.len() + chunk.len());
+            if delivery == Delivery::Whole && charge.is_excessive() {
+                return Err(Fault::Aborted(CallError::ReplyDropped));
+            }
         }
         payload.extend_from_slice(&chunk);
     }

@@ -1,6 +1,6 @@
 //! Receives request bodies within bounded memory.
 
-use std::time::Duration;
+use std::{cell::LazyCell, ops::DerefMut, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, Version};
@@ -98,7 +98,9 @@ impl Upload {
         if most > limit {
             return Err(CallError::PayloadTooLarge);
         }
-        let (mut unreserved, mut room) = (buffers.unreserved(function), None::<Charge>);
+        // Nearly every upload is small and states its length, and never needs it.
+        let mut unreserved = LazyCell::new(|| buffers.unreserved(function));
+        let mut room = None::<Charge>;
         self.count_start(most, &mut unreserved)?;
         let mut began = Instant::now();
         while self.payload.len() <= most {
@@ -126,11 +128,12 @@ impl Upload {
         })
     }
 
-    fn needs_room(&self, unreserved: &mut Charge) -> bool {
+    fn needs_room(&self, unreserved: &mut impl DerefMut<Target = Charge>) -> bool {
         if let Some(length) = self.length {
             return length > SMALL_BYTES;
         }
-        unreserved.resize(self.payload.len().max(unreserved.bytes()));
+        let most_so_far = self.payload.len().max(unreserved.bytes());
+        unreserved.resize(most_so_far);
         self.payload.len() > UNRESERVED_BYTES || !unreserved.may_read_ahead()
     }
 
@@ -169,16 +172,21 @@ impl Upload {
 
     /// `Buffers` lets every call have a small payload, so their number is bounded here, by address.
     /// All namespaces may share a gateway's, so once that fills up each pays for its own.
-    fn count_start(&mut self, most: usize, unreserved: &mut Charge) -> Result<(), CallError> {
+    fn count_start(
+        &mut self,
+        most: usize,
+        unreserved: &mut impl DerefMut<Target = Charge>,
+    ) -> Result<(), CallError> {
         let to_come = most.min(SMALL_BYTES).saturating_sub(self.payload.len());
         let Some((_, hold)) = self.unread.as_mut().filter(|_| to_come > 0) else {
             return Ok(());
         };
         hold.add(to_come);
-        if hold.is_crowded() {
-            hold.keep_only_a_stream();
-            unreserved.resize(MAX_HEAD_BYTES as usize + SMALL_BYTES);
+        if !hold.is_crowded() {
+            return Ok(());
         }
+        hold.keep_only_a_stream();
+        unreserved.resize(MAX_HEAD_BYTES as usize + SMALL_BYTES);
         match unreserved.is_excessive() {
             true => Err(CallError::NoUploadRoom),
             false => Ok(()),
