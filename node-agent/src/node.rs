@@ -30,9 +30,8 @@ use self::{
     state::{State, Task},
 };
 pub(crate) use self::{
-    call_table::{Assignment, Position, Verdict},
+    call_table::{Arrival, Assignment, Entry, Position, Release, Verdict, Work},
     readiness::Unready,
-    state::{Arrival, Entry, Release, Work},
 };
 use crate::{
     common::{buffers::Buffers, error::CallError, phase::Phase},

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_scheduler::{CallId, Prospect, SandboxId, spill::Ticket};
+use corelane_scheduler::{CallId, Prospect, Request, SandboxId, Usage, spill::Ticket};
 use slotmap::SecondaryMap;
 use tokio::{sync::oneshot, time::Instant};
 
@@ -24,6 +24,51 @@ pub(super) struct CallTable<S> {
     queued: HashMap<CallId, (Waiter, VerdictSender<S>)>,
     held: HashMap<Ticket, VerdictSender<S>>,
     running: SecondaryMap<CallId, Running>,
+}
+
+/// A call as it comes to the queue.
+pub(crate) struct Arrival<'a> {
+    pub(crate) function: &'a str,
+    /// The running call that waits for it.
+    pub(crate) parent: Option<CallId>,
+    pub(crate) request: Request,
+    pub(crate) entry: Entry,
+    /// How long it has waited so far, here or on another node.
+    pub(crate) age: Duration,
+}
+
+/// Why a call comes to the queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Entry {
+    Fresh,
+    /// No peer has taken it so far.
+    Kept,
+    /// It has been forwarded once, and goes no further.
+    FromPeer,
+    /// A peer did not start it. It goes out again only if it cannot run here.
+    Returned,
+    /// Its sandbox was dead.
+    Unsent,
+    /// It is a command, for this node alone.
+    Exec,
+}
+
+/// How a call gives its sandbox back.
+pub(crate) struct Release {
+    pub(crate) call: CallId,
+    pub(crate) sandbox: SandboxId,
+    /// How long the sandbox may still work.
+    pub(crate) window: Option<Duration>,
+    pub(crate) is_reusable: bool,
+    pub(crate) work: Work,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Work {
+    /// With what the sandbox used meanwhile, if that was measured.
+    Ran(Option<Usage>),
+    /// The function never saw a request, so the time says nothing of it.
+    Unrun,
 }
 
 /// Where a call waits.

@@ -1,18 +1,21 @@
 //! All that the node's lock guards, and how an event in one part reaches the others.
 //!
-//! Nothing here waits, or starts a call's or a sandbox's work: that is handed back as [`Effects`].
+//! Nothing here waits. Whatever would is given back as [`Effects`].
 
 use std::{mem, sync::Arc, time::Duration};
 
 use corelane_model::{NodePolicy, NodeReport, Revision, Rollout};
 use corelane_scheduler::{
-    Action, CallId, ChainLimit, Config, Placement, Refusal, Request, RevisionId, SandboxId,
-    Scheduler, Usage, background,
+    Action, CallId, ChainLimit, Config, Placement, Refusal, RevisionId, SandboxId, Scheduler,
+    Usage, background,
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    call_table::{Assignment, CallTable, Clock, Position, Verdict, VerdictSender, Waiter},
+    call_table::{
+        Arrival, Assignment, CallTable, Clock, Entry, Position, Release, Verdict, VerdictSender,
+        Waiter, Work,
+    },
     forwarding::{Decision, Exchange, Forwarding},
     readiness::{Readiness, Unready},
 };
@@ -69,51 +72,6 @@ pub(super) enum Task<R: Runtime> {
     /// Answer with [`State::handle_usage`].
     Measure(SandboxId, Option<CallId>, Arc<Instance<R::Sandbox>>),
     Offer(Exchange),
-}
-
-/// A call as it comes to the queue.
-pub(crate) struct Arrival<'a> {
-    pub(crate) function: &'a str,
-    /// The running call that waits for it.
-    pub(crate) parent: Option<CallId>,
-    pub(crate) request: Request,
-    pub(crate) entry: Entry,
-    /// How long it has waited so far, here or on another node.
-    pub(crate) age: Duration,
-}
-
-/// Why a call comes to the queue.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Entry {
-    Fresh,
-    /// No peer has taken it so far.
-    Kept,
-    /// It has had its move.
-    FromPeer,
-    /// A peer did not start it. It goes out again only if it cannot run here.
-    Returned,
-    /// Its sandbox was dead.
-    Unsent,
-    /// It is a command, for this node alone.
-    Exec,
-}
-
-/// How a call gives its sandbox back.
-pub(crate) struct Release {
-    pub(crate) call: CallId,
-    pub(crate) sandbox: SandboxId,
-    /// How long the sandbox may still work.
-    pub(crate) window: Option<Duration>,
-    pub(crate) is_reusable: bool,
-    pub(crate) work: Work,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Work {
-    /// With what the sandbox used meanwhile, if that was measured.
-    Ran(Option<Usage>),
-    /// The function never saw a request, so the time says nothing of it.
-    Unrun,
 }
 
 impl<R: Runtime> Default for Effects<R> {
