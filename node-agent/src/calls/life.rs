@@ -321,8 +321,7 @@ impl<R: Runtime> RunningCall<R> {
             (self.close(body).await, None)
         } else {
             let charge = self.node.buffers().reply(self.instance().key());
-            let (mut outbox, rest) = Outbox::new(charge);
-            outbox.stall_timeout = stall_timeout;
+            let (outbox, rest) = Outbox::new(charge, stall_timeout);
             let so_far = self.timings();
             tokio::spawn(self.stream(body, outbox, deadline));
             (so_far, Some(rest))

@@ -23,9 +23,9 @@ const LISTENING: &str = "0A";
 /// Asks of the socket at `address` that is connected to `other_end`, or else that listens.
 pub(crate) async fn is_root(address: SocketAddr, other_end: Option<SocketAddr>) -> bool {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
-    let turn = ONE_AT_A_TIME.lock().await;
+    let lock = ONE_AT_A_TIME.lock().await;
     let search = move || {
-        let _turn = turn;
+        let _lock = lock;
         let tables = TABLES.iter().cycle().take(ATTEMPTS * TABLES.len());
         let mut rows = tables.flat_map(|table| rows(format!("/proc/self/net/{table}")));
         rows.find_map(|row| owner(&row, address, other_end))

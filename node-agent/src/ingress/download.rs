@@ -9,7 +9,7 @@ use crate::{
         buffers::{Buffers, Outbox},
         call::{Piece, Pieces, Timings},
         error::CallError,
-        limits::SMALL_BYTES,
+        limits::{SMALL_BYTES, STALL_TIMEOUT},
     },
     observe::Recorder,
 };
@@ -25,7 +25,7 @@ pub(super) fn spool(
         return Ok((body, None));
     }
     let function = recorder.note(|timeline| timeline.function.clone());
-    let (mut outbox, rest) = Outbox::new(buffers.reply(&function));
+    let (mut outbox, rest) = Outbox::new(buffers.reply(&function), STALL_TIMEOUT);
     outbox.push(&body);
     if outbox.is_excessive() {
         recorder.fail(&CallError::ReplyDropped);

@@ -69,7 +69,7 @@ impl Ledger {
     pub(super) fn counts(&self) -> MoveCounts {
         let count = |event: Event| self.counts[event as usize].load(Relaxed);
         MoveCounts {
-            handed: count(Event::Sent),
+            sent: count(Event::Sent),
             taken: count(Event::Taken),
             returned: count(Event::Returned),
             lost: count(Event::Lost),

@@ -79,7 +79,7 @@ impl<'a> Contention<'a> {
     }
 
     pub(super) fn finish(self) -> Vec<Rivals> {
-        let rivals = |((relation, function), group): ((Relation, Arc<str>), Group)| Rivals {
+        let on_the_wire = |((relation, function), group): ((Relation, Arc<str>), Group)| Rivals {
             relation: relation.into(),
             function: function.to_string(),
             hidden: false,
@@ -87,12 +87,12 @@ impl<'a> Contention<'a> {
             run_micros: micros(group.run),
             expected_micros: group.expected.checked_div(group.estimates).map(micros),
         };
-        self.groups.into_iter().map(rivals).collect()
+        self.groups.into_iter().map(on_the_wire).collect()
     }
 
     fn during_wait(&self, other: &Record) -> Option<Relation> {
-        let (call, turn) = (self.call, start_of(other));
-        let was_there = turn + SLACK < self.wait.end || turn < self.wait.start;
+        let (call, start) = (self.call, start_of(other));
+        let was_there = start + SLACK < self.wait.end || start < self.wait.start;
         if !was_there || !self.was_in_the_way(other) {
             return None;
         }
@@ -101,7 +101,7 @@ impl<'a> Contention<'a> {
             // The estimates of like calls drift, which is not why one of them came first.
             || (is_earlier && other.function == call.function);
         let ranks_lower = other.strategy == call.strategy && other.priority() < call.priority();
-        Some(if turn < self.wait.start {
+        Some(if start < self.wait.start {
             Relation::AlreadyBegun
         } else if ranks_lower && !goes_by_arrival {
             Relation::RankedAhead
@@ -129,13 +129,13 @@ impl<'a> Contention<'a> {
     }
 
     fn during_run(&self, other: &Record) -> Option<Relation> {
-        let turn = start_of(other);
+        let start = start_of(other);
         match self.pauses {
             Some((first, last)) => {
-                (first <= turn + SLACK && turn + SLACK < last).then_some(Relation::DuringPauses)
+                (first <= start + SLACK && start + SLACK < last).then_some(Relation::DuringPauses)
             }
             None => {
-                let overlaps = turn < self.call.end() && other.end() > start_of(self.call);
+                let overlaps = start < self.call.end() && other.end() > start_of(self.call);
                 (self.call.shared_cores > 0 && overlaps).then_some(Relation::SharedCores)
             }
         }

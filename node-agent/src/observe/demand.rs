@@ -38,7 +38,7 @@ pub(crate) struct Tally {
 /// Calls that have moved between this agent and its peers, since it started.
 pub(crate) struct MoveCounts {
     /// Sent to a peer.
-    pub(crate) handed: u64,
+    pub(crate) sent: u64,
     /// Received from a peer.
     pub(crate) taken: u64,
     /// Of those sent, the ones that did not start there.

@@ -123,9 +123,9 @@ impl FoundCall {
     }
 
     fn explain_cold_start(&self, call: &Record, sandbox: &History, told: &mut Explanation) {
-        let turn = start_of(call);
-        told.previous_sandbox = sandbox.previous.as_ref().map(|it| it.describe(turn));
-        let wait = sandbox.end.launched.saturating_sub(turn);
+        let start = start_of(call);
+        told.previous_sandbox = sandbox.previous.as_ref().map(|it| it.describe(start));
+        let wait = sandbox.end.launched.saturating_sub(start);
         // A start that a sandbox's going merely allowed, as under `maxSandboxes`, did not wait.
         let Some(gone) = sandbox
             .made_room
@@ -134,7 +134,7 @@ impl FoundCall {
         else {
             return;
         };
-        let mut end = gone.describe(turn);
+        let mut end = gone.describe(start);
         if (self.observer.recent().deletions()).is_deleted_since(&end.function, gone.launched) {
             end.function.clear();
         }

@@ -56,7 +56,7 @@ impl Metrics {
 
 fn write_moves(page: &mut Page, counts: &MoveCounts) -> fmt::Result {
     let events = [
-        ("handed", counts.handed),
+        ("handed", counts.sent),
         ("taken", counts.taken),
         ("returned", counts.returned),
         ("lost", counts.lost),

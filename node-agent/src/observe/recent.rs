@@ -23,7 +23,7 @@ const KEPT_RUNS: usize = 50_000;
 /// Kept apart, so that a flood of refusals pushes out no call that ran.
 const KEPT_OTHERS: usize = 10_000;
 const KEPT_ROUTE_BYTES: usize = 128;
-const SHARED_ROUTES: usize = 1024;
+const INTERNED_ROUTES: usize = 1024;
 /// How many records a reader sees before it lets calls have the lock.
 const STRIDE: usize = 512;
 
@@ -59,17 +59,17 @@ struct Ring {
     horizon: Duration,
 }
 
-/// Most calls repeat a route, and share one copy of it.
+/// Most calls repeat a route, so one copy of it serves them all.
 #[derive(Default)]
 struct Routes(foldhash::HashSet<Arc<str>>);
 
 impl Routes {
-    fn share(&mut self, path: &str) -> Arc<str> {
+    fn intern(&mut self, path: &str) -> Arc<str> {
         let route = &path[..path.floor_char_boundary(KEPT_ROUTE_BYTES)];
         if let Some(known) = self.0.get(route) {
             return known.clone();
         }
-        if self.0.len() == SHARED_ROUTES {
+        if self.0.len() == INTERNED_ROUTES {
             self.0.clear();
         }
         let route: Arc<str> = route.into();
@@ -87,7 +87,7 @@ impl RecentCalls {
         };
         let mut rings = self.rings.lock();
         if let Some(path) = &timeline.path {
-            record.route = rings.routes.share(path.path());
+            record.route = rings.routes.intern(path.path());
         }
         if timeline.moved.is_some() {
             rings.relayed.remove(&timeline.id);

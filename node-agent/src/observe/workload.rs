@@ -6,7 +6,7 @@ use corelane_scheduler::Usage;
 
 /// What is left of the earlier calls' weight after each new one.
 const DECAY: f32 = 0.9;
-/// Calls that use less of a core than this could share a sandbox at least five at a time.
+/// Calls that use less of a core than this could run five or more at a time in one sandbox.
 const WAITING_SHARE: f32 = 0.2;
 /// On a busy node, a quick call may seem to wait nearly this long for its own request.
 const LEAST_MEAN_SECONDS: f32 = 0.02;

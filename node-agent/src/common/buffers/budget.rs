@@ -193,7 +193,7 @@ fn counted(bytes: usize) -> usize {
     if bytes > SMALL_BYTES { bytes } else { 0 }
 }
 
-/// A place among the waiters.
+/// A waiter's rank by arrival. On drop it leaves the waiters.
 struct Ticket<'a> {
     budget: &'a Budget,
     arrival: u64,

@@ -12,7 +12,7 @@ use super::budget::Charge;
 use crate::common::{
     call::{Piece, Pieces, Timings},
     error::CallError,
-    limits::{MAX_PAYLOAD_BYTES, SMALL_BYTES, STALL_TIMEOUT},
+    limits::{MAX_PAYLOAD_BYTES, SMALL_BYTES},
 };
 
 /// What a function has produced and its caller has yet to take.
@@ -21,18 +21,19 @@ pub(crate) struct Outbox {
     charge: Charge,
     caller: mpsc::Sender<Piece>,
     waiting_since: Instant,
-    pub(crate) stall_timeout: Duration,
+    stall_timeout: Duration,
 }
 
 impl Outbox {
-    pub(crate) fn new(charge: Charge) -> (Self, Pieces) {
+    /// `stall_timeout` is how long the caller may leave it unread.
+    pub(crate) fn new(charge: Charge, stall_timeout: Duration) -> (Self, Pieces) {
         let (caller, pieces) = mpsc::channel(2);
         let outbox = Self {
             blocks: VecDeque::new(),
             charge,
             caller,
             waiting_since: Instant::now(),
-            stall_timeout: STALL_TIMEOUT,
+            stall_timeout,
         };
         (outbox, pieces)
     }
@@ -60,7 +61,7 @@ impl Outbox {
         self.charge.is_excessive()
     }
 
-    /// Hands over a block, if there is one, or waits for the caller to go. It is safe to cancel.
+    /// Sends a block, if there is one, or waits for the caller to go. It is safe to cancel.
     pub(crate) async fn send_block(&mut self) -> Result<(), CallError> {
         if self.blocks.is_empty() {
             self.caller.closed().await;
@@ -80,7 +81,7 @@ impl Outbox {
         Ok(())
     }
 
-    /// Hands over the rest, and then how the call ended.
+    /// Sends the rest, and then how the call ended.
     pub(crate) async fn close(mut self, end: Result<Timings, CallError>) {
         if matches!(end, Err(CallError::CallerTooSlow)) {
             return;

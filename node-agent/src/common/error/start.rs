@@ -63,14 +63,14 @@ const REMOTE_DENIALS: [&str; 3] = ["denied for ", "denied to ", "denied (publick
 /// Only if a function that was denied root has complained of something that root would mend.
 pub(crate) fn root_hint<'a>(
     root: Root,
-    last_words: impl IntoIterator<Item = &'a String>,
+    last_lines: impl IntoIterator<Item = &'a String>,
 ) -> Option<&'static str> {
     let is_denial = |line: &String| {
         let line = line.to_lowercase();
         let has_any = |phrases: &[&str]| phrases.iter().any(|it| line.contains(it));
         has_any(&DENIALS) && !has_any(&REMOTE_DENIALS)
     };
-    (root == Root::Denied && last_words.into_iter().any(is_denial)).then_some(
+    (root == Root::Denied && last_lines.into_iter().any(is_denial)).then_some(
         "it lacked a permission: its image asks for root, but ran as an unprivileged user on a \
          read-only file system; if it needs root, the platform team can add its namespace to the \
          FunctionPolicy's allowRoot.namespaces",
@@ -105,7 +105,7 @@ impl fmt::Display for Termination {
 
 pub struct StartFailure {
     pub(crate) error: StartError,
-    /// The function's last words, for its owners. Callers see only the error.
+    /// The function's last lines, for its owners. Callers see only the error.
     pub(crate) output: Vec<String>,
 }
 

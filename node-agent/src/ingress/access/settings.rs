@@ -109,7 +109,7 @@ impl Settings {
         let config = kube::Config::infer().await;
         let mut config =
             config.context("cannot find the cluster: run in a pod, or set KUBECONFIG")?;
-        // Every request must have had its turn.
+        // A retry would bypass the limits on reviews.
         config.default_retry = false;
         let decisions = Decisions::new(config.try_into()?, args.access_cache_time);
         let domain = args.tls.domain.clone();

@@ -107,7 +107,7 @@ impl Pages {
             "mesh": {
                 "peers": self.node.peers().addresses(),
                 "leaving": self.node.peers().is_leaving(),
-                "handed": counts.handed,
+                "handed": counts.sent,
                 "taken": counts.taken,
                 "returned": counts.returned,
                 "lost": counts.lost,

@@ -11,10 +11,10 @@ const NAMED_FUNCTIONS: usize = 5;
 /// Each may cost a review by the API server.
 const MOST_NAMESPACES: usize = 16;
 
-/// The namespaces that are worth asking about: those that have the most calls among the rivals.
-pub(super) fn namespaces(rivals: &[Rivals]) -> Vec<&str> {
+/// The namespaces that are worth asking about: those that have the most calls among those that it competed with.
+pub(super) fn namespaces(groups: &[Rivals]) -> Vec<&str> {
     let mut calls = BTreeMap::<_, u32>::new();
-    for group in rivals {
+    for group in groups {
         *calls.entry(namespace_of(&group.function)).or_default() += group.calls;
     }
     let mut namespaces = Vec::from_iter(calls.keys().copied());
@@ -36,15 +36,15 @@ pub(super) fn made_room(end: SandboxEnd, may_see: impl Fn(&str) -> bool) -> Sand
 }
 
 /// For each relation: the functions that ran longest, a sum of the rest, and one of the hidden.
-pub(super) fn sum_up(mut rivals: Vec<Rivals>, may_see: impl Fn(&str) -> bool) -> Vec<Rivals> {
-    rivals.sort_by_key(|group| (group.relation, Reverse(group.run_micros)));
+pub(super) fn sum_up(mut groups: Vec<Rivals>, may_see: impl Fn(&str) -> bool) -> Vec<Rivals> {
+    groups.sort_by_key(|group| (group.relation, Reverse(group.run_micros)));
     let mut told = Vec::new();
-    for groups in rivals.chunk_by(|a, b| a.relation == b.relation) {
+    for related in groups.chunk_by(|a, b| a.relation == b.relation) {
         let (seen, hidden): (Vec<_>, Vec<_>) =
-            (groups.iter()).partition(|group| may_see(namespace_of(&group.function)));
+            (related.iter()).partition(|group| may_see(namespace_of(&group.function)));
         let (named, rest) = seen.split_at(seen.len().min(NAMED_FUNCTIONS));
         let sum = |some: &[&Rivals], hidden: bool| Rivals {
-            relation: groups[0].relation,
+            relation: related[0].relation,
             hidden,
             calls: some.iter().map(|it| it.calls).sum(),
             run_micros: (some.iter().filter(|_| !hidden).map(|it| it.run_micros)).sum(),

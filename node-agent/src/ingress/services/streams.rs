@@ -1,4 +1,4 @@
-//! What the long answers of `Logs` and `Exec` share: a cap on their number, and their task.
+//! What the long answers of `Logs` and `Exec` have in common: a cap on their number, and their task.
 
 use std::time::Duration;
 

@@ -14,12 +14,13 @@ use crate::{
     },
 };
 
-/// Times are in seconds: its arrival, its turn and its end.
-fn call(function: &str, [arrival, turn, end]: [u64; 3], expected: u64) -> Record {
+/// Times are in seconds: its arrival, its start and its end.
+fn call(function: &str, [arrival, start, end]: [u64; 3], expected: u64) -> Record {
     let (origin, seconds) = (Instant::now(), Duration::from_secs);
     let mut timeline = Timeline::new(CallId::new(), origin + seconds(arrival));
     (timeline.function, timeline.end) = (function.into(), origin + seconds(end));
-    (timeline.timings.queue, timeline.timings.run) = (seconds(turn - arrival), seconds(end - turn));
+    (timeline.timings.queue, timeline.timings.run) =
+        (seconds(start - arrival), seconds(end - start));
     timeline.run = Some(Run::default());
     timeline.prospect = Some(Prospect {
         strategy: Strategy::Sept,

@@ -61,7 +61,7 @@ impl Store {
         }
     }
 
-    /// Only lines that carry this very string are kept. That leaves out the last words of a
+    /// Only lines that carry this very string are kept. That leaves out the last lines of a
     /// function that was forgotten, even if its name is in use again.
     pub(super) fn open(&mut self, function: &str) -> Arc<str> {
         let (namespace, name) = split(function);

@@ -38,7 +38,7 @@ impl CallSpan {
         }))
     }
 
-    /// The call has its turn. The function's own spans and calls go below `run`.
+    /// The call has a sandbox. The function's own spans and calls go below `run`.
     pub(crate) fn run(&mut self, cold_start: Option<Duration>, headers: &mut HeaderMap) {
         if !self.call.span().is_recording() {
             return;
