@@ -73,6 +73,31 @@ fn a_reason_of_a_newer_release_is_passed_on() {
 }
 
 #[test]
+fn a_peers_refusal_says_whether_to_try_here_or_on_another() {
+    let newer = pb::Failure {
+        reason: "OutOfGpus".into(),
+        http_status: 503,
+        not_started: true,
+        ..pb::Failure::default()
+    };
+    let relayed = |error| {
+        let mut part = pb::ReplyPart::default();
+        wire::encode_end(Err(error), &mut part);
+        wire::decode_failure(part.failure.unwrap(), None)
+    };
+    for (error, may_go_back, is_about_the_node) in [
+        (relayed(CallError::Draining), true, true),
+        (relayed(CallError::NoUploadRoom), true, true),
+        (relayed(CallError::QueueTimeout), false, false),
+        (relayed(CallError::Interrupted), false, false),
+        (wire::decode_failure(newer, None), true, false),
+    ] {
+        let verdict = (error.may_go_back(), error.is_about_the_node());
+        assert_eq!(verdict, (may_go_back, is_about_the_node), "{error}");
+    }
+}
+
+#[test]
 fn an_error_keeps_its_words_and_codes() {
     for error in [CallError::OutOfMemory(1 << 20), CallError::QueueTimeout] {
         let mut part = pb::ReplyPart::default();
