@@ -1,9 +1,15 @@
 //! What a node has learned of one revision, in a form that another can take over.
 
+pub(crate) mod durations;
+pub(crate) mod history;
+pub(crate) mod profile;
+pub(crate) mod share;
+pub(crate) mod window;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
-use crate::adaptive::share::Share;
+use crate::estimates::share::Share;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

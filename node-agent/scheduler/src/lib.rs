@@ -9,19 +9,14 @@ mod action;
 mod adaptive;
 pub mod background;
 mod backoff;
-mod changed;
+mod collections;
 mod config;
-mod cores;
 mod estimates;
 mod forecast;
-mod history;
-mod list;
-mod pool;
-mod queue;
+mod node;
 mod scheduler;
 pub mod spill;
 mod strategy;
-mod window;
 
 use std::time::Duration;
 

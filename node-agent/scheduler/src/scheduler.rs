@@ -33,10 +33,10 @@ use self::setbacks::Setbacks;
 use self::sharing::Sharing;
 use self::warming::Warming;
 use crate::adaptive::turns::TenantId;
-use crate::cores::Cores;
-use crate::pool::Pool;
-use crate::queue::Queue;
-use crate::window::Window;
+use crate::estimates::window::Window;
+use crate::node::cores::Cores;
+use crate::node::pool::Pool;
+use crate::node::queue::Queue;
 use crate::{Action, CallId, Config, Nanos, Refusal, RevisionId, SandboxId, nanos};
 
 /// One node's queue, cores and sandboxes.
@@ -96,7 +96,7 @@ impl Scheduler {
             let tenant = self.revisions[revision].tenant;
             self.overdrawn.insert(tenant);
             self.relieve(tenant);
-            self.queue.holdings.touch(revision);
+            self.queue.occupancy.touch(revision);
             self.review(revision);
         }
         self.end_back_offs(Nanos::MAX);

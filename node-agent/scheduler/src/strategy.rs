@@ -3,7 +3,7 @@
 use corelane_model::Strategy;
 
 use crate::Nanos;
-use crate::history::Mean;
+use crate::estimates::history::Mean;
 
 /// What was known when a call arrived. It is kept so that a new strategy can rank the call as if
 /// it had been in force then.

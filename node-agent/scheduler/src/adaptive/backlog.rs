@@ -5,11 +5,11 @@
 
 use slotmap::SecondaryMap;
 
-use super::profile::{Class, Estimate, Profile};
-use super::share::Share;
-use crate::changed::Changed;
-use crate::list::Links;
-use crate::queue::{Call, Stage};
+use crate::collections::changed::Changed;
+use crate::collections::list::Links;
+use crate::estimates::profile::{Class, Estimate, Profile};
+use crate::estimates::share::Share;
+use crate::node::queue::{Call, Stage};
 use crate::{CallId, RevisionId};
 
 #[derive(Debug, Default)]

@@ -1,8 +1,8 @@
 //! A call that has begun, all the calls in a shared sandbox, or a sandbox that is starting for one.
 
-use super::profile::{Estimate, Kind};
-use super::share::{Reading, Share};
 use super::turns::{Account, Claim};
+use crate::estimates::profile::{Estimate, Kind};
+use crate::estimates::share::{Reading, Share};
 use crate::{CallId, MILLISECOND, Nanos, RevisionId, SECOND};
 
 /// A call that is unfrozen for less than this may not have had the CPU at all.
@@ -100,8 +100,8 @@ pub(crate) struct Meter {
     cpu: Nanos,
     delay: Nanos,
     ran: Nanos,
-    rivals: f32,
-    pub(crate) most_rivals: f32,
+    contenders: f32,
+    pub(crate) most_contenders: f32,
 }
 
 impl Job {
@@ -181,7 +181,7 @@ impl Job {
             cpu: cpu.saturating_sub(std::mem::replace(&mut self.meter.cpu, cpu)),
             delay: delay.saturating_sub(std::mem::replace(&mut self.meter.delay, delay)),
             time: self.ran - std::mem::replace(&mut self.meter.ran, self.ran),
-            rivals: std::mem::take(&mut self.meter.rivals),
+            contenders: std::mem::take(&mut self.meter.contenders),
         }
     }
 
@@ -190,14 +190,14 @@ impl Job {
             cpu,
             delay,
             time: self.ran,
-            rivals: self.meter.most_rivals,
+            contenders: self.meter.most_contenders,
         }
     }
 }
 
 impl Meter {
-    pub(crate) fn note_rivals(&mut self, rivals: f32) {
-        self.rivals = self.rivals.max(rivals);
-        self.most_rivals = self.most_rivals.max(rivals);
+    pub(crate) fn note_contenders(&mut self, contenders: f32) {
+        self.contenders = self.contenders.max(contenders);
+        self.most_contenders = self.most_contenders.max(contenders);
     }
 }

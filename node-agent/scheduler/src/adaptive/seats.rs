@@ -1,8 +1,8 @@
 //! Who is on which core. Each has one seat, for a call that needs the CPU, and lends room beside it
 //! to calls that mostly wait.
 
-use super::share::Share;
 use super::turns::TenantId;
+use crate::estimates::share::Share;
 use crate::{Nanos, SandboxId};
 
 /// What a core's guests may add up to. The rest keeps the seat worth having.
@@ -168,7 +168,7 @@ impl Core {
     }
 
     /// How many may compete for the CPU with the owner, or with the guest that has `borrowed`.
-    pub(crate) fn rivals(&self, borrowed: Option<Share>) -> f32 {
+    pub(crate) fn contenders(&self, borrowed: Option<Share>) -> f32 {
         let guests = self.guests - u32::from(borrowed.is_some());
         let lent = (self.lent() - borrowed.unwrap_or(0.0)).max(0.0);
         let owner = borrowed.is_some() && self.owner.is_some();

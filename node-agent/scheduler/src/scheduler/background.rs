@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Scheduler;
 use crate::adaptive::turns::Account;
-use crate::pool::State;
-use crate::queue::Stage;
+use crate::node::pool::State;
+use crate::node::queue::Stage;
 use crate::{Config, SandboxId, nanos};
 
 impl Scheduler {
@@ -42,9 +42,10 @@ impl Scheduler {
     pub fn blocking_stops(&self, delayed: &[SandboxId]) -> Vec<SandboxId> {
         let mut found = Vec::new();
         for revision in self.blocked().filter(|&it| self.pool.is_at_max(it)) {
-            let stock = self.pool.stock(revision);
-            let free = (stock.spec.max_sandboxes.unwrap_or(0)).saturating_sub(stock.live);
-            let own = (delayed.iter().rev()).filter(|&&it| self.pool[it].name == stock.spec.name);
+            let own_pool = self.pool.of(revision);
+            let free = (own_pool.spec.max_sandboxes.unwrap_or(0)).saturating_sub(own_pool.live);
+            let own =
+                (delayed.iter().rev()).filter(|&&it| self.pool[it].name == own_pool.spec.name);
             if let Some(may_stay) = free.checked_sub(1) {
                 found.extend(own.skip(may_stay));
             }
@@ -55,7 +56,8 @@ impl Scheduler {
         let (mut kept, mut kept_by_tenant) = (self.pool.memory().committed, BTreeMap::new());
         for &id in delayed.iter().rev() {
             let (memory, tenant) = (u128::from(self.pool[id].memory), self.pool[id].tenant);
-            let own = (kept_by_tenant.entry(tenant)).or_insert(self.pool.holding(tenant).committed);
+            let own =
+                (kept_by_tenant.entry(tenant)).or_insert(self.pool.memory_of(tenant).committed);
             if found.contains(&id) {
                 continue;
             }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Scheduler;
 use crate::adaptive::job::Role;
-use crate::adaptive::share::Reading;
-use crate::queue::Stage;
+use crate::estimates::share::Reading;
+use crate::node::queue::Stage;
 use crate::{Action, CallId, Nanos, Refusal, Request, RevisionId, SandboxId, Usage, nanos};
 
 impl Scheduler {
@@ -71,7 +71,7 @@ impl Scheduler {
         if let Some(parent) = parent {
             self.queue.adopt(parent, call);
         }
-        if self.pool.stock(revision).live == 0 {
+        if self.pool.of(revision).live == 0 {
             // The image can download while the call waits for a core.
             self.prepare(revision);
         }
@@ -112,18 +112,18 @@ impl Scheduler {
         let time = ran.map_or(elapsed, |(time, _)| time);
         let history = &mut self.revisions[revision].history;
         history.record_finish(time, self.config.history_size);
-        if let Some((time, rivals)) = ran {
+        if let Some((time, contenders)) = ran {
             let (cpu, delay) = usage.map_or((time, 0), |it| (nanos(it.cpu), nanos(it.delay)));
             let reading = Reading {
                 cpu,
                 delay,
                 time,
-                rivals,
+                contenders,
             };
             (self.queue.backlog.profile(revision)).learn(kind, reading);
         }
         self.revisions[revision].habits.note_finish();
-        self.queue.holdings.touch(revision);
+        self.queue.occupancy.touch(revision);
         self.close(id, sandbox, reusable);
     }
 

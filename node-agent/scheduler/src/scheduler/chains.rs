@@ -13,8 +13,8 @@ use std::time::Duration;
 pub(super) use self::habits::Habits;
 pub(super) use self::headroom::Entry;
 use super::Scheduler;
-use crate::cores::Lane;
-use crate::queue::Stage;
+use crate::node::cores::Grant;
+use crate::node::queue::Stage;
 use crate::{CallId, Nanos, Request, RevisionId, SandboxId};
 
 /// A shared sandbox may have a thousand parents, so only payloads this small pass a full queue.
@@ -84,15 +84,15 @@ impl Scheduler {
 
     /// Under the five policies, one child at a time runs on its parent's core. If the parent
     /// computes meanwhile, the two share that core.
-    pub(super) fn lane_to_borrow(&self, call: CallId) -> Option<Lane> {
+    pub(super) fn lane_to_borrow(&self, call: CallId) -> Option<Grant> {
         let parent = self.queue.parent_of(call)?;
         let Stage::Running(sandbox) = parent.stage else {
             return None;
         };
         if !self.config.strategy.pins() {
-            return Some(Lane::Shared);
+            return Some(Grant::Shared);
         }
-        (self.pool[sandbox].lane).filter(|_| parent.kin.favourite == Some(call))
+        (self.pool[sandbox].grant).filter(|_| parent.kin.favourite == Some(call))
     }
 
     /// Serves the children of the revisions that `suits` picks, and says whether there were any.
@@ -134,7 +134,7 @@ impl Scheduler {
         if self.awaits_own_sandbox(revision) || !self.leaves_headroom(call, Entry::Alone) {
             return Err(Want::Sandbox);
         }
-        let idle = self.pool.stock(revision).warmest();
+        let idle = self.pool.of(revision).warmest();
         if idle.is_none() && (self.is_diverted(revision) || !self.prepare(revision)) {
             self.divert(call);
         } else if self.is_adaptive() {
@@ -167,7 +167,7 @@ impl Scheduler {
     }
 
     fn sandbox_for_child(&mut self, revision: RevisionId) -> Result<SandboxId, Want> {
-        if let Some(sandbox) = self.pool.stock(revision).warm_ups.front() {
+        if let Some(sandbox) = self.pool.of(revision).warm_ups.front() {
             Ok(sandbox)
         } else if !self.can_fit_tenant(revision) {
             Err(Want::Sandbox)

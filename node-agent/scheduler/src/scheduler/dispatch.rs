@@ -1,11 +1,11 @@
-//! Gives calls their lanes and sandboxes.
+//! Gives calls their grants and sandboxes.
 
 use std::time::Duration;
 
 use super::Scheduler;
-use crate::cores::Lane;
-use crate::pool::State;
-use crate::queue::Stage;
+use crate::node::cores::Grant;
+use crate::node::pool::State;
+use crate::node::queue::Stage;
 use crate::{Action, CallId, Nanos, Placement, RevisionId, SandboxId};
 
 impl Scheduler {
@@ -19,8 +19,8 @@ impl Scheduler {
         }
         while let Some(call) = self.queue.next() {
             let revision = self.queue[call].revision;
-            let stock = self.pool.stock(revision);
-            let idle = stock.warmest();
+            let own_pool = self.pool.of(revision);
+            let idle = own_pool.warmest();
             if self.is_blocked(revision) {
                 self.block(revision);
                 self.queue.hold(call);
@@ -35,7 +35,7 @@ impl Scheduler {
                 self.queue.set_aside(call);
             } else if let Some(sandbox) = idle {
                 self.run(call, sandbox, false);
-            } else if let Some(sandbox) = stock.warm_ups.front() {
+            } else if let Some(sandbox) = own_pool.warm_ups.front() {
                 self.claim(call, sandbox);
             } else if !self.prepare(revision) {
                 self.queue.shift(self.now, call, revision, Stage::Parked);
@@ -53,7 +53,7 @@ impl Scheduler {
         false
     }
 
-    /// Whether a call that finds no idle sandbox has no use for a lane.
+    /// Whether a call that finds no idle sandbox has no use for a grant.
     pub(super) fn is_diverted(&self, revision: RevisionId) -> bool {
         self.unclaimed_starts(revision) > 0
             || self.refusal_for(revision).is_some()
@@ -105,7 +105,7 @@ impl Scheduler {
     }
 
     pub(super) fn unclaimed_starts(&self, revision: RevisionId) -> isize {
-        let starts = self.pool.stock(revision).cold_starts.len();
+        let starts = self.pool.of(revision).cold_starts.len();
         starts as isize - self.queue.count(revision, Stage::Cold) as isize
     }
 
@@ -120,32 +120,32 @@ impl Scheduler {
         } else {
             self.cores.has_room() && self.may_take_lane(revision)
         };
-        let idle = self.pool.stock(revision).warmest();
+        let idle = self.pool.of(revision).warmest();
         idle.filter(|_| has_room && !self.exceeds_share(revision))
     }
 
     pub(super) fn run(&mut self, call: CallId, sandbox: SandboxId, is_cold: bool) {
-        let lane = Some(self.take_lane(call, sandbox));
+        let grant = Some(self.take_lane(call, sandbox));
         let (revision, waited) = (self.queue[call].revision, self.now - self.queue[call].since);
-        self.pool.shift(self.now, sandbox, State::Busy, lane);
+        self.pool.shift(self.now, sandbox, State::Busy, grant);
         self.queue
             .shift(self.now, call, revision, Stage::Running(sandbox));
         self.send_first_call(
             call,
             sandbox,
-            self.cores.placement(lane),
+            self.cores.placement(grant),
             is_cold.then_some(waited),
         );
     }
 
-    /// Gives a sandbox that is on its way a lane, and lets the call wait for it.
+    /// Gives a sandbox that is on its way a grant, and lets the call wait for it.
     pub(super) fn claim(&mut self, call: CallId, sandbox: SandboxId) {
         if self.is_in_doubt(self.pool[sandbox].revision) {
             return self.divert(call);
         }
-        let lane = Some(self.take_lane(call, sandbox));
+        let grant = Some(self.take_lane(call, sandbox));
         let (revision, state) = (self.pool[sandbox].revision, self.pool[sandbox].state);
-        self.pool.shift(self.now, sandbox, state, lane);
+        self.pool.shift(self.now, sandbox, state, grant);
         self.queue.shift(self.now, call, revision, Stage::Cold);
     }
 
@@ -168,15 +168,15 @@ impl Scheduler {
         });
     }
 
-    fn take_lane(&mut self, call: CallId, sandbox: SandboxId) -> Lane {
-        if let Some(lane) = self.lane_to_borrow(call) {
+    fn take_lane(&mut self, call: CallId, sandbox: SandboxId) -> Grant {
+        if let Some(grant) = self.lane_to_borrow(call) {
             self.vacate(sandbox);
-            return self.cores.borrow(lane);
+            return self.cores.borrow(grant);
         }
-        let (lane, resident) = self.cores.acquire(sandbox, self.pool[sandbox].lane);
+        let (grant, resident) = self.cores.acquire(sandbox, self.pool[sandbox].grant);
         if let Some(other) = resident.filter(|&it| it != sandbox) {
             self.freeze(other);
         }
-        lane
+        grant
     }
 }

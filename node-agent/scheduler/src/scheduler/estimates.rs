@@ -10,7 +10,7 @@ impl Scheduler {
     pub fn export_estimates(&self, revision: RevisionId) -> Option<Estimates> {
         let estimates = Estimates {
             recent: self.revisions.get(revision)?.history.recent().collect(),
-            cold_start: self.pool.stock(revision).cold_start,
+            cold_start: self.pool.of(revision).cold_start,
             classes: self.queue.backlog.known(revision).export(),
         };
         (estimates != Estimates::default()).then_some(estimates)
@@ -28,7 +28,7 @@ impl Scheduler {
                 history.record_finish(duration, self.config.history_size);
             }
         }
-        if let (None, Some(time)) = (self.pool.stock(revision).cold_start, estimates.cold_start) {
+        if let (None, Some(time)) = (self.pool.of(revision).cold_start, estimates.cold_start) {
             self.pool.record_cold_start(revision, time);
         }
         let profile = self.queue.backlog.profile(revision);
@@ -36,7 +36,7 @@ impl Scheduler {
             profile.import(class);
         }
         self.queue.backlog.touch(revision);
-        self.queue.holdings.touch(revision);
+        self.queue.occupancy.touch(revision);
         self.settle();
     }
 }

@@ -6,9 +6,9 @@ use corelane_model::Strategy;
 
 use super::Scheduler;
 use super::revisions::Image;
-use crate::adaptive::profile::Kind;
-use crate::pool::State;
-use crate::queue::Stage;
+use crate::estimates::profile::Kind;
+use crate::node::pool::State;
+use crate::node::queue::Stage;
 use crate::{CallId, Nanos, Request, RevisionId, SandboxId};
 
 const WAITING: [Stage; 3] = [Stage::Ranked, Stage::Parked, Stage::Cold];
@@ -96,12 +96,12 @@ impl Scheduler {
             Some(Stage::Cold) => [None, None, Some(self.start_obstacle(revision))],
             _ => self.obstacles(revision),
         };
-        let stock = self.pool.stock(revision);
+        let own_pool = self.pool.of(revision);
         let others = self
             .waiting_calls(revision)
             .saturating_sub(call.is_some().into());
         prospect.lacks_sandbox =
-            stock.idle() == 0 && (stock.busy() > 0 || others >= stock.spec.concurrency);
+            own_pool.idle() == 0 && (own_pool.busy() > 0 || others >= own_pool.spec.concurrency);
         prospect
     }
 
@@ -112,14 +112,14 @@ impl Scheduler {
         }
         let heads = (WAITING.iter()).filter_map(|&stage| self.queue.first(revision, stage));
         let oldest = heads.map(|call| self.queue[call].arrival()).min();
-        let stock = self.pool.stock(revision);
+        let own_pool = self.pool.of(revision);
         Some(Overview {
             waiting: self.waiting_calls(revision),
             longest_wait: now.saturating_sub(oldest.map_or(now, Duration::from_nanos)),
-            sandboxes: stock.live,
+            sandboxes: own_pool.live,
             expected: (self.expected_range(revision))
                 .map(|(least, most)| (Duration::from_nanos(least), Duration::from_nanos(most))),
-            cold_start: stock.cold_start.map(Duration::from_nanos),
+            cold_start: own_pool.cold_start.map(Duration::from_nanos),
         })
     }
 
@@ -155,7 +155,7 @@ impl Scheduler {
     }
 
     fn start_obstacle(&self, revision: RevisionId) -> Obstacle {
-        let newest = self.pool.stock(revision).cold_starts.back();
+        let newest = self.pool.of(revision).cold_starts.back();
         match newest.map(|it| self.pool[it].state) {
             Some(State::Planned) => Obstacle::Eviction,
             _ => Obstacle::Start,
@@ -191,11 +191,11 @@ impl Scheduler {
     }
 
     fn sandbox_obstacle(&self, revision: RevisionId) -> Option<Obstacle> {
-        let stock = self.pool.stock(revision);
+        let own_pool = self.pool.of(revision);
         let lacks_headroom = || !self.has_headroom_for(revision);
-        let prefers_waiting = self.is_adaptive() && stock.live > 0;
+        let prefers_waiting = self.is_adaptive() && own_pool.live > 0;
         let is_hungry = self.adaptive.hungry.is_some_and(|(_, it)| it == revision);
-        Some(match stock.idle() {
+        Some(match own_pool.idle() {
             _ if self.exceeds_share(revision) => Obstacle::Memory,
             1.. => return lacks_headroom().then_some(Obstacle::Headroom),
             _ if self.may_not_start(revision) => Obstacle::BackOff,

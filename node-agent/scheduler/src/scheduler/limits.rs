@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Scheduler;
 use super::tenants::Waiting;
-use crate::queue::Stage;
+use crate::node::queue::Stage;
 use crate::{Nanos, RevisionId, SandboxId, StopCause, nanos};
 
 #[derive(Debug, Default)]
@@ -41,7 +41,7 @@ impl Scheduler {
             (it.max_sandboxes, it.idle_timeout) = (max_sandboxes, idle_timeout);
         });
         while self.is_over_max(revision)
-            && let Some(sandbox) = self.pool.stock(revision).coldest()
+            && let Some(sandbox) = self.pool.of(revision).coldest()
         {
             self.stop(sandbox);
         }
@@ -61,15 +61,15 @@ impl Scheduler {
 
     /// `Adaptive` lets the rest of the tenant pass a revision that has a sandbox in use already.
     pub(super) fn may_not_grow(&self, revision: RevisionId) -> bool {
-        let stock = self.pool.stock(revision);
-        self.is_adaptive() && stock.live > stock.idle() && self.yields_memory(revision)
+        let own_pool = self.pool.of(revision);
+        self.is_adaptive() && own_pool.live > own_pool.idle() && self.yields_memory(revision)
     }
 
     /// Whether it has no sandbox to spare, and may not or need not start one.
     pub(super) fn awaits_own_sandbox(&self, revision: RevisionId) -> bool {
-        let stock = self.pool.stock(revision);
+        let own_pool = self.pool.of(revision);
         (self.pool.is_at_max(revision) || self.starts_suffice(revision))
-            && stock.idle() + stock.warm_ups.len() == 0
+            && own_pool.idle() + own_pool.warm_ups.len() == 0
             && self.unclaimed_starts(revision) <= 0
     }
 
@@ -103,8 +103,8 @@ impl Scheduler {
     }
 
     pub(super) fn is_over_max(&self, revision: RevisionId) -> bool {
-        let stock = self.pool.stock(revision);
-        (stock.spec.max_sandboxes).is_some_and(|most| stock.live > most.max(1))
+        let own_pool = self.pool.of(revision);
+        (own_pool.spec.max_sandboxes).is_some_and(|most| own_pool.live > most.max(1))
     }
 
     /// If it does, it is reviewed once any sandbox has gone.
@@ -151,11 +151,11 @@ impl Scheduler {
 
     /// The spare sandbox that will be the first to have been idle for too long, and when.
     fn next_to_lapse(&self, revision: RevisionId) -> Option<(Nanos, SandboxId)> {
-        let stock = self.pool.stock(revision);
-        let timeout = nanos(stock.spec.idle_timeout?);
-        let sandbox = stock
+        let own_pool = self.pool.of(revision);
+        let timeout = nanos(own_pool.spec.idle_timeout?);
+        let sandbox = own_pool
             .coldest()
-            .filter(|&it| stock.spare() > 0 && !self.pool[it].is_working)?;
+            .filter(|&it| own_pool.spare() > 0 && !self.pool[it].is_working)?;
         let due = self.pool[sandbox].idle_since.saturating_add(timeout);
         Some((due, sandbox))
     }

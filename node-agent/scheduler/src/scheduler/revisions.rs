@@ -8,9 +8,9 @@ use super::chains::Habits;
 use super::setbacks::FailedStart;
 use super::warming::Wishes;
 use crate::adaptive::turns::{Claim, TenantId};
-use crate::history::History;
-use crate::pool::State;
-use crate::queue::Stage;
+use crate::estimates::history::History;
+use crate::node::pool::State;
+use crate::node::queue::Stage;
 use crate::{Action, Nanos, Refusal, RevisionId, RevisionSpec};
 
 #[derive(Debug)]
@@ -79,7 +79,7 @@ impl Scheduler {
             to.habits.inherit(&from.habits);
             self.watch_if_caller(new);
             self.queue.inherit(old, new);
-            self.queue.holdings.touch(new);
+            self.queue.occupancy.touch(new);
             for stage in Stage::WAITING {
                 while let Some(call) = self.queue.first(old, stage) {
                     self.queue.shift(self.now, call, new, Stage::Ranked);
@@ -123,7 +123,7 @@ impl Scheduler {
             self.note_failure(revision);
             let refusal = Refusal::PrepareFailed(revision);
             self.refuse_all(revision, &[Stage::Parked], refusal);
-            if self.pool.stock(revision).live == 0 {
+            if self.pool.of(revision).live == 0 {
                 self.refuse_all(revision, &[Stage::Ranked], refusal);
             }
         }
@@ -134,7 +134,7 @@ impl Scheduler {
     /// How many of the revision's sandboxes are idle or busy.
     pub fn ready_sandboxes(&self, revision: RevisionId) -> usize {
         if self.revisions.contains_key(revision) {
-            self.pool.stock(revision).ready()
+            self.pool.of(revision).ready()
         } else {
             0
         }
@@ -157,12 +157,12 @@ impl Scheduler {
             self.watch_idle(revision);
             self.unpark(revision);
             self.queue.backlog.touch(revision);
-        } else if self.pool.stock(revision).live == 0 {
+        } else if self.pool.of(revision).live == 0 {
             self.set_failed_start(revision, None);
             let Some(record) = self.revisions.remove(revision) else {
                 return;
             };
-            let spec = self.pool.stock(revision).spec;
+            let spec = self.pool.of(revision).spec;
             self.warming.forget(record.tenant, revision, spec.memory);
             self.adaptive.turns.replace(record.claim, None);
             self.adaptive.turns.replace(record.overdue_claim, None);
@@ -187,6 +187,6 @@ impl Scheduler {
     }
 
     pub(super) fn is_too_large(&self, revision: RevisionId) -> bool {
-        self.pool.stock(revision).spec.memory > self.config.most_memory()
+        self.pool.of(revision).spec.memory > self.config.most_memory()
     }
 }

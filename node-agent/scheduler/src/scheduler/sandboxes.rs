@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::Scheduler;
-use crate::cores::Lane;
-use crate::pool::State;
-use crate::queue::Stage;
+use crate::node::cores::Grant;
+use crate::node::pool::State;
+use crate::node::queue::Stage;
 use crate::{Action, Refusal, RevisionId, SandboxId, StopCause};
 
 impl Scheduler {
@@ -54,7 +54,7 @@ impl Scheduler {
 
     /// Whether one more sandbox would fit if `evictable` bytes were given up.
     pub(super) fn fits(&self, revision: RevisionId, evictable: u128) -> bool {
-        let needed = u128::from(self.pool.stock(revision).spec.memory);
+        let needed = u128::from(self.pool.of(revision).spec.memory);
         self.pool.memory().committed - evictable + needed <= self.config.memory_pool.into()
     }
 
@@ -82,17 +82,17 @@ impl Scheduler {
     pub(super) fn launch_planned(&mut self) {
         while let Some(sandbox) = self.next_planned() {
             let planned = &self.pool[sandbox];
-            let (revision, lane) = (planned.revision, planned.lane);
+            let (revision, grant) = (planned.revision, planned.grant);
             let used = self.pool.memory().used + u128::from(planned.memory);
             if self.is_too_large(revision) {
                 self.discard(sandbox);
                 self.requeue_stranded(revision);
             } else if used <= self.config.memory_pool.into() {
-                self.pool.shift(self.now, sandbox, State::Starting, lane);
+                self.pool.shift(self.now, sandbox, State::Starting, grant);
                 self.actions.push_back(Action::Start {
                     sandbox,
                     revision,
-                    placement: self.cores.placement(lane),
+                    placement: self.cores.placement(grant),
                 });
             } else {
                 break;
@@ -104,7 +104,7 @@ impl Scheduler {
     fn next_planned(&self) -> Option<SandboxId> {
         self.pool.planned().find(|&id| {
             let planned = &self.pool[id];
-            let used = self.pool.holding(planned.tenant).used + u128::from(planned.memory);
+            let used = self.pool.memory_of(planned.tenant).used + u128::from(planned.memory);
             used <= self.config.tenant_memory.into() || self.is_too_large(planned.revision)
         })
     }
@@ -116,16 +116,16 @@ impl Scheduler {
             self.stop(sandbox);
             return self.requeue_stranded(revision);
         }
-        let (lane, is_new) = (
-            self.pool[sandbox].lane,
+        let (grant, is_new) = (
+            self.pool[sandbox].grant,
             self.pool[sandbox].state == State::Starting,
         );
-        let may_stay_thawed = match lane {
-            Some(Lane::Seat(core)) => !is_paused && self.reside(sandbox, core),
-            Some(lane) => self.cores.release(lane, Some(sandbox)),
+        let may_stay_thawed = match grant {
+            Some(Grant::Seat(core)) => !is_paused && self.reside(sandbox, core),
+            Some(grant) => self.cores.release(grant, Some(sandbox)),
             None => !self.config.strategy.pins(),
         };
-        self.pool.shift(self.now, sandbox, State::Thawed, lane);
+        self.pool.shift(self.now, sandbox, State::Thawed, grant);
         self.queue.backlog.touch(revision);
         self.relieve(self.pool[sandbox].tenant);
         self.offer(sandbox, is_new);
@@ -135,9 +135,9 @@ impl Scheduler {
     }
 
     pub(super) fn freeze(&mut self, sandbox: SandboxId) {
-        let lane = self.pool[sandbox].lane;
+        let grant = self.pool[sandbox].grant;
         self.vacate(sandbox);
-        self.pool.shift(self.now, sandbox, State::Frozen, lane);
+        self.pool.shift(self.now, sandbox, State::Frozen, grant);
         self.actions.push_back(Action::Freeze { sandbox });
         self.watch_idle(self.pool[sandbox].revision);
     }
@@ -160,8 +160,8 @@ impl Scheduler {
         let revision = sandbox.revision;
         if sandbox.state.is_idle() {
             self.vacate(id);
-        } else if let Some(lane) = sandbox.lane {
-            self.release(id, lane);
+        } else if let Some(grant) = sandbox.grant {
+            self.release(id, grant);
         }
         self.pool.shift(self.now, id, State::Stopping, None);
         self.warming.end_start(id);
@@ -171,23 +171,23 @@ impl Scheduler {
 
     /// Notes that an idle sandbox is no longer unfrozen on the core where it last ran.
     pub(super) fn vacate(&mut self, sandbox: SandboxId) {
-        match self.pool[sandbox].lane {
-            Some(Lane::Seat(core)) => self.adaptive.seats.vacate(sandbox, core),
-            lane => self.cores.vacate(sandbox, lane),
+        match self.pool[sandbox].grant {
+            Some(Grant::Seat(core)) => self.adaptive.seats.vacate(sandbox, core),
+            grant => self.cores.vacate(sandbox, grant),
         }
     }
 
-    fn release(&mut self, sandbox: SandboxId, lane: Lane) {
-        match lane {
-            Lane::Seat(_) => _ = self.end_job(sandbox),
-            _ => _ = self.cores.release(lane, None),
+    fn release(&mut self, sandbox: SandboxId, grant: Grant) {
+        match grant {
+            Grant::Seat(_) => _ = self.end_job(sandbox),
+            _ => _ = self.cores.release(grant, None),
         }
     }
 
     /// Lets a start go on as a warm-up.
     pub(super) fn drop_lane(&mut self, sandbox: SandboxId) {
-        if let Some(lane) = self.pool[sandbox].lane {
-            self.release(sandbox, lane);
+        if let Some(grant) = self.pool[sandbox].grant {
+            self.release(sandbox, grant);
             (self.pool).shift(self.now, sandbox, self.pool[sandbox].state, None);
             self.relieve(self.pool[sandbox].tenant);
         }
@@ -195,13 +195,13 @@ impl Scheduler {
 
     fn fail_start(&mut self, revision: RevisionId, sandbox: SandboxId) {
         let refusal = Refusal::StartFailed(sandbox);
-        // Without its lane the start no longer counts, which shows whether a call relied on it.
+        // Without its grant the start no longer counts, which shows whether a call relied on it.
         self.drop_lane(sandbox);
         if let Some(call) = self.stranded(revision) {
             self.refuse(call, refusal);
         }
         // Otherwise each call of a broken revision would hold a core for a whole start in turn.
-        if self.pool.stock(revision).ready() == 0 {
+        if self.pool.of(revision).ready() == 0 {
             self.refuse_all(revision, &[Stage::Parked, Stage::Ranked], refusal);
         }
         self.note_failure(revision);

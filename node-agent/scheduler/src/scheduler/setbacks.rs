@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Scheduler;
-use crate::pool::State;
+use crate::node::pool::State;
 use crate::{Nanos, Refusal, RevisionId, SECOND, SandboxId};
 
 /// Short, so that a revision whose database is back is soon served again.
@@ -60,7 +60,7 @@ impl Scheduler {
             return Some(Refusal::TooLarge);
         }
         let failed = self.backing_off(revision)?;
-        (self.pool.stock(revision).live == 0).then_some(Refusal::StartFailed(failed.sandbox))
+        (self.pool.of(revision).live == 0).then_some(Refusal::StartFailed(failed.sandbox))
     }
 
     /// Whether a start of the revision would hold no core.
@@ -71,7 +71,7 @@ impl Scheduler {
     /// Whether its calls must make do with the sandboxes that it has or is starting.
     pub(super) fn may_not_start(&self, revision: RevisionId) -> bool {
         self.is_in_doubt(revision)
-            && (self.pool.stock(revision).starting() > 0
+            && (self.pool.of(revision).starting() > 0
                 || self.backing_off(revision).is_some()
                 || !(self.setbacks.stalled.is_empty() || self.fits_freely(revision)))
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::Scheduler;
 use super::chains::Entry;
 use crate::adaptive::job::Role;
-use crate::queue::Stage;
+use crate::node::queue::Stage;
 use crate::{Action, CallId, Nanos, RevisionId, SandboxId};
 
 /// The driver holds a payload until the revision has read it, so a sandbox's calls may bring this
@@ -73,7 +73,7 @@ impl Scheduler {
 
     /// How many calls one of the revision's sandboxes may take.
     pub(super) fn slots(&self, revision: RevisionId) -> usize {
-        match self.pool.stock(revision).spec.concurrency {
+        match self.pool.of(revision).spec.concurrency {
             many @ 2.. if self.config.strategy.allows_concurrency() => many,
             _ => 1,
         }
@@ -83,7 +83,7 @@ impl Scheduler {
     pub(super) fn starts_suffice(&self, revision: RevisionId) -> bool {
         let (slots, starts) = (
             self.slots(revision),
-            self.pool.stock(revision).cold_starts.len(),
+            self.pool.of(revision).cold_starts.len(),
         );
         let count = |stage| self.queue.count(revision, stage);
         slots > 1 && starts > 0 && starts * slots >= count(Stage::Cold) + count(Stage::Ranked)
@@ -111,7 +111,7 @@ impl Scheduler {
 
     pub(super) fn open_sandbox(&mut self, call: CallId, sandbox: SandboxId, is_cold: bool) {
         let (revision, bytes) = (self.queue[call].revision, self.queue[call].bytes);
-        if self.pool.stock(revision).spec.concurrency > 1 {
+        if self.pool.of(revision).spec.concurrency > 1 {
             let shared = Shared {
                 members: vec![Member {
                     call,
@@ -208,7 +208,7 @@ impl Scheduler {
     fn sandbox_to_join(&self, revision: RevisionId, bytes: u64) -> Option<SandboxId> {
         let sandboxes = self.sharing.0.get(&revision)?;
         let slots = self.slots(revision);
-        let most_bytes = PAYLOADS.max(self.pool.stock(revision).spec.memory / 4);
+        let most_bytes = PAYLOADS.max(self.pool.of(revision).spec.memory / 4);
         let open = sandboxes.iter().filter_map(|(&sandbox, shared)| {
             let load = match self.adaptive.jobs.get(sandbox).map(|job| job.role) {
                 Some(Role::Paused) => return None,

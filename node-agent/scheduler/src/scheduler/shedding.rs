@@ -1,9 +1,9 @@
 //! Which call is refused when the queue is full: the costliest of the tenant that holds the most.
 
 use super::Scheduler;
-use crate::adaptive::profile::{FIRST_GUESS, LATER_GUESS};
 use crate::adaptive::turns::TenantId;
-use crate::queue::{Candidate, Room, Stage};
+use crate::estimates::profile::{FIRST_GUESS, LATER_GUESS};
+use crate::node::queue::{Candidate, Resource, Stage};
 use crate::{CallId, Nanos, Refusal, RevisionId};
 
 /// One bound on the queue.
@@ -11,14 +11,14 @@ use crate::{CallId, Nanos, Refusal, RevisionId};
 struct Limit {
     /// `None` if it is on the whole queue.
     tenant: Option<TenantId>,
-    room: Room,
+    room: Resource,
 }
 
 impl Limit {
     /// The tenant's, if given, and then those on the whole queue.
     fn all(tenant: Option<TenantId>) -> impl Iterator<Item = Self> + Clone {
         let scopes = tenant.map(Some).into_iter().chain([None]);
-        scopes.flat_map(|tenant| Room::ALL.map(|room| Self { tenant, room }))
+        scopes.flat_map(|tenant| Resource::ALL.map(|room| Self { tenant, room }))
     }
 }
 
@@ -34,11 +34,11 @@ impl Scheduler {
             self.held(limit) <= self.allowed(limit)
         };
         let has_shares = self.config.tenant_queue_percent < 100;
-        if (!has_shares && Room::ALL.into_iter().all(fits)) || self.is_vital(id) {
+        if (!has_shares && Resource::ALL.into_iter().all(fits)) || self.is_vital(id) {
             return;
         }
         let tenant = self.revisions[call.revision].tenant;
-        let taken = Room::ALL.map(|room| room.taken_by(call));
+        let taken = Resource::ALL.map(|room| room.taken_by(call));
         let limits = Limit::all(has_shares.then_some(tenant));
         // No other call is shed for one that could never fit.
         let is_too_large = |it: &Limit| taken[it.room as usize] > self.allowed(*it);
@@ -67,8 +67,8 @@ impl Scheduler {
     fn shed(&mut self, call: CallId, limit: Limit) {
         let refusal = match (limit.tenant, limit.room) {
             (Some(_), _) => Refusal::QueueShare,
-            (None, Room::Calls) => Refusal::QueueFull,
-            (None, Room::Bytes) => Refusal::QueueBytes,
+            (None, Resource::Calls) => Refusal::QueueFull,
+            (None, Resource::Bytes) => Refusal::QueueBytes,
         };
         self.refuse(call, refusal);
         self.settle();
@@ -76,16 +76,16 @@ impl Scheduler {
 
     fn held(&self, limit: Limit) -> u128 {
         match (limit.tenant, limit.room) {
-            (Some(tenant), room) => self.queue.holdings.size(tenant, room),
-            (None, Room::Calls) => self.queue.queued_calls() as u128,
-            (None, Room::Bytes) => self.queue.queued_bytes(),
+            (Some(tenant), room) => self.queue.occupancy.size(tenant, room),
+            (None, Resource::Calls) => self.queue.queued_calls() as u128,
+            (None, Resource::Bytes) => self.queue.queued_bytes(),
         }
     }
 
     fn allowed(&self, limit: Limit) -> u128 {
         let whole = match limit.room {
-            Room::Calls => self.config.max_calls as u128,
-            Room::Bytes => self.config.max_bytes.into(),
+            Resource::Calls => self.config.max_calls as u128,
+            Resource::Bytes => self.config.max_bytes.into(),
         };
         match limit.tenant {
             Some(_) => (whole * u128::from(self.config.tenant_queue_percent)).div_ceil(100),
@@ -95,16 +95,16 @@ impl Scheduler {
 
     fn costliest(&mut self, limit: Limit) -> Option<CallId> {
         loop {
-            while let Some(revision) = self.queue.holdings.pop_changed() {
+            while let Some(revision) = self.queue.occupancy.pop_changed() {
                 let candidates = self.candidates(revision);
-                self.queue.holdings.offer(revision, candidates);
+                self.queue.occupancy.offer(revision, candidates);
             }
-            let call = self.queue.holdings.costliest(limit.tenant, limit.room)?;
+            let call = self.queue.occupancy.costliest(limit.tenant, limit.room)?;
             if !self.is_vital(call) {
                 return Some(call);
             }
             // It has become so since it was offered.
-            self.queue.holdings.touch(self.queue[call].revision);
+            self.queue.occupancy.touch(self.queue[call].revision);
         }
     }
 
@@ -112,13 +112,13 @@ impl Scheduler {
     /// goes, as it has waited least.
     fn candidates(&mut self, revision: RevisionId) -> [Option<Candidate>; 2] {
         let stages = [Stage::Ranked, Stage::Parked];
-        let company = stages.map(|it| self.queue.count(revision, it)).iter().sum();
+        let queued_calls = stages.map(|it| self.queue.count(revision, it)).iter().sum();
         let newest = self.newest_calls(revision);
-        let guess = self.guess(revision, company);
-        Room::ALL.map(|room| {
+        let guess = self.guess(revision, queued_calls);
+        Resource::ALL.map(|room| {
             let candidate = |&(call, time): &(CallId, Nanos)| Candidate {
                 cost: room.taken_by(&self.queue[call]) * u128::from(time.max(guess)),
-                company,
+                queued_calls,
                 serial: self.queue[call].serial(),
                 call,
                 revision,
@@ -154,7 +154,7 @@ impl Scheduler {
         } else {
             self.revisions[revision].history.expected().is_some()
         };
-        let begun = self.pool.stock(revision).busy() + self.queue.count(revision, Stage::Cold);
+        let begun = self.pool.of(revision).busy() + self.queue.count(revision, Stage::Cold);
         match queued + begun {
             _ if is_learned => 1,
             1 => FIRST_GUESS,

@@ -11,7 +11,7 @@ use super::Scheduler;
 use super::revisions::Image;
 use crate::adaptive::job::Role;
 use crate::forecast::{Begun, Forecast, Need, band};
-use crate::queue::Stage;
+use crate::node::queue::Stage;
 use crate::{CallId, MILLISECOND, Nanos, Request, RevisionId, SECOND};
 
 /// A forecast looks at no more than this many calls that have begun, for each core.
@@ -38,13 +38,13 @@ impl Scheduler {
 
     /// Starts one more sandbox in free memory, unless one is idle or on its way.
     pub(crate) fn warm_for_peers(&mut self, revision: RevisionId) {
-        let stock = self.pool.stock(revision);
-        if stock.idle() + stock.starting() == 0
+        let own_pool = self.pool.of(revision);
+        if own_pool.idle() + own_pool.starting() == 0
             && self.fits_freely(revision)
             && !self.is_in_doubt(revision)
             && !self.is_warming(revision)
         {
-            self.prewarm(Duration::from_nanos(self.now), revision, stock.live + 1);
+            self.prewarm(Duration::from_nanos(self.now), revision, own_pool.live + 1);
         }
     }
 
@@ -145,8 +145,8 @@ impl Scheduler {
     fn like_calls_ahead(&self, forecast: &Forecast, revision: RevisionId, need: Need) -> u64 {
         let booked = forecast.booked.iter().filter(|it| it.0 == revision);
         let queued = self.queue.workload.parts(revision).iter().copied();
-        let rivals = queued.chain(booked.map(|it| (1, it.1)));
-        let ahead = rivals.filter(|(_, other)| band(other.key) <= band(need.key));
+        let contenders = queued.chain(booked.map(|it| (1, it.1)));
+        let ahead = contenders.filter(|(_, other)| band(other.key) <= band(need.key));
         ahead.map(|(calls, _)| calls).sum()
     }
 
@@ -172,11 +172,11 @@ impl Scheduler {
 
     /// How long until one of the revision's present sandboxes is free for the call.
     fn reuse(&self, forecast: &Forecast, revision: RevisionId, need: Need, ahead: u64) -> Nanos {
-        let stock = self.pool.stock(revision);
-        let Some(unserved) = ahead.checked_sub(stock.idle() as u64) else {
+        let own_pool = self.pool.of(revision);
+        let Some(unserved) = ahead.checked_sub(own_pool.idle() as u64) else {
             return 0;
         };
-        if stock.ready() == 0 {
+        if own_pool.ready() == 0 {
             return Nanos::MAX;
         }
         let running = (forecast.begun.iter()).filter(|it| it.revision == revision && !it.is_start);
@@ -184,7 +184,7 @@ impl Scheduler {
             running.map(|it| it.left).min(),
             need.time,
             unserved,
-            stock.ready(),
+            own_pool.ready(),
         )
     }
 

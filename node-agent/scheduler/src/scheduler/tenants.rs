@@ -1,4 +1,4 @@
-//! A tenant's limits on memory and lanes. One that is at a limit holds up no other.
+//! A tenant's limits on memory and grants. One that is at a limit holds up no other.
 
 mod share;
 
@@ -10,15 +10,15 @@ use crate::{RevisionId, StopCause};
 impl Scheduler {
     /// Whether one more sandbox would fit its tenant's limit if `evictable` bytes were given up.
     pub(super) fn fits_tenant(&self, revision: RevisionId, evictable: u128) -> bool {
-        let stock = self.pool.stock(revision);
-        let kept = self.pool.holding(stock.tenant).committed - evictable;
-        kept + u128::from(stock.spec.memory) <= self.config.tenant_memory.into()
+        let own_pool = self.pool.of(revision);
+        let kept = self.pool.memory_of(own_pool.tenant).committed - evictable;
+        kept + u128::from(own_pool.spec.memory) <= self.config.tenant_memory.into()
     }
 
     /// Whether it would once the tenant's idle sandboxes were evicted.
     pub(super) fn can_fit_tenant(&self, revision: RevisionId) -> bool {
         let tenant = self.revisions[revision].tenant;
-        self.fits_tenant(revision, self.pool.holding(tenant).idle)
+        self.fits_tenant(revision, self.pool.memory_of(tenant).idle)
     }
 
     /// Whether one more sandbox would fit with no eviction at all.
@@ -29,7 +29,7 @@ impl Scheduler {
     /// Evicts the tenant's idle sandboxes until `needed` more bytes fit, and says if they do.
     pub(super) fn evict_within(&mut self, tenant: TenantId, needed: u64) -> bool {
         let limit = self.config.tenant_memory;
-        while self.pool.holding(tenant).committed + u128::from(needed) > limit.into() {
+        while self.pool.memory_of(tenant).committed + u128::from(needed) > limit.into() {
             match self.pool.victim(Some(tenant), limit) {
                 Some(victim) => self.stop_for(victim, StopCause::TenantFull),
                 None => return false,
@@ -38,10 +38,12 @@ impl Scheduler {
         true
     }
 
-    /// Whether the revision's tenant may take one more lane. `Adaptive` goes by `Reach` instead.
+    /// Whether the revision's tenant may take one more grant. `Adaptive` goes by `Reach` instead.
     pub(super) fn may_take_lane(&self, revision: RevisionId) -> bool {
-        let lanes = || self.pool.holding(self.revisions[revision].tenant).lanes;
-        self.config.tenant_cores().is_none_or(|most| lanes() < most)
+        let grants = || self.pool.memory_of(self.revisions[revision].tenant).grants;
+        self.config
+            .tenant_cores()
+            .is_none_or(|most| grants() < most)
     }
 
     /// Notes that the tenant may have gained room.

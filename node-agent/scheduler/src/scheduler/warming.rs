@@ -112,18 +112,20 @@ impl Scheduler {
         if !self.is_active(revision) || self.is_too_large(revision) {
             return false;
         }
-        let (wishes, stock) = (&self.revisions[revision].wishes, self.pool.stock(revision));
-        let protected = self.pool.memory().protected + u128::from(stock.spec.memory);
+        let (wishes, own_pool) = (&self.revisions[revision].wishes, self.pool.of(revision));
+        let protected = self.pool.memory().protected + u128::from(own_pool.spec.memory);
         let has_room = protected <= self.config.memory_pool.into() && self.may_protect(revision);
-        let can_grow = stock.starting() > 0 || has_room;
+        let can_grow = own_pool.starting() > 0 || has_room;
         wishes.is_open()
-            || (wishes.failures == 0 && stock.ready() < stock.spec.min_warm && can_grow)
+            || (wishes.failures == 0 && own_pool.ready() < own_pool.spec.min_warm && can_grow)
     }
 
     pub(super) fn review_wishes(&mut self, revision: RevisionId) {
-        let stock = self.pool.stock(revision);
-        if stock.live < stock.spec.min_warm {
-            self.warming.min_warms.insert((stock.spec.memory, revision));
+        let own_pool = self.pool.of(revision);
+        if own_pool.live < own_pool.spec.min_warm {
+            self.warming
+                .min_warms
+                .insert((own_pool.spec.memory, revision));
         }
         self.review_prewarm(revision);
     }
@@ -187,9 +189,9 @@ impl Scheduler {
                 break;
             }
             self.warming.min_warms.pop_first();
-            let stock = self.pool.stock(revision);
-            let (tenant, memory) = (stock.tenant, stock.spec.memory);
-            let is_due = stock.live < stock.spec.min_warm
+            let own_pool = self.pool.of(revision);
+            let (tenant, memory) = (own_pool.tenant, own_pool.spec.memory);
+            let is_due = own_pool.live < own_pool.spec.min_warm
                 && self.revisions[revision].wishes.retry_at <= self.now;
             if is_due && !self.tenant_can_spare(revision) {
                 self.warming.aside.insert((tenant, memory, revision));
@@ -204,9 +206,9 @@ impl Scheduler {
 
     /// Whether the tenant's limit leaves room for one more sandbox under `min_warm`.
     fn may_protect(&self, revision: RevisionId) -> bool {
-        let stock = self.pool.stock(revision);
-        let protected = self.pool.holding(stock.tenant).protected;
-        protected + u128::from(stock.spec.memory) <= self.config.tenant_memory.into()
+        let own_pool = self.pool.of(revision);
+        let protected = self.pool.memory_of(own_pool.tenant).protected;
+        protected + u128::from(own_pool.spec.memory) <= self.config.tenant_memory.into()
     }
 
     fn tenant_can_spare(&mut self, revision: RevisionId) -> bool {
@@ -223,8 +225,8 @@ impl Scheduler {
 
     /// A revision that has yet to show that it can start gets one try at a time.
     fn is_fit_to_warm(&mut self, revision: RevisionId) -> bool {
-        let stock = self.pool.stock(revision);
-        let is_on_trial = stock.ready() == 0 && stock.starting() > 0;
+        let own_pool = self.pool.of(revision);
+        let is_on_trial = own_pool.ready() == 0 && own_pool.starting() > 0;
         !is_on_trial && !self.waits_at_max(revision) && self.prepare(revision)
     }
 

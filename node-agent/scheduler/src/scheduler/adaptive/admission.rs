@@ -94,7 +94,7 @@ impl Scheduler {
 
     fn lacks_memory(&self, bid: &Bid) -> bool {
         let is_at_limit = matches!(bid.step, Step::Start(_))
-            && self.pool.stock(bid.revision).warm_ups.len() == 0
+            && self.pool.of(bid.revision).warm_ups.len() == 0
             && !self.can_fit_tenant(bid.revision);
         is_at_limit || self.exceeds_share(bid.revision)
     }

@@ -13,7 +13,7 @@ impl Scheduler {
     /// Says whether a call is left waiting for memory.
     pub(in crate::scheduler) fn dispatch_with_children(&mut self) -> bool {
         if self.chains.is_short_of_memory {
-            self.serve_children(|it, revision| it.pool.stock(revision).idle() == 0);
+            self.serve_children(|it, revision| it.pool.of(revision).idle() == 0);
         }
         let mut is_short = self.dispatch_adaptively();
         if self.serve_children(|_, _| true) {
@@ -31,9 +31,9 @@ impl Scheduler {
         if idle.is_none() {
             // Its revision's sandboxes may all be waiting, in the end, for this call.
             let is_late = self.revisions[revision].habits.has_called
-                && self.pool.stock(revision).starting() == 0
+                && self.pool.of(revision).starting() == 0
                 && self.now - self.queue[call].since >= self.cold_start(revision);
-            let is_first = self.pool.stock(revision).live == 0;
+            let is_first = self.pool.of(revision).live == 0;
             if !(is_late || is_first || self.should_grow(call, estimate)) {
                 return Err(Want::Sandbox);
             }
@@ -94,8 +94,8 @@ impl Scheduler {
     }
 
     fn make_room_for_child(&mut self, call: CallId, revision: RevisionId) -> Result<(), Want> {
-        let stock = self.pool.stock(revision);
-        if stock.warm_ups.len() > 0 {
+        let own_pool = self.pool.of(revision);
+        if own_pool.warm_ups.len() > 0 {
             return Ok(());
         }
         if !self.can_fit_tenant(revision) {
@@ -109,7 +109,7 @@ impl Scheduler {
             self.plan(revision);
             return Ok(());
         }
-        if self.pool.stock(revision).live == 0 {
+        if self.pool.of(revision).live == 0 {
             self.adaptive.hungry.get_or_insert((call, revision));
         }
         Err(Want::Memory)

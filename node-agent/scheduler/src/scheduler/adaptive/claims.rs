@@ -1,9 +1,9 @@
 //! What each queued or paused call asks for, and at what cost.
 
-use crate::adaptive::profile::Estimate;
-use crate::adaptive::share::Share;
 use crate::adaptive::turns::{Account, Claim, Claimant, LEEWAY};
-use crate::queue::Stage;
+use crate::estimates::profile::Estimate;
+use crate::estimates::share::Share;
+use crate::node::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::scheduler::revisions::Image;
 use crate::{CallId, Nanos, RevisionId, SECOND, SandboxId, nanos};
@@ -140,7 +140,7 @@ impl Scheduler {
         }
         let cost = estimate.cost(|| self.room_for(revision, None));
         let cost = cost.saturating_add(self.cost_of_lateness(call, estimate));
-        let (step, cost) = if let Some(sandbox) = self.pool.stock(revision).warmest() {
+        let (step, cost) = if let Some(sandbox) = self.pool.of(revision).warmest() {
             (Step::Run(call, sandbox), cost)
         } else if self.unclaimed_starts(revision) > 0 || self.refusal_for(revision).is_some() {
             (Step::Divert(call), 0)

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::adaptive::job::{Role, UNWANTED};
-use crate::adaptive::profile::Estimate;
+use crate::estimates::profile::Estimate;
 use crate::scheduler::Scheduler;
 use crate::{CallId, Nanos, nanos};
 

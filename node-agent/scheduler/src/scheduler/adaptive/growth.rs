@@ -3,9 +3,9 @@
 use super::admission::MANY_PAUSED;
 use super::places::Place;
 use crate::adaptive::job::{Followers, Role};
-use crate::adaptive::profile::Estimate;
-use crate::adaptive::share::LIGHT;
-use crate::queue::Stage;
+use crate::estimates::profile::Estimate;
+use crate::estimates::share::LIGHT;
+use crate::node::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::{CallId, MILLISECOND, Nanos, RevisionId, SECOND, SandboxId};
 
@@ -26,7 +26,7 @@ pub(in crate::scheduler) struct Demand {
 
 impl Scheduler {
     pub(in crate::scheduler) fn cold_start(&self, revision: RevisionId) -> Nanos {
-        let own = self.pool.stock(revision).cold_start;
+        let own = self.pool.of(revision).cold_start;
         own.or(self.adaptive.cold_start).unwrap_or(USUAL_COLD_START)
     }
 
@@ -49,17 +49,17 @@ impl Scheduler {
     /// sandbox that is about to free up, but calls do not go on doing so for ever.
     pub(super) fn should_grow(&mut self, call: CallId, estimate: Estimate) -> bool {
         let revision = self.queue[call].revision;
-        let stock = self.pool.stock(revision);
+        let own_pool = self.pool.of(revision);
         let is_hungry = |(_, it)| it == revision;
-        if stock.cold_starts.len() >= self.usable_cores()
+        if own_pool.cold_starts.len() >= self.usable_cores()
             || self.adaptive.hungry.is_some_and(is_hungry)
         {
             return false;
         }
-        if stock.live == 0 || stock.warm_ups.len() > 0 {
+        if own_pool.live == 0 || own_pool.warm_ups.len() > 0 {
             return true;
         }
-        let (live, cores) = (stock.live as Nanos, self.usable_cores() as Nanos);
+        let (live, cores) = (own_pool.live as Nanos, self.usable_cores() as Nanos);
         let line = self.line_length(call);
         let waiting = (self.queue.queued_calls() + self.adaptive.unseated.len()) as Nanos;
         let obstacle = (estimate.share >= LIGHT)
@@ -102,7 +102,7 @@ impl Scheduler {
     /// With a sandbox for each core, one more adds no throughput, and only lets calls pass one that
     /// has begun. This is what is left of that one: the next to resume, or else the next to pause.
     fn obstacle(&self, revision: RevisionId) -> Option<Nanos> {
-        if self.pool.stock(revision).ready() < self.usable_cores() {
+        if self.pool.of(revision).ready() < self.usable_cores() {
             return None;
         }
         let left = |sandbox| {
@@ -126,8 +126,8 @@ impl Scheduler {
 
     /// The revision's shortest queued calls, if only the end of a call can give them a sandbox.
     pub(super) fn followers(&mut self, revision: RevisionId) -> Option<Followers> {
-        let stock = self.pool.stock(revision);
-        if stock.warmest().is_some() || stock.starting() > 0 {
+        let own_pool = self.pool.of(revision);
+        if own_pool.warmest().is_some() || own_pool.starting() > 0 {
             return None;
         }
         let (call, Estimate { time, .. }) = self.queue.backlog.best(revision, || -1.0)?;
@@ -146,7 +146,7 @@ impl Scheduler {
     /// Starts a sandbox for the call, or leaves it hungry.
     pub(super) fn grow(&mut self, call: CallId, place: Place) {
         let revision = self.queue[call].revision;
-        let warm_up = self.pool.stock(revision).warm_ups.front();
+        let warm_up = self.pool.of(revision).warm_ups.front();
         if warm_up.is_none() && !self.make_room(revision) {
             let passed = self.adaptive.hungry.replace((call, revision));
             self.adaptive.held_back.extend(passed.map(|(_, it)| it));
@@ -165,7 +165,7 @@ impl Scheduler {
 
     /// Of like calls the oldest ends first, and of others the newest, as it went ahead of the rest.
     fn next_free(&self, revision: RevisionId) -> Nanos {
-        let ends = self.pool.stock(revision).oldest_and_newest_busy();
+        let ends = self.pool.of(revision).oldest_and_newest_busy();
         let jobs = ends.filter_map(|sandbox| self.adaptive.jobs.get(sandbox));
         let running = jobs.filter(|job| matches!(job.role, Role::Owner | Role::Guest));
         let soonest = running.map(|job| job.left_at(self.now)).min();

@@ -2,12 +2,12 @@
 
 use super::places::Place;
 use crate::adaptive::job::{Job, Role};
-use crate::adaptive::profile::Estimate;
-use crate::adaptive::share::part;
 use crate::adaptive::turns::{Account, Claimant};
-use crate::cores::Lane;
-use crate::pool::State;
-use crate::queue::Stage;
+use crate::estimates::profile::Estimate;
+use crate::estimates::share::part;
+use crate::node::cores::Grant;
+use crate::node::pool::State;
+use crate::node::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::{Action, CallId, MILLISECOND, Nanos, Placement, SandboxId, nanos};
 
@@ -25,8 +25,8 @@ impl Scheduler {
     ) {
         let (revision, waited) = (self.queue[call].revision, self.now - self.queue[call].since);
         self.vacate(sandbox);
-        let lane = Some(Lane::Seat(place.1));
-        self.pool.shift(self.now, sandbox, State::Busy, lane);
+        let grant = Some(Grant::Seat(place.1));
+        self.pool.shift(self.now, sandbox, State::Busy, grant);
         (self.queue).shift(self.now, call, revision, Stage::Running(sandbox));
         self.add_call(call, sandbox, estimate);
         self.book_reserve(sandbox);
@@ -64,7 +64,7 @@ impl Scheduler {
 
     pub(super) fn begin_start(&mut self, sandbox: SandboxId, account: Account, place: Place) {
         let (revision, state) = (self.pool[sandbox].revision, self.pool[sandbox].state);
-        (self.pool).shift(self.now, sandbox, state, Some(Lane::Seat(place.1)));
+        (self.pool).shift(self.now, sandbox, state, Some(Grant::Seat(place.1)));
         let job = Job {
             revision,
             account,
@@ -83,7 +83,7 @@ impl Scheduler {
         let job = &self.adaptive.jobs[sandbox];
         let (was_paused, moves) = (job.role == Role::Paused, job.core != core);
         if moves {
-            (self.pool).shift(self.now, sandbox, State::Busy, Some(Lane::Seat(core)));
+            (self.pool).shift(self.now, sandbox, State::Busy, Some(Grant::Seat(core)));
         }
         self.occupy(sandbox, (role, core));
         if role == Role::Paused && !was_paused {

@@ -1,7 +1,7 @@
 //! Who gets memory when the pool is full.
 
 use super::claims::{Bid, Step};
-use crate::queue::{Call, Stage};
+use crate::node::queue::{Call, Stage};
 use crate::scheduler::Scheduler;
 use crate::scheduler::chains::Entry;
 use crate::scheduler::revisions::Image;
@@ -18,7 +18,7 @@ impl Scheduler {
         };
         let is_waiting = |call: &Call| (call.revision, call.stage) == (revision, Stage::Ranked);
         if self.queue.get(id).is_some_and(is_waiting)
-            && self.pool.stock(revision).live == 0
+            && self.pool.of(revision).live == 0
             && self.revisions[revision].image == Image::Present
             && !self.is_diverted(revision)
             && self.can_fit_tenant(revision)
@@ -69,13 +69,13 @@ impl Scheduler {
             return false;
         }
         self.pool.rank_victims();
-        let stock = self.pool.stock(revision);
+        let own_pool = self.pool.of(revision);
         let takes_any = self.fits_tenant(revision, 0);
-        let would_go = |&it: &SandboxId| takes_any || self.pool[it].tenant == stock.tenant;
-        stock.live < self.config.cores
+        let would_go = |&it: &SandboxId| takes_any || self.pool[it].tenant == own_pool.tenant;
+        own_pool.live < self.config.cores
             || self.victims(revision).find(would_go).is_some_and(|victim| {
-                let stock = self.pool.stock(self.pool[victim].revision);
-                stock.live > stock.spec.min_warm.max(self.is_in_use(victim).into())
+                let own_pool = self.pool.of(self.pool[victim].revision);
+                own_pool.live > own_pool.spec.min_warm.max(self.is_in_use(victim).into())
             })
     }
 
@@ -84,8 +84,8 @@ impl Scheduler {
         if !self.fits(revision, 0) && !self.can_make_room(revision) {
             return false;
         }
-        let stock = self.pool.stock(revision);
-        self.evict_within(stock.tenant, stock.spec.memory);
+        let own_pool = self.pool.of(revision);
+        self.evict_within(own_pool.tenant, own_pool.spec.memory);
         while !self.fits(revision, 0) {
             self.pool.rank_victims();
             let Some(victim) = self.victims(revision).next() else {
@@ -103,7 +103,7 @@ impl Scheduler {
         self.pool.rank_victims();
         let mut freed = 0;
         self.victims(revision).any(|victim| {
-            freed += self.pool.stock(self.pool[victim].revision).idle_memory();
+            freed += self.pool.of(self.pool[victim].revision).idle_memory();
             self.fits(revision, freed)
         })
     }
@@ -116,13 +116,13 @@ impl Scheduler {
     /// A tenant that has plenty takes nothing in use from one that has no more. It can make the
     /// room from its own sandboxes, as their calls end.
     fn is_guarded(&self, victim: SandboxId, revision: RevisionId) -> bool {
-        let (stock, other) = (self.pool.stock(revision), self.pool[victim].tenant);
-        if other == stock.tenant || !self.is_in_use(victim) {
+        let (own_pool, other) = (self.pool.of(revision), self.pool[victim].tenant);
+        if other == own_pool.tenant || !self.is_in_use(victim) {
             return false;
         }
-        let [own, other] = [stock.tenant, other].map(|it| self.pool.holding(it));
+        let [own, other] = [own_pool.tenant, other].map(|it| self.pool.memory_of(it));
         own.sandboxes >= self.config.cores
-            && own.committed >= other.committed.max(stock.spec.memory.into())
+            && own.committed >= other.committed.max(own_pool.spec.memory.into())
     }
 
     fn is_in_use(&self, sandbox: SandboxId) -> bool {

@@ -2,7 +2,7 @@
 
 use crate::adaptive::job::Role;
 use crate::adaptive::seats::{Core, Reach};
-use crate::adaptive::share::{LIGHT, Share};
+use crate::estimates::share::{LIGHT, Share};
 use crate::scheduler::Scheduler;
 use crate::{RevisionId, SandboxId};
 
@@ -91,7 +91,7 @@ impl Scheduler {
     }
 
     fn quietest(&self, sandbox: Option<SandboxId>, reach: &Reach) -> usize {
-        let last = sandbox.and_then(|it| self.pool[it].lane?.seat());
+        let last = sandbox.and_then(|it| self.pool[it].grant?.seat());
         self.adaptive.seats.quietest(sandbox, last, reach)
     }
 }

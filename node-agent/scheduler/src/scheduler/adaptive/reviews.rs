@@ -2,7 +2,7 @@
 //! one is due its moment.
 
 use crate::adaptive::job::{Role, SHORTEST_MOMENT};
-use crate::adaptive::share::part;
+use crate::estimates::share::part;
 use crate::scheduler::Scheduler;
 use crate::{Action, MILLISECOND, Nanos, SECOND, SandboxId, nanos};
 
@@ -75,7 +75,7 @@ impl Scheduler {
             }
         }
         self.queue.backlog.touch(revision);
-        self.queue.holdings.touch(revision);
+        self.queue.occupancy.touch(revision);
     }
 
     /// Brings a job's times up to date, and charges its tenant.
@@ -96,7 +96,7 @@ impl Scheduler {
         };
         let job = &mut self.adaptive.jobs[sandbox];
         let core = &self.adaptive.seats.cores[job.core];
-        job.meter.note_rivals(core.rivals(job.borrowed));
+        job.meter.note_contenders(core.contenders(job.borrowed));
         self.adaptive.turns.charge(job.account, held);
     }
 
@@ -150,7 +150,7 @@ impl Scheduler {
         }
         if job.role != Role::Paused {
             let core = &self.adaptive.seats.cores[job.core];
-            job.meter.note_rivals(core.rivals(job.borrowed));
+            job.meter.note_contenders(core.contenders(job.borrowed));
         }
     }
 }

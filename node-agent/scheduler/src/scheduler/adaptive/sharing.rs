@@ -3,14 +3,14 @@
 
 use super::reviews::GUEST_REVIEW;
 use crate::adaptive::job::Role;
-use crate::adaptive::share::LIGHT;
 use crate::adaptive::turns::Claimant;
-use crate::queue::Stage;
+use crate::estimates::share::LIGHT;
+use crate::node::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::{CallId, Nanos, SandboxId};
 
 impl Scheduler {
-    /// How long a call has run unfrozen, and the most rivals that it has had for its core.
+    /// How long a call has run unfrozen, and the most contenders that it has had for its core.
     pub(in crate::scheduler) fn time_on_core(
         &mut self,
         call: CallId,
@@ -26,7 +26,7 @@ impl Scheduler {
             .paused
             .saturating_sub(member.map_or(0, |it| it.paused_before));
         let time = (self.now - self.queue[call].since).saturating_sub(paused);
-        Some((time, job.meter.most_rivals))
+        Some((time, job.meter.most_contenders))
     }
 
     /// Follows a change in a shared sandbox's calls. It keeps its review, or a stream of calls
@@ -84,9 +84,9 @@ impl Scheduler {
         if !is_candidate {
             return false;
         }
-        let (estimate, stock) = (self.estimate(call), self.pool.stock(revision));
-        let may_start = stock.starting() == 0 && !self.may_not_start(revision);
+        let (estimate, own_pool) = (self.estimate(call), self.pool.of(revision));
+        let may_start = own_pool.starting() == 0 && !self.may_not_start(revision);
         estimate.share >= LIGHT
-            && (stock.warmest().is_some() || may_start && self.should_grow(call, estimate))
+            && (own_pool.warmest().is_some() || may_start && self.should_grow(call, estimate))
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::admission::MOST_OF_A_TENANT;
 use crate::adaptive::job::Role;
-use crate::cores::Lane;
-use crate::pool::State;
+use crate::node::cores::Grant;
+use crate::node::pool::State;
 use crate::scheduler::Scheduler;
 use crate::{Action, CallId, Placement, RevisionId, SandboxId};
 
@@ -20,7 +20,7 @@ impl Scheduler {
         }
     }
 
-    /// Takes over whatever holds a lane, and clears the cores that are gone.
+    /// Takes over whatever holds a grant, and clears the cores that are gone.
     pub(in crate::scheduler) fn configure_adaptive(&mut self) {
         let count = self.config.cores.max(1);
         (self.adaptive.turns).count_unseated_up_to(MOST_OF_A_TENANT * count);
@@ -37,9 +37,9 @@ impl Scheduler {
         self.adaptive.seats.cores.truncate(count);
 
         let running = self.queue.running();
-        for (sandbox, lane) in self.pool.lanes() {
-            if lane.seat().is_none() {
-                self.adopt(sandbox, lane, running.get(sandbox).copied());
+        for (sandbox, grant) in self.pool.grants() {
+            if grant.seat().is_none() {
+                self.adopt(sandbox, grant, running.get(sandbox).copied());
             }
         }
         self.resume_unpausable();
@@ -50,12 +50,12 @@ impl Scheduler {
 
     /// Owners keep their cores, and all other calls go on as if left over from `Shared`.
     pub(in crate::scheduler) fn leave_adaptive(&mut self) {
-        for (sandbox, _) in self.pool.lanes() {
+        for (sandbox, _) in self.pool.grants() {
             let owned = (self.end_job(sandbox)).filter(|job| job.role == Role::Owner);
-            let lane = self.cores.hold(owned.map(|job| job.core));
+            let grant = self.cores.hold(owned.map(|job| job.core));
             let state = self.pool[sandbox].state;
-            self.pool.shift(self.now, sandbox, state, Some(lane));
-            if state == State::Busy && lane == Lane::Shared {
+            self.pool.shift(self.now, sandbox, state, Some(grant));
+            if state == State::Busy && grant == Grant::Shared {
                 let placement = Placement::Shared;
                 self.actions
                     .push_back(Action::Resume { sandbox, placement });
@@ -69,10 +69,10 @@ impl Scheduler {
         self.adaptive.hungry = None;
     }
 
-    fn adopt(&mut self, sandbox: SandboxId, lane: Lane, call: Option<CallId>) {
+    fn adopt(&mut self, sandbox: SandboxId, grant: Grant, call: Option<CallId>) {
         let revision = self.pool[sandbox].revision;
-        let was = self.cores.placement(Some(lane));
-        self.cores.release(lane, None);
+        let was = self.cores.placement(Some(grant));
+        self.cores.release(grant, None);
         let place = match was {
             Placement::Core(core) if self.adaptive.seats.cores[core].owner.is_none() => {
                 (Role::Owner, core)
@@ -84,7 +84,7 @@ impl Scheduler {
             return self.begin_start(sandbox, self.account_for(revision, 0), place);
         };
         let estimate = self.estimate(call);
-        (self.pool).shift(self.now, sandbox, State::Busy, Some(Lane::Seat(place.1)));
+        (self.pool).shift(self.now, sandbox, State::Busy, Some(Grant::Seat(place.1)));
         self.add_call(call, sandbox, estimate);
         self.occupy(sandbox, place);
         if was == Placement::Shared {

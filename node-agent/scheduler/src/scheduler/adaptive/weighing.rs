@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::reviews::MOMENT;
 use crate::adaptive::job::Role;
-use crate::adaptive::share::{LIGHT, Share};
+use crate::estimates::share::{LIGHT, Share};
 use crate::scheduler::Scheduler;
 use crate::{MILLISECOND, Nanos, SandboxId, Usage, nanos};
 

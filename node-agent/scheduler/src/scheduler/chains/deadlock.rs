@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::queue::Stage;
+use crate::node::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::{CallId, ChainLimit, Refusal, RevisionId, SandboxId};
 
@@ -165,14 +165,14 @@ impl Scheduler {
 
     fn is_sure_of_a_sandbox(&self, revision: RevisionId) -> bool {
         let own = |&it: &SandboxId| self.pool[it].revision == revision;
-        self.pool.stock(revision).live > self.overdrawn_plans().filter(own).count()
+        self.pool.of(revision).live > self.overdrawn_plans().filter(own).count()
     }
 
     /// The planned sandboxes that may have to wait for busy ones to stop.
     fn overdrawn_plans(&self) -> impl Iterator<Item = SandboxId> {
         self.pool.planned().filter(|&it| {
             self.pool.memory().committed > self.config.memory_pool.into()
-                || self.pool.holding(self.pool[it].tenant).committed
+                || self.pool.memory_of(self.pool[it].tenant).committed
                     > self.config.tenant_memory.into()
         })
     }

@@ -4,7 +4,7 @@
 //! chain that has been seen below it. The latest of them to begin can then always finish, as every
 //! other call gives its room back by itself.
 
-use crate::queue::Stage;
+use crate::node::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::{CallId, ChainLimit, Refusal, RevisionId};
 
@@ -54,7 +54,7 @@ impl Scheduler {
             revisions
                 .get(revision)
                 .is_some_and(|it| it.habits.may_call())
-                && (pool.stock(revision).busy() > 0
+                && (pool.of(revision).busy() > 0
                     || Stage::WAITING
                         .iter()
                         .any(|&it| queue.count(revision, it) > 0))
@@ -68,7 +68,7 @@ impl Scheduler {
         let is_crowding = || {
             self.is_adaptive()
                 && self.adaptive.seats.is_overrun_by_lodgers()
-                && self.pool.stock(revision).busy() > 0
+                && self.pool.of(revision).busy() > 0
         };
         !record.habits.may_call()
             || (self.has_headroom(revision, None, Entry::Alone)
@@ -89,9 +89,9 @@ impl Scheduler {
 
     /// Whether the tenant's sandboxes that no parent holds are too few to make room for one more.
     pub(in crate::scheduler) fn callers_fill_tenant(&self, revision: RevisionId) -> bool {
-        let stock = self.pool.stock(revision);
+        let own_pool = self.pool.of(revision);
         let held = self.held_by_callers(ChainLimit::TenantMemory, revision);
-        held + stock.memory_of(1) > self.pool.holding(stock.tenant).committed
+        held + own_pool.memory_of(1) > self.pool.memory_of(own_pool.tenant).committed
     }
 
     fn has_headroom(&self, revision: RevisionId, parent: Option<CallId>, entry: Entry) -> bool {
@@ -155,7 +155,7 @@ impl Scheduler {
     }
 
     fn sandboxes_taken(&self, revision: RevisionId) -> usize {
-        self.pool.stock(revision).busy() + self.queue.count(revision, Stage::Cold)
+        self.pool.of(revision).busy() + self.queue.count(revision, Stage::Cold)
     }
 
     /// In bytes, or for `MaxSandboxes` in calls.
@@ -164,7 +164,7 @@ impl Scheduler {
             ChainLimit::MemoryPool => self.config.memory_pool.into(),
             ChainLimit::TenantMemory => self.config.tenant_memory.into(),
             ChainLimit::MaxSandboxes => {
-                let most = self.pool.stock(revision).spec.max_sandboxes;
+                let most = self.pool.of(revision).spec.max_sandboxes;
                 most.unwrap_or(usize::MAX).max(1) as u128 * self.slots(revision) as u128
             }
         }
@@ -177,7 +177,7 @@ impl Scheduler {
         taker: RevisionId,
         revision: RevisionId,
     ) -> u128 {
-        let [taker, own] = [taker, revision].map(|it| self.pool.stock(it));
+        let [taker, own] = [taker, revision].map(|it| self.pool.of(it));
         match limit {
             ChainLimit::MemoryPool => taker.memory_of(1),
             ChainLimit::TenantMemory => taker.memory_of((taker.tenant == own.tenant).into()),

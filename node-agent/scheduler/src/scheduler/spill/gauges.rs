@@ -44,10 +44,10 @@ impl Scheduler {
         };
         let mut wanted = 0;
         for (revision, calls) in self.queue.workload.lines() {
-            let stock = self.pool.stock(revision);
-            let more = calls.saturating_sub(stock.idle() as u64).min(room);
+            let own_pool = self.pool.of(revision);
+            let more = calls.saturating_sub(own_pool.idle() as u64).min(room);
             room -= more;
-            wanted += u128::from(more) * u128::from(stock.spec.memory);
+            wanted += u128::from(more) * u128::from(own_pool.spec.memory);
         }
         let memory = self.pool.memory();
         let free =

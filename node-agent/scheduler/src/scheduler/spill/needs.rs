@@ -2,9 +2,9 @@
 
 use corelane_model::Strategy;
 
-use crate::adaptive::profile::{Estimate, Kind};
+use crate::estimates::profile::{Estimate, Kind};
 use crate::forecast::Need;
-use crate::queue::Stage;
+use crate::node::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::{Nanos, Request, RevisionId, SECOND};
 
@@ -30,7 +30,7 @@ impl Scheduler {
         if time > 0 && !(knows && self.config.strategy.pins()) {
             need = self.need_for(revision, Estimate { time, share: 1.0 });
         }
-        if start > 0 && self.pool.stock(revision).cold_start.is_none() {
+        if start > 0 && self.pool.of(revision).cold_start.is_none() {
             need.start = start;
         }
         Some(need)

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 
 use crate::adaptive::turns::TenantId;
-use crate::queue::Stage;
+use crate::node::queue::Stage;
 use crate::scheduler::Scheduler;
 use crate::{CallId, RevisionId};
 
@@ -36,9 +36,11 @@ impl Scheduler {
 
     /// Whether its calls must wait for memory, and let other tenants' pass meanwhile.
     pub(in crate::scheduler) fn yields_memory(&self, revision: RevisionId) -> bool {
-        let has_rivals = self.adaptive.turns.tenant_count() > 1;
+        let has_contenders = self.adaptive.turns.tenant_count() > 1;
         self.exceeds_share(revision)
-            || (has_rivals && self.memory_in_use(revision) > 0 && !self.leaves_unused(revision, 0))
+            || (has_contenders
+                && self.memory_in_use(revision) > 0
+                && !self.leaves_unused(revision, 0))
     }
 
     /// Tenants that have more leave it room from now on, while it has calls queued.
@@ -56,7 +58,7 @@ impl Scheduler {
 
     /// That of the revision's tenant.
     pub(in crate::scheduler) fn memory_in_use(&self, revision: RevisionId) -> u128 {
-        self.pool.holding(self.pool.stock(revision).tenant).in_use()
+        self.pool.memory_of(self.pool.of(revision).tenant).in_use()
     }
 
     /// Whether one more sandbox would eat into the reserve.
@@ -67,10 +69,10 @@ impl Scheduler {
     /// Whether it has an overdue call and no sandbox in use, and would get one once other tenants'
     /// calls ended. They then begin no more until it fits, or small calls could pass it for ever.
     pub(in crate::scheduler) fn is_starved(&self, revision: RevisionId) -> bool {
-        let stock = self.pool.stock(revision);
+        let own_pool = self.pool.of(revision);
         let is_overdue = |call: CallId| self.now - self.queue[call].since > self.patience();
         (self.queue.first(revision, Stage::Ranked)).is_some_and(is_overdue)
-            && stock.live == stock.idle()
+            && own_pool.live == own_pool.idle()
             && self.memory_in_use(revision) + self.room_needed(revision)
                 <= self.config.memory_pool.into()
             && self.can_fit_tenant(revision)
@@ -78,12 +80,12 @@ impl Scheduler {
     }
 
     fn leaves_unused(&self, revision: RevisionId, left: u128) -> bool {
-        let stock = self.pool.stock(revision);
-        let is_counted_already = match stock.idle() {
-            0 => stock.warm_ups.len() > 0 || self.unclaimed_starts(revision) > 0,
-            _ => stock.is_reserved,
+        let own_pool = self.pool.of(revision);
+        let is_counted_already = match own_pool.idle() {
+            0 => own_pool.warm_ups.len() > 0 || self.unclaimed_starts(revision) > 0,
+            _ => own_pool.is_reserved,
         };
-        is_counted_already || self.unused_memory() >= stock.memory_of(1) + left
+        is_counted_already || self.unused_memory() >= own_pool.memory_of(1) + left
     }
 
     fn unused_memory(&self) -> u128 {
@@ -105,7 +107,7 @@ impl Scheduler {
     fn owes_room(&self, revision: RevisionId, other: RevisionId) -> bool {
         let (own, size) = (
             self.memory_in_use(revision),
-            self.pool.stock(other).memory_of(1),
+            self.pool.of(other).memory_of(1),
         );
         let is_rival = self.revisions[revision].tenant != self.revisions[other].tenant;
         (own > 0 && self.memory_in_use(other) + size <= own)
@@ -115,20 +117,20 @@ impl Scheduler {
     }
 
     fn room_needed(&self, revision: RevisionId) -> u128 {
-        self.pool.stock(revision).memory_of(1) + self.reserve(revision)
+        self.pool.of(revision).memory_of(1) + self.reserve(revision)
     }
 
     /// In whole sandboxes, so that a small pool can be filled. A revision's first leaves only half,
     /// so that one revision does not shut out the rest of its tenant.
     fn reserve(&self, revision: RevisionId) -> u128 {
-        let stock = self.pool.stock(revision);
-        let size = stock.memory_of(1);
+        let own_pool = self.pool.of(revision);
+        let size = own_pool.memory_of(1);
         let in_use = self.memory_in_use(revision) / size.max(1) + 1;
         let spares = match self.adaptive.turns.tenant_count() {
             1 => in_use / IN_USE_PER_SPARE_ALONE,
             _ => (in_use + IN_USE_PER_SPARE / 2) / IN_USE_PER_SPARE,
         };
-        let is_first = stock.live == stock.idle();
+        let is_first = own_pool.live == own_pool.idle();
         size * if is_first { spares / 2 } else { spares }
     }
 }

@@ -27,7 +27,7 @@ impl Scheduler {
     }
 
     pub(super) fn wish_for(&mut self, revision: RevisionId, sandboxes: usize) {
-        let room = self.config.most_memory() / self.pool.stock(revision).spec.memory.max(1);
+        let room = self.config.most_memory() / self.pool.of(revision).spec.memory.max(1);
         let target = sandboxes.min(room.try_into().unwrap_or(usize::MAX));
         self.revisions[revision].wishes.prewarm = Some(Prewarm {
             target,
@@ -48,16 +48,16 @@ impl Scheduler {
             if !self.is_active(revision) {
                 continue;
             }
-            let stock = self.pool.stock(revision);
-            let has_its_share = stock.live > 0 && self.needs_reserve(revision);
+            let own_pool = self.pool.of(revision);
+            let has_its_share = own_pool.live > 0 && self.needs_reserve(revision);
             let is_full = has_its_share || self.pool.is_at_max(revision);
-            if self.is_too_large(revision) || (is_full && stock.starting() == 0) {
+            if self.is_too_large(revision) || (is_full && own_pool.starting() == 0) {
                 self.end_prewarm(revision);
             }
             if let Some(mut wish) = self.revisions[revision].wishes.prewarm
                 && wish.starts_left > 0
                 && !has_its_share
-                && self.pool.stock(revision).live < wish.target
+                && self.pool.of(revision).live < wish.target
                 && self.is_fit_to_warm(revision)
             {
                 wish.starts_left -= 1;
@@ -86,23 +86,23 @@ impl Scheduler {
     pub(in crate::scheduler) fn end_prewarm(&mut self, revision: RevisionId) {
         let proof = self.end_proof(revision);
         let wish = self.revisions[revision].wishes.prewarm.take();
-        if wish.is_some() && self.pool.stock(revision).is_reserved {
+        if wish.is_some() && self.pool.of(revision).is_reserved {
             self.warming.ended.push((revision, proof));
         }
     }
 
     pub(super) fn review_prewarm(&mut self, revision: RevisionId) {
-        let stock = self.pool.stock(revision);
+        let own_pool = self.pool.of(revision);
         let Some(wish) = self.revisions[revision].wishes.prewarm else {
-            if stock.ready() > 0 {
+            if own_pool.ready() > 0 {
                 self.end_proof(revision);
             }
             return;
         };
-        if stock.ready() >= wish.target || (wish.starts_left == 0 && stock.starting() == 0) {
+        if own_pool.ready() >= wish.target || (wish.starts_left == 0 && own_pool.starting() == 0) {
             self.end_prewarm(revision);
         } else {
-            (self.warming.prewarms.entry(stock.tenant).or_default()).insert(revision);
+            (self.warming.prewarms.entry(own_pool.tenant).or_default()).insert(revision);
             self.pool.reserve(revision, true);
         }
     }

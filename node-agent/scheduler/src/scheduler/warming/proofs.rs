@@ -128,7 +128,7 @@ impl Scheduler {
         loop {
             let (now, proofs) = (self.now, &mut self.warming.proofs);
             let (attempt, tenant) = proofs.next_line()?;
-            let quiet_from = match self.pool.memory().lanes {
+            let quiet_from = match self.pool.memory().grants {
                 0 => proofs.last_call.map_or(0, |it| it.saturating_add(QUIET)),
                 _ => Nanos::MAX,
             };

@@ -2,14 +2,14 @@
 
 use slotmap::SlotMap;
 
-use crate::list::{Links, List};
+use crate::collections::list::{Links, List};
 use crate::{Placement, SandboxId};
 
 slotmap::new_key_type! { pub(crate) struct CoreId; }
 
 /// The right to use the CPU, held while a call runs or a sandbox starts for one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lane {
+pub(crate) enum Grant {
     Core(CoreId),
     /// The core of the call that waits for this one. Between them they have one core.
     Lent(CoreId),
@@ -18,7 +18,7 @@ pub(crate) enum Lane {
     Seat(usize),
 }
 
-impl Lane {
+impl Grant {
     fn core(self) -> Option<CoreId> {
         match self {
             Self::Core(id) | Self::Lent(id) => Some(id),
@@ -49,7 +49,7 @@ pub(crate) struct Cores {
 #[derive(Debug)]
 struct Core {
     index: usize,
-    /// How many lanes are on it.
+    /// How many grants are on it.
     holders: usize,
     /// The idle sandbox that is still unfrozen here.
     resident: Option<SandboxId>,
@@ -79,59 +79,59 @@ impl Cores {
         !self.pins || self.free.len() > self.shared_lanes
     }
 
-    /// Takes a lane, given that there is room, and names the resident that was on it.
+    /// Takes a grant, given that there is room, and names the resident that was on it.
     ///
     /// `last` is where `sandbox` last ran. Going back there saves pinning it again, which is
     /// worth less than not having to freeze another.
     pub(crate) fn acquire(
         &mut self,
         sandbox: SandboxId,
-        last: Option<Lane>,
-    ) -> (Lane, Option<SandboxId>) {
+        last: Option<Grant>,
+    ) -> (Grant, Option<SandboxId>) {
         let Some(first) = self.free.front().filter(|_| self.pins) else {
             self.shared_lanes += 1;
-            return (Lane::Shared, None);
+            return (Grant::Shared, None);
         };
         let suits = |core: &Core| {
             core.index < self.count
                 && core.holders == 0
                 && core.resident.is_none_or(|it| it == sandbox)
         };
-        let id = match last.and_then(Lane::core) {
+        let id = match last.and_then(Grant::core) {
             Some(id) if suits(&self.cores[id]) => id,
             _ => first,
         };
         self.free.remove(&mut self.links, id);
         let core = &mut self.cores[id];
         core.holders = 1;
-        (Lane::Core(id), core.resident.take())
+        (Grant::Core(id), core.resident.take())
     }
 
-    /// Takes a second lane where the held `lane` is.
-    pub(crate) fn borrow(&mut self, lane: Lane) -> Lane {
-        let Some(id) = lane.core() else {
+    /// Takes a second grant where the held `grant` is.
+    pub(crate) fn borrow(&mut self, grant: Grant) -> Grant {
+        let Some(id) = grant.core() else {
             self.shared_lanes += 1;
-            return Lane::Shared;
+            return Grant::Shared;
         };
         self.cores[id].holders += 1;
-        Lane::Lent(id)
+        Grant::Lent(id)
     }
 
-    /// Takes the free core with this index if there is one, or else a shared lane.
-    pub(crate) fn hold(&mut self, index: Option<usize>) -> Lane {
+    /// Takes the free core with this index if there is one, or else a shared grant.
+    pub(crate) fn hold(&mut self, index: Option<usize>) -> Grant {
         let is_wanted = |&id: &CoreId| self.pins && Some(self.cores[id].index) == index;
         let Some(id) = self.free.iter(&self.links).find(is_wanted) else {
             self.shared_lanes += 1;
-            return Lane::Shared;
+            return Grant::Shared;
         };
         self.free.remove(&mut self.links, id);
         self.cores[id].holders = 1;
-        Lane::Core(id)
+        Grant::Core(id)
     }
 
-    /// Gives a lane back, and says whether `resident` may stay unfrozen on it.
-    pub(crate) fn release(&mut self, lane: Lane, resident: Option<SandboxId>) -> bool {
-        let Some(id) = lane.core() else {
+    /// Gives a grant back, and says whether `resident` may stay unfrozen on it.
+    pub(crate) fn release(&mut self, grant: Grant, resident: Option<SandboxId>) -> bool {
+        let Some(id) = grant.core() else {
             self.shared_lanes -= 1;
             return !self.pins;
         };
@@ -148,9 +148,9 @@ impl Cores {
         true
     }
 
-    /// Notes that `sandbox`, which last ran on `lane`, is frozen or stopped.
-    pub(crate) fn vacate(&mut self, sandbox: SandboxId, lane: Option<Lane>) {
-        if let Some(id) = lane.and_then(Lane::core)
+    /// Notes that `sandbox`, which last ran on `grant`, is frozen or stopped.
+    pub(crate) fn vacate(&mut self, sandbox: SandboxId, grant: Option<Grant>) {
+        if let Some(id) = grant.and_then(Grant::core)
             && self.cores[id]
                 .resident
                 .take_if(|it| *it == sandbox)
@@ -161,12 +161,12 @@ impl Cores {
         }
     }
 
-    pub(crate) fn placement(&self, lane: Option<Lane>) -> Placement {
-        match lane {
-            Some(Lane::Core(id) | Lane::Lent(id)) if self.cores[id].index < self.count => {
+    pub(crate) fn placement(&self, grant: Option<Grant>) -> Placement {
+        match grant {
+            Some(Grant::Core(id) | Grant::Lent(id)) if self.cores[id].index < self.count => {
                 Placement::Core(self.cores[id].index)
             }
-            Some(Lane::Seat(index)) if index < self.count => Placement::Core(index),
+            Some(Grant::Seat(index)) if index < self.count => Placement::Core(index),
             _ => Placement::Shared,
         }
     }

@@ -27,7 +27,7 @@ pub(crate) struct Reading {
     pub(crate) delay: Nanos,
     pub(crate) time: Nanos,
     /// The most other calls that it may have had to take turns with.
-    pub(crate) rivals: f32,
+    pub(crate) contenders: f32,
 }
 
 impl Reading {
@@ -36,7 +36,7 @@ impl Reading {
     }
 
     pub(crate) fn most(self) -> Share {
-        // What rivals took is part of the delay, so the two must not be added.
+        // What contenders took is part of the delay, so the two must not be added.
         self.within(self.shortest().min(self.undelayed()))
     }
 
@@ -55,7 +55,7 @@ impl Reading {
     }
 
     fn shortest(self) -> Nanos {
-        let lost = part(self.cpu, self.rivals);
+        let lost = part(self.cpu, self.contenders);
         self.time.saturating_sub(lost).max(self.cpu).min(self.time)
     }
 

@@ -53,7 +53,7 @@ impl Queue {
             self.lines[call.revision][line].push_back(&mut self.line_links, id);
         }
         if call.stage.is_queued() {
-            self.holdings.join(call);
+            self.occupancy.join(call);
         }
         if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
             self.backlog.join(id, call);
@@ -69,13 +69,13 @@ impl Queue {
             self.lines[call.revision][line].remove(&mut self.line_links, id);
         }
         if call.stage.is_queued() {
-            self.holdings.leave(call);
+            self.occupancy.leave(call);
         }
         if self.strategy == Strategy::Adaptive && call.stage.is_queued() {
             self.backlog.leave(id, call);
         } else if call.stage == Stage::Ranked {
             (self.ranked).remove(
-                self.holdings.tenant(call.revision),
+                self.occupancy.tenant(call.revision),
                 call.revision,
                 call.rank,
             );

@@ -2,8 +2,8 @@
 
 use super::durations::Durations;
 use super::share::{LIGHT, Reading, Share, part};
+use crate::collections::list::List;
 use crate::estimates::ClassEstimates;
-use crate::list::List;
 use crate::{CallId, MILLISECOND, Nanos, Request, SECOND};
 
 /// Bounds a revision's memory, whatever paths its callers make up.

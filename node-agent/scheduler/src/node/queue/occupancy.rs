@@ -9,12 +9,12 @@ use slotmap::SecondaryMap;
 
 use super::Call;
 use crate::adaptive::turns::TenantId;
-use crate::changed::Changed;
+use crate::collections::changed::Changed;
 use crate::{CallId, RevisionId};
 
 /// What a queue can run out of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Room {
+pub(crate) enum Resource {
     Calls,
     Bytes,
 }
@@ -24,7 +24,7 @@ pub(crate) enum Room {
 pub(crate) struct Candidate {
     pub(crate) cost: u128,
     /// How many queued calls its revision has.
-    pub(crate) company: usize,
+    pub(crate) queued_calls: usize,
     pub(crate) serial: u64,
     pub(crate) call: CallId,
     /// A call that moves to another revision is briefly offered by both.
@@ -32,7 +32,7 @@ pub(crate) struct Candidate {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Holdings {
+pub(crate) struct Occupancy {
     tenants: SecondaryMap<TenantId, [Holding; 2]>,
     revisions: SecondaryMap<RevisionId, Offer>,
     /// The tenants by how much they hold, each with its first candidate.
@@ -40,7 +40,7 @@ pub(crate) struct Holdings {
     changed: Changed,
 }
 
-/// One tenant's part of one `Room`.
+/// One tenant's part of one `Resource`.
 #[derive(Debug, Default)]
 struct Holding {
     size: u128,
@@ -54,7 +54,7 @@ struct Offer {
     candidates: [Option<Candidate>; 2],
 }
 
-impl Room {
+impl Resource {
     pub(crate) const ALL: [Self; 2] = [Self::Calls, Self::Bytes];
 
     pub(crate) fn taken_by(self, call: &Call) -> u128 {
@@ -65,7 +65,7 @@ impl Room {
     }
 }
 
-impl Holdings {
+impl Occupancy {
     pub(super) fn add_revision(&mut self, revision: RevisionId, tenant: TenantId) {
         let offer = Offer {
             tenant,
@@ -97,7 +97,7 @@ impl Holdings {
         self.resize(call, |size, taken| size - taken);
     }
 
-    pub(crate) fn size(&self, tenant: TenantId, room: Room) -> u128 {
+    pub(crate) fn size(&self, tenant: TenantId, room: Resource) -> u128 {
         self.tenants[tenant][room as usize].size
     }
 
@@ -111,7 +111,7 @@ impl Holdings {
         self.changed.pop()
     }
 
-    /// Takes the revision's candidate for each `Room`.
+    /// Takes the revision's candidate for each `Resource`.
     pub(crate) fn offer(&mut self, revision: RevisionId, new: [Option<Candidate>; 2]) {
         let offer = &mut self.revisions[revision];
         let old = std::mem::replace(&mut offer.candidates, new);
@@ -129,7 +129,7 @@ impl Holdings {
     }
 
     /// The first candidate of this tenant, or else of the one that holds the most.
-    pub(crate) fn costliest(&self, tenant: Option<TenantId>, room: Room) -> Option<CallId> {
+    pub(crate) fn costliest(&self, tenant: Option<TenantId>, room: Resource) -> Option<CallId> {
         let filed = match tenant {
             Some(tenant) => self.tenants[tenant][room as usize].filed.as_ref(),
             None => self.order[room as usize].last(),
@@ -138,8 +138,8 @@ impl Holdings {
     }
 
     fn resize(&mut self, call: &Call, change: impl Fn(u128, u128) -> u128) {
-        let holdings = &mut self.tenants[self.revisions[call.revision].tenant];
-        for (holding, room) in holdings.iter_mut().zip(Room::ALL) {
+        let occupancy = &mut self.tenants[self.revisions[call.revision].tenant];
+        for (holding, room) in occupancy.iter_mut().zip(Resource::ALL) {
             holding.size = change(holding.size, room.taken_by(call));
         }
         self.touch(call.revision);

@@ -1,12 +1,12 @@
 //! One call, and how far it has got.
 
-use crate::adaptive::profile::Kind;
+use crate::estimates::profile::Kind;
 use crate::strategy::Outlook;
 use crate::{CallId, Nanos, RevisionId, SandboxId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
-    /// Queued, and competing for a lane.
+    /// Queued, and competing for a grant.
     Ranked,
     /// Queued, but out of the way until its revision's image is there, or while it may start no
     /// sandbox.

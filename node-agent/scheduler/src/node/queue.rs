@@ -1,9 +1,9 @@
 //! Every call that has no answer yet.
 
 mod call;
-mod holdings;
 mod kinship;
 mod lines;
+mod occupancy;
 mod ranking;
 mod workload;
 
@@ -14,14 +14,14 @@ use corelane_model::Strategy;
 use slotmap::{SecondaryMap, SlotMap};
 
 pub(crate) use self::call::{Call, Kin, Stage};
-use self::holdings::Holdings;
-pub(crate) use self::holdings::{Candidate, Room};
+use self::occupancy::Occupancy;
+pub(crate) use self::occupancy::{Candidate, Resource};
 use self::ranking::Ranking;
 use self::workload::Workload;
 use crate::adaptive::backlog::Backlog;
-use crate::adaptive::profile::Kind;
 use crate::adaptive::turns::TenantId;
-use crate::list::{Links, List};
+use crate::collections::list::{Links, List};
+use crate::estimates::profile::Kind;
 use crate::strategy::{Outlook, priority};
 use crate::{CallId, Nanos, Request, RevisionId, SandboxId};
 
@@ -33,7 +33,7 @@ pub(crate) struct Queue {
     /// The order under every strategy but `Adaptive`, which has the backlog.
     ranked: Ranking,
     pub(crate) backlog: Backlog,
-    pub(crate) holdings: Holdings,
+    pub(crate) occupancy: Occupancy,
     pub(crate) workload: Workload,
     /// The queued calls, oldest first: those that are overdue, and then the rest.
     overdue: List<CallId>,
@@ -50,13 +50,13 @@ impl Queue {
     pub(crate) fn add_revision(&mut self, revision: RevisionId, tenant: TenantId) {
         self.lines.insert(revision, Default::default());
         self.backlog.add_revision(revision);
-        self.holdings.add_revision(revision, tenant);
+        self.occupancy.add_revision(revision, tenant);
         self.workload.add_revision(revision);
     }
 
     pub(crate) fn remove_revision(&mut self, revision: RevisionId) {
         self.backlog.remove_revision(revision);
-        self.holdings.remove_revision(revision);
+        self.occupancy.remove_revision(revision);
         self.workload.remove_revision(revision);
     }
 

@@ -28,12 +28,12 @@ impl Queue {
     /// Lets other tenants' calls pass the one whose turn it is, until its tenant is recalled.
     pub(crate) fn set_aside(&mut self, id: CallId) {
         let call = &self.calls[id];
-        (self.ranked).set_aside(self.holdings.tenant(call.revision), call.rank);
+        (self.ranked).set_aside(self.occupancy.tenant(call.revision), call.rank);
     }
 
     pub(crate) fn is_behind_aside(&self, id: CallId) -> bool {
         let call = &self.calls[id];
-        (self.ranked).is_behind_aside(self.holdings.tenant(call.revision), call.rank)
+        (self.ranked).is_behind_aside(self.occupancy.tenant(call.revision), call.rank)
     }
 
     pub(crate) fn recall(&mut self, tenant: TenantId) {
@@ -44,7 +44,7 @@ impl Queue {
     pub(crate) fn hold(&mut self, id: CallId) {
         let call = &self.calls[id];
         (self.ranked).hold(
-            self.holdings.tenant(call.revision),
+            self.occupancy.tenant(call.revision),
             call.revision,
             call.rank,
         );

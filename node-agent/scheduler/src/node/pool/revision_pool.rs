@@ -1,20 +1,20 @@
 use super::{Sandbox, State};
 use crate::adaptive::turns::TenantId;
-use crate::list::{Links, List};
+use crate::collections::list::{Links, List};
 use crate::{Nanos, RevisionSpec, SandboxId};
 
 /// One revision's sandboxes, leaving out those that are stopping.
 #[derive(Debug)]
-pub(crate) struct Stock {
+pub(crate) struct RevisionPool {
     pub(crate) spec: RevisionSpec,
     pub(crate) tenant: TenantId,
     /// How many there are, planned and busy ones included.
     pub(crate) live: usize,
     /// The same, with those that are stopping.
     pub(super) existing: usize,
-    /// Planned or starting, on a lane. The revision's cold calls never outnumber these.
+    /// Planned or starting, on a grant. The revision's cold calls never outnumber these.
     pub(crate) cold_starts: List<SandboxId>,
-    /// Planned or starting, with no lane.
+    /// Planned or starting, with no grant.
     pub(crate) warm_ups: List<SandboxId>,
     /// How long its starts take.
     pub(crate) cold_start: Option<Nanos>,
@@ -25,7 +25,7 @@ pub(crate) struct Stock {
     frozen: List<SandboxId>,
 }
 
-impl Stock {
+impl RevisionPool {
     pub(super) fn new(spec: RevisionSpec, tenant: TenantId) -> Self {
         Self {
             spec,
@@ -106,7 +106,7 @@ impl Stock {
     }
 
     pub(super) fn list_for(&mut self, sandbox: &Sandbox) -> Option<&mut List<SandboxId>> {
-        match (sandbox.state, sandbox.lane) {
+        match (sandbox.state, sandbox.grant) {
             (State::Planned | State::Starting, Some(_)) => Some(&mut self.cold_starts),
             (State::Planned | State::Starting, None) => Some(&mut self.warm_ups),
             (State::Thawed, _) => Some(&mut self.thawed),

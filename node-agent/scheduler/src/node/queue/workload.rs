@@ -5,10 +5,10 @@
 
 use slotmap::SecondaryMap;
 
-use crate::changed::Changed;
+use crate::collections::changed::Changed;
+use crate::collections::list::{Links, List};
 use crate::forecast::{BANDS, Need, Pile, band};
-use crate::list::{Links, List};
-use crate::queue::{Call, Stage};
+use crate::node::queue::{Call, Stage};
 use crate::{CallId, RevisionId};
 
 #[derive(Debug, Default)]

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use crate::Nanos;
+use crate::estimates::window::{TallyId, Window};
 use crate::strategy::Outlook;
-use crate::window::{TallyId, Window};
 
 #[derive(Debug)]
 pub(crate) struct History {

@@ -3,7 +3,7 @@
 
 use slotmap::SecondaryMap;
 
-use super::Stock;
+use super::RevisionPool;
 use crate::adaptive::turns::TenantId;
 
 #[derive(Debug, Default)]
@@ -20,8 +20,8 @@ pub(crate) struct Memory {
     pub(crate) protected: u128,
     /// How many sandboxes make up `committed`.
     pub(crate) sandboxes: usize,
-    /// How many of them hold a lane.
-    pub(crate) lanes: usize,
+    /// How many of them hold a grant.
+    pub(crate) grants: usize,
 }
 
 #[derive(Debug, Default)]
@@ -36,9 +36,9 @@ impl Memory {
         self.committed - self.idle
     }
 
-    /// The sum that counts the stock's idle sandboxes.
-    pub(super) fn idle_for(&mut self, stock: &Stock) -> &mut u128 {
-        if stock.is_reserved {
+    /// The sum that counts the own_pool's idle sandboxes.
+    pub(super) fn idle_for(&mut self, own_pool: &RevisionPool) -> &mut u128 {
+        if own_pool.is_reserved {
             &mut self.reserved
         } else {
             &mut self.idle
@@ -55,14 +55,19 @@ impl Sums {
         self.both(tenant).into_iter().for_each(change);
     }
 
-    /// Changes how many sandboxes a stock has, or must have.
-    pub(super) fn restock(&mut self, stock: &mut Stock, change: impl FnOnce(&mut Stock)) {
-        let (live, protected) = (stock.live, stock.protected_memory());
-        change(stock);
-        self.update(stock.tenant, |it| {
-            it.protected = it.protected - protected + stock.protected_memory();
-            it.committed = it.committed - stock.memory_of(live) + stock.memory_of(stock.live);
-            it.sandboxes = it.sandboxes - live + stock.live;
+    /// Changes how many sandboxes a own_pool has, or must have.
+    pub(super) fn resize(
+        &mut self,
+        own_pool: &mut RevisionPool,
+        change: impl FnOnce(&mut RevisionPool),
+    ) {
+        let (live, protected) = (own_pool.live, own_pool.protected_memory());
+        change(own_pool);
+        self.update(own_pool.tenant, |it| {
+            it.protected = it.protected - protected + own_pool.protected_memory();
+            it.committed =
+                it.committed - own_pool.memory_of(live) + own_pool.memory_of(own_pool.live);
+            it.sandboxes = it.sandboxes - live + own_pool.live;
         });
     }
 }

@@ -1,7 +1,7 @@
 //! One sandbox, and how far it has got.
 
 use crate::adaptive::turns::TenantId;
-use crate::cores::Lane;
+use crate::node::cores::Grant;
 use crate::{Nanos, RevisionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,8 +21,8 @@ pub(crate) struct Sandbox {
     pub(crate) revision: RevisionId,
     pub(crate) tenant: TenantId,
     pub(crate) state: State,
-    /// The lane that it holds, or last held if idle. A start that no call asked for has none.
-    pub(crate) lane: Option<Lane>,
+    /// The grant that it holds, or last held if idle. A start that no call asked for has none.
+    pub(crate) grant: Option<Grant>,
     pub(crate) idle_since: Nanos,
     /// Whether it may still be at work after a reply.
     pub(crate) is_working: bool,
@@ -34,8 +34,8 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    pub(super) fn holds_lane(&self) -> bool {
-        !matches!(self.lane, None | Some(Lane::Lent(_))) && !self.state.is_idle()
+    pub(super) fn holds_grant(&self) -> bool {
+        !matches!(self.grant, None | Some(Grant::Lent(_))) && !self.state.is_idle()
     }
 }
 

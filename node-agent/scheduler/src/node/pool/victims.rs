@@ -9,7 +9,7 @@ impl Pool {
     /// in `limit` beside the reserved ones even once all calls had ended.
     pub(crate) fn victim(&mut self, tenant: Option<TenantId>, limit: u64) -> Option<SandboxId> {
         self.rank_victims();
-        let sums = tenant.map_or(self.memory(), |it| self.holding(it));
+        let sums = tenant.map_or(self.memory(), |it| self.memory_of(it));
         let counts = |&id: &SandboxId| tenant.is_none_or(|it| self[id].tenant == it);
         let is_stuck = || {
             let planned = self.planned().filter(counts);
@@ -22,12 +22,12 @@ impl Pool {
 
     /// The revision's next sandbox to evict, if it has had no call and no `min_warm` needs it.
     pub(crate) fn never_used(&self, revision: RevisionId) -> Option<SandboxId> {
-        let stock = self.stock(revision);
-        (stock.coldest()).filter(|&it| stock.spare() > 0 && self[it].uses == 0)
+        let own_pool = self.of(revision);
+        (own_pool.coldest()).filter(|&it| own_pool.spare() > 0 && self[it].uses == 0)
     }
 
     pub(crate) fn rank_victims(&mut self) {
-        self.eviction.refresh(&self.stocks, &self.sandboxes);
+        self.eviction.refresh(&self.by_revision, &self.sandboxes);
     }
 
     /// Each revision's first sandbox to evict, as last ranked, unless it is reserved.
@@ -44,7 +44,7 @@ impl Pool {
     pub(crate) fn spare_memory_of(&mut self, tenant: TenantId) -> u128 {
         self.rank_victims();
         let own = self.victims().filter(|&id| self[id].tenant == tenant);
-        own.map(|id| self.stock(self[id].revision).spare_memory())
+        own.map(|id| self.of(self[id].revision).spare_memory())
             .sum()
     }
 }

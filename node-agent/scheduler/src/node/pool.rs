@@ -2,8 +2,8 @@
 
 mod eviction;
 mod memory;
+mod revision_pool;
 mod sandbox;
-mod stock;
 mod victims;
 
 use std::collections::BTreeMap;
@@ -13,18 +13,18 @@ use slotmap::{SecondaryMap, SlotMap};
 
 use self::eviction::Eviction;
 use self::memory::{Memory, Sums};
+pub(crate) use self::revision_pool::RevisionPool;
 pub(crate) use self::sandbox::{Sandbox, State};
-pub(crate) use self::stock::Stock;
 use crate::adaptive::turns::TenantId;
-use crate::cores::Lane;
-use crate::list::{Links, List};
+use crate::collections::list::{Links, List};
+use crate::node::cores::Grant;
 use crate::{Nanos, RevisionId, RevisionSpec, SandboxId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Pool {
     sandboxes: SlotMap<SandboxId, Sandbox>,
-    stocks: SecondaryMap<RevisionId, Stock>,
-    stock_links: Links<SandboxId>,
+    by_revision: SecondaryMap<RevisionId, RevisionPool>,
+    revision_links: Links<SandboxId>,
     planned: List<SandboxId>,
     thawed: List<SandboxId>,
     links: Links<SandboxId>,
@@ -41,7 +41,8 @@ impl Pool {
         spec: RevisionSpec,
         tenant: TenantId,
     ) {
-        self.stocks.insert(revision, Stock::new(spec, tenant));
+        self.by_revision
+            .insert(revision, RevisionPool::new(spec, tenant));
         if !self.sums.tenants.contains_key(tenant) {
             self.sums.tenants.insert(tenant, Memory::default());
         }
@@ -52,7 +53,7 @@ impl Pool {
     pub(crate) fn remove_revision(&mut self, revision: RevisionId) {
         self.rank_victims();
         self.eviction.forget(revision);
-        self.stocks.remove(revision);
+        self.by_revision.remove(revision);
     }
 
     /// `change` may touch only the limits: `min_warm`, `max_sandboxes` and `idle_timeout`.
@@ -61,51 +62,55 @@ impl Pool {
         revision: RevisionId,
         change: impl FnOnce(&mut RevisionSpec),
     ) {
-        let stock = &mut self.stocks[revision];
-        self.sums.restock(stock, |it| change(&mut it.spec));
+        let own_pool = &mut self.by_revision[revision];
+        self.sums.resize(own_pool, |it| change(&mut it.spec));
         self.eviction.touch(revision);
     }
 
     pub(crate) fn reserve(&mut self, revision: RevisionId, is_reserved: bool) {
-        let stock = &mut self.stocks[revision];
-        let (tenant, idle) = (stock.tenant, stock.idle_memory());
-        self.sums.update(tenant, |it| *it.idle_for(stock) -= idle);
-        stock.is_reserved = is_reserved;
-        self.sums.update(tenant, |it| *it.idle_for(stock) += idle);
+        let own_pool = &mut self.by_revision[revision];
+        let (tenant, idle) = (own_pool.tenant, own_pool.idle_memory());
+        self.sums
+            .update(tenant, |it| *it.idle_for(own_pool) -= idle);
+        own_pool.is_reserved = is_reserved;
+        self.sums
+            .update(tenant, |it| *it.idle_for(own_pool) += idle);
         self.eviction.touch(revision);
     }
 
     pub(crate) fn record_cold_start(&mut self, revision: RevisionId, time: Nanos) {
-        let known = &mut self.stocks[revision].cold_start;
+        let known = &mut self.by_revision[revision].cold_start;
         *known = Some(known.map_or(time, |old| old.midpoint(time)));
     }
 
     /// Whether eviction goes by the time that a sandbox saves, or only by when it was last used.
     pub(crate) fn weigh_victims(&mut self, weighs: bool) {
         self.eviction.weighs = weighs;
-        self.stocks.keys().for_each(|it| self.eviction.touch(it));
+        self.by_revision
+            .keys()
+            .for_each(|it| self.eviction.touch(it));
     }
 
-    /// Adds a planned sandbox with no lane.
+    /// Adds a planned sandbox with no grant.
     pub(crate) fn plan(&mut self, revision: RevisionId) -> SandboxId {
-        let name = self.stocks[revision].spec.name;
+        let name = self.by_revision[revision].spec.name;
         *self.by_name.entry(name).or_default() += 1;
-        self.stocks[revision].existing += 1;
+        self.by_revision[revision].existing += 1;
         let id = self.sandboxes.insert(Sandbox {
             revision,
-            tenant: self.stocks[revision].tenant,
+            tenant: self.by_revision[revision].tenant,
             state: State::Planned,
-            lane: None,
+            grant: None,
             idle_since: 0,
             is_working: false,
-            memory: self.stocks[revision].spec.memory,
+            memory: self.by_revision[revision].spec.memory,
             started: 0,
             name,
             uses: 0,
         });
         self.count_live(id, 1);
         self.planned.push_back(&mut self.links, id);
-        (self.stocks[revision].warm_ups).push_back(&mut self.stock_links, id);
+        (self.by_revision[revision].warm_ups).push_back(&mut self.revision_links, id);
         self.eviction.touch(revision);
         id
     }
@@ -121,8 +126,8 @@ impl Pool {
         if let Some(sandbox) = self.sandboxes.remove(id) {
             let memory = u128::from(sandbox.memory);
             self.sums.update(sandbox.tenant, |it| it.used -= memory);
-            if let Some(stock) = self.stocks.get_mut(sandbox.revision) {
-                stock.existing -= 1;
+            if let Some(own_pool) = self.by_revision.get_mut(sandbox.revision) {
+                own_pool.existing -= 1;
             }
             if let Some(count @ 2..) = self.by_name.remove(&sandbox.name) {
                 self.by_name.insert(sandbox.name, count - 1);
@@ -133,21 +138,21 @@ impl Pool {
     /// Whether `max_sandboxes` forbids one more. A stopping one may still hold connections, and a
     /// new revision needs one to prove itself.
     pub(crate) fn is_at_max(&self, revision: RevisionId) -> bool {
-        let Stock { spec, existing, .. } = &self.stocks[revision];
+        let RevisionPool { spec, existing, .. } = &self.by_revision[revision];
         (spec.max_sandboxes).is_some_and(|most| *existing > 0 && self.by_name[&spec.name] >= most)
     }
 
     /// Moves a sandbox on. None leaves `Stopping` or returns to `Planned`.
-    pub(crate) fn shift(&mut self, now: Nanos, id: SandboxId, state: State, lane: Option<Lane>) {
+    pub(crate) fn shift(&mut self, now: Nanos, id: SandboxId, state: State, grant: Option<Grant>) {
         let sandbox = &mut self.sandboxes[id];
-        let stock = &mut self.stocks[sandbox.revision];
+        let own_pool = &mut self.by_revision[sandbox.revision];
         self.eviction.touch(sandbox.revision);
-        if let Some(list) = stock.list_for(sandbox) {
-            list.remove(&mut self.stock_links, id);
+        if let Some(list) = own_pool.list_for(sandbox) {
+            list.remove(&mut self.revision_links, id);
         }
-        let (memory, held_lane) = (u128::from(sandbox.memory), sandbox.holds_lane());
+        let (memory, held_grant) = (u128::from(sandbox.memory), sandbox.holds_grant());
         let was = std::mem::replace(&mut sandbox.state, state);
-        sandbox.lane = lane;
+        sandbox.grant = grant;
         let is_launched = was == State::Planned && state != State::Planned;
         if is_launched {
             self.planned.remove(&mut self.links, id);
@@ -167,15 +172,15 @@ impl Pool {
         let memory_if = |condition| if condition { memory } else { 0 };
         let [launched, rests, rested] =
             [is_launched, state.is_idle(), was.is_idle()].map(memory_if);
-        let [holds, held] = [sandbox.holds_lane(), held_lane].map(usize::from);
+        let [holds, held] = [sandbox.holds_grant(), held_grant].map(usize::from);
         for sums in self.sums.both(sandbox.tenant) {
             sums.used += launched;
-            sums.lanes = sums.lanes + holds - held;
-            let idle = sums.idle_for(stock);
+            sums.grants = sums.grants + holds - held;
+            let idle = sums.idle_for(own_pool);
             *idle = *idle + rests - rested;
         }
-        match stock.list_for(sandbox) {
-            Some(list) => list.push_back(&mut self.stock_links, id),
+        match own_pool.list_for(sandbox) {
+            Some(list) => list.push_back(&mut self.revision_links, id),
             None => self.count_live(id, -1),
         }
     }
@@ -184,8 +189,8 @@ impl Pool {
         self.sandboxes.get(id)
     }
 
-    pub(crate) fn stock(&self, revision: RevisionId) -> &Stock {
-        &self.stocks[revision]
+    pub(crate) fn of(&self, revision: RevisionId) -> &RevisionPool {
+        &self.by_revision[revision]
     }
 
     pub(crate) fn memory(&self) -> &Memory {
@@ -193,14 +198,16 @@ impl Pool {
     }
 
     /// The tenant's part of `memory`.
-    pub(crate) fn holding(&self, tenant: TenantId) -> &Memory {
+    pub(crate) fn memory_of(&self, tenant: TenantId) -> &Memory {
         &self.sums.tenants[tenant]
     }
 
-    /// The sandboxes that hold a lane.
-    pub(crate) fn lanes(&self) -> Vec<(SandboxId, Lane)> {
+    /// The sandboxes that hold a grant.
+    pub(crate) fn grants(&self) -> Vec<(SandboxId, Grant)> {
         let active = self.sandboxes.iter().filter(|(_, it)| !it.state.is_idle());
-        active.filter_map(|(id, it)| Some((id, it.lane?))).collect()
+        active
+            .filter_map(|(id, it)| Some((id, it.grant?)))
+            .collect()
     }
 
     pub(crate) fn planned(&self) -> impl Iterator<Item = SandboxId> {
@@ -214,12 +221,16 @@ impl Pool {
 
     /// A revision's sandboxes that are planned, starting or idle.
     pub(crate) fn unused(&self, revision: RevisionId) -> Vec<SandboxId> {
-        self.stocks[revision].unused(&self.stock_links).collect()
+        self.by_revision[revision]
+            .unused(&self.revision_links)
+            .collect()
     }
 
     fn count_live(&mut self, id: SandboxId, change: isize) {
-        let stock = &mut self.stocks[self.sandboxes[id].revision];
-        (self.sums).restock(stock, |it| it.live = it.live.saturating_add_signed(change));
+        let own_pool = &mut self.by_revision[self.sandboxes[id].revision];
+        (self.sums).resize(own_pool, |it| {
+            it.live = it.live.saturating_add_signed(change)
+        });
     }
 }
 

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 
 use slotmap::{SecondaryMap, SlotMap};
 
-use super::{Sandbox, Stock};
-use crate::changed::Changed;
+use super::{RevisionPool, Sandbox};
+use crate::collections::changed::Changed;
 use crate::{Nanos, RevisionId, SECOND, SandboxId};
 
 /// A sandbox that saves twice the time for its memory is kept for this much longer.
@@ -59,20 +59,20 @@ impl Eviction {
 
     pub(super) fn refresh(
         &mut self,
-        stocks: &SecondaryMap<RevisionId, Stock>,
+        by_revision: &SecondaryMap<RevisionId, RevisionPool>,
         sandboxes: &SlotMap<SandboxId, Sandbox>,
     ) {
         while let Some(revision) = self.changed.pop() {
-            let stock = &stocks[revision];
+            let own_pool = &by_revision[revision];
             let offer = Offer {
-                candidate: stock.coldest().map(|sandbox| Candidate {
-                    reserved: stock.is_reserved,
-                    protected: stock.spare() == 0,
+                candidate: own_pool.coldest().map(|sandbox| Candidate {
+                    reserved: own_pool.is_reserved,
+                    protected: own_pool.spare() == 0,
                     working: sandboxes[sandbox].is_working,
-                    worth: worth(&sandboxes[sandbox], stock, self.weighs),
+                    worth: worth(&sandboxes[sandbox], own_pool, self.weighs),
                     sandbox,
                 }),
-                spare_memory: stock.spare_memory(),
+                spare_memory: own_pool.spare_memory(),
             };
             let old = &mut self.offers[revision];
             if let Some(candidate) = &old.candidate {
@@ -98,12 +98,12 @@ impl Eviction {
     }
 }
 
-fn worth(sandbox: &Sandbox, stock: &Stock, weighs: bool) -> Nanos {
+fn worth(sandbox: &Sandbox, own_pool: &RevisionPool, weighs: bool) -> Nanos {
     if !weighs {
         return sandbox.idle_since;
     }
-    let saved =
-        stock.cold_start.unwrap_or(0).max(1) as f64 * f64::from(sandbox.uses.clamp(1, MOST_USES));
+    let saved = own_pool.cold_start.unwrap_or(0).max(1) as f64
+        * f64::from(sandbox.uses.clamp(1, MOST_USES));
     // The offset keeps the logarithm positive for any size.
     let doublings = (saved / sandbox.memory.max(1) as f64).log2() + 64.0;
     (sandbox.idle_since).saturating_add((doublings * HALF_LIFE as f64) as Nanos)
