@@ -2,3 +2,4 @@
 
 pub(crate) mod changed;
 pub(crate) mod list;
+pub(crate) mod timers;

@@ -2,6 +2,11 @@ use std::time::Duration;
 
 use corelane_model::{NodePolicy, Strategy};
 
+use crate::{Nanos, SECOND, nanos};
+
+/// Most bursts are over by then.
+const OVERDUE_AFTER: Nanos = 150 * SECOND;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Config {
     pub strategy: Strategy,
@@ -29,11 +34,26 @@ pub struct Config {
 }
 
 impl Config {
-    /// The most memory that one function's sandboxes could ever have.
+    /// The most memory that one revision's sandboxes could ever have.
     pub(crate) fn most_memory(&self) -> u64 {
         self.memory_pool.min(self.tenant_memory)
     }
 
+    /// How many calls one sandbox of a revision may serve at once.
+    pub(crate) fn concurrency(&self, spec: &RevisionSpec) -> usize {
+        match spec.concurrency {
+            many @ 2.. if self.strategy.allows_concurrency() => many,
+            _ => 1,
+        }
+    }
+
+    /// A call that has waited this long is overdue. It is half of `max_wait` at most, which leaves
+    /// the other half to be served in.
+    pub(crate) fn overdue_after(&self) -> Nanos {
+        OVERDUE_AFTER.min(nanos(self.max_wait) / 2)
+    }
+
+    /// The most cores that one tenant may be on, if there is a limit.
     pub(crate) fn tenant_cores(&self) -> Option<usize> {
         let percent = usize::from(self.tenant_cores_percent);
         (percent < 100).then(|| (self.cores * percent / 100).max(1))

@@ -1,16 +1,18 @@
-//! What a node has learned of one revision, in a form that another can take over.
+//! What a node learns of each revision's calls. It outlasts a change of strategy.
 
 pub(crate) mod durations;
 pub(crate) mod history;
 pub(crate) mod profile;
 pub(crate) mod share;
+pub(crate) mod waits;
 pub(crate) mod window;
 
 use serde::{Deserialize, Serialize};
 
+use self::profile::ClassEstimates;
 use crate::Nanos;
-use crate::estimates::share::Share;
 
+/// What is known of one revision, in a form that another scheduler can take over.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Estimates {
@@ -18,14 +20,4 @@ pub struct Estimates {
     pub(crate) recent: Vec<Nanos>,
     pub(crate) cold_start: Option<Nanos>,
     pub(crate) classes: Vec<ClassEstimates>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct ClassEstimates {
-    pub(crate) route: Option<u64>,
-    pub(crate) size: u32,
-    pub(crate) share: Share,
-    /// Oldest first.
-    pub(crate) durations: Vec<Nanos>,
 }

@@ -48,12 +48,19 @@ pub(crate) struct Begun {
     pub(crate) is_heavy: bool,
 }
 
+/// How calls get the cores.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Discipline {
+    InOrder,
+    /// All run at once, and so many have begun.
+    AllAtOnce(u64),
+}
+
 /// A node at one instant.
 #[derive(Debug)]
 pub(crate) struct Forecast {
     pub(crate) cores: usize,
-    /// How many calls have begun, if they all share the cores.
-    pub(crate) sharers: Option<u64>,
+    pub(crate) discipline: Discipline,
     /// What waiting has taken off the queued calls' keys.
     pub(crate) seniority: Nanos,
     /// By key.
@@ -84,6 +91,10 @@ impl Pile {
 }
 
 impl Forecast {
+    pub(crate) fn runs_all_at_once(&self) -> bool {
+        matches!(self.discipline, Discipline::AllAtOnce(_))
+    }
+
     pub(crate) fn book(&mut self, revision: RevisionId, need: Need) {
         self.piles[band(need.key)].add(1, need);
         self.booked.push((revision, need));
@@ -92,12 +103,12 @@ impl Forecast {
     /// The time that a call would lose for want of a core. `behind` is how many in its pile are
     /// not ahead of it, itself included if it is there.
     pub(crate) fn wait(&self, need: Need, behind: u64) -> Nanos {
-        let Some(sharers) = self.sharers else {
+        let Discipline::AllAtOnce(begun) = self.discipline else {
             return Sweep::new(self).reach(need.key, behind);
         };
         let queued: u64 = self.piles.iter().map(|pile| pile.calls).sum();
         let cores = self.cores.max(1) as u64;
-        let excess = (sharers + queued + 1).saturating_sub(behind + cores);
+        let excess = (begun + queued + 1).saturating_sub(behind + cores);
         need.time.saturating_mul(excess) / cores
     }
 
@@ -111,9 +122,9 @@ impl Forecast {
                 time: key,
                 ..Need::default()
             };
-            match self.sharers {
-                Some(_) => self.wait(need, 0),
-                None => sweep.reach(key, 0),
+            match self.discipline {
+                Discipline::AllAtOnce(_) => self.wait(need, 0),
+                Discipline::InOrder => sweep.reach(key, 0),
             }
         };
         let mut waits: Vec<_> = (0..BANDS).map(wait).collect();

@@ -114,11 +114,11 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         request: Request,
     ) -> Route {
         let is_leaving = self.mode == Mode::Leaving;
-        if self.peers.is_empty() || (!is_leaving && scheduler.has_core_for(revision)) {
+        if self.peers.is_empty() || (!is_leaving && scheduler.predictor().has_core_for(revision)) {
             return Route::Here;
         }
         self.advance(now);
-        let Some(need) = scheduler.need(revision, &request) else {
+        let Some(need) = scheduler.predictor().need(revision, &request) else {
             return Route::Here;
         };
         let goal = match is_leaving {
@@ -254,9 +254,11 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
         request: &Request,
     ) -> Option<Goal<P>> {
         let forecast = self.intake.forecast(self.now, scheduler);
-        let wait = scheduler.wait_of_new(&forecast, revision, need, request);
+        let wait = scheduler
+            .predictor()
+            .wait_of_new(&forecast, revision, need, request);
         // A call that would be refused, or would start at once, has no later chance.
-        let can_move_later = wait.is_some() && forecast.sharers.is_none();
+        let can_move_later = wait.is_some() && !forecast.runs_all_at_once();
         let wait = wait.unwrap_or(Nanos::MAX);
         let mut allowance = allowance(wait, need, request)?;
         if can_move_later {

@@ -1,4 +1,4 @@
-//! The revisions whose place in some order is due for another look.
+//! The revisions whose position in some order is due for another look.
 
 use slotmap::SecondaryMap;
 

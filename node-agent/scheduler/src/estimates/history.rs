@@ -1,10 +1,9 @@
-//! What this node has seen of one revision.
+//! One revision's latest arrivals and processing times, which the five policies go by.
 
 use std::collections::VecDeque;
 
+use super::window::{TallyId, Window};
 use crate::Nanos;
-use crate::estimates::window::{TallyId, Window};
-use crate::strategy::Outlook;
 
 #[derive(Debug)]
 pub(crate) struct History {
@@ -12,6 +11,18 @@ pub(crate) struct History {
     total: u128,
     last_arrival: Option<Nanos>,
     tally: TallyId,
+}
+
+/// What was known when a call arrived. It is kept so that a new strategy can rank the call as if
+/// it had been in force then.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Arrival {
+    pub(crate) at: Nanos,
+    /// When the revision's previous call arrived, or this one if it is the first.
+    pub(crate) previous: Nanos,
+    pub(crate) expected: Mean,
+    /// The revision's arrivals in FC's window, this one included.
+    pub(crate) recent_calls: u64,
 }
 
 /// A mean kept as a fraction, so that equal priorities tie exactly.
@@ -35,11 +46,10 @@ impl History {
         window.close(self.tally);
     }
 
-    pub(crate) fn record_arrival(&mut self, now: Nanos, window: &mut Window) -> Outlook {
-        Outlook {
-            arrival: now,
-            away: 0,
-            previous_arrival: self.last_arrival.replace(now).unwrap_or(now),
+    pub(crate) fn record_arrival(&mut self, now: Nanos, window: &mut Window) -> Arrival {
+        Arrival {
+            at: now,
+            previous: self.last_arrival.replace(now).unwrap_or(now),
             expected: Mean {
                 total: self.total.try_into().unwrap_or(Nanos::MAX),
                 count: self.durations.len() as u64,

@@ -1,10 +1,10 @@
 //! What is known of one revision's calls, told apart by route and payload size.
 
+use serde::{Deserialize, Serialize};
+
 use super::durations::Durations;
 use super::share::{LIGHT, Reading, Share, part};
-use crate::collections::list::List;
-use crate::estimates::ClassEstimates;
-use crate::{CallId, MILLISECOND, Nanos, Request, SECOND};
+use crate::{MILLISECOND, Nanos, Request, SECOND};
 
 /// Bounds a revision's memory, whatever paths its callers make up.
 const MOST_CLASSES: usize = 64;
@@ -17,10 +17,16 @@ const SHARE_WEIGHT: Share = 1.0 / 3.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Kind {
-    /// `None` stands for all routes.
-    route: Option<u64>,
+    route: Route,
     /// Goes up by one as the payload grows by a factor of √2.
     size: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Route {
+    #[default]
+    Any,
+    One(u64),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,39 +44,50 @@ pub(crate) struct Class {
     /// By how much its calls have overrun since one last finished. Without this, a class that has
     /// turned slow would start call after call, and learn nothing until one ended.
     overrun: Nanos,
-    /// Its queued calls, oldest first.
-    pub(crate) line: List<CallId>,
+    /// How many queued calls rely on its index.
+    pins: usize,
     last_use: usize,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Profile {
-    pub(crate) classes: Vec<Class>,
-    pub(crate) has_run: bool,
+    classes: Vec<Class>,
+    has_run: bool,
     /// That of all its classes, which is all there is to go by until a call has finished.
     overrun: Nanos,
     uses: usize,
+}
+
+/// A class as it is stored. No `route` stands for any.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ClassEstimates {
+    route: Option<u64>,
+    size: u32,
+    share: Share,
+    /// Oldest first.
+    durations: Vec<Nanos>,
 }
 
 impl Kind {
     pub(crate) fn of(request: &Request) -> Self {
         let bytes = request.payload_bytes.clamp(8, u32::MAX.into());
         Self {
-            route: Some(request.route),
+            route: Route::One(request.route),
             size: (bytes * bytes).ilog2(),
         }
     }
 
     fn on_any_route(self) -> Self {
-        let route = None;
+        let route = Route::Any;
         Self { route, ..self }
     }
 }
 
 impl Estimate {
-    /// How long it would hold a core, given that `room` is there to borrow.
-    pub(crate) fn cost(self, room: impl FnOnce() -> Share) -> Nanos {
-        if self.share < LIGHT && self.share <= room() {
+    /// How long it would hold a core, given the `room` beside an owner, if any core has some.
+    pub(crate) fn cost(self, room: impl FnOnce() -> Option<Share>) -> Nanos {
+        if self.share < LIGHT && room().is_some_and(|room| self.share <= room) {
             part(self.time, self.share)
         } else {
             self.time
@@ -79,8 +96,32 @@ impl Estimate {
 }
 
 impl Profile {
-    /// The index of the class for a kind of call. It holds while the class has calls in line.
-    pub(crate) fn classify(&mut self, kind: Kind) -> usize {
+    /// The index of the class for a kind of call. It holds until `unpin`.
+    pub(crate) fn pin(&mut self, kind: Kind) -> usize {
+        let index = self.classify(kind);
+        self.classes[index].pins += 1;
+        index
+    }
+
+    pub(crate) fn unpin(&mut self, class: usize) {
+        self.classes[class].pins -= 1;
+    }
+
+    pub(crate) fn classes(&self) -> &[Class] {
+        &self.classes
+    }
+
+    pub(crate) fn note_run(&mut self) {
+        self.has_run = true;
+    }
+
+    /// For a call that is here, and so gets a class.
+    pub(crate) fn estimate_for(&mut self, kind: Kind) -> Estimate {
+        let index = self.classify(kind);
+        self.estimate(&self.classes[index])
+    }
+
+    fn classify(&mut self, kind: Kind) -> usize {
         self.uses += 1;
         let known = self.classes.iter().position(|it| it.kind == kind);
         let Some(index) = known.or_else(|| self.add(kind)) else {
@@ -149,7 +190,10 @@ impl Profile {
     pub(crate) fn export(&self) -> Vec<ClassEstimates> {
         let export = |class: &Class| {
             Some(ClassEstimates {
-                route: class.kind.route,
+                route: match class.kind.route {
+                    Route::Any => None,
+                    Route::One(route) => Some(route),
+                },
                 size: class.kind.size,
                 share: class.mean()?.share,
                 durations: class.durations.iter().collect(),
@@ -160,7 +204,7 @@ impl Profile {
 
     /// Ignores a class that no profile could have exported, or that this one knows.
     pub(crate) fn import(&mut self, known: ClassEstimates) {
-        let (route, size) = (known.route, known.size);
+        let (route, size) = (known.route.map_or(Route::Any, Route::One), known.size);
         if size >= u64::BITS || !(0.0..=1.0).contains(&known.share) || known.durations.is_empty() {
             return;
         }
@@ -177,9 +221,14 @@ impl Profile {
     /// Goes by the nearest size, on the same route if possible. Time may follow size or ignore it,
     /// so it is scaled halfway.
     fn by_analogy(&self, kind: Kind) -> Option<Estimate> {
-        let is_like = |it: &&Class| it.kind.route.is_none() || it.kind.route == kind.route;
+        let is_like = |it: &&Class| it.kind.route == Route::Any || it.kind.route == kind.route;
         let known = self.classes.iter().filter(|it| it.durations.len() > 0);
-        let distance = |it: &&Class| (it.kind.route.is_none(), it.kind.size.abs_diff(kind.size));
+        let distance = |it: &&Class| {
+            (
+                it.kind.route == Route::Any,
+                it.kind.size.abs_diff(kind.size),
+            )
+        };
         let nearest = known.filter(is_like).min_by_key(distance)?;
         let scale = ((kind.size as f32 - nearest.kind.size as f32) / 4.0).exp2();
         nearest.mean().map(|it| Estimate {
@@ -189,18 +238,18 @@ impl Profile {
     }
 
     /// A class that was used little and long ago makes way. Those for all routes never do, and
-    /// always get a place, as there are fewer than 64 sizes.
+    /// are always added, as there are fewer than 64 sizes.
     fn add(&mut self, kind: Kind) -> Option<usize> {
         let class = Class {
             kind,
             ..Class::default()
         };
-        if self.classes.len() < MOST_CLASSES || kind.route.is_none() {
+        if self.classes.len() < MOST_CLASSES || kind.route == Route::Any {
             self.classes.push(class);
             return Some(self.classes.len() - 1);
         }
         let (index, old) = (self.classes.iter_mut().enumerate())
-            .filter(|(_, it)| it.kind.route.is_some() && it.line.len() == 0)
+            .filter(|(_, it)| it.kind.route != Route::Any && it.pins == 0)
             .min_by_key(|(_, it)| it.last_use + it.durations.len() * MOST_CLASSES)?;
         *old = class;
         Some(index)

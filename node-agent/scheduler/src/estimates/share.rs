@@ -8,7 +8,7 @@ pub(crate) type Share = f32;
 /// Calls below this share finish sooner on average side by side than one after another.
 pub(crate) const LIGHT: Share = 0.5;
 
-/// Reaching a sandbox takes time that its cgroup does not see. That is not waiting to lend out.
+/// Reaching a sandbox takes time that its cgroup does not see. No other call could use it.
 const DELIVERY: Nanos = 2 * MILLISECOND;
 
 pub(crate) fn part(time: Nanos, share: Share) -> Nanos {
@@ -17,7 +17,7 @@ pub(crate) fn part(time: Nanos, share: Share) -> Nanos {
 
 /// CPU time used within some time on a core.
 ///
-/// A call looks lighter than it is while others take turns with it. If that were believed, more
+/// A call looks lighter than it is while others compete with it. If that were believed, more
 /// would be let onto its core, and it would look lighter still. So its delay is left out of the
 /// time. As not all delay is measured, a reading gives only bounds.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +26,7 @@ pub(crate) struct Reading {
     /// The part of `time` in which it is known to have waited for the core.
     pub(crate) delay: Nanos,
     pub(crate) time: Nanos,
-    /// The most other calls that it may have had to take turns with.
+    /// The most other calls that it may have had to compete with.
     pub(crate) contenders: f32,
 }
 

@@ -69,11 +69,16 @@ impl<P> Intake<P> {
                 continue;
             };
             let (time, start) = (nanos(offer.time), nanos(offer.start));
-            let Some(need) = scheduler.need_by_hearsay(revision, &offer.request, time, start)
+            let Some(need) =
+                scheduler
+                    .predictor()
+                    .need_by_hearsay(revision, &offer.request, time, start)
             else {
                 continue;
             };
-            let wait = scheduler.wait_of_new(&forecast, revision, need, &offer.request);
+            let wait = scheduler
+                .predictor()
+                .wait_of_new(&forecast, revision, need, &offer.request);
             let waits_there = message.load.wait(need.key) > Some(need.time / 2);
             if wait.is_some_and(|wait| offer.allows(wait)) {
                 taken |= 1 << index;
@@ -123,7 +128,8 @@ impl<P> Intake<P> {
         let next = now.saturating_add(INVITATION_GAP);
         if !self.has_spare_core(scheduler) {
             // A booking may lapse with no event to show it.
-            let is_only_booked = !self.bookings.is_empty() && scheduler.spare_cores() > 0;
+            let is_only_booked =
+                !self.bookings.is_empty() && scheduler.predictor().spare_cores() > 0;
             self.next_invitation = is_only_booked.then_some(next);
             return None;
         }
@@ -134,7 +140,7 @@ impl<P> Intake<P> {
     }
 
     fn has_spare_core(&self, scheduler: &Scheduler) -> bool {
-        scheduler.spare_cores() > self.bookings.len()
+        scheduler.predictor().spare_cores() > self.bookings.len()
     }
 
     /// A call waits for a core elsewhere, and only a sandbox was missing here. No one call gains

@@ -34,7 +34,7 @@ impl<F: Clone> QueuedCalls<F> {
         name: &F,
         request: Request,
     ) {
-        let Some((since, need)) = scheduler.waiting(call) else {
+        let Some((since, need)) = scheduler.predictor().waiting(call) else {
             return;
         };
         let tracked = Tracked {
@@ -96,11 +96,16 @@ impl<F: Clone> QueuedCalls<F> {
             // The newest call of a line has the longest to wait.
             let offer = |rank| {
                 let it = line.newest(rank)?;
-                let (_, need) = scheduler.waiting(it.call)?;
+                let (_, need) = scheduler.predictor().waiting(it.call)?;
                 let wait = match mode {
                     Mode::Leaving => any_wait(selector, &mut peer, need)?,
                     Mode::Open | Mode::Closed => {
-                        let wait = scheduler.wait_of_queued(forecast, it.call, need, rank as u64);
+                        let wait = scheduler.predictor().wait_of_queued(
+                            forecast,
+                            it.call,
+                            need,
+                            rank as u64,
+                        );
                         let most = allowance(wait, need, &it.request)?;
                         let most = most.min(acceptable_wait(now, line, need));
                         wait_within(selector, &mut peer, need, most)?

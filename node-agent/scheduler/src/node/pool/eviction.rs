@@ -1,6 +1,5 @@
 //! Which idle sandbox goes first: the least recently used. Those that may be at work after a reply
 //! come after the others, and those under `min_warm` last.
-//! Under `Adaptive`, one that saves more time for its memory counts as used more recently.
 //!
 //! Each revision offers one candidate. A warm call only marks its revision as changed, and the
 //! order is brought up to date when memory is short.
@@ -9,7 +8,8 @@ use std::collections::BTreeSet;
 
 use slotmap::{SecondaryMap, SlotMap};
 
-use super::{RevisionPool, Sandbox};
+use super::revision_pool::RevisionPool;
+use super::sandbox::Sandbox;
 use crate::collections::changed::Changed;
 use crate::{Nanos, RevisionId, SECOND, SandboxId};
 
@@ -24,7 +24,15 @@ pub(super) struct Eviction {
     offers: SecondaryMap<RevisionId, Offer>,
     changed: Changed,
     spare_memory: u128,
-    pub(super) weighs: bool,
+    pub(super) rule: EvictionOrder,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum EvictionOrder {
+    #[default]
+    LeastRecentlyUsed,
+    /// The same, but one that saves more time for its memory counts as used more recently.
+    LeastWorthKeeping,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,16 +71,16 @@ impl Eviction {
         sandboxes: &SlotMap<SandboxId, Sandbox>,
     ) {
         while let Some(revision) = self.changed.pop() {
-            let own_pool = &by_revision[revision];
+            let own = &by_revision[revision];
             let offer = Offer {
-                candidate: own_pool.coldest().map(|sandbox| Candidate {
-                    reserved: own_pool.is_reserved,
-                    protected: own_pool.spare() == 0,
+                candidate: own.coldest().map(|sandbox| Candidate {
+                    reserved: own.is_reserved,
+                    protected: own.spare() == 0,
                     working: sandboxes[sandbox].is_working,
-                    worth: worth(&sandboxes[sandbox], own_pool, self.weighs),
+                    worth: worth(&sandboxes[sandbox], own, self.rule),
                     sandbox,
                 }),
-                spare_memory: own_pool.spare_memory(),
+                spare_memory: own.spare_memory(),
             };
             let old = &mut self.offers[revision];
             if let Some(candidate) = &old.candidate {
@@ -98,12 +106,12 @@ impl Eviction {
     }
 }
 
-fn worth(sandbox: &Sandbox, own_pool: &RevisionPool, weighs: bool) -> Nanos {
-    if !weighs {
+fn worth(sandbox: &Sandbox, own: &RevisionPool, rule: EvictionOrder) -> Nanos {
+    if rule == EvictionOrder::LeastRecentlyUsed {
         return sandbox.idle_since;
     }
-    let saved = own_pool.cold_start.unwrap_or(0).max(1) as f64
-        * f64::from(sandbox.uses.clamp(1, MOST_USES));
+    let saved =
+        own.cold_start.unwrap_or(0).max(1) as f64 * f64::from(sandbox.uses.clamp(1, MOST_USES));
     // The offset keeps the logarithm positive for any size.
     let doublings = (saved / sandbox.memory.max(1) as f64).log2() + 64.0;
     (sandbox.idle_since).saturating_add((doublings * HALF_LIFE as f64) as Nanos)

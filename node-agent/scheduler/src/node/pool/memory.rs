@@ -3,8 +3,8 @@
 
 use slotmap::SecondaryMap;
 
-use super::RevisionPool;
-use crate::adaptive::turns::TenantId;
+use super::revision_pool::RevisionPool;
+use crate::TenantId;
 
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
@@ -36,9 +36,9 @@ impl Memory {
         self.committed - self.idle
     }
 
-    /// The sum that counts the own_pool's idle sandboxes.
-    pub(super) fn idle_for(&mut self, own_pool: &RevisionPool) -> &mut u128 {
-        if own_pool.is_reserved {
+    /// The sum that counts the revision's idle sandboxes.
+    pub(super) fn idle_for(&mut self, own: &RevisionPool) -> &mut u128 {
+        if own.is_reserved {
             &mut self.reserved
         } else {
             &mut self.idle
@@ -55,19 +55,18 @@ impl Sums {
         self.both(tenant).into_iter().for_each(change);
     }
 
-    /// Changes how many sandboxes a own_pool has, or must have.
+    /// Changes how many sandboxes a revision has, or must have.
     pub(super) fn resize(
         &mut self,
-        own_pool: &mut RevisionPool,
+        own: &mut RevisionPool,
         change: impl FnOnce(&mut RevisionPool),
     ) {
-        let (live, protected) = (own_pool.live, own_pool.protected_memory());
-        change(own_pool);
-        self.update(own_pool.tenant, |it| {
-            it.protected = it.protected - protected + own_pool.protected_memory();
-            it.committed =
-                it.committed - own_pool.memory_of(live) + own_pool.memory_of(own_pool.live);
-            it.sandboxes = it.sandboxes - live + own_pool.live;
+        let (live, protected) = (own.live, own.protected_memory());
+        change(own);
+        self.update(own.tenant, |it| {
+            it.protected = it.protected - protected + own.protected_memory();
+            it.committed = it.committed - own.memory_of(live) + own.memory_of(own.live);
+            it.sandboxes = it.sandboxes - live + own.live;
         });
     }
 }

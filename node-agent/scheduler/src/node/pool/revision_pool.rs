@@ -1,5 +1,5 @@
-use super::{Sandbox, State};
-use crate::adaptive::turns::TenantId;
+use super::sandbox::{Sandbox, State};
+use crate::TenantId;
 use crate::collections::list::{Links, List};
 use crate::{Nanos, RevisionSpec, SandboxId};
 
@@ -12,7 +12,7 @@ pub(crate) struct RevisionPool {
     pub(crate) live: usize,
     /// The same, with those that are stopping.
     pub(super) existing: usize,
-    /// Planned or starting, on a grant. The revision's cold calls never outnumber these.
+    /// Planned or starting, with a grant. The revision's cold calls never outnumber these.
     pub(crate) cold_starts: List<SandboxId>,
     /// Planned or starting, with no grant.
     pub(crate) warm_ups: List<SandboxId>,

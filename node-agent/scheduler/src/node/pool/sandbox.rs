@@ -1,6 +1,6 @@
 //! One sandbox, and how far it has got.
 
-use crate::adaptive::turns::TenantId;
+use crate::TenantId;
 use crate::node::cores::Grant;
 use crate::{Nanos, RevisionId};
 
@@ -35,7 +35,7 @@ pub(crate) struct Sandbox {
 
 impl Sandbox {
     pub(super) fn holds_grant(&self) -> bool {
-        !matches!(self.grant, None | Some(Grant::Lent(_))) && !self.state.is_idle()
+        !matches!(self.grant, None | Some(Grant::Borrowed(_))) && !self.state.is_idle()
     }
 }
 

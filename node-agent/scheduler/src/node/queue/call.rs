@@ -1,12 +1,12 @@
 //! One call, and how far it has got.
 
+use crate::estimates::history::Arrival;
 use crate::estimates::profile::Kind;
-use crate::strategy::Outlook;
 use crate::{CallId, Nanos, RevisionId, SandboxId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
-    /// Queued, and competing for a grant.
+    /// Queued, and competing for a core.
     Ranked,
     /// Queued, but out of the way until its revision's image is there, or while it may start no
     /// sandbox.
@@ -25,7 +25,7 @@ impl Stage {
     }
 
     /// Which of its revision's lists holds the call.
-    pub(super) fn line(self) -> Option<usize> {
+    pub(super) fn list(self) -> Option<usize> {
         match self {
             Self::Ranked => Some(0),
             Self::Parked => Some(1),
@@ -39,55 +39,41 @@ impl Stage {
 pub(crate) struct Call {
     pub(crate) revision: RevisionId,
     pub(crate) stage: Stage,
+    pub(crate) arrival: Arrival,
+    /// Counts arrivals, so that ties go to the earlier one.
+    pub(crate) serial: u64,
     /// When it was queued, went cold or began to run.
     pub(crate) since: Nanos,
     pub(crate) bytes: u64,
     pub(crate) kind: Kind,
-    /// Where in its revision's profile it is in line, under `Adaptive`.
+    /// Its class in its revision's profile, while a policy that goes by classes has it ranked.
     pub(crate) class: usize,
-    /// Whether `Adaptive` has found it queued for too long.
+    /// Whether a policy has found it queued for too long.
     pub(crate) is_overdue: bool,
     /// How much of its wait does not make it overdue once it has begun.
     pub(crate) waived: Nanos,
-    pub(crate) kin: Kin,
     /// When its caller has said that it will leave.
     pub(crate) deadline: Option<Nanos>,
     /// Whether it runs on with no caller.
     pub(crate) is_abandoned: bool,
-    pub(super) outlook: Outlook,
-    pub(super) rank: Rank,
-}
 
-/// A call's place in a chain of calls.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Kin {
     /// The call that waits for it, which may have ended, and that one's serial number.
     pub(super) parent: Option<(CallId, u64)>,
     /// How many calls it waits for.
     pub(crate) children: usize,
     /// The one of them that may use its core.
-    pub(crate) favourite: Option<CallId>,
+    pub(crate) core_borrower: Option<CallId>,
     /// Whether it may begin without leaving room for calls of its own.
-    pub(crate) is_excused: bool,
+    pub(crate) needs_no_headroom: bool,
 }
 
 impl Call {
     pub(crate) fn parent(&self) -> Option<CallId> {
-        self.kin.parent.map(|(parent, _)| parent)
+        self.parent.map(|(parent, _)| parent)
     }
 
-    pub(crate) fn arrival(&self) -> Nanos {
-        self.outlook.arrival
-    }
-
-    pub(crate) fn priority(&self) -> u64 {
-        self.rank.0
-    }
-
-    pub(crate) fn serial(&self) -> u64 {
-        self.rank.1
+    /// Where a child is filed while it is queued.
+    pub(super) fn child_key(&self) -> Option<(u64, u64)> {
+        self.parent.map(|(_, parent)| (parent, self.serial))
     }
 }
-
-/// A priority, then a serial number, so that ties go to the earlier arrival.
-pub(super) type Rank = (u64, u64);

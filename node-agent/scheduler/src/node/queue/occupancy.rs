@@ -7,9 +7,10 @@ use std::collections::BTreeSet;
 
 use slotmap::SecondaryMap;
 
-use super::Call;
-use crate::adaptive::turns::TenantId;
+use super::call::Call;
+use crate::TenantId;
 use crate::collections::changed::Changed;
+use crate::node::tenants::Scope;
 use crate::{CallId, RevisionId};
 
 /// What a queue can run out of.
@@ -33,7 +34,7 @@ pub(crate) struct Candidate {
 
 #[derive(Debug, Default)]
 pub(crate) struct Occupancy {
-    tenants: SecondaryMap<TenantId, [Holding; 2]>,
+    tenants: SecondaryMap<TenantId, [Portion; 2]>,
     revisions: SecondaryMap<RevisionId, Offer>,
     /// The tenants by how much they hold, each with its first candidate.
     order: [BTreeSet<(u128, Candidate)>; 2],
@@ -42,7 +43,7 @@ pub(crate) struct Occupancy {
 
 /// One tenant's part of one `Resource`.
 #[derive(Debug, Default)]
-struct Holding {
+struct Portion {
     size: u128,
     candidates: BTreeSet<Candidate>,
     filed: Option<(u128, Candidate)>,
@@ -85,10 +86,6 @@ impl Occupancy {
         self.changed.remove_revision(revision);
     }
 
-    pub(super) fn tenant(&self, revision: RevisionId) -> TenantId {
-        self.revisions[revision].tenant
-    }
-
     pub(super) fn join(&mut self, call: &Call) {
         self.resize(call, |size, taken| size + taken);
     }
@@ -97,8 +94,8 @@ impl Occupancy {
         self.resize(call, |size, taken| size - taken);
     }
 
-    pub(crate) fn size(&self, tenant: TenantId, room: Resource) -> u128 {
-        self.tenants[tenant][room as usize].size
+    pub(crate) fn size(&self, tenant: TenantId, resource: Resource) -> u128 {
+        self.tenants[tenant][resource as usize].size
     }
 
     /// Notes that the revision's candidates may have changed.
@@ -115,32 +112,32 @@ impl Occupancy {
     pub(crate) fn offer(&mut self, revision: RevisionId, new: [Option<Candidate>; 2]) {
         let offer = &mut self.revisions[revision];
         let old = std::mem::replace(&mut offer.candidates, new);
-        for (room, holding) in self.tenants[offer.tenant].iter_mut().enumerate() {
-            if let Some(old) = &old[room] {
-                holding.candidates.remove(old);
+        for (resource, portion) in self.tenants[offer.tenant].iter_mut().enumerate() {
+            if let Some(old) = &old[resource] {
+                portion.candidates.remove(old);
             }
-            holding.candidates.extend(new[room]);
-            let filed = holding.candidates.last().map(|&it| (holding.size, it));
-            if let Some(old) = std::mem::replace(&mut holding.filed, filed) {
-                self.order[room].remove(&old);
+            portion.candidates.extend(new[resource]);
+            let filed = portion.candidates.last().map(|&it| (portion.size, it));
+            if let Some(old) = std::mem::replace(&mut portion.filed, filed) {
+                self.order[resource].remove(&old);
             }
-            self.order[room].extend(filed);
+            self.order[resource].extend(filed);
         }
     }
 
-    /// The first candidate of this tenant, or else of the one that holds the most.
-    pub(crate) fn costliest(&self, tenant: Option<TenantId>, room: Resource) -> Option<CallId> {
-        let filed = match tenant {
-            Some(tenant) => self.tenants[tenant][room as usize].filed.as_ref(),
-            None => self.order[room as usize].last(),
+    /// The first candidate of one tenant, or on the whole node of the one that holds the most.
+    pub(crate) fn costliest(&self, scope: Scope, resource: Resource) -> Option<CallId> {
+        let filed = match scope {
+            Scope::Tenant(tenant) => self.tenants[tenant][resource as usize].filed.as_ref(),
+            Scope::Node => self.order[resource as usize].last(),
         };
         filed.map(|(_, candidate)| candidate.call)
     }
 
     fn resize(&mut self, call: &Call, change: impl Fn(u128, u128) -> u128) {
-        let occupancy = &mut self.tenants[self.revisions[call.revision].tenant];
-        for (holding, room) in occupancy.iter_mut().zip(Resource::ALL) {
-            holding.size = change(holding.size, room.taken_by(call));
+        let portions = &mut self.tenants[self.revisions[call.revision].tenant];
+        for (portion, resource) in portions.iter_mut().zip(Resource::ALL) {
+            portion.size = change(portion.size, resource.taken_by(call));
         }
         self.touch(call.revision);
     }

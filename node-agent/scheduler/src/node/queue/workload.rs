@@ -5,10 +5,10 @@
 
 use slotmap::SecondaryMap;
 
+use super::call::{Call, Stage};
 use crate::collections::changed::Changed;
 use crate::collections::list::{Links, List};
 use crate::forecast::{BANDS, Need, Pile, band};
-use crate::node::queue::{Call, Stage};
 use crate::{CallId, RevisionId};
 
 #[derive(Debug, Default)]
@@ -18,12 +18,12 @@ pub(crate) struct Workload {
     links: Links<CallId>,
     entries: SecondaryMap<RevisionId, Entry>,
     changed: Changed,
-    pub(crate) piles: [Pile; BANDS],
+    piles: [Pile; BANDS],
 }
 
 #[derive(Debug, Default)]
 struct Entry {
-    /// How many are in line for a core.
+    /// How many compete for a core.
     calls: u64,
     parts: Vec<Part>,
 }
@@ -37,13 +37,13 @@ impl Workload {
         self.changed.add_revision(revision);
     }
 
-    /// It must have no calls in line.
+    /// It must have no ranked calls.
     pub(crate) fn remove_revision(&mut self, revision: RevisionId) {
         self.entries.remove(revision);
         self.changed.remove_revision(revision);
     }
 
-    pub(crate) fn join(&mut self, id: CallId, call: &Call) {
+    pub(super) fn join(&mut self, id: CallId, call: &Call) {
         match call.stage {
             Stage::Ranked => {
                 self.entries[call.revision].calls += 1;
@@ -54,7 +54,7 @@ impl Workload {
         }
     }
 
-    pub(crate) fn leave(&mut self, id: CallId, call: &Call) {
+    pub(super) fn leave(&mut self, id: CallId, call: &Call) {
         if !call.stage.is_queued() {
             self.begun.remove(&mut self.links, id);
         }
@@ -70,7 +70,7 @@ impl Workload {
         }
     }
 
-    /// A revision with calls in line that are due to be priced.
+    /// A revision with ranked calls that are due to be priced.
     pub(crate) fn pop_changed(&mut self) -> Option<RevisionId> {
         std::iter::from_fn(|| self.changed.pop()).find(|&it| self.entries[it].calls > 0)
     }
@@ -85,12 +85,16 @@ impl Workload {
         }
     }
 
+    pub(crate) fn piles(&self) -> &[Pile; BANDS] {
+        &self.piles
+    }
+
     pub(crate) fn parts(&self, revision: RevisionId) -> &[Part] {
         self.entries.get(revision).map_or(&[], |it| &it.parts)
     }
 
-    /// How many calls each revision has in line.
-    pub(crate) fn lines(&self) -> impl Iterator<Item = (RevisionId, u64)> {
+    /// How many ranked calls each revision has.
+    pub(crate) fn ranked(&self) -> impl Iterator<Item = (RevisionId, u64)> {
         let busy = self.entries.iter().filter(|(_, entry)| entry.calls > 0);
         busy.map(|(id, entry)| (id, entry.calls))
     }
