@@ -3,11 +3,9 @@
 mod bearer;
 mod browsers;
 mod channel;
-
 #[cfg(test)]
 mod fuzz;
 mod hosts;
-
 mod key_store;
 mod mode;
 mod peers;

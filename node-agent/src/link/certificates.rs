@@ -108,7 +108,6 @@ impl<'a> Certificates<'a> {
 
     async fn issue(
         &self,
-
         namespaces: Vec<String>,
     ) -> Result<(PrivateKeyDer<'static>, IssuedCertificate)> {
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
