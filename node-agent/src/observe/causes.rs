@@ -3,7 +3,6 @@
 
 use std::time::SystemTime;
 
-use corelane_model::Strategy;
 use corelane_proto::{self as pb, Waiting};
 use corelane_scheduler::{Obstacle, Prospect};
 
@@ -38,7 +37,7 @@ fn cause_of_wait(prospect: Prospect, waiting: impl FnOnce() -> Option<Waiting>) 
     let mut cause = corelane_proto::Obstacle::describe_all(obstacles)?;
     cause.insert_str(0, "when it arrived, ");
     if prospect.lacks_sandbox
-        && matches!(prospect.strategy, Strategy::Adaptive | Strategy::Shared)
+        && prospect.strategy.allows_concurrency()
         && waiting().is_some_and(|it| it.may_share)
     {
         cause += "; the function's calls mostly wait, so raise its concurrency";

@@ -97,7 +97,15 @@ impl<'a> Contention<'a> {
             return None;
         }
         let is_earlier = other.arrival() <= call.arrival();
-        let goes_by_arrival = matches!(call.strategy?, Strategy::Fifo | Strategy::Shared)
+        let is_fifo = match call.strategy? {
+            Strategy::Fifo | Strategy::Shared => true,
+            Strategy::Sept
+            | Strategy::Eect
+            | Strategy::Rect
+            | Strategy::Fc
+            | Strategy::Adaptive => false,
+        };
+        let goes_by_arrival = is_fifo
             // The estimates of like calls drift, which is not why one of them came first.
             || (is_earlier && other.function == call.function);
         let ranks_lower = other.strategy == call.strategy && other.priority() < call.priority();

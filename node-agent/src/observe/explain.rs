@@ -80,10 +80,10 @@ impl FoundCall {
             .read(Category::Runs, |it| contention.add(it))
             .await;
         let (error, error_message) = rare.error.unzip();
-        let has_cost = matches!(
-            call.strategy,
-            Some(Strategy::Sept | Strategy::Fc | Strategy::Adaptive)
-        );
+        let has_cost = call.strategy.is_some_and(|strategy| match strategy {
+            Strategy::Sept | Strategy::Fc | Strategy::Adaptive => true,
+            Strategy::Fifo | Strategy::Eect | Strategy::Rect | Strategy::Shared => false,
+        });
         let obstacles = call.obstacles.into_iter().flatten();
         let end = match self.stage {
             Stage::Ended => call.end(),
