@@ -35,10 +35,10 @@ use crate::{
 const BACKLOG: u32 = 16384;
 const UNSENT_BYTES: u32 = 256 << 10;
 /// How long the last refusals get to reach their callers.
-const FAREWELL: Duration = Duration::from_secs(2);
+const REFUSAL_GRACE: Duration = Duration::from_secs(2);
 /// How long callers that are slow to send or to read may keep a node whose calls are done.
-const STRAGGLERS: Duration = Duration::from_secs(60);
-/// The warm state is saved this often, since a killed agent gets no last word.
+const SLOW_CALLER_GRACE: Duration = Duration::from_secs(60);
+/// The warm state is saved this often, since an agent may be killed without warning.
 const SAVE_INTERVAL: Duration = Duration::from_secs(3);
 
 pub struct Settings {
@@ -149,7 +149,7 @@ async fn run_on(
     };
     tokio::select! {
         _ = timeout(settings.drain_timeout, finished) => {}
-        () = node.idle_once_closed(STRAGGLERS) => {}
+        () = node.idle_once_closed(SLOW_CALLER_GRACE) => {}
         () = signals.next() => {}
         // It goes on hearing which peers there are.
         () = configuring.then(|_| std::future::pending()) => {}
@@ -158,7 +158,7 @@ async fn run_on(
     save(&node, &warm_state).await;
     node.stop().await;
     if !serving.is_finished() {
-        let _ = timeout(FAREWELL, serving).await;
+        let _ = timeout(REFUSAL_GRACE, serving).await;
     }
     outcome
 }

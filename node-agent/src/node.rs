@@ -220,7 +220,7 @@ impl<R: Runtime> Node<R> {
 
     /// For a caller that leaves before it has heard its verdict.
     pub(crate) fn cancel(&self, position: Position) {
-        self.update(|state| state.withdraw(position));
+        self.update(|state| state.cancel(position));
     }
 
     /// For a caller that leaves while its call runs. That runs on, at a lower rank.

@@ -23,7 +23,7 @@ pub(crate) use self::{
     containerd::Containerd,
     instance::{Instance, Permissions, Presence},
     launch::{Event, Launch, Outbound, Owner},
-    parents::{Candidates, Parents},
+    parents::{Parents, PossibleParents},
     slot::Slot,
     table::{CpuCounter, CpuReadings, Sandboxes},
 };

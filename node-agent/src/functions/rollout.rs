@@ -112,9 +112,12 @@ impl LocalRollout {
     ) -> bool {
         let serving = &revisions[self.serving];
         let in_doubt = !serving.has_started() || serving.start_error().is_some();
-        let unproven = self.candidate.filter(|&id| id == self.serving && in_doubt);
+        let unverified = self.candidate.filter(|&id| id == self.serving && in_doubt);
         let mut needs_review = false;
-        for id in unproven.into_iter().chain(self.successors.iter().copied()) {
+        for id in unverified
+            .into_iter()
+            .chain(self.successors.iter().copied())
+        {
             if revisions[id].may_be_tried(now) {
                 let count = self.sandboxes_to_warm(scheduler, revisions, id);
                 if self.needs_verifying(id) && !self.is_awaited(now, scheduler, revisions, id) {

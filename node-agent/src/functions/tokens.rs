@@ -12,21 +12,21 @@ use tokio::{sync::watch, time::timeout};
 use crate::common::error::StartError;
 
 /// How long a start waits for a token that the operator has just asked for.
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_WAIT: Duration = Duration::from_secs(10);
 const WRITE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(crate) struct Tokens(Mutex<HashMap<String, watch::Sender<Held>>>);
+pub(crate) struct Tokens(Mutex<HashMap<String, watch::Sender<Issued>>>);
 
 #[derive(Default)]
-struct Held {
+struct Issued {
     tokens: BTreeMap<TokenRequest, Token>,
     more_coming: bool,
 }
 
 /// One sandbox's token files.
 pub(crate) struct Projection {
-    source: watch::Receiver<Held>,
+    source: watch::Receiver<Issued>,
     /// Each with what it was first given.
     files: Vec<(TokenMount, String)>,
 }
@@ -38,18 +38,20 @@ impl Tokens {
         if tokens.is_empty() && !more_coming && !all.contains_key(function) {
             return;
         }
-        all.entry(function.into()).or_default().send_modify(|held| {
-            let by_request = tokens.into_iter().map(|it| (it.request.clone(), it));
-            held.tokens.retain(|_, token| is_valid(token));
-            held.tokens.extend(by_request);
-            held.more_coming = more_coming;
-        });
+        all.entry(function.into())
+            .or_default()
+            .send_modify(|issued| {
+                let by_request = tokens.into_iter().map(|it| (it.request.clone(), it));
+                issued.tokens.retain(|_, token| is_valid(token));
+                issued.tokens.extend(by_request);
+                issued.more_coming = more_coming;
+            });
     }
 
     pub(crate) fn secrets(&self, function: &str) -> Vec<String> {
         let all = self.0.lock();
-        let held = all.get(function).map(|it| it.borrow());
-        let tokens = held.iter().flat_map(|it| it.tokens.values());
+        let issued = all.get(function).map(|it| it.borrow());
+        let tokens = issued.iter().flat_map(|it| it.tokens.values());
         tokens.map(|token| token.value.clone()).collect()
     }
 
@@ -59,15 +61,15 @@ impl Tokens {
 
     pub(crate) async fn project(&self, revision: &Revision) -> Result<Projection, StartError> {
         let source = self.0.lock().get(&revision.key()).map(|it| it.subscribe());
-        let mut source = source.unwrap_or_else(|| watch::channel(Held::default()).1);
-        let is_settled = |held: &Held| !held.more_coming || held.files(revision).is_ok();
-        let _ = timeout(PATIENCE, source.wait_for(is_settled)).await;
+        let mut source = source.unwrap_or_else(|| watch::channel(Issued::default()).1);
+        let is_settled = |issued: &Issued| !issued.more_coming || issued.files(revision).is_ok();
+        let _ = timeout(MAX_WAIT, source.wait_for(is_settled)).await;
         let files = source.borrow().files(revision)?;
         Ok(Projection { source, files })
     }
 }
 
-impl Held {
+impl Issued {
     fn files(&self, revision: &Revision) -> Result<Vec<(TokenMount, String)>, StartError> {
         let file = |mount: &TokenMount| match self.tokens.get(&mount.request) {
             Some(token) if is_valid(token) => Ok((mount.clone(), token.value.clone())),
@@ -89,8 +91,8 @@ impl Projection {
     /// What a function that fails to start may have printed.
     pub(crate) fn secrets(&self) -> Vec<String> {
         let first = self.files.iter().map(|(_, value)| value.clone());
-        let held = self.source.borrow();
-        let latest = held.tokens.values().map(|token| token.value.clone());
+        let issued = self.source.borrow();
+        let latest = issued.tokens.values().map(|token| token.value.clone());
         first.chain(latest).collect()
     }
 

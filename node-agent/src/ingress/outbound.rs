@@ -40,7 +40,7 @@ use super::{
 };
 use crate::{
     common::{call::CallId, error::CallError},
-    sandboxes::{Candidates, Outbound, Parents},
+    sandboxes::{Outbound, Parents, PossibleParents},
 };
 
 /// What each sandbox may keep open, whatever the others do and however long it is frozen.
@@ -168,7 +168,7 @@ impl Port {
             head::check(&request)?;
             let candidates = self
                 .parents
-                .candidates(request.headers())
+                .possible_parents(request.headers())
                 .inspect_err(|error| {
                     let (function, _) = split_target(request.uri().path());
                     self.invoker.turn_away(id, function, error);
@@ -187,7 +187,7 @@ impl Port {
         &self,
         id: CallId,
         request: Request<Upload>,
-        candidates: &Candidates,
+        candidates: &PossibleParents,
     ) -> Result<Response<Body>, CallError> {
         let caller = Caller {
             client: &self.client,
@@ -203,7 +203,7 @@ impl Port {
 }
 
 /// A frozen parent reads nothing, so only closing the connection ends a reply that streams.
-fn until_orphaned(body: Body, candidates: Candidates, orphaned: CancellationToken) -> Body {
+fn until_orphaned(body: Body, candidates: PossibleParents, orphaned: CancellationToken) -> Body {
     if http_body::Body::size_hint(&body).exact().is_some() {
         return body;
     }

@@ -176,13 +176,13 @@ impl<S> CallTable<S> {
 
     /// Ends a wait in any way but a start here.
     pub(super) fn dismiss(&mut self, position: Position, verdict: Result<Verdict<S>, CallError>) {
-        if let Some(sender) = self.withdraw(position) {
+        if let Some(sender) = self.end_wait(position) {
             let _ = sender.send(verdict);
         }
     }
 
     /// `None` if its wait has ended already.
-    pub(super) fn withdraw(&mut self, position: Position) -> Option<VerdictSender<S>> {
+    pub(super) fn end_wait(&mut self, position: Position) -> Option<VerdictSender<S>> {
         match position {
             Position::Queued(call) => self.queued.remove(&call).map(|(_, sender)| sender),
             Position::Held(ticket) => self.held.remove(&ticket),
@@ -206,7 +206,7 @@ impl<S> CallTable<S> {
             clock: assignment.clock,
         };
         self.running.insert(call, running);
-        // A caller withdraws under the node's lock before it drops its end.
+        // A caller cancels under the node's lock before it drops its end.
         let _ = sender.send(Ok(Verdict::Run(assignment)));
     }
 

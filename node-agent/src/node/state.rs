@@ -358,8 +358,8 @@ impl<R: Runtime> State<R> {
     }
 
     /// For a caller that leaves before it has heard its verdict.
-    pub(super) fn withdraw(&mut self, position: Position) {
-        let was_waiting = self.calls.withdraw(position).is_some();
+    pub(super) fn cancel(&mut self, position: Position) {
+        let was_waiting = self.calls.end_wait(position).is_some();
         match position {
             Position::Held(ticket) => self.forwarding.cancel(ticket),
             Position::Queued(call) if was_waiting => {

@@ -20,10 +20,10 @@ use crate::common::{
 
 /// The calls of one sandbox that may have children.
 #[derive(Default)]
-pub(crate) struct Parents(Mutex<Members>);
+pub(crate) struct Parents(Mutex<Calls>);
 
 #[derive(Default)]
-struct Members {
+struct Calls {
     /// The calls that the sandbox is serving, oldest first.
     running: Vec<Arc<Parent>>,
     /// While it may work after a reply: the call that ended last, and the end of that time.
@@ -48,7 +48,7 @@ pub(super) struct ParentGuard {
 }
 
 /// Every call that may have made a child: one, unless the sandbox serves several at once.
-pub(crate) struct Candidates {
+pub(crate) struct PossibleParents {
     parents: Arc<Parents>,
     calls: Vec<Arc<Parent>>,
 }
@@ -109,9 +109,12 @@ impl Parents {
     }
 
     /// A child with no parent would have no depth, and nobody to end it.
-    pub(crate) fn candidates(self: &Arc<Self>, child: &HeaderMap) -> Result<Candidates, CallError> {
-        let members = self.0.lock();
-        let mut calls = members.running.clone();
+    pub(crate) fn possible_parents(
+        self: &Arc<Self>,
+        child: &HeaderMap,
+    ) -> Result<PossibleParents, CallError> {
+        let all = self.0.lock();
+        let mut calls = all.running.clone();
         if let Some(named) = child.get(CALL_ID) {
             let named = named.to_str().ok().and_then(CallId::parse);
             calls.retain(|parent| Some(parent.id) == named);
@@ -122,18 +125,18 @@ impl Parents {
             }
         }
         if calls.is_empty() {
-            calls.extend(members.window.as_ref().map(|(last, _)| last.clone()));
+            calls.extend(all.window.as_ref().map(|(last, _)| last.clone()));
         }
         let parents = self.clone();
         match calls.iter().map(|parent| parent.depth).min() {
             None => Err(CallError::NoParent),
             Some(depth) if depth >= MAX_DEPTH => Err(CallError::TooDeep),
-            Some(_) => Ok(Candidates { parents, calls }),
+            Some(_) => Ok(PossibleParents { parents, calls }),
         }
     }
 }
 
-impl Members {
+impl Calls {
     fn close_window(&mut self) {
         if let Some((_, end)) = self.window.take() {
             end.cancel();
@@ -141,7 +144,7 @@ impl Members {
     }
 }
 
-impl Candidates {
+impl PossibleParents {
     /// In doubt the child gets the least depth, so that a wrong guess loses no call. It gets no
     /// deadline, since its parent runs on past that.
     pub(crate) fn adopt(&self, child: &mut Call, caller: &Arc<Revision>) {
@@ -173,14 +176,14 @@ impl Candidates {
 
 impl Drop for ParentGuard {
     fn drop(&mut self) {
-        let mut members = self.parents.0.lock();
-        members.running.retain(|it| !Arc::ptr_eq(it, &self.parent));
-        match &mut members.window {
-            _ if !self.has_window => members.close_window(),
+        let mut all = self.parents.0.lock();
+        all.running.retain(|it| !Arc::ptr_eq(it, &self.parent));
+        match &mut all.window {
+            _ if !self.has_window => all.close_window(),
             Some((last, _)) => *last = self.parent.clone(),
-            None => members.window = Some((self.parent.clone(), CancellationToken::new())),
+            None => all.window = Some((self.parent.clone(), CancellationToken::new())),
         }
-        drop(members);
+        drop(all);
         self.parent.ended.cancel();
     }
 }
