@@ -3,6 +3,7 @@
 mod calls;
 mod failures;
 mod fake;
+mod forwarding;
 mod lifecycle;
 mod rollouts;
 
@@ -160,8 +161,14 @@ impl TestNode {
         report.unwrap()
     }
 
-    /// Deletes every function, and checks that nothing is left of any call or sandbox.
+    /// As [`Self::empty`], and checks that no task is left either.
     async fn assert_no_leak(self) {
+        self.empty().await;
+        until(|| Handle::current().metrics().num_alive_tasks() <= self.timers.len()).await;
+    }
+
+    /// Deletes every function, and checks that nothing is left of any call or sandbox.
+    async fn empty(&self) {
         for function in self.node.functions() {
             self.node.remove(&function);
         }
@@ -180,7 +187,6 @@ impl TestNode {
         timeout(Duration::ZERO, self.node.finish_work())
             .await
             .unwrap();
-        until(|| Handle::current().metrics().num_alive_tasks() <= self.timers.len()).await;
     }
 }
 

@@ -11,14 +11,19 @@ use corelane_scheduler::spill::{Answer, Mode};
 use super::{Node, forwarding::Exchange};
 use crate::{
     common::phase::Phase,
-    mesh::{self, Remote},
+    mesh::{self, Directory, Remote},
     sandboxes::{Containerd, Runtime},
 };
 
 pub(crate) struct Peers<'a, R: Runtime>(pub(super) &'a Node<R>);
 
 impl<R: Runtime> Peers<'_, R> {
-    pub(crate) fn addresses(self) -> Vec<String> {
+    /// Changes who the peers are.
+    pub(crate) fn edit_directory(&self, edit: impl FnOnce(&mut Directory)) {
+        self.0.update(|state| state.forwarding.edit_directory(edit));
+    }
+
+    pub(crate) fn addresses(&self) -> Vec<String> {
         self.0.lock().forwarding.directory().addresses()
     }
 
@@ -76,17 +81,15 @@ impl<R: Runtime> Peers<'_, R> {
 
 impl Peers<'_, Containerd> {
     pub(crate) async fn follow_membership(self, change: Membership) {
-        let addresses = self.0.update(|state| {
-            state.forwarding.edit_directory(|it| it.apply(change));
-            state.forwarding.directory().addresses()
-        });
+        self.edit_directory(|it| it.apply(change));
+        let addresses = self.addresses();
         let addresses = addresses.iter().filter_map(|it| it.parse().ok());
         self.close_to_functions(addresses.collect()).await;
     }
 
     pub(crate) async fn join_standalone(self, peers: &[String], own: SocketAddr) {
         let (joined, addresses) = mesh::find_peers(peers, own).await;
-        (self.0).update(|state| state.forwarding.edit_directory(|it| *it = joined));
+        self.edit_directory(|it| *it = joined);
         self.close_to_functions(addresses).await;
     }
 
