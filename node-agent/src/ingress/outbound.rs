@@ -166,7 +166,7 @@ impl Port {
         let id = CallId::new();
         let outcome = async {
             head::check(&request)?;
-            let candidates = self
+            let parents = self
                 .parents
                 .possible_parents(request.headers())
                 .inspect_err(|error| {
@@ -175,10 +175,10 @@ impl Port {
                 })?;
             let response = tokio::select! {
                 biased;
-                () = candidates.ended() => return Err(CallError::ParentEnded),
-                response = self.call(id, request, &candidates) => response?,
+                () = parents.ended() => return Err(CallError::ParentEnded),
+                response = self.call(id, request, &parents) => response?,
             };
-            Ok(response.map(|body| until_orphaned(body, candidates, orphaned.clone())))
+            Ok(response.map(|body| until_orphaned(body, parents, orphaned.clone())))
         };
         (outcome.await).unwrap_or_else(|error| self.invoker.failure(id, Dialect::Http, &error))
     }
@@ -187,7 +187,7 @@ impl Port {
         &self,
         id: CallId,
         request: Request<Upload>,
-        candidates: &PossibleParents,
+        parents: &PossibleParents,
     ) -> Result<Response<Body>, CallError> {
         let caller = Caller {
             client: &self.client,
@@ -197,18 +197,18 @@ impl Port {
             .invoker
             .read(id, Dialect::Http, request, None, caller)
             .await?;
-        candidates.adopt(&mut call, &self.caller);
+        parents.adopt(&mut call, &self.caller);
         Ok(self.invoker.invoke(call, Dialect::Http).await)
     }
 }
 
 /// A frozen parent reads nothing, so only closing the connection ends a reply that streams.
-fn until_orphaned(body: Body, candidates: PossibleParents, orphaned: CancellationToken) -> Body {
+fn until_orphaned(body: Body, parents: PossibleParents, orphaned: CancellationToken) -> Body {
     if http_body::Body::size_hint(&body).exact().is_some() {
         return body;
     }
     let watch = AbortOnDropHandle::new(tokio::spawn(async move {
-        candidates.ended().await;
+        parents.ended().await;
         orphaned.cancel();
     }));
     Body::new(body.map_frame(move |frame| {

@@ -55,12 +55,12 @@ fn a_child_of_several_gets_lenient_terms_and_outlives_all_but_the_last() {
     assert_eq!((child.lineage.depth, child.deadline), (3, None));
     assert!(child.request.headers().is_empty());
 
-    let candidates = parents.possible_parents(&HeaderMap::new()).unwrap();
+    let possible = parents.possible_parents(&HeaderMap::new()).unwrap();
     let _later = serve(&parents, &call(0, None, &[]));
     drop(second);
-    assert!(candidates.ended().now_or_never().is_none());
+    assert!(possible.ended().now_or_never().is_none());
     drop(first);
-    assert!(candidates.ended().now_or_never().is_some());
+    assert!(possible.ended().now_or_never().is_some());
 }
 
 #[test]
@@ -91,12 +91,12 @@ fn only_a_running_call_within_the_limit_has_children() {
 fn work_after_a_reply_has_children_until_its_time_is_over() {
     let parents = Arc::<Parents>::default();
     let running = parents.add(&call(3, None, &[]), Default::default(), true);
-    let candidates = parents.possible_parents(&HeaderMap::new()).unwrap();
+    let possible = parents.possible_parents(&HeaderMap::new()).unwrap();
     drop(running);
     let late = child(&parents, &[]).unwrap();
     assert_eq!((late.lineage.depth, late.lineage.parent), (4, None));
-    assert!(candidates.ended().now_or_never().is_none());
+    assert!(possible.ended().now_or_never().is_none());
     parents.close_window();
-    assert!(candidates.ended().now_or_never().is_some());
+    assert!(possible.ended().now_or_never().is_some());
     assert!(matches!(child(&parents, &[]), Err(CallError::NoParent)));
 }
