@@ -27,8 +27,10 @@ pub(crate) struct Functions<I> {
     /// Those whose reports nobody has collected.
     unreported: HashSet<Arc<str>>,
     has_changed: bool,
-    /// The revisions that are being warmed as the previous agent had them, and by when.
-    restoring: (HashSet<RevisionId>, Duration),
+    /// The revisions that are being warmed as the previous agent had them.
+    restoring: HashSet<RevisionId>,
+    /// When readiness stops waiting for them.
+    restore_by: Duration,
 }
 
 struct Function {
@@ -53,7 +55,8 @@ impl<I> Functions<I> {
             rolling_out: HashSet::new(),
             unreported: HashSet::new(),
             has_changed: false,
-            restoring: Default::default(),
+            restoring: HashSet::new(),
+            restore_by: Duration::ZERO,
         }
     }
 
@@ -255,10 +258,10 @@ impl<I> Functions<I> {
         scheduler: &Scheduler,
         min_warm_by: Duration,
     ) -> Option<&Arc<str>> {
-        let (restoring, restore_by) = &self.restoring;
         let is_awaited = |&id: &RevisionId| {
             let keeps_warm = self[id].revision().min_warm > 0 && now <= min_warm_by;
-            let wants_warmth = keeps_warm || (now <= *restore_by && restoring.contains(&id));
+            let is_restoring = now <= self.restore_by && self.restoring.contains(&id);
+            let wants_warmth = keeps_warm || is_restoring;
             wants_warmth && self[id].start_error().is_none() && scheduler.is_warming(id)
         };
         let mut serving = self.by_key.values().map(|it| it.rollout.serving());
@@ -267,7 +270,7 @@ impl<I> Functions<I> {
 
     /// Warms what the previous agent had warm, of the functions that there still are.
     pub(crate) fn restore(&mut self, now: Duration, scheduler: &mut Scheduler, state: WarmState) {
-        let (mut room, mut restoring) = (self.revisions.memory_pool(), HashSet::new());
+        let mut room = self.revisions.memory_pool();
         for (key, function) in state {
             let Some(id) = (self.serving(&key)).filter(|&id| self[id].refusal().is_none()) else {
                 continue;
@@ -281,10 +284,10 @@ impl<I> Functions<I> {
             room -= count * memory;
             if count > 0 {
                 scheduler.prewarm(now, id, count as usize);
-                restoring.insert(id);
+                self.restoring.insert(id);
             }
         }
-        self.restoring = (restoring, now + MAX_RESTORE_TIME);
+        self.restore_by = now + MAX_RESTORE_TIME;
     }
 
     /// `None` if there is nothing to tell the next agent of it.

@@ -147,7 +147,7 @@ impl Forwarding {
     /// Lets a call that is queued be offered later.
     pub(super) fn track(
         &mut self,
-        scheduler: &mut Scheduler,
+        scheduler: &Scheduler,
         call: CallId,
         key: &Arc<str>,
         request: Request,
