@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     Function, FunctionPolicy,
     fields::{Label, rules},
-    schema::SCHEMA,
+    schema::SCHEMA_POINTER,
 };
 
 /// Function's and then FunctionPolicy's.
@@ -26,7 +26,7 @@ fn definition<K: CustomResourceExt>(adjust: impl FnOnce(&mut Value)) -> Value {
     let mut definition = json!(K::crd());
     // Deleting a definition would delete users' resources with it.
     definition["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
-    if let Some(schema) = definition.pointer_mut(SCHEMA) {
+    if let Some(schema) = definition.pointer_mut(SCHEMA_POINTER) {
         simplify(schema);
         adjust(schema);
     }

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use crate::{Invalid, invalid::ensure};
 
-pub(crate) const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
+pub(crate) const SCHEMA_POINTER: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 pub(crate) fn spec_schema<K: CustomResourceExt>() -> Value {
-    let schema = json!(K::crd()).pointer_mut(SCHEMA).map(Value::take);
+    let schema = json!(K::crd()).pointer_mut(SCHEMA_POINTER).map(Value::take);
     schema.unwrap_or_default()["properties"]["spec"].take()
 }
 

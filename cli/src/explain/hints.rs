@@ -1,6 +1,6 @@
 //! What would have spared a call its error, or a notable part of its time.
 
-use corelane_model::{Reason, Strategy};
+use corelane_model::{CoreUse, Reason};
 use corelane_proto::{EndCause, Explanation, Obstacle, Relation, SandboxEnd};
 
 use super::causes::{full_limit, obstacles};
@@ -76,8 +76,9 @@ fn for_waiting_calls(call: &Explanation) -> Option<String> {
 }
 
 fn for_obstacle(obstacle: Obstacle, call: &Explanation) -> Option<&'static str> {
+    let pauses_calls = strategy(call).is_some_and(|it| it.core_use() == CoreUse::Preemptive);
     Some(match obstacle {
-        Obstacle::Cores if !strategy(call).is_some_and(pauses_calls) && is_short(call) => ADAPTIVE,
+        Obstacle::Cores if !pauses_calls && is_short(call) => ADAPTIVE,
         Obstacle::Cores => MORE_CORES,
         Obstacle::NamespaceCores => "Raise the policy's limits.namespaceCoresPercent.",
         Obstacle::Memory | Obstacle::BehindMemory => MORE_POOL,
@@ -92,14 +93,6 @@ fn for_obstacle(obstacle: Obstacle, call: &Explanation) -> Option<&'static str> 
         Obstacle::BackOff => STATUS,
         Obstacle::Eviction | Obstacle::Unspecified => return None,
     })
-}
-
-fn pauses_calls(strategy: Strategy) -> bool {
-    use Strategy::{Adaptive, Eect, Fc, Fifo, Rect, Sept, Shared};
-    match strategy {
-        Adaptive => true,
-        Fifo | Sept | Eect | Rect | Fc | Shared => false,
-    }
 }
 
 /// It goes by why the function had no sandbox.

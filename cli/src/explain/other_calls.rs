@@ -1,7 +1,7 @@
 //! Puts into words the calls that one waited behind, or was paused for.
 
 use corelane_lab::text::counted;
-use corelane_model::Strategy;
+use corelane_model::{Order, Strategy};
 use corelane_proto::{Explanation, Relation, Rivals};
 
 use super::records::strategy;
@@ -27,7 +27,9 @@ fn sentence(group: &Rivals, strategy: Option<Strategy>) -> String {
 
     let did = match (group.relation(), expected) {
         (Relation::AlreadyBegun, _) => "had already begun".to_owned(),
-        (Relation::RankedAhead, Some(expected)) if strategy.is_some_and(ranks_by_time_alone) => {
+        (Relation::RankedAhead, Some(expected))
+            if strategy.is_some_and(|it| it.order() == Order::ExpectedTime) =>
+        {
             format!("{were} expected to be shorter ({expected})")
         }
         (Relation::RankedAhead, Some(expected)) => {
@@ -45,12 +47,4 @@ fn sentence(group: &Rivals, strategy: Option<Strategy>) -> String {
     let calls = counted(group.calls as usize, "call");
     let ran = (!group.hidden).then(|| format!(", and ran {}{in_all}", time(group.run_micros)));
     format!("{calls} of {whose} {did}{}.", ran.unwrap_or_default())
-}
-
-fn ranks_by_time_alone(strategy: Strategy) -> bool {
-    use Strategy::{Adaptive, Eect, Fc, Fifo, Rect, Sept, Shared};
-    match strategy {
-        Sept | Adaptive => true,
-        Fifo | Eect | Rect | Fc | Shared => false,
-    }
 }

@@ -1,4 +1,5 @@
-//! The plain types that all of Corelane speaks in. Nothing here knows Kubernetes.
+//! The plain types that all of Corelane speaks in, and how they are read from text. Nothing here
+//! needs a Kubernetes library.
 
 mod execve;
 mod hash;
@@ -25,7 +26,7 @@ pub use self::{
     revision::{
         Action, Mount, PORT, Protocol, RegistryAuth, Revision, Rollout, WhenIdle, short_hash,
     },
-    strategy::{Strategy, UnknownStrategy},
+    strategy::{CoreUse, Order, Strategy, UnknownStrategy},
     token::{Token, TokenMount, TokenRequest},
     units::{UnitError, format_bytes, format_duration, parse_bytes, parse_duration},
 };

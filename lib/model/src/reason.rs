@@ -3,34 +3,14 @@
 #[cfg(test)]
 mod tests;
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use strum::{AsRefStr, Display, EnumString};
 
-macro_rules! reasons {
-    ($($name:ident),* $(,)?) => {
-        /// Callers, metrics, status and saved runs all show a variant's name, so it must not change.
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum Reason {
-            $($name,)*
-            /// One that this release does not know, from a newer node or from a file.
-            Other(Arc<str>),
-        }
-
-        impl Reason {
-            pub const KNOWN: &[Self] = &[$(Self::$name),*];
-
-            pub fn as_str(&self) -> &str {
-                match self {
-                    $(Self::$name => stringify!($name),)*
-                    Self::Other(name) => name,
-                }
-            }
-        }
-    };
-}
-
-reasons! {
+/// Callers, metrics, status and saved runs all show a variant's name, so it must not change.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, AsRefStr, Display, EnumString)]
+pub enum Reason {
     // The request is refused.
     MalformedRequest,
     PayloadTooLarge,
@@ -70,18 +50,14 @@ reasons! {
     ReplyDropped,
     Interrupted,
     PeerLost,
+    /// One that this release does not know, from a newer node or from a file.
+    #[strum(default, transparent)]
+    Other(Arc<str>),
 }
 
-impl From<&str> for Reason {
-    fn from(name: &str) -> Self {
-        let known = Self::KNOWN.iter().find(|it| it.as_str() == name);
-        known.cloned().unwrap_or_else(|| Self::Other(name.into()))
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+impl Reason {
+    pub fn as_str(&self) -> &str {
+        self.as_ref()
     }
 }
 

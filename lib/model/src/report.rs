@@ -31,7 +31,7 @@ pub struct FunctionReport {
 
 impl FunctionReport {
     /// Whether the node has done anything with the function. Most have not, with most.
-    pub fn has_news(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         self.started || self.warm_sandboxes > 0 || self.failure.is_some()
     }
 }

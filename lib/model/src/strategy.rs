@@ -4,18 +4,24 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use strum::{IntoStaticStr, VariantArray};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, IntoStaticStr, VariantArray)]
 pub enum Strategy {
     /// First in, first out.
+    #[strum(serialize = "FIFO")]
     Fifo,
     /// Shortest expected processing time.
+    #[strum(serialize = "SEPT")]
     Sept,
     /// Earliest expected completion time.
+    #[strum(serialize = "EECT")]
     Eect,
     /// Recent expected completion time.
+    #[strum(serialize = "RECT")]
     Rect,
     /// Fair-Choice.
+    #[strum(serialize = "FC")]
     Fc,
     /// Every call starts at once, and the kernel shares the cores.
     Shared,
@@ -24,51 +30,65 @@ pub enum Strategy {
     Adaptive,
 }
 
+/// How a strategy gives out cores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CoreUse {
+    /// A call has one to itself, from its start to its end.
+    Exclusive,
+    /// A call runs on one, but may be paused, or have others beside it.
+    Preemptive,
+    /// The kernel shares them all.
+    Unpinned,
+}
+
+/// What puts one call ahead of another, as far as an explanation must know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Arrival,
+    /// An arrival plus the expected time.
+    Completion,
+    ExpectedTime,
+    /// The expected time, multiplied by the function's recent calls.
+    RecentWork,
+}
+
 impl Strategy {
-    pub const ALL: [Self; 7] = [
-        Self::Fifo,
-        Self::Sept,
-        Self::Eect,
-        Self::Rect,
-        Self::Fc,
-        Self::Shared,
-        Self::Adaptive,
-    ];
+    pub const ALL: [Self; Self::VARIANTS.len()] = *Self::VARIANTS.first_chunk().unwrap();
+
+    pub fn core_use(self) -> CoreUse {
+        match self {
+            Self::Fifo | Self::Sept | Self::Eect | Self::Rect | Self::Fc => CoreUse::Exclusive,
+            Self::Shared => CoreUse::Unpinned,
+            Self::Adaptive => CoreUse::Preemptive,
+        }
+    }
+
+    pub fn order(self) -> Order {
+        match self {
+            Self::Fifo | Self::Shared => Order::Arrival,
+            Self::Eect | Self::Rect => Order::Completion,
+            Self::Sept | Self::Adaptive => Order::ExpectedTime,
+            Self::Fc => Order::RecentWork,
+        }
+    }
 
     /// Whether a call runs on a single core.
     pub fn pins(self) -> bool {
-        match self {
-            Self::Fifo | Self::Sept | Self::Eect | Self::Rect | Self::Fc | Self::Adaptive => true,
-            Self::Shared => false,
-        }
+        self.core_use() != CoreUse::Unpinned
     }
 
     /// Whether a sandbox may serve several calls at once.
     pub fn allows_concurrency(self) -> bool {
-        match self {
-            Self::Fifo | Self::Sept | Self::Eect | Self::Rect | Self::Fc => false,
-            Self::Shared | Self::Adaptive => true,
-        }
+        self.core_use() != CoreUse::Exclusive
     }
 
-    /// Whether a sandbox may work after its reply. The five policies give it a core only for a call.
+    /// Whether a sandbox may work after its reply, when it has no call to hold a core for it.
     pub fn allows_background_work(self) -> bool {
-        match self {
-            Self::Fifo | Self::Sept | Self::Eect | Self::Rect | Self::Fc => false,
-            Self::Shared | Self::Adaptive => true,
-        }
+        self.core_use() != CoreUse::Exclusive
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Fifo => "FIFO",
-            Self::Sept => "SEPT",
-            Self::Eect => "EECT",
-            Self::Rect => "RECT",
-            Self::Fc => "FC",
-            Self::Shared => "Shared",
-            Self::Adaptive => "Adaptive",
-        }
+        self.into()
     }
 }
 

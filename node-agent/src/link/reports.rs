@@ -82,7 +82,7 @@ impl<'a> Reporter<'a> {
                 .node
                 .inspect()
                 .function_report(&key)
-                .filter(FunctionReport::has_news);
+                .filter(FunctionReport::is_active);
             if self.told.remove(&key) != report {
                 functions.insert(
                     key.clone(),

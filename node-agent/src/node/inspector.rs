@@ -1,6 +1,6 @@
 //! Reads plain values off the node, for reports, metrics, `explain` and `top`.
 
-use corelane_model::{FunctionReport, NodeReport, Strategy};
+use corelane_model::{CoreUse, FunctionReport, NodeReport};
 use corelane_proto::{NodeSnapshot, Occupant, Stage, Waiting};
 
 use super::{Node, call_table::Running, readiness::Unready, state::State};
@@ -47,12 +47,7 @@ impl<R: Runtime> Inspector<'_, R> {
     /// Whether a running call that uses no CPU keeps others waiting.
     pub(crate) fn idle_cores_delay_calls(self) -> bool {
         let state = self.0.lock();
-        let holds_its_core = match state.policy().strategy {
-            Strategy::Fifo | Strategy::Sept | Strategy::Eect | Strategy::Rect | Strategy::Fc => {
-                true
-            }
-            Strategy::Shared | Strategy::Adaptive => false,
-        };
+        let holds_its_core = state.policy().strategy.core_use() == CoreUse::Exclusive;
         holds_its_core && state.calls.queue_length() > 0
     }
 

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use corelane_model::Strategy;
+use corelane_model::Order;
 use corelane_proto::{Relation, Rivals};
 use corelane_scheduler::Obstacle;
 
@@ -97,15 +97,7 @@ impl<'a> Contention<'a> {
             return None;
         }
         let is_earlier = other.arrival() <= call.arrival();
-        let is_fifo = match call.strategy? {
-            Strategy::Fifo | Strategy::Shared => true,
-            Strategy::Sept
-            | Strategy::Eect
-            | Strategy::Rect
-            | Strategy::Fc
-            | Strategy::Adaptive => false,
-        };
-        let goes_by_arrival = is_fifo
+        let goes_by_arrival = call.strategy?.order() == Order::Arrival
             // The estimates of like calls drift, which is not why one of them came first.
             || (is_earlier && other.function == call.function);
         let ranks_lower = other.strategy == call.strategy && other.priority() < call.priority();

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
-use corelane_model::{Revision, Strategy};
+use corelane_model::{Order, Revision, Strategy};
 use corelane_proto::{Explanation, Output, Stage, Waiting};
 
 use super::{
@@ -80,10 +80,10 @@ impl FoundCall {
             .read(Category::Runs, |it| contention.add(it))
             .await;
         let (error, error_message) = rare.error.unzip();
-        let has_cost = call.strategy.is_some_and(|strategy| match strategy {
-            Strategy::Sept | Strategy::Fc | Strategy::Adaptive => true,
-            Strategy::Fifo | Strategy::Eect | Strategy::Rect | Strategy::Shared => false,
-        });
+        let has_cost = matches!(
+            call.strategy.map(Strategy::order),
+            Some(Order::ExpectedTime | Order::RecentWork)
+        );
         let obstacles = call.obstacles.into_iter().flatten();
         let end = match self.stage {
             Stage::Ended => call.end(),

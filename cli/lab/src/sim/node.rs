@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use corelane_model::Strategy;
+use corelane_model::CoreUse;
 use corelane_scheduler::{
     Action, CallId, Config, Placement, Refusal, Request, RevisionId, SandboxId, Scheduler,
 };
@@ -243,7 +243,7 @@ impl<'a> Node<'a> {
         let Pending {
             mut work, outcome, ..
         } = self.calls[call];
-        if keeps_its_core(self.context.setup.config.strategy) {
+        if self.context.setup.config.strategy.core_use() == CoreUse::Exclusive {
             // Only its duration matters then.
             work.cpu = 0;
         }
@@ -285,14 +285,5 @@ pub(super) fn describe(call: &Call) -> Request {
         queued_bytes: call.bytes,
         payload_bytes: call.bytes,
         route: call.route.map_or(u64::MAX, u64::from),
-    }
-}
-
-/// Whether a call has its core to itself, from its start to its end.
-fn keeps_its_core(strategy: Strategy) -> bool {
-    use Strategy::{Adaptive, Eect, Fc, Fifo, Rect, Sept, Shared};
-    match strategy {
-        Fifo | Sept | Eect | Rect | Fc => true,
-        Shared | Adaptive => false,
     }
 }

@@ -272,7 +272,7 @@ impl Function {
     }
 
     pub(super) fn set_report(&mut self, node: &Key, report: Option<FunctionReport>) {
-        match report.filter(FunctionReport::has_news) {
+        match report.filter(FunctionReport::is_active) {
             Some(report) => self.reports.insert(node.clone(), report),
             None => self.reports.remove(node),
         };
