@@ -37,7 +37,7 @@ pub(crate) const END_GRACE: Duration = Duration::from_millis(10);
 /// The way into one started sandbox.
 pub(crate) enum Endpoint {
     Http(Arc<http::Server>),
-    Lambda(lambda::Runtime),
+    Lambda(lambda::RuntimeApi),
     OpenWhisk(Arc<http::Server>),
 }
 
@@ -122,7 +122,7 @@ impl Endpoint {
                 Self::Http(server)
             }
             Protocol::Lambda => {
-                Self::Lambda(lambda::Runtime::await_init(sandbox, revision, image).await?)
+                Self::Lambda(lambda::RuntimeApi::await_init(sandbox, revision, image).await?)
             }
             Protocol::OpenWhisk(action) => {
                 let server = http::Server::await_listening(sandbox).await;

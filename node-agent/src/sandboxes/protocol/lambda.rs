@@ -64,14 +64,14 @@ fn region<'a>(revision: &'a Revision, image: &'a Image) -> &'a str {
     region.unwrap_or(DEFAULT_REGION)
 }
 
-pub(crate) struct Runtime {
+pub(crate) struct RuntimeApi {
     api: Arc<Api>,
     sandbox: Arc<Sandbox>,
     arn: String,
     _server: AbortOnDropHandle<()>,
 }
 
-impl Runtime {
+impl RuntimeApi {
     pub(super) async fn await_init(
         sandbox: &Arc<Sandbox>,
         revision: &Revision,
