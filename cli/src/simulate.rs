@@ -26,8 +26,7 @@ const LARGEST_NODE: usize = 4096;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// FIFO, SEPT, EECT, RECT, FC, Shared or Adaptive; several go with commas [default: all]
-    #[arg(long, value_name = "S", value_delimiter = ',')]
+    #[arg(long, value_name = "S", value_delimiter = ',', help = strategies_help())]
     strategy: Vec<Strategy>,
     /// Function cores on each node
     #[arg(long, value_name = "N", value_parser = up_to(LARGEST_NODE))]
@@ -146,4 +145,10 @@ fn stretch(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|x: &f64| x.is_finite() && *x > 0.0);
     number.ok_or("expected a number above 0, such as 5")
+}
+
+fn strategies_help() -> String {
+    let [most @ .., last] = Strategy::ALL.map(Strategy::name);
+    let most = most.join(", ");
+    format!("{most} or {last}; several go with commas [default: all]")
 }

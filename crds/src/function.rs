@@ -10,6 +10,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use strum::{EnumString, VariantNames};
 
 pub(crate) use self::inputs::{EnvFrom, EnvVar, KeyRef, MountSpec, PullSecret};
 use crate::{
@@ -138,8 +139,22 @@ pub struct FunctionSpec {
     pub(crate) access: Access,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-pub(crate) enum Protocol {
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Deserialize,
+    Serialize,
+    JsonSchema,
+    EnumString,
+    VariantNames,
+)]
+// As the command line spells them.
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Protocol {
     #[default]
     #[serde(rename = "HTTP")]
     Http,

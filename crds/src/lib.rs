@@ -22,7 +22,7 @@ mod status;
 pub use self::{
     definitions::definitions,
     domain::Domain,
-    function::{Function, FunctionSpec},
+    function::{Function, FunctionSpec, Protocol},
     invalid::Invalid,
     policy::{DEFAULT_POLICY, FunctionPolicy, FunctionPolicySpec},
     resolve::{Declared, RESTART_ANNOTATION},

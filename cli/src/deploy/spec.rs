@@ -1,7 +1,10 @@
 //! The common fields of a Function, as options. The API server checks their values.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use corelane_crds::Protocol;
 use serde::Serialize;
 use serde_json::{Value, json};
+use strum::VariantNames;
 
 #[derive(clap::Args, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -13,7 +16,7 @@ pub(super) struct Spec {
     #[arg(long)]
     image: String,
     /// How it takes calls [default: http]
-    #[arg(long, value_enum, ignore_case = true)]
+    #[arg(long, value_parser = protocol(), ignore_case = true)]
     protocol: Option<Protocol>,
     /// An environment variable, in which $(NAME) expands as in a Pod; may repeat
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = variable)]
@@ -66,15 +69,6 @@ pub(super) struct Spec {
     command: Vec<String>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum, Serialize)]
-#[value(rename_all = "lower")]
-enum Protocol {
-    #[serde(rename = "HTTP")]
-    Http,
-    Lambda,
-    OpenWhisk,
-}
-
 impl Spec {
     /// Holds only what was given, so that other fields stay with their owners.
     pub(super) fn to_json(&self) -> Value {
@@ -91,6 +85,10 @@ impl Spec {
         }
         spec
     }
+}
+
+fn protocol() -> impl TypedValueParser<Value = Protocol> {
+    PossibleValuesParser::new(Protocol::VARIANTS).try_map(|name| name.parse::<Protocol>())
 }
 
 fn variable(text: &str) -> Result<Value, &'static str> {
