@@ -56,6 +56,6 @@ def test_every_make_target_that_is_named_exists():
 
 def test_the_architecture_names_files_that_exist():
     paths = re.findall(r"`([\w/-]+(?:\.rs|/))`", (ROOT / "docs/architecture.md").read_text())
-    roots = [ROOT, ROOT / "node-agent/src", ROOT / "node-agent/scheduler/src"]
+    roots = [ROOT, ROOT / "node-agent/src"]
     assert paths
     assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
