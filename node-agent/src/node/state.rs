@@ -223,7 +223,7 @@ impl<R: Runtime> State<R> {
             key: key.clone(),
             revision: revision.clone(),
             image: image.clone(),
-            permissions: Permissions::new(&self.policy, revision, R::asks_for_root(image)),
+            permissions: Permissions::new(&self.policy, revision),
             cpus: self.sandboxes.cpus().set(placement),
             history: history.clone(),
             retired: deployed.retired(),

@@ -39,6 +39,7 @@ pub(crate) struct Instance<S> {
     key: Arc<str>,
     revision: Arc<Revision>,
     permissions: Permissions,
+    root: Root,
     history: Arc<History>,
     parents: Arc<Parents>,
     pauses: Mutex<PauseMeter>,
@@ -52,7 +53,6 @@ pub(crate) struct Instance<S> {
 /// What the policy gave a sandbox when it started.
 #[derive(Clone)]
 pub(crate) struct Permissions {
-    root: Root,
     runtime: Option<ContainerRuntime>,
     allow_root: bool,
 }
@@ -65,17 +65,15 @@ pub(crate) struct Presence {
 }
 
 impl Permissions {
-    pub(crate) fn new(policy: &NodePolicy, revision: &Revision, asks_for_root: bool) -> Self {
-        let allow_root = policy.allow_root.contains(&revision.namespace);
+    pub(crate) fn new(policy: &NodePolicy, revision: &Revision) -> Self {
         Self {
-            root: root(asks_for_root, allow_root),
             runtime: policy.runtime.clone(),
-            allow_root,
+            allow_root: policy.allow_root.contains(&revision.namespace),
         }
     }
 
-    pub(super) fn root(&self) -> Root {
-        self.root
+    pub(super) fn root(&self, is_asked: bool) -> Root {
+        root(is_asked, self.allow_root)
     }
 
     pub(super) fn allows_root(&self) -> bool {
@@ -101,6 +99,7 @@ impl<S: Sandbox> Instance<S> {
         key: Arc<str>,
         revision: Arc<Revision>,
         permissions: Permissions,
+        root: Root,
         history: Arc<History>,
         parents: Arc<Parents>,
     ) -> Self {
@@ -110,6 +109,7 @@ impl<S: Sandbox> Instance<S> {
             key,
             revision,
             permissions,
+            root,
             history,
             parents,
             pauses: Mutex::default(),
@@ -150,10 +150,9 @@ impl<S: Sandbox> Instance<S> {
 
     /// Whether it would get another user or runtime if it were started anew, or not start at all.
     pub(crate) fn is_outdated(&self, policy: &NodePolicy) -> bool {
-        let had = &self.permissions;
         let is_allowed = policy.allow_root.contains(&self.revision.namespace);
-        had.root != root(had.root != Root::NotAsked, is_allowed)
-            || had.runtime != policy.runtime
+        self.root != root(self.root != Root::NotAsked, is_allowed)
+            || self.permissions.runtime != policy.runtime
             || !policy.admits(&self.revision)
     }
 
@@ -275,7 +274,7 @@ impl<S: Sandbox> Instance<S> {
         } else if lived_on && exit.is_sigkill() {
             CallError::BadReply(symptom)
         } else {
-            CallError::Crashed(Termination(exit.code), self.permissions.root)
+            CallError::Crashed(Termination(exit.code), self.root)
         }
     }
 }

@@ -18,7 +18,7 @@ use super::{
     runtime::{Plan, Runtime, Sandbox},
 };
 use crate::{
-    common::error::{StartError, StartFailure},
+    common::error::{Root, StartError, StartFailure},
     functions::{Projection, Tokens},
     observe::History,
 };
@@ -153,6 +153,7 @@ impl<R: Runtime> Launch<R> {
             self.key.clone(),
             self.revision.clone(),
             self.permissions.clone(),
+            self.root(),
             self.history.clone(),
             parents,
         ));
@@ -165,9 +166,13 @@ impl<R: Runtime> Launch<R> {
         Ok(())
     }
 
+    fn root(&self) -> Root {
+        self.permissions.root(R::asks_for_root(&self.image))
+    }
+
     fn failed(&self, mut failure: StartFailure, tokens: &[String]) -> Event<R::Sandbox> {
         if !self.retired.is_cancelled() {
-            failure = failure.with_root_hint(self.permissions.root());
+            failure = failure.with_root_hint(self.root());
         }
         // It goes into the Function's status, which more people may read than its Secrets.
         for line in &mut failure.output {

@@ -38,6 +38,7 @@ pub trait Runtime: Send + Sync + 'static {
         request: ImageRequest,
     ) -> impl Future<Output = Result<Self::Image, String>> + Send;
 
+    /// Known only from the image's first start on.
     fn asks_for_root(image: &Self::Image) -> bool;
 
     /// Returns once the program runs, which is before it is [`Sandbox::ready`].
