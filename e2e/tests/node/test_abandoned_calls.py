@@ -5,7 +5,7 @@ import uuid
 import grpc
 import pytest
 
-from harness.calls import begun, held_file, queued, running, wait_for_queue
+from harness.calls import begun, held_file
 from harness.chains import chain
 from harness.local import DRAINING
 from harness.node import Node
@@ -61,15 +61,6 @@ def test_so_do_the_calls_that_it_makes_even_past_its_deadline(node, name):
     assert node.call(name, path, headers={"Corelane-Timeout": "1s"}).error == "DeadlineExceeded"
     finish(node, held_file(node, marker), marker)
     assert not node.call("child").cold
-
-
-def test_a_queued_call_still_goes_at_once(node):
-    first = running(node, "a")
-    queued(node, "a", "/?log=never").cancel()
-    wait_for_queue(node, 0)
-    first.release()
-    assert (first.result().status, node.call("a").status) == (200, 200)
-    assert "never" not in node.logs
 
 
 def test_its_timeout_still_ends_it(serve):

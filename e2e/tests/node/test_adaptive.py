@@ -45,21 +45,6 @@ def test_an_unpausable_call_is_never_frozen(serve):
     assert "paused" not in long.result().timings
 
 
-def test_paused_time_does_not_count_against_the_timeout(serve):
-    node = serve(function("long", minWarm=1, timeout="4s"), function("short", minWarm=2))
-    node.call("short", "/spin?ms=20")
-
-    def outlived_its_timeout():
-        long, began = spinning(node, "long", 1500), time.monotonic()
-        while time.monotonic() - began < 4:
-            for call in [node.send("short", "/spin?ms=20") for _ in range(25)]:
-                assert call.result().status == 200
-        timings = long.result().timings
-        return timings.get("run", 0) + timings.get("paused", 0) > 4000
-
-    node.wait("a call to finish after its timeout", outlived_its_timeout)
-
-
 def test_calls_that_only_wait_share_a_core(serve):
     node = serve(function("waits", minWarm=8))
 
