@@ -441,7 +441,7 @@ impl Node {
     }
 
     pub(crate) fn remove_call(&mut self, policy: &mut dyn Observer, call: CallId) {
-        if self.queue.is_queued(call) {
+        if self.queue[call].stage.is_queued() {
             policy.on_dequeue(self, call);
         }
         self.queue.remove(call);
@@ -592,7 +592,7 @@ impl Node {
     }
 
     fn move_call(&mut self, policy: &mut dyn Observer, call: CallId, to: RevisionId, stage: Stage) {
-        if self.queue.is_queued(call) {
+        if self.queue[call].stage.is_queued() {
             policy.on_dequeue(self, call);
         }
         self.queue.shift(self.now, call, to, stage);

@@ -238,16 +238,20 @@ impl Scheduler {
         }
         node.callers.note_finish(call.revision);
         node.queue.occupancy.touch(call.revision);
-        self.handle_unrun(now, id, reusable);
+        self.end_call(id, sandbox, reusable);
     }
 
     /// Stands for `handle_finish` if the call never reached its function, so that nothing is
     /// learned from it.
     pub fn handle_unrun(&mut self, now: Duration, call: CallId, reusable: bool) {
-        let (node, policy) = self.at(now);
-        let Some(sandbox) = node.queue.sandbox_of(call) else {
-            return;
-        };
+        self.node.advance(now);
+        if let Some(sandbox) = self.node.queue.sandbox_of(call) {
+            self.end_call(call, sandbox, reusable);
+        }
+    }
+
+    fn end_call(&mut self, call: CallId, sandbox: SandboxId, reusable: bool) {
+        let (node, policy) = (&mut self.node, &mut *self.policy);
         let parent = node.queue[call].parent();
         node.remove_call(policy, call);
         let left = node.concurrent.leave(&node.pool, call, sandbox, reusable);

@@ -131,15 +131,15 @@ impl Budget<'_> {
     }
 
     fn to_leave(&self, revision: RevisionId) -> u128 {
+        let reserve = self.reserve(revision);
+        if !self.has_waiters() {
+            return reserve;
+        }
         let is_owed = |&it: &RevisionId| self.revisions.is_active(it) && self.owes(revision, it);
         let owed = self.waiters.values().copied().filter(is_owed);
         // A starved revision owes none, or it and those that it holds up would wait for each other.
         let owed = (owed.map(|other| self.room_needed(other)).max())
             .filter(|_| !self.is_starved(revision));
-        let reserve = match self.tenant_in_use(revision) {
-            0 => 0,
-            _ => self.reserve(revision),
-        };
         reserve.max(owed.unwrap_or(0))
     }
 
@@ -158,8 +158,9 @@ impl Budget<'_> {
     /// In whole sandboxes, so that a small pool can be filled. A revision's first leaves only half,
     /// so that one revision does not shut out the rest of its tenant.
     fn reserve(&self, revision: RevisionId) -> u128 {
-        let (own, size) = (self.pool.of(revision), self.size(revision));
-        let in_use = self.tenant_in_use(revision) / size.max(1) + 1;
+        let own = self.pool.of(revision);
+        let size = own.memory_of(1);
+        let in_use = self.pool.tenant_memory(own.tenant).in_use() / size.max(1) + 1;
         let spares = match self.tenants {
             1 => in_use / IN_USE_PER_SPARE_ALONE,
             _ => (in_use + IN_USE_PER_SPARE / 2) / IN_USE_PER_SPARE,

@@ -454,12 +454,10 @@ impl Policy for Adaptive {
             children::serve(self, node, |node, it| node.pool.of(it).idle() == 0);
         }
         self.serve_queue(node);
-        let mut is_short = self.memory.revision().is_some();
         if children::serve(self, node, |_, _| true) {
             self.serve_queue(node);
-            is_short = self.memory.revision().is_some();
         }
-        self.dispatched = match is_short || node.child_lacks_memory {
+        self.dispatched = match self.memory.revision().is_some() || node.child_lacks_memory {
             true => Dispatched::ShortOfMemory,
             false => Dispatched::All,
         };

@@ -1,4 +1,7 @@
 //! The orders in which an ordered policy can serve its queue, one to a file.
+//!
+//! To add one, write its [`Priority`] here and name it in `corelane_model::Strategy`. The compiler
+//! then asks for the rest.
 
 pub(crate) mod eect;
 pub(crate) mod fair_choice;

@@ -1,6 +1,6 @@
 //! The ranked calls, lowest rank first.
 //!
-//! A call whose tenant is at a limit steps aside, and the tenant's later calls line up behind it.
+//! A call whose tenant is at a limit steps aside, and the tenant's later calls wait behind it.
 //! The first of them comes back whenever the tenant may have gained room. A revision at a
 //! limit of its own has its calls held in the same way.
 
