@@ -18,7 +18,10 @@ pub(crate) mod wire;
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use corelane_proto::mesh::{Function, Offers};
-use corelane_scheduler::spill::{Answer, EXCHANGE_TIMEOUT, Load};
+use corelane_scheduler::{
+    CallKey,
+    spill::{Answer, EXCHANGE_TIMEOUT, Load},
+};
 use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::time::timeout;
 
@@ -123,11 +126,7 @@ impl Mesh {
     }
 
     /// The running call here whose core a child that comes from a peer may have.
-    pub(crate) fn waiting_parent(
-        &self,
-        child: &Lineage,
-        function: &str,
-    ) -> Option<corelane_scheduler::CallId> {
+    pub(crate) fn waiting_parent(&self, child: &Lineage, function: &str) -> Option<CallKey> {
         self.ledger.waiting_parent(child, function)
     }
 

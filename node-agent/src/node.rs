@@ -15,7 +15,7 @@ use std::{sync::Arc, time::Duration};
 
 use corelane_model::{ContainerRuntime, NodePolicy, Revision, Rollout, Token};
 use corelane_sandbox::CredentialProviders;
-use corelane_scheduler::{CallId, Placement, SandboxId};
+use corelane_scheduler::{CallKey, Placement, SandboxId};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{
     sync::{Notify, mpsc, watch},
@@ -213,7 +213,7 @@ impl<R: Runtime> Node<R> {
         })
     }
 
-    pub(crate) fn set_deadline(&self, call: CallId, deadline: Instant) {
+    pub(crate) fn set_deadline(&self, call: CallKey, deadline: Instant) {
         let deadline = deadline - self.0.origin;
         self.update(|state| state.scheduler.set_deadline(call, deadline));
     }
@@ -224,12 +224,12 @@ impl<R: Runtime> Node<R> {
     }
 
     /// For a caller that leaves while its call runs. That runs on, at a lower rank.
-    pub(crate) fn abandon(&self, call: CallId) {
+    pub(crate) fn abandon(&self, call: CallKey) {
         self.update(|state| state.scheduler.handle_abandoned(state.now(), call));
     }
 
     /// Lets no more calls into a running call's sandbox, and says whether it is alone there.
-    pub(crate) fn make_exclusive(&self, call: CallId) -> bool {
+    pub(crate) fn make_exclusive(&self, call: CallKey) -> bool {
         self.update(|state| state.scheduler.make_exclusive(state.now(), call))
     }
 

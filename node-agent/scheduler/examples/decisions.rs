@@ -3,7 +3,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use corelane_scheduler::{Action, CallId, Config, Request, RevisionId, RevisionSpec, Scheduler};
+use corelane_scheduler::{Action, CallKey, Config, Request, RevisionId, RevisionSpec, Scheduler};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 const CALL: Duration = Duration::from_millis(1);
@@ -13,7 +13,7 @@ const CALLS_A_ROUND: u32 = 50_000;
 struct Node {
     scheduler: Scheduler,
     functions: Vec<RevisionId>,
-    running: VecDeque<(Duration, CallId)>,
+    running: VecDeque<(Duration, CallKey)>,
     now: Duration,
     random: Xoshiro256PlusPlus,
 }

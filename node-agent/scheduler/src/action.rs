@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::{CallId, RevisionId, SandboxId};
+use crate::{CallKey, RevisionId, SandboxId};
 
 /// What the driver must do, in the order given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum Action {
     /// Thaw and pin the sandbox, send it the call, and answer with `handle_finish` or
     /// `handle_unrun`.
     Run {
-        call: CallId,
+        call: CallKey,
         sandbox: SandboxId,
         placement: Placement,
         /// How long the call waited for this sandbox to start.
@@ -25,7 +25,7 @@ pub enum Action {
     },
     /// Send the call to a sandbox that is running others, and answer as for `Run`.
     Join {
-        call: CallId,
+        call: CallKey,
         sandbox: SandboxId,
         cold_start: Option<Duration>,
     },
@@ -43,7 +43,7 @@ pub enum Action {
     /// Answer with `handle_gone`. The sandbox's memory counts until then.
     Stop { sandbox: SandboxId },
     /// The call never started, and never will.
-    Refuse { call: CallId, refusal: Refusal },
+    Refuse { call: CallKey, refusal: Refusal },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -28,7 +28,7 @@ pub use backoff::Backoff;
 pub use config::{Config, Request, RevisionSpec, Usage};
 pub use estimates::Estimates;
 use ids::TenantId;
-pub use ids::{CallId, RevisionId, SandboxId};
+pub use ids::{CallKey, RevisionId, SandboxId};
 pub use insight::{Obstacle, Overview, Prospect, StopCause};
 pub use scheduler::Scheduler;
 use time::{MILLISECOND, Nanos, SECOND, nanos};

@@ -35,7 +35,7 @@ use self::tenants::{Scope, Tenants};
 use self::warming::Warming;
 use crate::estimates::history::Arrival;
 use crate::{
-    Action, CallId, Config, MILLISECOND, Nanos, Placement, Refusal, Request, RevisionId,
+    Action, CallKey, Config, MILLISECOND, Nanos, Placement, Refusal, Request, RevisionId,
     RevisionSpec, SECOND, SandboxId, StopCause, TenantId, nanos,
 };
 
@@ -47,17 +47,17 @@ const LONGEST_STAND_IN: Nanos = SECOND;
 const SMALL_PAYLOAD: u64 = 64 << 10;
 
 /// What a policy must hear of the node's steps, to keep its own state true.
-pub(crate) trait Observer {
+pub(crate) trait Listener {
     fn on_revision_added(&mut self, _revision: RevisionId, _tenant: TenantId) {}
 
     /// It has no calls and no sandboxes left, and its record is about to go.
     fn on_revision_removed(&mut self, _node: &Node, _revision: RevisionId) {}
 
     /// The call has just become ranked or parked.
-    fn on_enqueue(&mut self, node: &mut Node, call: CallId);
+    fn on_enqueue(&mut self, node: &mut Node, call: CallKey);
 
     /// The call is about to stop being what `on_enqueue` found it.
-    fn on_dequeue(&mut self, node: &mut Node, call: CallId);
+    fn on_dequeue(&mut self, node: &mut Node, call: CallKey);
 
     /// The tenant may have gained memory or a core.
     fn on_tenant_room(&mut self, _tenant: TenantId) {}
@@ -189,7 +189,7 @@ impl Node {
 
     /// Whether a full queue must keep the call, as a parent waits for it. Those are no more than
     /// the calls that run.
-    pub(crate) fn must_keep(&self, call: CallId) -> bool {
+    pub(crate) fn must_keep(&self, call: CallKey) -> bool {
         let parent = self.queue[call].parent();
         let Some((parent, sandbox)) = parent.and_then(|it| Some((it, self.queue.sandbox_of(it)?)))
         else {
@@ -235,7 +235,7 @@ impl Node {
         expiry.min(freeze).min(start).min(check)
     }
 
-    pub(crate) fn handle_timeout(&mut self, policy: &mut dyn Observer) {
+    pub(crate) fn handle_timeout(&mut self, policy: &mut dyn Listener) {
         while let Some((due, call)) = self.next_expiry()
             && due <= self.now
         {
@@ -256,7 +256,7 @@ impl Node {
         self.stop_expired(policy);
     }
 
-    fn next_expiry(&self) -> Option<(Nanos, CallId)> {
+    fn next_expiry(&self) -> Option<(Nanos, CallKey)> {
         let call = self.queue.oldest()?;
         let max_wait = nanos(self.config.max_wait);
         Some((self.queue[call].since.saturating_add(max_wait), call))
@@ -268,7 +268,7 @@ impl Node {
         Some((self.pool[sandbox].idle_since.saturating_add(grace), sandbox))
     }
 
-    fn release_prewarmed(&mut self, policy: &mut dyn Observer) {
+    fn release_prewarmed(&mut self, policy: &mut dyn Listener) {
         while let Some(ended) = self.warming.pop_ended() {
             let revision = ended.revision;
             let Some(tenant) = self.revisions.get(revision).map(|it| it.tenant) else {
@@ -286,13 +286,13 @@ impl Node {
     }
 
     /// Ends the back-offs of calls that would last no longer than `until`.
-    fn end_backoffs(&mut self, policy: &mut dyn Observer, until: Nanos) {
+    fn end_backoffs(&mut self, policy: &mut dyn Listener, until: Nanos) {
         while let Some(revision) = self.failures.pop_call_retry(until) {
             self.review(policy, revision);
         }
     }
 
-    fn stop_expired(&mut self, policy: &mut dyn Observer) {
+    fn stop_expired(&mut self, policy: &mut dyn Listener) {
         while let Some(revision) = self.idle_checks.pop_due(self.now) {
             if !self.revisions.is_active(revision) {
                 continue;
@@ -312,7 +312,7 @@ impl Node {
 impl Node {
     pub(crate) fn add_revision(
         &mut self,
-        policy: &mut dyn Observer,
+        policy: &mut dyn Listener,
         spec: RevisionSpec,
     ) -> RevisionId {
         let tenant = self.tenants.add(spec.tenant);
@@ -328,7 +328,7 @@ impl Node {
     }
 
     /// Moves what is known of `old`, and its waiting calls, to `new`.
-    pub(crate) fn inherit(&mut self, policy: &mut dyn Observer, old: RevisionId, new: RevisionId) {
+    pub(crate) fn inherit(&mut self, policy: &mut dyn Listener, old: RevisionId, new: RevisionId) {
         self.callers.inherit(old, new);
         // A policy may have filed these by what is known of their revisions.
         let ranked = |revision| self.queue.in_stage(revision, Stage::Ranked);
@@ -344,7 +344,7 @@ impl Node {
         }
     }
 
-    pub(crate) fn remove_revision(&mut self, policy: &mut dyn Observer, revision: RevisionId) {
+    pub(crate) fn remove_revision(&mut self, policy: &mut dyn Listener, revision: RevisionId) {
         self.refuse_all(policy, revision, &Stage::WAITING, Refusal::Removed);
         self.warming.end_prewarm(self.now, &self.pool, revision);
         self.pool.respecify(revision, |it| it.min_warm = 0);
@@ -360,7 +360,7 @@ impl Node {
     }
 
     /// Follows a change in the revision's `max_sandboxes` or `idle_timeout`.
-    pub(crate) fn apply_limits(&mut self, policy: &mut dyn Observer, revision: RevisionId) {
+    pub(crate) fn apply_limits(&mut self, policy: &mut dyn Listener, revision: RevisionId) {
         while self.pool.is_over_max(revision)
             && let Some(sandbox) = self.pool.of(revision).coldest()
         {
@@ -371,7 +371,7 @@ impl Node {
     }
 
     /// Follows a change in the node's limits. Back-offs end, as that may be what a revision lacked.
-    pub(crate) fn apply_config(&mut self, policy: &mut dyn Observer) {
+    pub(crate) fn apply_config(&mut self, policy: &mut dyn Listener) {
         self.revisions.configure(&self.config);
         for revision in self.revisions.ids() {
             let tenant = self.revisions[revision].tenant;
@@ -394,7 +394,7 @@ impl Node {
     }
 
     /// Acts on a change in what a revision has or wants.
-    pub(crate) fn review(&mut self, policy: &mut dyn Observer, revision: RevisionId) {
+    pub(crate) fn review(&mut self, policy: &mut dyn Listener, revision: RevisionId) {
         if self.revisions.is_active(revision) {
             self.warming.review(self.now, &mut self.pool, revision);
             self.watch_idle(revision);
@@ -416,7 +416,7 @@ impl Node {
         self.idle_checks.watch(&self.pool, revision);
     }
 
-    fn review_if_active(&mut self, policy: &mut dyn Observer, revision: RevisionId) {
+    fn review_if_active(&mut self, policy: &mut dyn Listener, revision: RevisionId) {
         if self.revisions.is_active(revision) {
             self.review(policy, revision);
         }
@@ -427,12 +427,12 @@ impl Node {
 impl Node {
     pub(crate) fn add_call(
         &mut self,
-        policy: &mut dyn Observer,
+        policy: &mut dyn Listener,
         revision: RevisionId,
         stage: Stage,
         request: &Request,
         arrival: Arrival,
-    ) -> CallId {
+    ) -> CallKey {
         let call = (self.queue).insert(self.now, revision, stage, request, arrival);
         if stage.is_queued() {
             policy.on_enqueue(self, call);
@@ -440,19 +440,19 @@ impl Node {
         call
     }
 
-    pub(crate) fn remove_call(&mut self, policy: &mut dyn Observer, call: CallId) {
+    pub(crate) fn remove_call(&mut self, policy: &mut dyn Listener, call: CallKey) {
         if self.queue[call].stage.is_queued() {
             policy.on_dequeue(self, call);
         }
         self.queue.remove(call);
     }
 
-    pub(crate) fn set_stage(&mut self, policy: &mut dyn Observer, call: CallId, stage: Stage) {
+    pub(crate) fn set_stage(&mut self, policy: &mut dyn Listener, call: CallKey, stage: Stage) {
         self.move_call(policy, call, self.queue[call].revision, stage);
     }
 
     /// Takes every queued call from one policy to another, in order of arrival.
-    pub(crate) fn transfer_calls(&mut self, old: &mut dyn Observer, new: &mut dyn Observer) {
+    pub(crate) fn transfer_calls(&mut self, old: &mut dyn Listener, new: &mut dyn Listener) {
         for revision in self.revisions.ids() {
             new.on_revision_added(revision, self.revisions[revision].tenant);
         }
@@ -462,20 +462,20 @@ impl Node {
     }
 
     /// Refuses a call before it is queued.
-    pub(crate) fn turn_away(&mut self, refusal: Refusal) -> CallId {
+    pub(crate) fn turn_away(&mut self, refusal: Refusal) -> CallKey {
         let call = self.queue.spend_id();
         self.emit(Action::Refuse { call, refusal });
         call
     }
 
-    pub(crate) fn refuse(&mut self, policy: &mut dyn Observer, call: CallId, refusal: Refusal) {
+    pub(crate) fn refuse(&mut self, policy: &mut dyn Listener, call: CallKey, refusal: Refusal) {
         self.remove_call(policy, call);
         self.emit(Action::Refuse { call, refusal });
     }
 
     pub(crate) fn refuse_all(
         &mut self,
-        policy: &mut dyn Observer,
+        policy: &mut dyn Listener,
         revision: RevisionId,
         stages: &[Stage],
         refusal: Refusal,
@@ -488,7 +488,7 @@ impl Node {
     }
 
     /// Refuses the call, or takes it out of the way until its revision can have a sandbox.
-    pub(crate) fn divert(&mut self, policy: &mut dyn Observer, call: CallId) {
+    pub(crate) fn divert(&mut self, policy: &mut dyn Listener, call: CallKey) {
         let revision = self.queue[call].revision;
         if self.has_spare_start(revision) {
             self.set_stage(policy, call, Stage::Cold);
@@ -501,7 +501,7 @@ impl Node {
     }
 
     /// Lets parked calls compete again, unless it is the image that they wait for.
-    pub(crate) fn unpark(&mut self, policy: &mut dyn Observer, revision: RevisionId) {
+    pub(crate) fn unpark(&mut self, policy: &mut dyn Listener, revision: RevisionId) {
         while self.revisions[revision].image != Image::Preparing
             && let Some(call) = self.queue.first(revision, Stage::Parked)
         {
@@ -510,13 +510,13 @@ impl Node {
     }
 
     /// A cold call that has no start left to wait for.
-    pub(crate) fn stranded(&self, revision: RevisionId) -> Option<CallId> {
+    pub(crate) fn stranded(&self, revision: RevisionId) -> Option<CallKey> {
         let call = self.queue.first(revision, Stage::Cold)?;
         let starts = self.pool.of(revision).cold_starts.len();
         (starts < self.queue.count(revision, Stage::Cold)).then_some(call)
     }
 
-    pub(crate) fn requeue_stranded(&mut self, policy: &mut dyn Observer, revision: RevisionId) {
+    pub(crate) fn requeue_stranded(&mut self, policy: &mut dyn Listener, revision: RevisionId) {
         while let Some(call) = self.stranded(revision) {
             self.set_stage(policy, call, Stage::Ranked);
         }
@@ -526,8 +526,8 @@ impl Node {
     /// `send_run` must follow, once whatever makes way for it has been told to.
     pub(crate) fn begin_call(
         &mut self,
-        policy: &mut dyn Observer,
-        call: CallId,
+        policy: &mut dyn Listener,
+        call: CallKey,
         sandbox: SandboxId,
         grant: Grant,
     ) -> Nanos {
@@ -540,7 +540,7 @@ impl Node {
     /// `cold_start` is how long the call has waited, if its sandbox is new.
     pub(crate) fn send_run(
         &mut self,
-        call: CallId,
+        call: CallKey,
         sandbox: SandboxId,
         placement: Placement,
         cold_start: Option<Nanos>,
@@ -569,8 +569,8 @@ impl Node {
     /// Sends the call to a busy sandbox, which has been paused for `paused_before` so far.
     pub(crate) fn join(
         &mut self,
-        policy: &mut dyn Observer,
-        call: CallId,
+        policy: &mut dyn Listener,
+        call: CallKey,
         sandbox: SandboxId,
         paused_before: Nanos,
     ) {
@@ -591,7 +591,13 @@ impl Node {
         });
     }
 
-    fn move_call(&mut self, policy: &mut dyn Observer, call: CallId, to: RevisionId, stage: Stage) {
+    fn move_call(
+        &mut self,
+        policy: &mut dyn Listener,
+        call: CallKey,
+        to: RevisionId,
+        stage: Stage,
+    ) {
         if self.queue[call].stage.is_queued() {
             policy.on_dequeue(self, call);
         }
@@ -601,14 +607,14 @@ impl Node {
         }
     }
 
-    fn unfile(&mut self, policy: &mut dyn Observer, queued: &[CallId]) {
+    fn unfile(&mut self, policy: &mut dyn Listener, queued: &[CallKey]) {
         for &call in queued {
             policy.on_dequeue(self, call);
             self.queue.unfile(call);
         }
     }
 
-    fn file(&mut self, policy: &mut dyn Observer, queued: &[CallId]) {
+    fn file(&mut self, policy: &mut dyn Listener, queued: &[CallKey]) {
         for &call in queued {
             self.queue.file(call);
             policy.on_enqueue(self, call);
@@ -619,14 +625,14 @@ impl Node {
 /// Sandboxes, from their plan to their end, and their memory.
 impl Node {
     /// Commits the memory for one more sandbox, which starts once that is free.
-    pub(crate) fn plan(&mut self, policy: &mut dyn Observer, revision: RevisionId) -> SandboxId {
+    pub(crate) fn plan(&mut self, policy: &mut dyn Listener, revision: RevisionId) -> SandboxId {
         let sandbox = self.pool.plan(revision);
         self.overdrawn.insert(self.revisions[revision].tenant);
         self.evict_excess(policy);
         sandbox
     }
 
-    pub(crate) fn evict_excess(&mut self, policy: &mut dyn Observer) {
+    pub(crate) fn evict_excess(&mut self, policy: &mut dyn Listener) {
         if !self.overdrawn.is_empty() {
             let mut overdrawn = std::mem::take(&mut self.overdrawn);
             overdrawn.retain(|&it| self.tenants.contains(it) && !self.evict_within(policy, it, 0));
@@ -642,7 +648,7 @@ impl Node {
     /// Evicts the tenant's idle sandboxes until `needed` more bytes fit, and says if they do.
     pub(crate) fn evict_within(
         &mut self,
-        policy: &mut dyn Observer,
+        policy: &mut dyn Listener,
         tenant: TenantId,
         needed: u64,
     ) -> bool {
@@ -662,7 +668,7 @@ impl Node {
     }
 
     /// Any tenant's event may have made room for those that wait.
-    pub(crate) fn recall_memory_waiters(&mut self, policy: &mut dyn Observer) {
+    pub(crate) fn recall_memory_waiters(&mut self, policy: &mut dyn Listener) {
         self.memory_waiters.retain(|&tenant, &mut revision| {
             policy.on_tenant_room(tenant);
             self.revisions.get(revision).is_some() && self.queue.count(revision, Stage::Ranked) > 0
@@ -670,7 +676,7 @@ impl Node {
     }
 
     /// Starts the planned sandboxes, in order, as far as memory has really come free.
-    pub(crate) fn launch_planned(&mut self, policy: &mut dyn Observer) {
+    pub(crate) fn launch_planned(&mut self, policy: &mut dyn Listener) {
         while let Some(sandbox) = self.next_planned() {
             let planned = &self.pool[sandbox];
             let (revision, grant) = (planned.revision, planned.grant);
@@ -693,7 +699,7 @@ impl Node {
     }
 
     /// Gives up the planned sandboxes that wait for memory which a parent may hold.
-    pub(crate) fn drop_overdrawn_plans(&mut self, policy: &mut dyn Observer) {
+    pub(crate) fn drop_overdrawn_plans(&mut self, policy: &mut dyn Listener) {
         let planned: Vec<_> = self.deadlocks().overdrawn_plans().collect();
         for sandbox in planned {
             let revision = self.pool[sandbox].revision;
@@ -710,7 +716,7 @@ impl Node {
     }
 
     /// Lets a start go on as a warm-up.
-    pub(crate) fn drop_grant(&mut self, policy: &mut dyn Observer, sandbox: SandboxId) {
+    pub(crate) fn drop_grant(&mut self, policy: &mut dyn Listener, sandbox: SandboxId) {
         if let Some(grant) = self.pool[sandbox].grant {
             policy.on_grant_lost(self, sandbox, grant);
             self.pool.regrant(self.now, sandbox, None);
@@ -719,7 +725,7 @@ impl Node {
     }
 
     /// The runtime is not stuck on this sandbox, if it ever was.
-    pub(crate) fn end_stall(&mut self, policy: &mut dyn Observer, sandbox: SandboxId) {
+    pub(crate) fn end_stall(&mut self, policy: &mut dyn Listener, sandbox: SandboxId) {
         if self.failures.end_stall(sandbox) {
             for revision in self.revisions.ids() {
                 self.review(policy, revision);
@@ -728,7 +734,7 @@ impl Node {
     }
 
     /// For a sandbox whose grant has been given back.
-    pub(crate) fn set_idle(&mut self, policy: &mut dyn Observer, id: SandboxId) {
+    pub(crate) fn set_idle(&mut self, policy: &mut dyn Listener, id: SandboxId) {
         let sandbox = &self.pool[id];
         let (revision, tenant, last) = (sandbox.revision, sandbox.tenant, sandbox.grant);
         self.pool.shift(self.now, id, State::Thawed, last);
@@ -748,20 +754,20 @@ impl Node {
         self.cores.vacate(sandbox, self.pool[sandbox].grant);
     }
 
-    pub(crate) fn stop(&mut self, policy: &mut dyn Observer, sandbox: SandboxId) {
+    pub(crate) fn stop(&mut self, policy: &mut dyn Listener, sandbox: SandboxId) {
         self.tenants.retain(self.pool[sandbox].tenant);
         self.retire(policy, sandbox);
         self.emit(Action::Stop { sandbox });
     }
 
     /// Stops a sandbox that is fit for more calls.
-    pub(crate) fn stop_for(&mut self, policy: &mut dyn Observer, id: SandboxId, cause: StopCause) {
+    pub(crate) fn stop_for(&mut self, policy: &mut dyn Listener, id: SandboxId, cause: StopCause) {
         self.stop_causes.insert(id, cause);
         self.stop(policy, id);
     }
 
     /// Forgets a sandbox that has stopped.
-    pub(crate) fn remove_sandbox(&mut self, policy: &mut dyn Observer, sandbox: SandboxId) {
+    pub(crate) fn remove_sandbox(&mut self, policy: &mut dyn Listener, sandbox: SandboxId) {
         self.tenants.release(self.pool[sandbox].tenant);
         self.pool.remove(sandbox);
         self.end_stall(policy, sandbox);
@@ -778,13 +784,13 @@ impl Node {
     }
 
     /// Drops a planned sandbox, of which the driver never heard.
-    fn discard(&mut self, policy: &mut dyn Observer, sandbox: SandboxId) {
+    fn discard(&mut self, policy: &mut dyn Listener, sandbox: SandboxId) {
         self.retire(policy, sandbox);
         self.pool.remove(sandbox);
         self.review_capped(policy);
     }
 
-    fn retire(&mut self, policy: &mut dyn Observer, id: SandboxId) {
+    fn retire(&mut self, policy: &mut dyn Listener, id: SandboxId) {
         let sandbox = &self.pool[id];
         let (revision, tenant) = (sandbox.revision, sandbox.tenant);
         if sandbox.state.is_idle() {
@@ -798,13 +804,13 @@ impl Node {
         self.review(policy, revision);
     }
 
-    fn review_capped(&mut self, policy: &mut dyn Observer) {
+    fn review_capped(&mut self, policy: &mut dyn Listener) {
         while let Some(revision) = self.warming.pop_capped() {
             self.review_if_active(policy, revision);
         }
     }
 
-    fn note_room(&mut self, policy: &mut dyn Observer, tenant: TenantId) {
+    fn note_room(&mut self, policy: &mut dyn Listener, tenant: TenantId) {
         policy.on_tenant_room(tenant);
         self.warming.recall(tenant);
     }

@@ -16,12 +16,12 @@ use crate::estimates::profile::{Estimate, Kind};
 use crate::forecast::Begun;
 use crate::node::cores::Grant;
 use crate::node::queue::{Call, Stage};
-use crate::node::{Node, Observer};
-use crate::{CallId, Nanos, Obstacle, RevisionId, SandboxId, Usage};
+use crate::node::{Listener, Node};
+use crate::{CallKey, Nanos, Obstacle, RevisionId, SandboxId, Usage};
 
 /// A policy keeps only what it can build anew from the [`Node`], so that one can take over from
 /// another at any time. The methods with a body matter only to one that pauses or moves calls.
-pub(crate) trait Policy: Observer + Forecaster + Debug + Send + Sync {
+pub(crate) trait Policy: Listener + Forecaster + Debug + Send + Sync {
     /// Follows every change of the node's config, the one that made this policy included.
     fn configure(&mut self, node: &mut Node);
 
@@ -38,7 +38,7 @@ pub(crate) trait Policy: Observer + Forecaster + Debug + Send + Sync {
     fn core_obstacle(&self, node: &Node, revision: RevisionId) -> Option<Obstacle>;
 
     /// Runs a new call that has no such obstacle, and so was never queued.
-    fn run_at_once(&mut self, node: &mut Node, call: CallId, sandbox: SandboxId);
+    fn run_at_once(&mut self, node: &mut Node, call: CallKey, sandbox: SandboxId);
 
     /// Takes back the grant of a sandbox that turns idle, and says whether it may stay unfrozen.
     fn release(
@@ -72,7 +72,7 @@ pub(crate) trait Policy: Observer + Forecaster + Debug + Send + Sync {
     fn serve_child(
         &mut self,
         node: &mut Node,
-        call: CallId,
+        call: CallKey,
         idle: Option<SandboxId>,
     ) -> Result<(), Lacks>;
 
@@ -82,13 +82,13 @@ pub(crate) trait Policy: Observer + Forecaster + Debug + Send + Sync {
     }
 
     /// Lets the call join the sandbox, unless it is better off waiting for one of its own.
-    fn join(&mut self, node: &mut Node, call: CallId, sandbox: SandboxId) -> bool;
+    fn join(&mut self, node: &mut Node, call: CallKey, sandbox: SandboxId) -> bool;
 
     /// Learns from a call that is about to end, and gives its processing time.
     fn learn(
         &mut self,
         node: &mut Node,
-        call: CallId,
+        call: CallKey,
         _sandbox: SandboxId,
         _usage: Option<Usage>,
     ) -> Nanos {
@@ -137,7 +137,7 @@ pub(crate) trait Forecaster {
 
     /// The newest call that may be shed among each such group, and among the parked calls, with
     /// the time that it is expected to take.
-    fn sheddable(&self, node: &mut Node, revision: RevisionId) -> Vec<(CallId, Nanos)>;
+    fn sheddable(&self, node: &mut Node, revision: RevisionId) -> Vec<(CallKey, Nanos)>;
 
     /// Where in a forecast a new call with so much `work` would go. The lowest goes first.
     fn key(&self, node: &Node, revision: RevisionId, work: Nanos) -> Nanos;
@@ -146,7 +146,7 @@ pub(crate) trait Forecaster {
     fn seniority(&self, node: &Node) -> Nanos;
 
     /// For a call that is running or cold.
-    fn begun(&self, node: &Node, call: CallId) -> Begun;
+    fn begun(&self, node: &Node, call: CallKey) -> Begun;
 
     /// The cores that a call or a start holds. It may exceed those that there are.
     fn busy_cores(&self, node: &Node) -> usize;
@@ -193,15 +193,15 @@ pub(crate) enum Lacks {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ended {
-    pub(crate) call: CallId,
-    pub(crate) parent: Option<CallId>,
+    pub(crate) call: CallKey,
+    pub(crate) parent: Option<CallKey>,
     pub(crate) sandbox: SandboxId,
     /// Whether no other call runs in the sandbox.
     pub(crate) was_last: bool,
 }
 
 /// A call that has begun, as seen by a policy that lets it keep its core to its end.
-fn uninterrupted(policy: &dyn Forecaster, node: &Node, call: CallId) -> Begun {
+fn uninterrupted(policy: &dyn Forecaster, node: &Node, call: CallKey) -> Begun {
     let call = &node.queue[call];
     let (revision, is_start) = (call.revision, call.stage == Stage::Cold);
     let expected = match is_start {

@@ -27,7 +27,7 @@ use crate::policy::ordered::Ordered;
 use crate::policy::priority::{eect, fair_choice, fifo, rect, sept, shared};
 use crate::policy::{Ended, Policy};
 use crate::{
-    Action, CallId, Config, Estimates, Nanos, Overview, Prospect, Refusal, Request, RevisionId,
+    Action, CallKey, Config, Estimates, Nanos, Overview, Prospect, Refusal, Request, RevisionId,
     RevisionSpec, SandboxId, StopCause, Usage, nanos,
 };
 
@@ -141,8 +141,8 @@ impl Scheduler {
         now: Duration,
         revision: RevisionId,
         request: Request,
-    ) -> CallId {
-        self.admit(now, 0, None, revision, request)
+    ) -> CallKey {
+        self.arrive(now, 0, None, revision, request)
     }
 
     /// The same for a call that has `waited` elsewhere, and is ranked by when it first arrived.
@@ -153,31 +153,31 @@ impl Scheduler {
         waited: Duration,
         revision: RevisionId,
         request: Request,
-    ) -> CallId {
-        self.admit(now, nanos(waited), None, revision, request)
+    ) -> CallKey {
+        self.arrive(now, nanos(waited), None, revision, request)
     }
 
     /// Stands for `handle_arrival` if the running call `parent` waits for this one.
     pub fn handle_child_arrival(
         &mut self,
         now: Duration,
-        parent: CallId,
+        parent: CallKey,
         revision: RevisionId,
         request: Request,
-    ) -> CallId {
+    ) -> CallKey {
         let parent = self.node.queue.sandbox_of(parent).map(|_| parent);
-        self.admit(now, 0, parent, revision, request)
+        self.arrive(now, 0, parent, revision, request)
     }
 
     /// Tells when the caller of a waiting call will leave. The driver still cancels the call.
-    pub fn set_deadline(&mut self, call: CallId, deadline: Duration) {
+    pub fn set_deadline(&mut self, call: CallKey, deadline: Duration) {
         if self.is_waiting(call) {
             self.node.queue.set_deadline(call, nanos(deadline));
         }
     }
 
     /// Ignored once the call runs. A sandbox that is starting for it is kept.
-    pub fn handle_cancel(&mut self, now: Duration, call: CallId) {
+    pub fn handle_cancel(&mut self, now: Duration, call: CallKey) {
         let (node, policy) = self.at(now);
         if node.queue.is_waiting(call) {
             node.remove_call(policy, call);
@@ -186,7 +186,7 @@ impl Scheduler {
     }
 
     /// A caller has left. A waiting call is cancelled, and a running one goes on to its end.
-    pub fn handle_abandoned(&mut self, now: Duration, id: CallId) {
+    pub fn handle_abandoned(&mut self, now: Duration, id: CallKey) {
         let (node, policy) = self.at(now);
         if let Some(call) = node.queue.get(id).filter(|it| it.deadline.is_none()) {
             (node.revisions[call.revision].caller_timeout)
@@ -202,7 +202,7 @@ impl Scheduler {
     }
 
     /// Lets no more calls join a running call's sandbox, and says whether it is alone there.
-    pub fn make_exclusive(&mut self, now: Duration, call: CallId) -> bool {
+    pub fn make_exclusive(&mut self, now: Duration, call: CallKey) -> bool {
         let (node, _) = self.at(now);
         let Some(sandbox) = node.queue.sandbox_of(call) else {
             return false;
@@ -219,7 +219,7 @@ impl Scheduler {
     pub fn handle_finish(
         &mut self,
         now: Duration,
-        id: CallId,
+        id: CallKey,
         reusable: bool,
         usage: Option<Usage>,
     ) {
@@ -243,14 +243,14 @@ impl Scheduler {
 
     /// Stands for `handle_finish` if the call never reached its function, so that nothing is
     /// learned from it.
-    pub fn handle_unrun(&mut self, now: Duration, call: CallId, reusable: bool) {
+    pub fn handle_unrun(&mut self, now: Duration, call: CallKey, reusable: bool) {
         self.node.advance(now);
         if let Some(sandbox) = self.node.queue.sandbox_of(call) {
             self.end_call(call, sandbox, reusable);
         }
     }
 
-    fn end_call(&mut self, call: CallId, sandbox: SandboxId, reusable: bool) {
+    fn end_call(&mut self, call: CallKey, sandbox: SandboxId, reusable: bool) {
         let (node, policy) = (&mut self.node, &mut *self.policy);
         let parent = node.queue[call].parent();
         node.remove_call(policy, call);
@@ -275,18 +275,18 @@ impl Scheduler {
         self.settle();
     }
 
-    pub(crate) fn is_waiting(&self, call: CallId) -> bool {
+    pub(crate) fn is_waiting(&self, call: CallKey) -> bool {
         self.node.queue.is_waiting(call)
     }
 
-    fn admit(
+    fn arrive(
         &mut self,
         now: Duration,
         waited: Nanos,
-        parent: Option<CallId>,
+        parent: Option<CallKey>,
         revision: RevisionId,
         request: Request,
-    ) -> CallId {
+    ) -> CallKey {
         let (node, policy) = self.at(now);
         if !node.revisions.is_active(revision) {
             return node.turn_away(Refusal::Removed);
@@ -628,7 +628,7 @@ impl Scheduler {
     }
 
     /// Ask straight after the call's arrival, even if that refused it.
-    pub fn prospect(&self, call: CallId, revision: RevisionId, request: &Request) -> Prospect {
+    pub fn prospect(&self, call: CallKey, revision: RevisionId, request: &Request) -> Prospect {
         Explainer::new(&self.node, &*self.policy).prospect(call, revision, request)
     }
 

@@ -31,7 +31,7 @@ use self::peers::{Health, Peers, SLOW_ANSWER};
 use self::queued::QueuedCalls;
 use self::selector::Selector;
 use crate::forecast::{Need, band};
-use crate::{CallId, Nanos, Request, RevisionId, Scheduler, nanos};
+use crate::{CallKey, Nanos, Request, RevisionId, Scheduler, nanos};
 
 /// One node's dealings with its peers. `P` names a peer, and `F` a function.
 #[derive(Debug)]
@@ -58,7 +58,7 @@ pub enum Route {
 pub enum MovedCall {
     Held(Ticket),
     /// It has left the scheduler, and gets no `Run` or `Refuse`.
-    Queued(CallId),
+    Queued(CallKey),
 }
 
 /// What the driver must do.
@@ -157,7 +157,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
     }
 
     /// Lets a call that the scheduler has just been given move later, unless it runs already.
-    pub fn track(&mut self, scheduler: &Scheduler, call: CallId, name: &F, request: Request) {
+    pub fn track(&mut self, scheduler: &Scheduler, call: CallKey, name: &F, request: Request) {
         (self.queued).track(scheduler, &self.peers, call, name, request);
     }
 
@@ -394,7 +394,7 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
     fn conclude_queued(
         &mut self,
         scheduler: &mut Scheduler,
-        calls: &[(CallId, Terms)],
+        calls: &[(CallKey, Terms)],
         peer: &P,
         answer: &Answer,
     ) {

@@ -17,7 +17,7 @@ use std::{
 };
 
 use corelane_model::route_hash;
-use corelane_scheduler::Request;
+use corelane_scheduler::{CallKey, Request};
 use futures::{FutureExt, future::BoxFuture};
 use http_body::Body as _;
 use tokio::time::{Instant, sleep, timeout};
@@ -218,7 +218,7 @@ enum Outcome {
 /// A running call whose caller waits for it. If this is dropped, the call runs on without one.
 struct Attended<'a, R: Runtime> {
     node: &'a Node<R>,
-    id: corelane_scheduler::CallId,
+    id: CallKey,
     /// `None` once it has an outcome.
     run: Option<Pin<Box<dyn Future<Output = Outcome> + Send>>>,
 }

@@ -8,6 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use corelane_model::{Revision, names};
+use corelane_scheduler::CallKey;
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use http_body_util::Full;
 use tokio::{
@@ -40,7 +41,7 @@ pub(crate) struct Lineage {
     pub(crate) root: CallId,
     pub(crate) depth: u32,
     /// The running call that waits for it, if that is on this node.
-    pub(crate) parent: Option<corelane_scheduler::CallId>,
+    pub(crate) parent: Option<CallKey>,
     /// The function that made it, if that was on this node.
     pub(crate) caller: Option<Arc<Revision>>,
 }

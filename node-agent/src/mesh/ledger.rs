@@ -8,6 +8,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
+use corelane_scheduler::CallKey;
 use parking_lot::Mutex;
 use slotmap::{DefaultKey, DenseSlotMap};
 
@@ -46,11 +47,7 @@ impl Ledger {
     /// The call whose core a child from a peer may have: the nearest above it in its own chain.
     /// Failing that, any of its namespace that waits for a peer, since two chains that cross in
     /// opposite directions would each hold what the other needs.
-    pub(super) fn waiting_parent(
-        &self,
-        child: &Lineage,
-        function: &str,
-    ) -> Option<corelane_scheduler::CallId> {
+    pub(super) fn waiting_parent(&self, child: &Lineage, function: &str) -> Option<CallKey> {
         let (away, namespace) = (self.calls.lock(), Some(namespace_of(function)));
         let children = || away.values().filter(|it| it.parent.is_some());
         let above = children().filter(|it| it.root == child.root && it.depth < child.depth);

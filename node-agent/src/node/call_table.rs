@@ -6,13 +6,13 @@ use std::{
     time::Duration,
 };
 
-use corelane_scheduler::{CallId, Prospect, Request, SandboxId, Usage, spill::Ticket};
+use corelane_scheduler::{CallKey, Prospect, Request, SandboxId, Usage, spill::Ticket};
 use slotmap::SecondaryMap;
 use tokio::{sync::oneshot, time::Instant};
 
 use crate::{
     common::{
-        call::{self, Timings},
+        call::{CallId, Timings},
         error::CallError,
     },
     mesh::Remote,
@@ -21,16 +21,16 @@ use crate::{
 };
 
 pub(super) struct CallTable<S> {
-    queued: HashMap<CallId, (Waiter, VerdictSender<S>)>,
+    queued: HashMap<CallKey, (Waiter, VerdictSender<S>)>,
     held: HashMap<Ticket, VerdictSender<S>>,
-    running: SecondaryMap<CallId, Running>,
+    running: SecondaryMap<CallKey, Running>,
 }
 
 /// A call as it comes to the queue.
 pub(crate) struct Arrival<'a> {
     pub(crate) function: &'a str,
     /// The running call that waits for it.
-    pub(crate) parent: Option<CallId>,
+    pub(crate) parent: Option<CallKey>,
     pub(crate) request: Request,
     pub(crate) entry: Entry,
     /// How long it has waited so far, here or on another node.
@@ -55,7 +55,7 @@ pub(crate) enum Entry {
 
 /// How a call gives its sandbox back.
 pub(crate) struct Release {
-    pub(crate) call: CallId,
+    pub(crate) call: CallKey,
     pub(crate) sandbox: SandboxId,
     /// How long the sandbox may still work.
     pub(crate) window: Option<Duration>,
@@ -74,7 +74,7 @@ pub(crate) enum Work {
 /// Where a call waits.
 #[derive(Clone, Copy)]
 pub(crate) enum Position {
-    Queued(CallId),
+    Queued(CallKey),
     /// In no queue, while peers are asked.
     Held(Ticket),
 }
@@ -92,7 +92,7 @@ pub(crate) enum Verdict<S> {
 
 /// A sandbox and a core, for one call.
 pub(crate) struct Assignment<S> {
-    pub(crate) call: CallId,
+    pub(crate) call: CallKey,
     pub(crate) sandbox: SandboxId,
     pub(crate) instance: Arc<Instance<S>>,
     pub(crate) core: Option<u32>,
@@ -119,7 +119,7 @@ pub(crate) struct Clock {
 
 /// Who a call is, and how things stood when it came to the queue.
 pub(super) struct Waiter {
-    id: call::CallId,
+    id: CallId,
     function: Arc<str>,
     arrival: Instant,
     from_peer: Option<Duration>,
@@ -162,11 +162,11 @@ impl<S> CallTable<S> {
     }
 
     /// The function of a call that is queued.
-    pub(super) fn function_of(&self, call: CallId) -> Option<&Arc<str>> {
+    pub(super) fn function_of(&self, call: CallKey) -> Option<&Arc<str>> {
         self.queued.get(&call).map(|(waiter, _)| &waiter.function)
     }
 
-    pub(super) fn queue(&mut self, call: CallId, waiter: Waiter, sender: VerdictSender<S>) {
+    pub(super) fn queue(&mut self, call: CallKey, waiter: Waiter, sender: VerdictSender<S>) {
         self.queued.insert(call, (waiter, sender));
     }
 
@@ -193,7 +193,7 @@ impl<S> CallTable<S> {
     pub(super) fn start(
         &mut self,
         now: Duration,
-        call: CallId,
+        call: CallKey,
         assign: impl FnOnce(Duration) -> Assignment<S>,
     ) {
         let Some((waiter, sender)) = self.queued.remove(&call) else {
@@ -211,7 +211,7 @@ impl<S> CallTable<S> {
     }
 
     /// Says whether it was running.
-    pub(super) fn finish(&mut self, call: CallId) -> bool {
+    pub(super) fn finish(&mut self, call: CallKey) -> bool {
         self.running.remove(call).is_some()
     }
 }

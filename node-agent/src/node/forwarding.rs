@@ -4,7 +4,7 @@ use std::{mem, sync::Arc, time::Duration};
 
 use corelane_proto::mesh::{Function, Offers};
 use corelane_scheduler::{
-    CallId, Request, RevisionId, Scheduler,
+    CallKey, Request, RevisionId, Scheduler,
     spill::{Answer, ExchangeId, Mode, MovedCall, Route, Spill, Step, Ticket},
 };
 
@@ -148,7 +148,7 @@ impl Forwarding {
     pub(super) fn track(
         &mut self,
         scheduler: &Scheduler,
-        call: CallId,
+        call: CallKey,
         key: &Arc<str>,
         request: Request,
     ) {

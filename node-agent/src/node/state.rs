@@ -6,7 +6,7 @@ use std::{mem, sync::Arc, time::Duration};
 
 use corelane_model::{NodePolicy, NodeReport, Revision, Rollout};
 use corelane_scheduler::{
-    Action, CallId, ChainLimit, Config, Placement, Refusal, RevisionId, SandboxId, Scheduler,
+    Action, CallKey, ChainLimit, Config, Placement, Refusal, RevisionId, SandboxId, Scheduler,
     Usage, background,
 };
 use tokio_util::sync::CancellationToken;
@@ -70,7 +70,7 @@ pub(super) enum Task<R: Runtime> {
     Pull(RevisionId, Arc<Revision>, CancellationToken),
     Launch(Launch<R>),
     /// Answer with [`State::handle_usage`].
-    Measure(SandboxId, Option<CallId>, Arc<Instance<R::Sandbox>>),
+    Measure(SandboxId, Option<CallKey>, Arc<Instance<R::Sandbox>>),
     Offer(Exchange),
 }
 
@@ -233,7 +233,7 @@ impl<R: Runtime> State<R> {
         (self.sandboxes).insert(self.now, id, slot, self.policy.strategy);
     }
 
-    fn assign(&mut self, call: CallId, id: SandboxId, cold_start: Option<Duration>) {
+    fn assign(&mut self, call: CallKey, id: SandboxId, cold_start: Option<Duration>) {
         let (slot, cpus) = (&self.sandboxes[id], self.sandboxes.cpus());
         let (Some(instance), Some(placement)) = (slot.instance(), slot.placement()) else {
             unreachable!("the scheduler runs calls only in thawed sandboxes");
@@ -276,7 +276,7 @@ impl<R: Runtime> State<R> {
         self.note_change(revision);
     }
 
-    fn refuse(&mut self, call: CallId, refusal: Refusal) {
+    fn refuse(&mut self, call: CallKey, refusal: Refusal) {
         let Some(key) = self.calls.function_of(call) else {
             return;
         };
@@ -382,7 +382,7 @@ impl<R: Runtime> State<R> {
         self.finish(release.call, is_reusable, release.work);
     }
 
-    fn finish(&mut self, call: CallId, is_reusable: bool, work: Work) {
+    fn finish(&mut self, call: CallKey, is_reusable: bool, work: Work) {
         if !self.calls.finish(call) {
             return;
         }
@@ -432,7 +432,7 @@ impl<R: Runtime> State<R> {
     }
 
     /// It counts only if `call` is still the sandbox's latest.
-    pub(super) fn handle_usage(&mut self, id: SandboxId, call: Option<CallId>, usage: Usage) {
+    pub(super) fn handle_usage(&mut self, id: SandboxId, call: Option<CallKey>, usage: Usage) {
         if (self.sandboxes.get(id)).is_some_and(|slot| slot.latest_call() == call) {
             self.scheduler.handle_cpu(self.now, id, usage);
         }

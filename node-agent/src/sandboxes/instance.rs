@@ -9,7 +9,7 @@ use std::{
 };
 
 use corelane_model::{ContainerRuntime, NodePolicy, Revision, WhenIdle};
-use corelane_scheduler::{CallId, Usage};
+use corelane_scheduler::{CallKey, Usage};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::timeout;
 
@@ -159,7 +159,13 @@ impl<S: Sandbox> Instance<S> {
     // A call in it.
 
     /// A call that `joins` finds others there. One that `has_window` may leave work behind.
-    pub(crate) fn enter(&self, call: &Call, id: CallId, joins: bool, has_window: bool) -> Presence {
+    pub(crate) fn enter(
+        &self,
+        call: &Call,
+        id: CallKey,
+        joins: bool,
+        has_window: bool,
+    ) -> Presence {
         let works_between_calls = self.is_concurrent() || self.is_throttled_when_idle();
         let counter = works_between_calls.then(|| self.sandbox.cpu_time().ok());
         if let Some(counter) = counter.flatten().filter(|_| !joins) {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use corelane_model::Revision;
 use corelane_proto::header::CALL_ID;
+use corelane_scheduler::CallKey;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -32,7 +33,7 @@ struct Calls {
 
 struct Parent {
     id: CallId,
-    scheduled: corelane_scheduler::CallId,
+    scheduled: CallKey,
     root: CallId,
     depth: u32,
     trace: HeaderMap,
@@ -57,7 +58,7 @@ impl Parents {
     pub(super) fn add(
         self: &Arc<Self>,
         call: &Call,
-        scheduled: corelane_scheduler::CallId,
+        scheduled: CallKey,
         has_window: bool,
     ) -> ParentGuard {
         let mut trace = HeaderMap::new();

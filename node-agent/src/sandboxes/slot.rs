@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use corelane_sandbox::State;
-use corelane_scheduler::{CallId, Placement, RevisionId, background::Pace};
+use corelane_scheduler::{CallKey, Placement, RevisionId, background::Pace};
 use tokio_util::sync::CancellationToken;
 
 use super::{cgroup_writer::CgroupWrites, cpus::Cpus, instance::Instance, runtime::Sandbox};
@@ -17,7 +17,7 @@ pub(crate) struct Slot<S> {
     /// `None` until it is ready.
     instance: Option<Arc<Instance<S>>>,
     /// The call that last turned it busy.
-    latest_call: Option<CallId>,
+    latest_call: Option<CallKey>,
     history: Arc<History>,
     stop: CancellationToken,
 }
@@ -64,7 +64,7 @@ impl<S: Sandbox> Slot<S> {
         self.instance.as_ref()
     }
 
-    pub(crate) fn latest_call(&self) -> Option<CallId> {
+    pub(crate) fn latest_call(&self) -> Option<CallKey> {
         self.latest_call
     }
 
@@ -84,7 +84,7 @@ impl<S: Sandbox> Slot<S> {
         self.instance = Some(instance);
     }
 
-    pub(super) fn set_latest_call(&mut self, call: CallId) {
+    pub(super) fn set_latest_call(&mut self, call: CallKey) {
         self.latest_call = Some(call);
     }
 

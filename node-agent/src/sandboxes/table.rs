@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::Index, sync::Arc, time::Duration};
 
 use corelane_model::Strategy;
 use corelane_scheduler::{
-    CallId, Placement, RevisionId, SandboxId, Scheduler,
+    CallKey, Placement, RevisionId, SandboxId, Scheduler,
     background::{Action, Background, Call, Pace},
 };
 use slotmap::SecondaryMap;
@@ -34,11 +34,11 @@ pub(crate) struct Sandboxes<S> {
 pub(crate) struct CpuCounter<S> {
     id: SandboxId,
     /// The reading holds only if this is still the sandbox's latest.
-    call: Option<CallId>,
+    call: Option<CallKey>,
     sandbox: Arc<S>,
 }
 
-pub(crate) type CpuReadings = SecondaryMap<SandboxId, (Option<CallId>, Duration)>;
+pub(crate) type CpuReadings = SecondaryMap<SandboxId, (Option<CallKey>, Duration)>;
 
 impl<S: Sandbox> CpuCounter<S> {
     /// It leaves out sandboxes that have died, which their own tasks report.
@@ -161,7 +161,7 @@ impl<S: Sandbox> Sandboxes<S> {
         self.apply(id);
     }
 
-    pub(crate) fn run(&mut self, now: Duration, id: SandboxId, call: CallId, at: Placement) {
+    pub(crate) fn run(&mut self, now: Duration, id: SandboxId, call: CallKey, at: Placement) {
         self.slots[id].set_latest_call(call);
         self.place(now, id, at);
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use corelane_model::CoreUse;
 use corelane_scheduler::{
-    Action, CallId, Config, Placement, Refusal, Request, RevisionId, SandboxId, Scheduler,
+    Action, CallKey, Config, Placement, Refusal, Request, RevisionId, SandboxId, Scheduler,
 };
 use foldhash::HashMap;
 use slotmap::SecondaryMap;
@@ -31,8 +31,8 @@ pub(super) struct Node<'a> {
     ids: HashMap<u32, RevisionId>,
     tenants: Names,
     cold_starts: SecondaryMap<RevisionId, Nanos>,
-    calls: SecondaryMap<CallId, Pending>,
-    running: SecondaryMap<SandboxId, CallId>,
+    calls: SecondaryMap<CallKey, Pending>,
+    running: SecondaryMap<SandboxId, CallKey>,
     /// Since a call last came or ended.
     timeouts: usize,
 }
@@ -117,7 +117,7 @@ impl<'a> Node<'a> {
     }
 
     /// Takes the call whose outcome has this index.
-    pub(super) fn admit(&mut self, index: usize, call: &Call, way_back: Micros) -> CallId {
+    pub(super) fn admit(&mut self, index: usize, call: &Call, way_back: Micros) -> CallKey {
         self.context.outcomes[index].set(Outcome {
             function: call.function,
             arrival: call.arrival,
@@ -129,7 +129,7 @@ impl<'a> Node<'a> {
     }
 
     /// Forgets a call that has left the scheduler for a peer, and gives its index.
-    pub(super) fn release(&mut self, call: CallId) -> Option<usize> {
+    pub(super) fn release(&mut self, call: CallKey) -> Option<usize> {
         self.calls.remove(call)?.outcome
     }
 
@@ -150,7 +150,7 @@ impl<'a> Node<'a> {
         waited: Duration,
         outcome: Option<usize>,
         way_back: Micros,
-    ) -> CallId {
+    ) -> CallKey {
         let (function, now) = (self.function(call.function), self.now());
         let id = (self.scheduler).handle_late_arrival(now, waited, function, describe(call));
         let work = Work {
@@ -239,7 +239,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn run(&mut self, call: CallId, sandbox: SandboxId, placement: Placement, cold: bool) {
+    fn run(&mut self, call: CallKey, sandbox: SandboxId, placement: Placement, cold: bool) {
         let Pending {
             mut work, outcome, ..
         } = self.calls[call];
@@ -260,7 +260,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn answer(&mut self, call: CallId, refusal: Option<Refusal>) {
+    fn answer(&mut self, call: CallKey, refusal: Option<Refusal>) {
         let pending = self.calls[call];
         if let Some(index) = pending.outcome {
             let added = self.context.setup.overhead.saturating_add(pending.way_back);

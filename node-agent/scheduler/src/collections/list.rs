@@ -2,7 +2,7 @@
 
 use slotmap::Key;
 
-use crate::{CallId, SandboxId};
+use crate::{CallKey, SandboxId};
 
 /// Where a key's links are kept. A key leaves its list before its slot is used again, so its
 /// version need not be checked.
@@ -92,7 +92,7 @@ impl Slot for usize {
     }
 }
 
-impl Slot for CallId {
+impl Slot for CallKey {
     fn slot(self) -> usize {
         self.data().as_ffi() as u32 as usize
     }

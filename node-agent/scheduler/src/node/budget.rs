@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use super::pool::Pool;
 use super::queue::{Queue, Stage};
 use super::revisions::Revisions;
-use crate::{CallId, Config, Nanos, RevisionId, TenantId};
+use crate::{CallKey, Config, Nanos, RevisionId, TenantId};
 
 /// A tenant leaves one sandbox's room for this many in use, to the nearest whole number.
 const IN_USE_PER_SPARE: u128 = 8;
@@ -101,7 +101,7 @@ impl Budget<'_> {
     pub(crate) fn is_starved(&self, revision: RevisionId) -> bool {
         let own = self.pool.of(revision);
         let is_overdue =
-            |call: CallId| self.now - self.queue[call].since > self.config.overdue_after();
+            |call: CallKey| self.now - self.queue[call].since > self.config.overdue_after();
         (self.queue.first(revision, Stage::Ranked)).is_some_and(is_overdue)
             && own.live == own.idle()
             && self.tenant_in_use(revision) + self.room_needed(revision)

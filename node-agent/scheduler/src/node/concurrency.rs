@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use super::pool::Pool;
-use crate::{CallId, Nanos, RevisionId, SandboxId};
+use crate::{CallKey, Nanos, RevisionId, SandboxId};
 
 /// The driver holds a payload until the function has read it, so a sandbox's calls may bring this
 /// much in all, or a quarter of its memory if that is more.
@@ -31,7 +31,7 @@ struct Group {
 
 #[derive(Debug)]
 pub(crate) struct Member {
-    pub(crate) call: CallId,
+    pub(crate) call: CallKey,
     pub(crate) bytes: u64,
     /// How long the sandbox had been paused when the call came.
     pub(crate) paused_before: Nanos,
@@ -83,7 +83,7 @@ impl Concurrent {
     pub(crate) fn leave(
         &mut self,
         pool: &Pool,
-        call: CallId,
+        call: CallKey,
         id: SandboxId,
         reusable: bool,
     ) -> Left {

@@ -17,22 +17,22 @@ use crate::collections::changed::Changed;
 use crate::collections::list::{Links, List};
 use crate::estimates::history::Arrival;
 use crate::estimates::profile::Kind;
-use crate::{CallId, Nanos, Request, RevisionId, SandboxId, TenantId};
+use crate::{CallKey, Nanos, Request, RevisionId, SandboxId, TenantId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
-    calls: SlotMap<CallId, Call>,
+    calls: SlotMap<CallKey, Call>,
     arrivals: u64,
     /// The queued calls, oldest first: those that are overdue, and then the rest.
-    overdue: List<CallId>,
-    timely: List<CallId>,
-    queued_links: Links<CallId>,
+    overdue: List<CallKey>,
+    timely: List<CallKey>,
+    queued_links: Links<CallKey>,
     queued_bytes: u128,
     /// Each revision's calls in each stage short of running.
-    lists: SecondaryMap<RevisionId, [List<CallId>; 3]>,
-    list_links: Links<CallId>,
+    lists: SecondaryMap<RevisionId, [List<CallKey>; 3]>,
+    list_links: Links<CallKey>,
     /// The queued calls that others wait for, by their parent's serial number and their own.
-    children: BTreeMap<(u64, u64), CallId>,
+    children: BTreeMap<(u64, u64), CallKey>,
     changed: Changed,
     pub(crate) occupancy: Occupancy,
     pub(crate) workload: Workload,
@@ -53,7 +53,7 @@ impl Queue {
     }
 
     /// An id for a call that is refused on arrival.
-    pub(super) fn spend_id(&mut self) -> CallId {
+    pub(super) fn spend_id(&mut self) -> CallKey {
         let (revision, request, arrival) = Default::default();
         let id = self.create(0, revision, Stage::Ranked, &request, arrival);
         self.calls.remove(id);
@@ -67,7 +67,7 @@ impl Queue {
         stage: Stage,
         request: &Request,
         arrival: Arrival,
-    ) -> CallId {
+    ) -> CallKey {
         let id = self.create(now, revision, stage, request, arrival);
         self.file(id);
         if stage.is_queued() {
@@ -76,7 +76,7 @@ impl Queue {
         id
     }
 
-    pub(super) fn remove(&mut self, id: CallId) {
+    pub(super) fn remove(&mut self, id: CallKey) {
         self.unfile(id);
         if self.calls[id].stage.is_queued() {
             self.dequeue(id);
@@ -88,7 +88,7 @@ impl Queue {
     }
 
     /// Moves a call to another stage, and perhaps to another revision.
-    pub(super) fn shift(&mut self, now: Nanos, id: CallId, revision: RevisionId, stage: Stage) {
+    pub(super) fn shift(&mut self, now: Nanos, id: CallKey, revision: RevisionId, stage: Stage) {
         self.unfile(id);
         let call = &mut self.calls[id];
         let change = (call.stage.is_queued(), stage.is_queued());
@@ -105,7 +105,7 @@ impl Queue {
     }
 
     /// Enters a call in the lists and totals of its revision and stage.
-    pub(super) fn file(&mut self, id: CallId) {
+    pub(super) fn file(&mut self, id: CallKey) {
         let call = &self.calls[id];
         self.workload.join(id, call);
         if let Some(list) = call.stage.list() {
@@ -116,7 +116,7 @@ impl Queue {
         }
     }
 
-    pub(super) fn unfile(&mut self, id: CallId) {
+    pub(super) fn unfile(&mut self, id: CallKey) {
         let call = &self.calls[id];
         self.workload.leave(id, call);
         if let Some(list) = call.stage.list() {
@@ -138,83 +138,83 @@ impl Queue {
     }
 
     /// Only for the oldest timely call.
-    pub(crate) fn mark_overdue(&mut self, id: CallId) {
+    pub(crate) fn mark_overdue(&mut self, id: CallKey) {
         self.timely.remove(&mut self.queued_links, id);
         self.overdue.push_back(&mut self.queued_links, id);
         self.calls[id].is_overdue = true;
     }
 
-    pub(crate) fn set_class(&mut self, id: CallId, class: usize) {
+    pub(crate) fn set_class(&mut self, id: CallKey, class: usize) {
         self.calls[id].class = class;
     }
 
-    pub(crate) fn waive(&mut self, id: CallId, wait: Nanos) {
+    pub(crate) fn waive(&mut self, id: CallKey, wait: Nanos) {
         self.calls[id].waived = wait;
     }
 
-    pub(crate) fn set_deadline(&mut self, id: CallId, deadline: Nanos) {
+    pub(crate) fn set_deadline(&mut self, id: CallKey, deadline: Nanos) {
         self.calls[id].deadline = Some(deadline);
         self.touch(self.calls[id].revision);
     }
 
-    pub(crate) fn abandon(&mut self, id: CallId) {
+    pub(crate) fn abandon(&mut self, id: CallKey) {
         self.calls[id].is_abandoned = true;
     }
 
     /// Makes a call that has just been queued a child of `parent`, which is running.
-    pub(crate) fn add_child(&mut self, parent: CallId, child: CallId) {
+    pub(crate) fn add_child(&mut self, parent: CallKey, child: CallKey) {
         self.calls[parent].children += 1;
         self.calls[child].parent = Some((parent, self.calls[parent].serial));
         let key = self.calls[child].child_key();
         self.children.extend(key.zip(Some(child)));
     }
 
-    pub(crate) fn set_core_borrower(&mut self, parent: CallId, child: CallId) {
+    pub(crate) fn set_core_borrower(&mut self, parent: CallKey, child: CallKey) {
         self.calls[parent].core_borrower = Some(child);
     }
 
-    pub(crate) fn waive_headroom(&mut self, id: CallId) {
+    pub(crate) fn waive_headroom(&mut self, id: CallKey) {
         self.calls[id].needs_no_headroom = true;
     }
 
-    pub(crate) fn get(&self, id: CallId) -> Option<&Call> {
+    pub(crate) fn get(&self, id: CallKey) -> Option<&Call> {
         self.calls.get(id)
     }
 
     /// `None` unless the call is running.
-    pub(crate) fn sandbox_of(&self, id: CallId) -> Option<SandboxId> {
+    pub(crate) fn sandbox_of(&self, id: CallKey) -> Option<SandboxId> {
         match self.get(id)?.stage {
             Stage::Running(sandbox) => Some(sandbox),
             _ => None,
         }
     }
 
-    pub(crate) fn is_waiting(&self, id: CallId) -> bool {
+    pub(crate) fn is_waiting(&self, id: CallKey) -> bool {
         self.calls.contains_key(id) && self.sandbox_of(id).is_none()
     }
 
-    pub(crate) fn is_queued(&self, id: CallId) -> bool {
+    pub(crate) fn is_queued(&self, id: CallKey) -> bool {
         self.get(id).is_some_and(|call| call.stage.is_queued())
     }
 
     /// One call of each busy sandbox.
-    pub(crate) fn running(&self) -> SecondaryMap<SandboxId, CallId> {
+    pub(crate) fn running(&self) -> SecondaryMap<SandboxId, CallKey> {
         let running = |id| Some((self.sandbox_of(id)?, id));
         self.calls.keys().filter_map(running).collect()
     }
 
     /// The queued calls, oldest first.
-    pub(super) fn queued(&self) -> Vec<CallId> {
+    pub(super) fn queued(&self) -> Vec<CallKey> {
         let lists = [&self.overdue, &self.timely].into_iter();
         lists.flat_map(|it| it.iter(&self.queued_links)).collect()
     }
 
     /// The call that has been queued the longest.
-    pub(crate) fn oldest(&self) -> Option<CallId> {
+    pub(crate) fn oldest(&self) -> Option<CallKey> {
         self.overdue.front().or(self.timely.front())
     }
 
-    pub(crate) fn oldest_timely(&self) -> Option<CallId> {
+    pub(crate) fn oldest_timely(&self) -> Option<CallKey> {
         self.timely.front()
     }
 
@@ -227,7 +227,7 @@ impl Queue {
     }
 
     /// The first of a revision's calls to have reached a stage short of running.
-    pub(crate) fn first(&self, revision: RevisionId, stage: Stage) -> Option<CallId> {
+    pub(crate) fn first(&self, revision: RevisionId, stage: Stage) -> Option<CallKey> {
         self.lists[revision][stage.list()?].front()
     }
 
@@ -235,7 +235,7 @@ impl Queue {
         &self,
         revision: RevisionId,
         stage: Stage,
-    ) -> impl Iterator<Item = CallId> {
+    ) -> impl Iterator<Item = CallKey> {
         let list = stage.list().map(|list| &self.lists[revision][list]);
         list.into_iter().flat_map(|it| it.iter(&self.list_links))
     }
@@ -244,7 +244,7 @@ impl Queue {
         &self,
         revision: RevisionId,
         stage: Stage,
-    ) -> impl Iterator<Item = CallId> {
+    ) -> impl Iterator<Item = CallKey> {
         let list = stage.list().map(|list| &self.lists[revision][list]);
         list.into_iter()
             .flat_map(|it| it.iter_back(&self.list_links))
@@ -261,13 +261,13 @@ impl Queue {
     }
 
     /// `None` if it has none, or that has ended.
-    pub(crate) fn parent_of(&self, call: CallId) -> Option<&Call> {
+    pub(crate) fn parent_of(&self, call: CallKey) -> Option<&Call> {
         self.get(self.get(call)?.parent()?)
     }
 
     /// `first`, its parent and so on, as far as they still run.
-    pub(crate) fn chain(&self, first: Option<CallId>) -> impl Iterator<Item = (CallId, &Call)> {
-        let look_up = |id: Option<CallId>| Some((id?, self.get(id?)?));
+    pub(crate) fn chain(&self, first: Option<CallKey>) -> impl Iterator<Item = (CallKey, &Call)> {
+        let look_up = |id: Option<CallKey>| Some((id?, self.get(id?)?));
         std::iter::successors(look_up(first), move |(_, call)| look_up(call.parent()))
     }
 
@@ -277,12 +277,12 @@ impl Queue {
 
     /// The first queued child of the oldest parent with this serial number or a higher one, and
     /// that parent's.
-    pub(crate) fn first_child_from(&self, serial: u64) -> Option<(u64, CallId)> {
+    pub(crate) fn first_child_from(&self, serial: u64) -> Option<(u64, CallKey)> {
         let (&(parent, _), &child) = self.children.range((serial, 0)..).next()?;
         Some((parent, child))
     }
 
-    pub(super) fn is_first_child(&self, id: CallId) -> bool {
+    pub(super) fn is_first_child(&self, id: CallKey) -> bool {
         let key = self.calls[id].child_key();
         let first = key.and_then(|(parent, _)| self.first_child_from(parent));
         first.is_some_and(|(_, first)| first == id)
@@ -295,7 +295,7 @@ impl Queue {
         stage: Stage,
         request: &Request,
         arrival: Arrival,
-    ) -> CallId {
+    ) -> CallKey {
         self.arrivals += 1;
         self.calls.insert(Call {
             revision,
@@ -317,7 +317,7 @@ impl Queue {
         })
     }
 
-    fn enqueue(&mut self, id: CallId) {
+    fn enqueue(&mut self, id: CallKey) {
         self.timely.push_back(&mut self.queued_links, id);
         self.queued_bytes += u128::from(self.calls[id].bytes);
         if let Some(key) = self.calls[id].child_key() {
@@ -325,7 +325,7 @@ impl Queue {
         }
     }
 
-    fn dequeue(&mut self, id: CallId) {
+    fn dequeue(&mut self, id: CallKey) {
         let call = &mut self.calls[id];
         if std::mem::take(&mut call.is_overdue) {
             self.overdue.remove(&mut self.queued_links, id);
@@ -339,10 +339,10 @@ impl Queue {
     }
 }
 
-impl Index<CallId> for Queue {
+impl Index<CallKey> for Queue {
     type Output = Call;
 
-    fn index(&self, id: CallId) -> &Call {
+    fn index(&self, id: CallKey) -> &Call {
         &self.calls[id]
     }
 }

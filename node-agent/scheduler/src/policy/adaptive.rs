@@ -39,9 +39,9 @@ use crate::node::cores::{Core, Grant};
 use crate::node::pool::{EvictionOrder, State};
 use crate::node::queue::{Call, Stage};
 use crate::node::tenants::{Account, LEEWAY};
-use crate::node::{Node, Observer};
+use crate::node::{Listener, Node};
 use crate::{
-    Action, CallId, Nanos, Obstacle, Placement, RevisionId, SandboxId, TenantId, Usage, nanos,
+    Action, CallKey, Nanos, Obstacle, Placement, RevisionId, SandboxId, TenantId, Usage, nanos,
 };
 
 #[derive(Debug, Default)]
@@ -183,7 +183,7 @@ impl Adaptive {
     fn run(
         &mut self,
         node: &mut Node,
-        call: CallId,
+        call: CallKey,
         sandbox: SandboxId,
         estimate: Estimate,
         at: Position,
@@ -201,7 +201,7 @@ impl Adaptive {
     }
 
     /// Runs a call whose turn has come already. With no core free, it contends for one.
-    fn run_anywhere(&mut self, node: &mut Node, call: CallId, sandbox: SandboxId, is_cold: bool) {
+    fn run_anywhere(&mut self, node: &mut Node, call: CallKey, sandbox: SandboxId, is_cold: bool) {
         let (revision, estimate) = (node.queue[call].revision, estimate(node, call));
         let at = self
             .placer(node, revision, Some(sandbox))
@@ -210,7 +210,7 @@ impl Adaptive {
     }
 
     /// Starts a sandbox for the call, or lets it wait for the memory.
-    fn start(&mut self, node: &mut Node, call: CallId, at: Position) {
+    fn start(&mut self, node: &mut Node, call: CallKey, at: Position) {
         let revision = node.queue[call].revision;
         let warm_up = node.pool.of(revision).warm_ups.front();
         if warm_up.is_none() && !memory::make_room(self, node, revision) {
@@ -228,7 +228,7 @@ impl Adaptive {
         node.set_stage(self, call, Stage::Cold);
     }
 
-    fn make_room_for_child(&mut self, node: &mut Node, call: CallId) -> Result<(), Lacks> {
+    fn make_room_for_child(&mut self, node: &mut Node, call: CallKey) -> Result<(), Lacks> {
         let revision = node.queue[call].revision;
         if node.pool.of(revision).warm_ups.len() > 0 {
             return Ok(());
@@ -251,7 +251,7 @@ impl Adaptive {
     }
 
     /// Whether a call that is known to compute should have a free core, and not join `sandbox`.
-    fn would_rather_spread(&self, node: &mut Node, call: CallId, sandbox: SandboxId) -> bool {
+    fn would_rather_spread(&self, node: &mut Node, call: CallKey, sandbox: SandboxId) -> bool {
         let revision = node.queue[call].revision;
         let has_choice = self.jobs[sandbox].role != Role::CoScheduled
             && node.queue[call].stage == Stage::Ranked
@@ -269,7 +269,13 @@ impl Adaptive {
     }
 
     /// Makes a job of a call or a start that has held a core under another policy.
-    fn adopt(&mut self, node: &mut Node, sandbox: SandboxId, was: Placement, call: Option<CallId>) {
+    fn adopt(
+        &mut self,
+        node: &mut Node,
+        sandbox: SandboxId,
+        was: Placement,
+        call: Option<CallKey>,
+    ) {
         let revision = node.pool[sandbox].revision;
         let at = match was {
             Placement::Core(core) if node.cores[core].owner().is_none() => (Role::Owner, core),
@@ -340,7 +346,7 @@ impl Adaptive {
 
 /// An overdue call may be served for being short. It then stays on that account for a little while,
 /// or the next short one would pause it at once, and so on down the whole queue.
-fn keep_account(node: &mut Node, call: CallId, account: Account) {
+fn keep_account(node: &mut Node, call: CallKey, account: Account) {
     let (waited, overdue) = (
         node.now - node.queue[call].arrival.at,
         node.config.overdue_after(),
@@ -352,7 +358,7 @@ fn keep_account(node: &mut Node, call: CallId, account: Account) {
     node.queue.waive(call, waived);
 }
 
-impl Observer for Adaptive {
+impl Listener for Adaptive {
     fn on_revision_added(&mut self, revision: RevisionId, tenant: TenantId) {
         self.backlog.add_revision(revision);
         self.order.add_revision(revision, tenant);
@@ -363,7 +369,7 @@ impl Observer for Adaptive {
         (self.order).remove_revision(&node.tenants, revision, node.revisions[revision].tenant);
     }
 
-    fn on_enqueue(&mut self, node: &mut Node, id: CallId) {
+    fn on_enqueue(&mut self, node: &mut Node, id: CallKey) {
         let Call {
             revision,
             stage,
@@ -378,7 +384,7 @@ impl Observer for Adaptive {
         node.queue.touch(revision);
     }
 
-    fn on_dequeue(&mut self, node: &mut Node, id: CallId) {
+    fn on_dequeue(&mut self, node: &mut Node, id: CallKey) {
         let call = &node.queue[id];
         if call.stage == Stage::Ranked {
             node.revisions[call.revision].profile.unpin(call.class);
@@ -479,7 +485,7 @@ impl Policy for Adaptive {
         (self.jobs.count_preempted() > 0 || !node.cores.has_unowned()).then_some(Obstacle::Cores)
     }
 
-    fn run_at_once(&mut self, node: &mut Node, call: CallId, sandbox: SandboxId) {
+    fn run_at_once(&mut self, node: &mut Node, call: CallKey, sandbox: SandboxId) {
         node.tenants.note_first(node.pool[sandbox].tenant);
         self.run_anywhere(node, call, sandbox, false);
     }
@@ -527,7 +533,7 @@ impl Policy for Adaptive {
     fn serve_child(
         &mut self,
         node: &mut Node,
-        call: CallId,
+        call: CallKey,
         idle: Option<SandboxId>,
     ) -> Result<(), Lacks> {
         let (revision, estimate) = (node.queue[call].revision, estimate(node, call));
@@ -569,7 +575,7 @@ impl Policy for Adaptive {
         }
     }
 
-    fn join(&mut self, node: &mut Node, call: CallId, sandbox: SandboxId) -> bool {
+    fn join(&mut self, node: &mut Node, call: CallKey, sandbox: SandboxId) -> bool {
         if self.would_rather_spread(node, call, sandbox) {
             return false;
         }
@@ -582,7 +588,7 @@ impl Policy for Adaptive {
     fn learn(
         &mut self,
         node: &mut Node,
-        call: CallId,
+        call: CallKey,
         sandbox: SandboxId,
         usage: Option<Usage>,
     ) -> Nanos {
@@ -689,7 +695,7 @@ impl Forecaster for Adaptive {
             .collect()
     }
 
-    fn sheddable(&self, node: &mut Node, revision: RevisionId) -> Vec<(CallId, Nanos)> {
+    fn sheddable(&self, node: &mut Node, revision: RevisionId) -> Vec<(CallKey, Nanos)> {
         let parked =
             (node.queue.newest_first(revision, Stage::Parked)).find(|&it| !node.must_keep(it));
         let parked = parked.map(|call| (call, estimate(node, call).time));
@@ -714,7 +720,7 @@ impl Forecaster for Adaptive {
         0
     }
 
-    fn begun(&self, node: &Node, id: CallId) -> Begun {
+    fn begun(&self, node: &Node, id: CallKey) -> Begun {
         let mut begun = uninterrupted(self, node, id);
         if let Some(job) = node.queue.sandbox_of(id).map(|it| &self.jobs[it]) {
             begun.is_heavy = job.role != Role::CoScheduled;

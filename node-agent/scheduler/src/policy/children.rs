@@ -8,7 +8,7 @@ use crate::node::Node;
 use crate::node::chains::deadlock::Remedy;
 use crate::node::chains::headroom::Begins;
 use crate::node::queue::Stage;
-use crate::{CallId, Refusal, RevisionId};
+use crate::{CallKey, Refusal, RevisionId};
 
 /// Serves the children of the revisions that `suits` picks, and says whether there were any.
 pub(super) fn serve(
@@ -45,7 +45,7 @@ pub(super) fn serve(
     served
 }
 
-fn serve_one(policy: &mut dyn Policy, node: &mut Node, call: CallId) -> Result<(), Lacks> {
+fn serve_one(policy: &mut dyn Policy, node: &mut Node, call: CallKey) -> Result<(), Lacks> {
     let revision = node.queue[call].revision;
     if node.queue[call].stage == Stage::Parked {
         return Err(Lacks::Start);
@@ -66,7 +66,7 @@ fn serve_one(policy: &mut dyn Policy, node: &mut Node, call: CallId) -> Result<(
 }
 
 /// Lets the call use its parent's core, unless a sibling is under way there.
-fn borrow_core(policy: &dyn Policy, node: &mut Node, call: CallId) -> Result<(), Lacks> {
+fn borrow_core(policy: &dyn Policy, node: &mut Node, call: CallKey) -> Result<(), Lacks> {
     let revision = node.queue[call].revision;
     let Some((id, parent)) = node.queue.chain(node.queue[call].parent()).next() else {
         return (policy.may_serve_orphan(node, revision))

@@ -4,7 +4,7 @@ use super::Policy;
 use crate::node::Node;
 use crate::node::chains::headroom::Begins;
 use crate::node::queue::Stage;
-use crate::{CallId, RevisionId, SandboxId};
+use crate::{CallKey, RevisionId, SandboxId};
 
 /// Each revision's calls go oldest first, as far as its sandboxes have room.
 pub(super) fn fill(policy: &mut dyn Policy, node: &mut Node) {
@@ -20,7 +20,7 @@ pub(super) fn fill(policy: &mut dyn Policy, node: &mut Node) {
     }
 }
 
-pub(super) fn try_to_join(policy: &mut dyn Policy, node: &mut Node, call: CallId) -> bool {
+pub(super) fn try_to_join(policy: &mut dyn Policy, node: &mut Node, call: CallKey) -> bool {
     let (revision, bytes) = (node.queue[call].revision, node.queue[call].bytes);
     choose(policy, node, revision, bytes).is_some_and(|sandbox| policy.join(node, call, sandbox))
 }

@@ -9,8 +9,8 @@ use crate::forecast::Begun;
 use crate::node::cores::Grant;
 use crate::node::pool::EvictionOrder;
 use crate::node::queue::{Call, Stage};
-use crate::node::{Node, Observer};
-use crate::{CallId, Nanos, Obstacle, RevisionId, SECOND, SandboxId, TenantId};
+use crate::node::{Listener, Node};
+use crate::{CallKey, Nanos, Obstacle, RevisionId, SECOND, SandboxId, TenantId};
 
 /// Stands in, in forecasts, for a revision none of whose calls has finished.
 const UNKNOWN: Nanos = SECOND;
@@ -81,7 +81,7 @@ impl Ordered {
         (self.priority.of(&call.arrival), call.serial)
     }
 
-    fn run(&mut self, node: &mut Node, call: CallId, sandbox: SandboxId, is_cold: bool) {
+    fn run(&mut self, node: &mut Node, call: CallKey, sandbox: SandboxId, is_cold: bool) {
         let grant = take_grant(node, call, sandbox);
         let waited = node.begin_call(self, call, sandbox, grant);
         let placement = node.cores.placement(Some(grant));
@@ -89,7 +89,7 @@ impl Ordered {
     }
 
     /// Gives a sandbox that is on its way a core, and lets the call wait for it.
-    fn await_start(&mut self, node: &mut Node, call: CallId, sandbox: SandboxId) {
+    fn await_start(&mut self, node: &mut Node, call: CallKey, sandbox: SandboxId) {
         if node.failures.is_in_doubt(node.pool[sandbox].revision) {
             return node.divert(self, call);
         }
@@ -99,7 +99,7 @@ impl Ordered {
     }
 }
 
-fn take_grant(node: &mut Node, call: CallId, sandbox: SandboxId) -> Grant {
+fn take_grant(node: &mut Node, call: CallKey, sandbox: SandboxId) -> Grant {
     if let Some(grant) = grant_to_borrow(node, call) {
         node.vacate(sandbox);
         return node.cores.borrow(grant);
@@ -112,7 +112,7 @@ fn take_grant(node: &mut Node, call: CallId, sandbox: SandboxId) -> Grant {
 }
 
 /// One child at a time runs on its parent's core. If the parent computes meanwhile, the two share it.
-fn grant_to_borrow(node: &Node, call: CallId) -> Option<Grant> {
+fn grant_to_borrow(node: &Node, call: CallKey) -> Option<Grant> {
     let parent = node.queue.parent_of(call)?;
     let Stage::Running(sandbox) = parent.stage else {
         return None;
@@ -123,15 +123,15 @@ fn grant_to_borrow(node: &Node, call: CallId) -> Option<Grant> {
     (node.pool[sandbox].grant).filter(|_| parent.core_borrower == Some(call))
 }
 
-impl Observer for Ordered {
-    fn on_enqueue(&mut self, node: &mut Node, id: CallId) {
+impl Listener for Ordered {
+    fn on_enqueue(&mut self, node: &mut Node, id: CallKey) {
         let call = &node.queue[id];
         if call.stage == Stage::Ranked {
             self.ranking.insert(self.rank(call), id);
         }
     }
 
-    fn on_dequeue(&mut self, node: &mut Node, id: CallId) {
+    fn on_dequeue(&mut self, node: &mut Node, id: CallKey) {
         let call = &node.queue[id];
         if call.stage == Stage::Ranked {
             let tenant = node.pool.of(call.revision).tenant;
@@ -171,7 +171,7 @@ impl Policy for Ordered {
         (!node.cores.can_acquire()).then_some(Obstacle::Cores)
     }
 
-    fn run_at_once(&mut self, node: &mut Node, call: CallId, sandbox: SandboxId) {
+    fn run_at_once(&mut self, node: &mut Node, call: CallKey, sandbox: SandboxId) {
         self.run(node, call, sandbox, false);
     }
 
@@ -183,7 +183,7 @@ impl Policy for Ordered {
         let revision = node.pool[sandbox].revision;
         let first = |stage| node.queue.first(revision, stage);
         let parked = || first(Stage::Parked).filter(|_| !self.is_blocked(node, revision));
-        let has_core = |&call: &CallId| {
+        let has_core = |&call: &CallKey| {
             self.core_obstacle(node, revision).is_none() || grant_to_borrow(node, call).is_some()
         };
         let Some(call) = first(Stage::Cold).or_else(parked).filter(has_core) else {
@@ -204,7 +204,7 @@ impl Policy for Ordered {
     fn serve_child(
         &mut self,
         node: &mut Node,
-        call: CallId,
+        call: CallKey,
         idle: Option<SandboxId>,
     ) -> Result<(), Lacks> {
         if let Some(sandbox) = idle {
@@ -222,7 +222,7 @@ impl Policy for Ordered {
         Ok(())
     }
 
-    fn join(&mut self, node: &mut Node, call: CallId, sandbox: SandboxId) -> bool {
+    fn join(&mut self, node: &mut Node, call: CallKey, sandbox: SandboxId) -> bool {
         node.join(self, call, sandbox, 0);
         true
     }
@@ -254,7 +254,7 @@ impl Forecaster for Ordered {
         vec![(calls, self.estimate(node, revision, Kind::default()))]
     }
 
-    fn sheddable(&self, node: &mut Node, revision: RevisionId) -> Vec<(CallId, Nanos)> {
+    fn sheddable(&self, node: &mut Node, revision: RevisionId) -> Vec<(CallKey, Nanos)> {
         let time = node.revisions[revision].history.expected().unwrap_or(0);
         let newest =
             |stage| (node.queue.newest_first(revision, stage)).find(|&it| !node.must_keep(it));
@@ -274,7 +274,7 @@ impl Forecaster for Ordered {
         oldest.map_or(0, |call| node.now - node.queue[call].since)
     }
 
-    fn begun(&self, node: &Node, call: CallId) -> Begun {
+    fn begun(&self, node: &Node, call: CallKey) -> Begun {
         uninterrupted(self, node, call)
     }
 

@@ -6,21 +6,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{CallId, RevisionId, TenantId};
+use crate::{CallKey, RevisionId, TenantId};
 
 /// A priority, then a serial number, so that ties go to the earlier arrival.
 pub(super) type Rank = (u64, u64);
 
 #[derive(Debug, Default)]
 pub(super) struct Ranking {
-    order: BTreeMap<Rank, CallId>,
-    aside: BTreeMap<(TenantId, Rank), CallId>,
-    held: BTreeMap<(RevisionId, Rank), CallId>,
+    order: BTreeMap<Rank, CallKey>,
+    aside: BTreeMap<(TenantId, Rank), CallKey>,
+    held: BTreeMap<(RevisionId, Rank), CallKey>,
     recalled: BTreeSet<TenantId>,
 }
 
 impl Ranking {
-    pub(super) fn insert(&mut self, rank: Rank, call: CallId) {
+    pub(super) fn insert(&mut self, rank: Rank, call: CallKey) {
         self.order.insert(rank, call);
     }
 
@@ -50,7 +50,7 @@ impl Ranking {
         }
     }
 
-    pub(super) fn first(&mut self) -> Option<CallId> {
+    pub(super) fn first(&mut self) -> Option<CallKey> {
         while let Some(tenant) = self.recalled.pop_first() {
             if let Some(rank) = self.first_aside(tenant) {
                 let call = self.aside.remove(&(tenant, rank));

@@ -8,7 +8,7 @@ use crate::node::pool::State;
 use crate::node::queue::Stage;
 use crate::node::revisions::Image;
 use crate::policy::Policy;
-use crate::{CallId, Obstacle, Overview, Prospect, Request, RevisionId};
+use crate::{CallKey, Obstacle, Overview, Prospect, Request, RevisionId};
 
 #[derive(Clone, Copy)]
 pub(super) struct Explainer<'a> {
@@ -23,7 +23,7 @@ impl<'a> Explainer<'a> {
 
     pub(super) fn prospect(
         self,
-        call: CallId,
+        call: CallKey,
         revision: RevisionId,
         request: &Request,
     ) -> Prospect {

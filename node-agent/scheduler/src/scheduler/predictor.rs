@@ -8,7 +8,7 @@ use crate::node::Node;
 use crate::node::queue::Stage;
 use crate::node::revisions::Image;
 use crate::policy::{Policy, joins};
-use crate::{CallId, Nanos, Request, RevisionId, SECOND};
+use crate::{CallKey, Nanos, Request, RevisionId, SECOND};
 
 /// A forecast looks at no more than this many calls that have begun, for each core.
 const MOST_BEGUN: usize = 16;
@@ -130,7 +130,7 @@ impl<'a> Predictor<'a> {
     }
 
     /// Since when a call that has not started has waited, and what it needs.
-    pub(crate) fn waiting(self, id: CallId) -> Option<(Nanos, Need)> {
+    pub(crate) fn waiting(self, id: CallKey) -> Option<(Nanos, Need)> {
         let call = self
             .node
             .queue
@@ -160,7 +160,7 @@ impl<'a> Predictor<'a> {
     pub(crate) fn wait_of_queued(
         self,
         forecast: &Forecast,
-        id: CallId,
+        id: CallKey,
         need: Need,
         behind: u64,
     ) -> Nanos {

@@ -6,7 +6,7 @@ use crate::node::Node;
 use crate::node::queue::{Candidate, Resource, Stage};
 use crate::node::tenants::Scope;
 use crate::policy::Policy;
-use crate::{CallId, Nanos, Refusal, RevisionId};
+use crate::{CallKey, Nanos, Refusal, RevisionId};
 
 /// One bound on the queue.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ impl Limit {
         }
     }
 
-    fn shed(self, node: &mut Node, policy: &mut dyn Policy, call: CallId) {
+    fn shed(self, node: &mut Node, policy: &mut dyn Policy, call: CallKey) {
         let refusal = match (self.scope, self.resource) {
             (Scope::Tenant(_), _) => Refusal::QueueShare,
             (Scope::Node, Resource::Calls) => Refusal::QueueFull,
@@ -53,7 +53,7 @@ impl Limit {
 }
 
 /// Makes room for a call that has just arrived, if it has to wait, or else refuses it.
-pub(super) fn make_room_for(node: &mut Node, policy: &mut dyn Policy, id: CallId) {
+pub(super) fn make_room_for(node: &mut Node, policy: &mut dyn Policy, id: CallKey) {
     let Some(call) = node.queue.get(id).filter(|it| it.stage.is_queued()) else {
         return;
     };
@@ -99,7 +99,7 @@ pub(super) fn has_room(node: &Node, revision: RevisionId, calls: usize, bytes: u
     Limit::all(&scopes).all(|it| it.held(node) + more[it.resource as usize] <= it.allowed(node))
 }
 
-fn costliest(node: &mut Node, policy: &dyn Policy, limit: Limit) -> Option<CallId> {
+fn costliest(node: &mut Node, policy: &dyn Policy, limit: Limit) -> Option<CallKey> {
     loop {
         while let Some(revision) = node.queue.occupancy.pop_changed() {
             let candidates = candidates(node, policy, revision);
@@ -135,7 +135,7 @@ fn candidates(
         _ => LATER_GUESS,
     };
     Resource::ALL.map(|resource| {
-        let candidate = |&(call, time): &(CallId, Nanos)| Candidate {
+        let candidate = |&(call, time): &(CallKey, Nanos)| Candidate {
             cost: resource.taken_by(&node.queue[call]) * u128::from(time.max(least)),
             queued_calls: waiting - node.queue.count(revision, Stage::Cold),
             serial: node.queue[call].serial,

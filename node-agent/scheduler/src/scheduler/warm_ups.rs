@@ -3,11 +3,11 @@
 use crate::RevisionId;
 use crate::node::tenants::Scope;
 use crate::node::warming::Attempt;
-use crate::node::{Node, Observer};
+use crate::node::{Listener, Node};
 
 pub(super) fn begin_prewarm(
     node: &mut Node,
-    policy: &mut dyn Observer,
+    policy: &mut dyn Listener,
     revision: RevisionId,
     sandboxes: usize,
 ) {
@@ -19,7 +19,7 @@ pub(super) fn begin_prewarm(
 
 /// A prewarm may commit more than the pool, so that it gets memory even under constant load.
 /// Nor does it wait for a pool that has shrunk, as parents' children may need what it reserves.
-pub(super) fn plan_prewarms(node: &mut Node, policy: &mut dyn Observer) {
+pub(super) fn plan_prewarms(node: &mut Node, policy: &mut dyn Listener) {
     begin_few_verifications(node, policy);
     while node.warming.may_start(node.config.cores)
         && (node.pool.memory().committed <= node.config.memory_pool.into()
@@ -46,7 +46,7 @@ pub(super) fn plan_prewarms(node: &mut Node, policy: &mut dyn Observer) {
 }
 
 /// `min_warm` takes only memory that is free or held by spare sandboxes.
-pub(super) fn plan_min_warm(node: &mut Node, policy: &mut dyn Observer) {
+pub(super) fn plan_min_warm(node: &mut Node, policy: &mut dyn Listener) {
     while let Some(revision) = node.warming.first_below_min()
         && node.warming.may_start(node.config.cores)
     {
@@ -82,7 +82,7 @@ pub(super) fn is_warming(node: &Node, revision: RevisionId) -> bool {
         || (!node.failures.has_failed(revision) && own.ready() < own.spec.min_warm && can_grow)
 }
 
-fn begin_few_verifications(node: &mut Node, policy: &mut dyn Observer) {
+fn begin_few_verifications(node: &mut Node, policy: &mut dyn Listener) {
     node.warming.verifications.clear_timeout();
     for attempt in Attempt::IN_ORDER {
         for tenant in node.warming.verifications.tenants_with_few(attempt) {
@@ -96,7 +96,7 @@ fn begin_few_verifications(node: &mut Node, policy: &mut dyn Observer) {
 }
 
 /// Verifications in bulk come last.
-fn next_prewarm(node: &mut Node, policy: &mut dyn Observer) -> Option<RevisionId> {
+fn next_prewarm(node: &mut Node, policy: &mut dyn Listener) -> Option<RevisionId> {
     while !node.warming.has_due_prewarm() {
         let (now, has_calls) = (node.now, node.pool.memory().grants > 0);
         let verifications = &mut node.warming.verifications;
@@ -138,7 +138,7 @@ fn is_fit_to_warm(node: &mut Node, revision: RevisionId) -> bool {
     node.prepare(revision)
 }
 
-fn warm_up(node: &mut Node, policy: &mut dyn Observer, revision: RevisionId) {
+fn warm_up(node: &mut Node, policy: &mut dyn Listener, revision: RevisionId) {
     let sandbox = node.plan(policy, revision);
     node.warming.note_start(node.now, revision, sandbox);
     node.review(policy, revision);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::message::Terms;
-use crate::{CallId, Nanos, nanos};
+use crate::{CallKey, Nanos, nanos};
 
 /// An exchange that is not answered by then has failed.
 pub const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -37,7 +37,7 @@ pub(super) enum Purpose {
     Held(Ticket, Terms),
     /// For a held call that only another pool serves, so the peer is not one to spill to.
     OtherPool(Ticket, Terms),
-    Queued(Vec<(CallId, Terms)>),
+    Queued(Vec<(CallKey, Terms)>),
     Invitation,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::{CallId, Nanos, Request, Scheduler};
+use crate::{CallKey, Nanos, Request, Scheduler};
 
 /// How many calls of one line are on offer at once.
 pub(super) const BATCH: usize = 8;
@@ -17,7 +17,7 @@ pub(super) struct Line<F> {
 
 #[derive(Debug)]
 pub(super) struct Tracked<F> {
-    pub(super) call: CallId,
+    pub(super) call: CallKey,
     pub(super) name: F,
     pub(super) request: Request,
     pub(super) since: Nanos,

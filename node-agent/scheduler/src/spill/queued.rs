@@ -5,7 +5,7 @@ use super::message::{MOST_OFFERS, Mode, Offer, Terms, Wait, allowance};
 use super::peers::{Health, LONGEST_DELAY, Peers, SHORTEST_DELAY, SLOW_ANSWER};
 use super::selector::Selector;
 use crate::forecast::{BANDS, Forecast, Need, band};
-use crate::{CallId, MILLISECOND, Nanos, Request, Scheduler};
+use crate::{CallKey, MILLISECOND, Nanos, Request, Scheduler};
 
 const ALWAYS_ACCEPTABLE: Nanos = 5 * MILLISECOND;
 
@@ -16,7 +16,7 @@ pub(super) struct QueuedCalls<F> {
 }
 
 /// The offers of one message, each with what to remember of it.
-type Batch<F> = Vec<(Offer<F>, (CallId, Terms))>;
+type Batch<F> = Vec<(Offer<F>, (CallKey, Terms))>;
 
 impl<F: Clone> QueuedCalls<F> {
     pub(super) fn new() -> Self {
@@ -30,7 +30,7 @@ impl<F: Clone> QueuedCalls<F> {
         &mut self,
         scheduler: &Scheduler,
         peers: &Peers<P>,
-        call: CallId,
+        call: CallKey,
         name: &F,
         request: Request,
     ) {

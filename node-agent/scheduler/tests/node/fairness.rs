@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{Action, CallId, Config, RevisionId};
+use corelane_scheduler::{Action, CallKey, Config, RevisionId};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
@@ -24,7 +24,7 @@ fn open(node: &mut Node, functions: &[RevisionId], count: u64) {
     }
 }
 
-fn calls_of(node: &Node, tenant: u64) -> Vec<(CallId, RevisionId)> {
+fn calls_of(node: &Node, tenant: u64) -> Vec<(CallKey, RevisionId)> {
     let own = (node.sandboxes.values()).filter(|it| node.specs[&it.function].tenant == tenant);
     own.flat_map(|it| it.calls.iter().map(|&call| (call, it.function)))
         .collect()

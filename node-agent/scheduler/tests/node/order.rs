@@ -8,7 +8,7 @@ use corelane_scheduler::*;
 use crate::model::{Node, State, config};
 
 /// Finishes calls one at a time, and gives the order in which the waiting ones ran.
-fn run_order(node: &mut Node) -> Vec<CallId> {
+fn run_order(node: &mut Node) -> Vec<CallKey> {
     let mut order = Vec::new();
     while !node.waiting.is_empty() {
         node.finish(node.running()[0], true);

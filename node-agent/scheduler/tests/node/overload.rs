@@ -8,7 +8,7 @@ use corelane_scheduler::*;
 use crate::model::{SHORT, TICK, Work, World, adaptive, config};
 
 /// Keeps four calls of the function waiting.
-fn top_up(world: &mut World, function: RevisionId, work: Work) -> Vec<CallId> {
+fn top_up(world: &mut World, function: RevisionId, work: Work) -> Vec<CallKey> {
     let waiting = world.node.waiting.values().filter(|&&it| it == function);
     let missing = waiting.count()..4;
     missing.map(|_| world.send(function, work)).collect()
@@ -72,7 +72,7 @@ fn overdue_calls_come_out_of_their_namespaces_share() {
     };
     run(30_000);
     let calls = run(28_000);
-    let share = |calls: &[CallId]| {
+    let share = |calls: &[CallKey]| {
         let cpu = calls.iter().map(|&call| world.cpu(call));
         cpu.sum::<f64>() / 28_000.0
     };

@@ -1,7 +1,7 @@
 //! What a full queue refuses.
 
 use corelane_model::Strategy as Policy;
-use corelane_scheduler::{CallId, Config, Refusal, Request, RevisionId};
+use corelane_scheduler::{CallKey, Config, Refusal, Request, RevisionId};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -138,7 +138,7 @@ proptest! {
         let (mut node, functions) = stuck(config, tenants);
         let share = (max_calls * usize::from(percent)).div_ceil(100);
         // Each queued call's function, and its number in the order of arrival.
-        let mut queue: Vec<(usize, usize, CallId)> = Vec::new();
+        let mut queue: Vec<(usize, usize, CallKey)> = Vec::new();
         for (serial, index) in arrivals.into_iter().enumerate() {
             queue.push((index, serial, node.send(functions[index])));
             let held = |of: usize| queue.iter().filter(|it| tenants[it.0] == tenants[of]).count();

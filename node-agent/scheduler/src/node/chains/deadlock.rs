@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::headroom::Headroom;
 use crate::node::queue::Stage;
-use crate::{CallId, ChainLimit, RevisionId, SandboxId};
+use crate::{CallKey, ChainLimit, RevisionId, SandboxId};
 
 pub(crate) struct Deadlocks<'a>(pub(in crate::node) Headroom<'a>);
 
@@ -15,8 +15,8 @@ pub(crate) struct Deadlocks<'a>(pub(in crate::node) Headroom<'a>);
 pub(crate) enum Remedy {
     /// Give up the planned sandboxes that wait for memory.
     DropPlans,
-    WaiveHeadroom(CallId),
-    Refuse(CallId, ChainLimit),
+    WaiveHeadroom(CallKey),
+    Refuse(CallKey, ChainLimit),
 }
 
 /// For each revision, what is held by calls that wait for some children.
@@ -41,7 +41,7 @@ impl Deadlocks<'_> {
     /// The limit that `parent`'s chain would exceed by calling `revision`, even on an empty node.
     pub(crate) fn limit_on_lone_chain(
         &self,
-        parent: CallId,
+        parent: CallKey,
         revision: RevisionId,
     ) -> Option<ChainLimit> {
         let stuck = self.stuck([Some(parent)], |_| false);
@@ -49,7 +49,7 @@ impl Deadlocks<'_> {
     }
 
     /// `None` if these children, which lack sandboxes, need only wait.
-    pub(crate) fn remedy(&self, mut children: Vec<CallId>) -> Option<Remedy> {
+    pub(crate) fn remedy(&self, mut children: Vec<CallKey>) -> Option<Remedy> {
         let Headroom { queue, callers, .. } = self.0;
         // A revision that makes no calls frees its sandboxes by itself.
         let may_be_stuck = |it| callers.has_called(it) || !self.is_sure_of_a_sandbox(it);
@@ -62,8 +62,8 @@ impl Deadlocks<'_> {
             return self.overdrawn_plans().next().map(|_| Remedy::DropPlans);
         }
         let stuck = self.stuck_for(&children, Plans::Dropped);
-        let limit = |child: CallId| self.limit_on(&stuck, queue[child].revision, |_| 0);
-        let age = |&child: &CallId| queue.chain(Some(child)).last().map(|(_, root)| root.serial);
+        let limit = |child: CallKey| self.limit_on(&stuck, queue[child].revision, |_| 0);
+        let age = |&child: &CallKey| queue.chain(Some(child)).last().map(|(_, root)| root.serial);
         let fitting = children.iter().copied().filter(|&it| limit(it).is_none());
         if let Some(oldest) = fitting.min_by_key(age) {
             return Some(Remedy::WaiveHeadroom(oldest));
@@ -91,7 +91,7 @@ impl Deadlocks<'_> {
     }
 
     /// Those that are left once every child that could begin is taken to finish, with its chain.
-    fn deadlocked(&self, mut children: Vec<CallId>, plans: Plans) -> Vec<CallId> {
+    fn deadlocked(&self, mut children: Vec<CallKey>, plans: Plans) -> Vec<CallKey> {
         loop {
             let (stuck, before) = (self.stuck_for(&children, plans), children.len());
             children.retain(|&child| {
@@ -109,7 +109,7 @@ impl Deadlocks<'_> {
     }
 
     /// A prewarm that waits for memory keeps what it has, and comes before any child.
-    fn stuck_for(&self, children: &[CallId], plans: Plans) -> Stuck {
+    fn stuck_for(&self, children: &[CallKey], plans: Plans) -> Stuck {
         let Headroom {
             queue,
             pool,
@@ -127,7 +127,7 @@ impl Deadlocks<'_> {
 
     fn stuck(
         &self,
-        parents: impl IntoIterator<Item = Option<CallId>>,
+        parents: impl IntoIterator<Item = Option<CallKey>>,
         is_closed: impl Fn(SandboxId) -> bool,
     ) -> Stuck {
         let (mut stuck, mut seen) = (Stuck::new(), BTreeSet::new());

@@ -8,7 +8,7 @@ use super::callers::{Callers, Needs};
 use crate::node::concurrency::Concurrent;
 use crate::node::pool::Pool;
 use crate::node::queue::{Queue, Stage};
-use crate::{CallId, ChainLimit, Config, Nanos, RevisionId};
+use crate::{CallKey, ChainLimit, Config, Nanos, RevisionId};
 
 /// How a call would begin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ impl Headroom<'_> {
         !self.callers.may_call(revision) || self.is_left(revision, None, Begins::Alone)
     }
 
-    pub(crate) fn allows(&self, id: CallId, begins: Begins) -> bool {
+    pub(crate) fn allows(&self, id: CallKey, begins: Begins) -> bool {
         let call = &self.queue[id];
         // Unless it calls itself, its chain needs no more than those of the calls that it joins.
         let is_covered = || {
@@ -57,7 +57,7 @@ impl Headroom<'_> {
     /// What `parent` and each call above it have below them, once `parent` calls `revision`.
     pub(crate) fn needs_above(
         &self,
-        parent: CallId,
+        parent: CallKey,
         revision: RevisionId,
     ) -> Vec<(RevisionId, Needs)> {
         let above = self.queue.chain(Some(parent)).map(|(_, it)| it.revision);
@@ -75,7 +75,7 @@ impl Headroom<'_> {
         &self,
         limit: ChainLimit,
         revision: RevisionId,
-        parent: Option<CallId>,
+        parent: Option<CallKey>,
     ) -> u128 {
         let mut need = self.own_need(limit, revision);
         let mut between = self.weight(limit, revision, revision);
@@ -120,7 +120,7 @@ impl Headroom<'_> {
         self.config.concurrency(&self.pool.of(revision).spec)
     }
 
-    fn is_left(&self, revision: RevisionId, parent: Option<CallId>, begins: Begins) -> bool {
+    fn is_left(&self, revision: RevisionId, parent: Option<CallKey>, begins: Begins) -> bool {
         ChainLimit::ALL.into_iter().all(|limit| {
             let need = self.need_below(limit, revision, parent);
             let takes = begins == Begins::Alone || limit == ChainLimit::MaxSandboxes;

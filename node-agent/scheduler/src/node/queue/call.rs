@@ -2,7 +2,7 @@
 
 use crate::estimates::history::Arrival;
 use crate::estimates::profile::Kind;
-use crate::{CallId, Nanos, RevisionId, SandboxId};
+use crate::{CallKey, Nanos, RevisionId, SandboxId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -58,17 +58,17 @@ pub(crate) struct Call {
     pub(crate) is_abandoned: bool,
 
     /// The call that waits for it, which may have ended, and that one's serial number.
-    pub(super) parent: Option<(CallId, u64)>,
+    pub(super) parent: Option<(CallKey, u64)>,
     /// How many calls it waits for.
     pub(crate) children: usize,
     /// The one of them that may use its core.
-    pub(crate) core_borrower: Option<CallId>,
+    pub(crate) core_borrower: Option<CallKey>,
     /// Whether it may begin without leaving room for calls of its own.
     pub(crate) needs_no_headroom: bool,
 }
 
 impl Call {
-    pub(crate) fn parent(&self) -> Option<CallId> {
+    pub(crate) fn parent(&self) -> Option<CallKey> {
         self.parent.map(|(parent, _)| parent)
     }
 

@@ -11,7 +11,7 @@ use super::call::Call;
 use crate::TenantId;
 use crate::collections::changed::Changed;
 use crate::node::tenants::Scope;
-use crate::{CallId, RevisionId};
+use crate::{CallKey, RevisionId};
 
 /// What a queue can run out of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub(crate) struct Candidate {
     /// How many queued calls its revision has.
     pub(crate) queued_calls: usize,
     pub(crate) serial: u64,
-    pub(crate) call: CallId,
+    pub(crate) call: CallKey,
     /// A call that moves to another revision is briefly offered by both.
     pub(crate) revision: RevisionId,
 }
@@ -126,7 +126,7 @@ impl Occupancy {
     }
 
     /// The first candidate of one tenant, or on the whole node of the one that holds the most.
-    pub(crate) fn costliest(&self, scope: Scope, resource: Resource) -> Option<CallId> {
+    pub(crate) fn costliest(&self, scope: Scope, resource: Resource) -> Option<CallKey> {
         let filed = match scope {
             Scope::Tenant(tenant) => self.tenants[tenant][resource as usize].filed.as_ref(),
             Scope::Node => self.order[resource as usize].last(),

@@ -9,13 +9,13 @@ use super::call::{Call, Stage};
 use crate::collections::changed::Changed;
 use crate::collections::list::{Links, List};
 use crate::forecast::{BANDS, Need, Pile, band};
-use crate::{CallId, RevisionId};
+use crate::{CallKey, RevisionId};
 
 #[derive(Debug, Default)]
 pub(crate) struct Workload {
     /// Running or cold, oldest first.
-    begun: List<CallId>,
-    links: Links<CallId>,
+    begun: List<CallKey>,
+    links: Links<CallKey>,
     entries: SecondaryMap<RevisionId, Entry>,
     changed: Changed,
     piles: [Pile; BANDS],
@@ -43,7 +43,7 @@ impl Workload {
         self.changed.remove_revision(revision);
     }
 
-    pub(super) fn join(&mut self, id: CallId, call: &Call) {
+    pub(super) fn join(&mut self, id: CallKey, call: &Call) {
         match call.stage {
             Stage::Ranked => {
                 self.entries[call.revision].calls += 1;
@@ -54,7 +54,7 @@ impl Workload {
         }
     }
 
-    pub(super) fn leave(&mut self, id: CallId, call: &Call) {
+    pub(super) fn leave(&mut self, id: CallKey, call: &Call) {
         if !call.stage.is_queued() {
             self.begun.remove(&mut self.links, id);
         }
@@ -99,7 +99,7 @@ impl Workload {
         busy.map(|(id, entry)| (id, entry.calls))
     }
 
-    pub(crate) fn begun(&self) -> impl Iterator<Item = CallId> {
+    pub(crate) fn begun(&self) -> impl Iterator<Item = CallKey> {
         self.begun.iter(&self.links)
     }
 

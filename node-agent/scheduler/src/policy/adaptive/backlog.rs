@@ -9,18 +9,18 @@ use crate::collections::list::{Links, List};
 use crate::estimates::profile::{Estimate, Profile};
 use crate::estimates::share::Share;
 use crate::node::queue::Call;
-use crate::{CallId, RevisionId};
+use crate::{CallKey, RevisionId};
 
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
     revisions: SecondaryMap<RevisionId, Lists>,
-    links: Links<CallId>,
+    links: Links<CallKey>,
 }
 
 #[derive(Debug, Default)]
 struct Lists {
     /// Each oldest first.
-    by_class: Vec<List<CallId>>,
+    by_class: Vec<List<CallKey>>,
     /// How many of their calls are overdue.
     overdue: usize,
 }
@@ -34,7 +34,7 @@ impl Backlog {
         self.revisions.remove(revision);
     }
 
-    pub(super) fn insert(&mut self, id: CallId, call: &Call) {
+    pub(super) fn insert(&mut self, id: CallKey, call: &Call) {
         let lists = &mut self.revisions[call.revision];
         lists.overdue += usize::from(call.is_overdue);
         if lists.by_class.len() <= call.class {
@@ -43,7 +43,7 @@ impl Backlog {
         lists.by_class[call.class].push_back(&mut self.links, id);
     }
 
-    pub(super) fn remove(&mut self, id: CallId, call: &Call) {
+    pub(super) fn remove(&mut self, id: CallKey, call: &Call) {
         let lists = &mut self.revisions[call.revision];
         lists.overdue -= usize::from(call.is_overdue);
         lists.by_class[call.class].remove(&mut self.links, id);
@@ -63,7 +63,7 @@ impl Backlog {
         &self,
         revision: RevisionId,
         profile: &Profile,
-    ) -> impl Iterator<Item = (&List<CallId>, Estimate)> {
+    ) -> impl Iterator<Item = (&List<CallKey>, Estimate)> {
         let lists = self.revisions[revision]
             .by_class
             .iter()
@@ -78,18 +78,18 @@ impl Backlog {
         revision: RevisionId,
         profile: &Profile,
         room: impl Fn() -> Option<Share>,
-    ) -> Option<(CallId, Estimate)> {
+    ) -> Option<(CallKey, Estimate)> {
         let classes = self.classes(revision, profile);
         let (list, estimate) = classes.min_by_key(|(_, estimate)| estimate.cost(&room))?;
         Some((list.front()?, estimate))
     }
 
     /// The calls in this ranked call's class, itself included.
-    pub(super) fn class_of(&self, call: &Call) -> &List<CallId> {
+    pub(super) fn class_of(&self, call: &Call) -> &List<CallKey> {
         &self.revisions[call.revision].by_class[call.class]
     }
 
-    pub(super) fn newest_first(&self, class: &List<CallId>) -> impl Iterator<Item = CallId> {
+    pub(super) fn newest_first(&self, class: &List<CallKey>) -> impl Iterator<Item = CallKey> {
         class.iter_back(&self.links)
     }
 }

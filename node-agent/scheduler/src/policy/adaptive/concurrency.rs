@@ -5,10 +5,10 @@ use super::job::{Role, Work};
 use super::proposal::estimate;
 use super::runner::{CO_SCHEDULED_REVIEW, Runner, account_for};
 use crate::node::Node;
-use crate::{CallId, Nanos, SandboxId};
+use crate::{CallKey, Nanos, SandboxId};
 
 /// How long one of the job's calls has run unfrozen.
-pub(super) fn time_on_core(runner: &mut Runner, call: CallId, sandbox: SandboxId) -> Nanos {
+pub(super) fn time_on_core(runner: &mut Runner, call: CallKey, sandbox: SandboxId) -> Nanos {
     runner.accrue(sandbox);
     let node = &*runner.node;
     let mut members = node.concurrent.members(&node.pool, sandbox).iter();

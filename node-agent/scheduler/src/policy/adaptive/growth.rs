@@ -9,7 +9,7 @@ use crate::estimates::profile::Estimate;
 use crate::estimates::share::LIGHT;
 use crate::node::Node;
 use crate::node::cores::Core;
-use crate::{CallId, Nanos, RevisionId};
+use crate::{CallKey, Nanos, RevisionId};
 
 /// A start on a core that would be idle costs only memory, so it takes this much less to justify.
 const IDLE_CORE_DISCOUNT: Nanos = 4;
@@ -32,7 +32,7 @@ impl<'a> Growth<'a> {
 
     /// It does once waiting, past and foreseen, costs as much as a start. So one call waits for a
     /// sandbox that is about to free up, but calls do not go on doing so for ever.
-    pub(super) fn pays(self, node: &mut Node, call: CallId, estimate: Estimate) -> bool {
+    pub(super) fn pays(self, node: &mut Node, call: CallKey, estimate: Estimate) -> bool {
         let revision = node.queue[call].revision;
         let own = node.pool.of(revision);
         if own.cold_starts.len() >= usable_cores(node) || self.memory.revision() == Some(revision) {

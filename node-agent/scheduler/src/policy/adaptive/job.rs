@@ -5,7 +5,7 @@ use crate::estimates::share::{Reading, Share};
 use crate::node::Node;
 use crate::node::cores::Booking;
 use crate::node::tenants::Account;
-use crate::{CallId, MILLISECOND, Nanos, RevisionId, SECOND, nanos};
+use crate::{CallKey, MILLISECOND, Nanos, RevisionId, SECOND, nanos};
 
 /// A call that is unfrozen for less than this may not have had the CPU at all.
 pub(super) const SHORTEST_SLICE: Nanos = 5 * MILLISECOND;
@@ -42,7 +42,7 @@ pub(super) enum Work {
     #[default]
     Start,
     /// The call that it began with, and the kind of its newest.
-    Calls { first: CallId, kind: Kind },
+    Calls { first: CallKey, kind: Kind },
 }
 
 #[derive(Debug, Default)]

@@ -6,8 +6,8 @@ use super::proposal::{Proposal, Step};
 use crate::node::chains::headroom::Begins;
 use crate::node::queue::{Call, Stage};
 use crate::node::revisions::Image;
-use crate::node::{Node, Observer};
-use crate::{CallId, Nanos, RevisionId, SECOND, SandboxId, StopCause};
+use crate::node::{Listener, Node};
+use crate::{CallKey, Nanos, RevisionId, SECOND, SandboxId, StopCause};
 
 /// A sandbox that was used this recently is kept from those who have plenty.
 const IN_USE: Nanos = 60 * SECOND;
@@ -16,7 +16,7 @@ const IN_USE: Nanos = 60 * SECOND;
 /// the first right to memory that comes free.
 #[derive(Debug, Default)]
 pub(super) struct MemoryWait {
-    waiter: Option<(CallId, RevisionId)>,
+    waiter: Option<(CallKey, RevisionId)>,
     /// The revisions that have no entry until it is served.
     held_back: BTreeSet<RevisionId>,
 }
@@ -28,7 +28,7 @@ impl MemoryWait {
     }
 
     /// A call that waited before is held back.
-    pub(super) fn begin(&mut self, call: CallId, revision: RevisionId) {
+    pub(super) fn begin(&mut self, call: CallKey, revision: RevisionId) {
         let passed = self.waiter.replace((call, revision));
         self.held_back.extend(passed.map(|(_, it)| it));
     }
@@ -37,7 +37,7 @@ impl MemoryWait {
         self.held_back.insert(revision);
     }
 
-    pub(super) fn take(&mut self) -> Option<(CallId, RevisionId)> {
+    pub(super) fn take(&mut self) -> Option<(CallKey, RevisionId)> {
         self.waiter.take()
     }
 
@@ -81,7 +81,7 @@ impl MemoryWait {
 }
 
 /// Whether room in the pool is still all that the call lacks for its revision's first sandbox.
-pub(super) fn is_all_it_lacks(node: &Node, id: CallId, revision: RevisionId) -> bool {
+pub(super) fn is_all_it_lacks(node: &Node, id: CallKey, revision: RevisionId) -> bool {
     let is_ranked = |call: &Call| (call.revision, call.stage) == (revision, Stage::Ranked);
     node.queue.get(id).is_some_and(is_ranked)
         && node.pool.of(revision).live == 0
@@ -128,7 +128,7 @@ pub(super) fn can_grow(node: &mut Node, revision: RevisionId) -> bool {
 }
 
 /// Evicts what it takes for one more sandbox to fit, unless that cannot be done.
-pub(super) fn make_room(policy: &mut dyn Observer, node: &mut Node, revision: RevisionId) -> bool {
+pub(super) fn make_room(policy: &mut dyn Listener, node: &mut Node, revision: RevisionId) -> bool {
     if !can_make_room(node, revision) {
         return false;
     }

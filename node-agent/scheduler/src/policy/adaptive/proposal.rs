@@ -5,7 +5,7 @@ use super::jobs::Jobs;
 use super::placement::Placer;
 use crate::estimates::profile::Estimate;
 use crate::node::Node;
-use crate::{CallId, RevisionId, SandboxId};
+use crate::{CallKey, RevisionId, SandboxId};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Proposal {
@@ -17,11 +17,11 @@ pub(super) struct Proposal {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
-    Run(CallId, SandboxId),
+    Run(CallKey, SandboxId),
     Resume(SandboxId),
-    Start(CallId),
+    Start(CallKey),
     /// It needs no core: it is refused, or waits for an image or a start that is under way.
-    Divert(CallId),
+    Divert(CallKey),
 }
 
 impl Proposal {
@@ -44,7 +44,7 @@ impl Proposal {
 }
 
 /// For a call that is here.
-pub(super) fn estimate(node: &mut Node, call: CallId) -> Estimate {
+pub(super) fn estimate(node: &mut Node, call: CallKey) -> Estimate {
     let call = &node.queue[call];
     node.revisions[call.revision]
         .profile

@@ -16,7 +16,7 @@ use crate::node::Node;
 use crate::node::queue::Stage;
 use crate::node::revisions::Image;
 use crate::node::tenants::Account;
-use crate::{CallId, Nanos, RevisionId};
+use crate::{CallKey, Nanos, RevisionId};
 
 pub(super) struct Proposer<'a> {
     pub(super) node: &'a mut Node,
@@ -91,7 +91,7 @@ impl Proposer<'_> {
     fn for_call(
         &mut self,
         candidate: Candidate,
-        call: CallId,
+        call: CallKey,
         estimate: Estimate,
     ) -> Option<Proposal> {
         let revision = self.node.queue[call].revision;
@@ -154,7 +154,7 @@ impl Proposer<'_> {
     ///
     /// A call that has started must finish. In overload the oldest has just too little time left,
     /// so a node that went by arrival would work only for callers that have gone.
-    fn likeliest_in_time(&self, first: CallId, estimate: Estimate) -> CallId {
+    fn likeliest_in_time(&self, first: CallKey, estimate: Estimate) -> CallKey {
         let (now, call) = (self.node.now, &self.node.queue[first]);
         let timeout =
             (self.node.revisions[call.revision].caller_timeout).guess(now - call.arrival.at);
@@ -166,7 +166,7 @@ impl Proposer<'_> {
     }
 
     /// What to add to the cost of a call that is known to take longer than its caller will wait.
-    fn cost_of_lateness(&self, call: CallId, estimate: Estimate) -> Nanos {
+    fn cost_of_lateness(&self, call: CallKey, estimate: Estimate) -> Nanos {
         let call = &self.node.queue[call];
         let is_late = |deadline| {
             self.node.now.saturating_add(estimate.time) > deadline
@@ -177,7 +177,7 @@ impl Proposer<'_> {
 }
 
 /// The queued call that will be overdue next, and when.
-pub(super) fn next_overdue(node: &Node) -> Option<(Nanos, CallId)> {
+pub(super) fn next_overdue(node: &Node) -> Option<(Nanos, CallKey)> {
     let call = node.queue.oldest_timely()?;
     let due = (node.queue[call].since).saturating_add(node.config.overdue_after() + 1);
     Some((due, call))

@@ -13,7 +13,7 @@ use crate::estimates::share::part;
 use crate::node::Node;
 use crate::node::cores::{Booking, Grant};
 use crate::node::tenants::Account;
-use crate::{Action, CallId, MILLISECOND, Nanos, Placement, RevisionId, SECOND, SandboxId, nanos};
+use crate::{Action, CallKey, MILLISECOND, Nanos, Placement, RevisionId, SECOND, SandboxId, nanos};
 
 /// Some ticks of the kernel's scheduler: enough for a heartbeat, or to tell waiting from working.
 pub(super) const SLICE: Nanos = 20 * MILLISECOND;
@@ -51,7 +51,7 @@ impl Runner<'_> {
     /// Makes a job of a call that begins.
     pub(super) fn begin_call(
         &mut self,
-        call: CallId,
+        call: CallKey,
         sandbox: SandboxId,
         estimate: Estimate,
         at: Position,
@@ -66,7 +66,7 @@ impl Runner<'_> {
     /// Makes a job of a call that began under another policy.
     pub(super) fn adopt_call(
         &mut self,
-        call: CallId,
+        call: CallKey,
         sandbox: SandboxId,
         estimate: Estimate,
         at: Position,
@@ -227,7 +227,7 @@ impl Runner<'_> {
             .set(&self.node.tenants, entry.candidate, Some(entry));
     }
 
-    fn add_call(&mut self, id: CallId, sandbox: SandboxId, estimate: Estimate) {
+    fn add_call(&mut self, id: CallKey, sandbox: SandboxId, estimate: Estimate) {
         let (now, call) = (self.node.now, &self.node.queue[id]);
         let (revision, waited) = (call.revision, call.since - call.arrival.at);
         let job = Job {

@@ -8,7 +8,7 @@ use corelane_model::Strategy;
 use corelane_scheduler::spill::{
     Answer, ExchangeId, Message, MovedCall, Route, Spill, Step, Ticket,
 };
-use corelane_scheduler::{Action, CallId, Config, Request, RevisionId, SandboxId};
+use corelane_scheduler::{Action, CallKey, Config, Request, RevisionId, SandboxId};
 
 use super::node::Node;
 
@@ -31,7 +31,7 @@ pub(crate) struct Agent {
     /// How long its answers take, if they come at all.
     pub(crate) lag: Option<Duration>,
     pub(crate) messages_in: usize,
-    calls: BTreeMap<CallId, usize>,
+    calls: BTreeMap<CallKey, usize>,
     held: BTreeMap<Ticket, usize>,
 }
 
@@ -51,7 +51,7 @@ enum Event {
     Answer(ExchangeId, Answer),
     MoveIn(usize),
     Ready(SandboxId),
-    Finish(CallId),
+    Finish(CallKey),
 }
 
 pub(crate) struct Cluster {

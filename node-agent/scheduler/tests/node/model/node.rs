@@ -21,7 +21,7 @@ pub(crate) struct Sandbox {
     pub(crate) function: RevisionId,
     pub(crate) state: State,
     pub(crate) placement: Placement,
-    pub(crate) calls: BTreeSet<CallId>,
+    pub(crate) calls: BTreeSet<CallKey>,
     /// When it entered its state.
     since: Duration,
     /// A call has left it unfit for more.
@@ -54,8 +54,8 @@ pub(crate) struct Node {
     pub(crate) preparing: BTreeSet<RevisionId>,
     pub(crate) sandboxes: BTreeMap<SandboxId, Sandbox>,
     /// The calls that have had neither a sandbox nor a `Refuse`, and were not cancelled.
-    pub(crate) waiting: BTreeMap<CallId, RevisionId>,
-    pub(crate) records: BTreeMap<CallId, Record>,
+    pub(crate) waiting: BTreeMap<CallKey, RevisionId>,
+    pub(crate) records: BTreeMap<CallKey, Record>,
     pub(crate) log: Vec<Action>,
     /// How much of the log `next_action` has given out.
     answered: usize,
@@ -130,7 +130,7 @@ impl Node {
         self.tell(|it, now| it.replace_revision(now, old, new));
     }
 
-    pub(crate) fn call(&mut self, function: RevisionId, bytes: u64) -> CallId {
+    pub(crate) fn call(&mut self, function: RevisionId, bytes: u64) -> CallKey {
         let request = Request {
             queued_bytes: bytes,
             payload_bytes: bytes,
@@ -139,25 +139,25 @@ impl Node {
         self.request(function, request)
     }
 
-    pub(crate) fn request(&mut self, function: RevisionId, request: Request) -> CallId {
+    pub(crate) fn request(&mut self, function: RevisionId, request: Request) -> CallKey {
         let call = self.scheduler.handle_arrival(self.now, function, request);
         self.admit(call, function, false)
     }
 
-    pub(crate) fn call_from(&mut self, parent: CallId, function: RevisionId) -> CallId {
+    pub(crate) fn call_from(&mut self, parent: CallKey, function: RevisionId) -> CallKey {
         let request = Request::default();
         let call = (self.scheduler).handle_child_arrival(self.now, parent, function, request);
         self.admit(call, function, true)
     }
 
     /// A call that has `waited` on another node.
-    pub(crate) fn call_late(&mut self, function: RevisionId, waited: Duration) -> CallId {
+    pub(crate) fn call_late(&mut self, function: RevisionId, waited: Duration) -> CallKey {
         let request = Request::default();
         let call = (self.scheduler).handle_late_arrival(self.now, waited, function, request);
         self.admit(call, function, false)
     }
 
-    fn admit(&mut self, call: CallId, function: RevisionId, is_child: bool) -> CallId {
+    fn admit(&mut self, call: CallKey, function: RevisionId, is_child: bool) -> CallKey {
         self.has_children |= is_child;
         let record = Record {
             arrival: self.now,
@@ -170,7 +170,7 @@ impl Node {
         call
     }
 
-    pub(crate) fn cancel(&mut self, call: CallId) {
+    pub(crate) fn cancel(&mut self, call: CallKey) {
         self.waiting.remove(&call);
         self.tell(|it, now| it.handle_cancel(now, call));
     }
@@ -206,13 +206,13 @@ impl Node {
         self.tell(|it, now| it.handle_gone(now, sandbox));
     }
 
-    pub(crate) fn finish(&mut self, call: CallId, reusable: bool) {
+    pub(crate) fn finish(&mut self, call: CallKey, reusable: bool) {
         self.finish_having_used(call, reusable, None);
     }
 
     pub(crate) fn finish_having_used(
         &mut self,
-        call: CallId,
+        call: CallKey,
         reusable: bool,
         usage: Option<Usage>,
     ) {
@@ -221,13 +221,13 @@ impl Node {
         });
     }
 
-    pub(crate) fn withdraw(&mut self, call: CallId, reusable: bool) {
+    pub(crate) fn withdraw(&mut self, call: CallKey, reusable: bool) {
         self.end(call, reusable, |it, now| {
             it.handle_unrun(now, call, reusable);
         });
     }
 
-    fn end(&mut self, call: CallId, reusable: bool, event: impl FnOnce(&mut Scheduler, Duration)) {
+    fn end(&mut self, call: CallKey, reusable: bool, event: impl FnOnce(&mut Scheduler, Duration)) {
         let id = self.sandbox_of(call).expect("it has no sandbox");
         let is_last = self.sandboxes[&id].calls.len() == 1;
         if is_last {
@@ -282,7 +282,7 @@ impl Node {
     }
 
     /// A call with no payload, which gets whatever sandbox it needs at once.
-    pub(crate) fn send(&mut self, function: RevisionId) -> CallId {
+    pub(crate) fn send(&mut self, function: RevisionId) -> CallKey {
         let call = self.call(function, 0);
         self.settle();
         call
@@ -320,26 +320,26 @@ impl Node {
         sandboxes.find_map(|(&id, it)| (it.state == state).then_some(id))
     }
 
-    pub(crate) fn running(&self) -> Vec<CallId> {
+    pub(crate) fn running(&self) -> Vec<CallKey> {
         self.calls_that_are(State::Running)
     }
 
-    pub(crate) fn paused(&self) -> Vec<CallId> {
+    pub(crate) fn paused(&self) -> Vec<CallKey> {
         self.calls_that_are(State::Paused)
     }
 
-    fn calls_that_are(&self, state: State) -> Vec<CallId> {
+    fn calls_that_are(&self, state: State) -> Vec<CallKey> {
         let found = self.sandboxes.values().filter(|it| it.state == state);
         found.flat_map(|it| &it.calls).copied().collect()
     }
 
     /// Of a call that is running or paused.
-    pub(crate) fn sandbox_of(&self, call: CallId) -> Option<SandboxId> {
+    pub(crate) fn sandbox_of(&self, call: CallKey) -> Option<SandboxId> {
         let record = &self.records[&call];
         record.sandbox.filter(|_| record.end.is_none())
     }
 
-    pub(crate) fn refusal(&self, call: CallId) -> Option<Refusal> {
+    pub(crate) fn refusal(&self, call: CallKey) -> Option<Refusal> {
         self.records[&call].refusal
     }
 
@@ -464,7 +464,7 @@ impl Node {
         assert!(held <= self.config.tenant_memory, "tenant's limit exceeded");
     }
 
-    fn begin(&mut self, call: CallId, id: SandboxId) {
+    fn begin(&mut self, call: CallKey, id: SandboxId) {
         let function = self.waiting.remove(&call).expect("answered twice");
         let sandbox = self.sandbox(id);
         assert!(sandbox.function == function && !sandbox.is_spoiled);
@@ -510,14 +510,14 @@ impl Node {
         sandbox
     }
 
-    fn dequeued(&mut self, call: CallId) -> &mut Record {
+    fn dequeued(&mut self, call: CallKey) -> &mut Record {
         let now = self.now;
         let record = self.record(call);
         record.queued = now - record.arrival;
         record
     }
 
-    fn record(&mut self, call: CallId) -> &mut Record {
+    fn record(&mut self, call: CallKey) -> &mut Record {
         self.records.get_mut(&call).expect("no such call")
     }
 

@@ -54,8 +54,8 @@ impl<T: IntoIterator<Item: Borrow<Step>>> Script for T {}
 /// A call that has not ended.
 struct Call {
     function: RevisionId,
-    parent: Option<CallId>,
-    children: Vec<CallId>,
+    parent: Option<CallKey>,
+    children: Vec<CallKey>,
     script: VecDeque<Step>,
     /// Of its present step.
     progress: f64,
@@ -83,9 +83,9 @@ pub(crate) struct World {
     starts_compute: bool,
     stop_time: u64,
     time_limit: Duration,
-    calls: SecondaryMap<CallId, Call>,
+    calls: SecondaryMap<CallKey, Call>,
     /// The function and the CPU time of each call that has ended.
-    ended: BTreeMap<CallId, (RevisionId, f64)>,
+    ended: BTreeMap<CallKey, (RevisionId, f64)>,
     counters: SecondaryMap<SandboxId, Counters>,
     /// The sandboxes that are starting or stopping, and since when.
     changing: BTreeMap<SandboxId, u64>,
@@ -159,7 +159,7 @@ impl World {
         self.answer();
     }
 
-    pub(crate) fn send(&mut self, function: RevisionId, script: impl Script) -> CallId {
+    pub(crate) fn send(&mut self, function: RevisionId, script: impl Script) -> CallKey {
         self.request(function, Request::default(), script)
     }
 
@@ -168,14 +168,14 @@ impl World {
         function: RevisionId,
         request: Request,
         script: impl Script,
-    ) -> CallId {
+    ) -> CallKey {
         let call = self.node.request(function, request);
         self.open(call, function, None, script);
         call
     }
 
     /// Its caller leaves. If it has begun, it runs on.
-    pub(crate) fn abandon(&mut self, call: CallId) {
+    pub(crate) fn abandon(&mut self, call: CallKey) {
         if self.node.waiting.remove(&call).is_some() {
             self.close(call);
         }
@@ -183,17 +183,17 @@ impl World {
     }
 
     /// Ends a call before its time, and then its children.
-    pub(crate) fn abort(&mut self, call: CallId) {
+    pub(crate) fn abort(&mut self, call: CallKey) {
         self.end(call, false);
     }
 
     /// Lets a call end well before its time.
-    pub(crate) fn cut_short(&mut self, call: CallId) {
+    pub(crate) fn cut_short(&mut self, call: CallKey) {
         self.end(call, true);
     }
 
     /// Takes back a call that was given a sandbox, and never reached it.
-    pub(crate) fn withdraw(&mut self, call: CallId) {
+    pub(crate) fn withdraw(&mut self, call: CallKey) {
         self.close(call);
         self.node.withdraw(call, true);
         self.answer();
@@ -216,7 +216,7 @@ impl World {
     }
 
     /// Runs until the call has finished, and says how long after its arrival that was.
-    pub(crate) fn response(&mut self, call: CallId) -> u64 {
+    pub(crate) fn response(&mut self, call: CallKey) -> u64 {
         while !self.is_over(call) {
             self.tick(TICK);
         }
@@ -247,16 +247,16 @@ impl World {
         self.calls.len()
     }
 
-    pub(crate) fn open_calls(&self) -> Vec<CallId> {
+    pub(crate) fn open_calls(&self) -> Vec<CallKey> {
         self.calls.keys().collect()
     }
 
     /// Whether it has finished, or never will.
-    pub(crate) fn is_over(&self, call: CallId) -> bool {
+    pub(crate) fn is_over(&self, call: CallKey) -> bool {
         !self.calls.contains_key(call)
     }
 
-    pub(crate) fn has_finished(&self, call: CallId) -> bool {
+    pub(crate) fn has_finished(&self, call: CallKey) -> bool {
         self.node.records[&call].end.is_some()
     }
 
@@ -264,7 +264,7 @@ impl World {
         self.node.count(|it| matches!(it, Action::Pause { .. }))
     }
 
-    pub(crate) fn cpu(&self, call: CallId) -> f64 {
+    pub(crate) fn cpu(&self, call: CallKey) -> f64 {
         (self.calls.get(call)).map_or_else(|| self.ended[&call].1, |it| it.cpu)
     }
 
@@ -275,17 +275,17 @@ impl World {
     }
 
     /// The first of its chain that is still open.
-    pub(crate) fn root(&self, call: CallId) -> CallId {
+    pub(crate) fn root(&self, call: CallKey) -> CallKey {
         let parent = self.calls[call].parent.filter(|&it| !self.is_over(it));
         parent.map_or(call, |it| self.root(it))
     }
 
     /// Deals out the cores' time, and gives the calls whose scripts can then go on.
-    fn work(&mut self, millis: f64) -> Vec<CallId> {
+    fn work(&mut self, millis: f64) -> Vec<CallKey> {
         let mut loads = vec![self.other_processes; self.node.config.cores];
         let mut running = Vec::new();
         for (id, sandbox) in self.node.on_cores() {
-            let spins = |it: &&CallId| self.calls[**it].is_spinning();
+            let spins = |it: &&CallKey| self.calls[**it].is_spinning();
             let spinning = sandbox.calls.iter().filter(spins).count();
             let core = match sandbox.placement {
                 Placement::Core(core) => core % loads.len(),
@@ -318,7 +318,7 @@ impl World {
         stepping
     }
 
-    fn step(&mut self, id: CallId) {
+    fn step(&mut self, id: CallKey) {
         while let Some(call) = self.calls.get(id) {
             let collects = matches!(call.script.front(), Some(Step::Collect));
             if call.is_within_step() || collects && !call.children.is_empty() {
@@ -394,9 +394,9 @@ impl World {
 
     fn open(
         &mut self,
-        id: CallId,
+        id: CallKey,
         function: RevisionId,
-        parent: Option<CallId>,
+        parent: Option<CallKey>,
         script: impl Script,
     ) {
         let call = Call {
@@ -411,7 +411,7 @@ impl World {
         self.answer();
     }
 
-    fn end(&mut self, id: CallId, reusable: bool) {
+    fn end(&mut self, id: CallKey, reusable: bool) {
         let Some(call) = self.close(id) else {
             return;
         };
@@ -423,7 +423,7 @@ impl World {
         call.children.into_iter().for_each(|it| self.abort(it));
     }
 
-    fn close(&mut self, id: CallId) -> Option<Call> {
+    fn close(&mut self, id: CallKey) -> Option<Call> {
         let call = self.calls.remove(id)?;
         self.ended.insert(id, (call.function, call.cpu));
         if let Some(parent) = call.parent.and_then(|it| self.calls.get_mut(it)) {
