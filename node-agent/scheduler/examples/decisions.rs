@@ -58,7 +58,7 @@ impl Node {
 
     fn arrive(&mut self) {
         let function = self.functions[self.random.random_range(0..self.functions.len())];
-        (self.scheduler).handle_arrival(self.now, function, Request::default());
+        (self.scheduler).handle_arrival(self.now, Duration::ZERO, function, Request::default());
         self.obey();
     }
 

@@ -136,18 +136,9 @@ impl Scheduler {
 /// Calls.
 impl Scheduler {
     /// The call gets one `Run`, `Join` or `Refuse`, unless it is cancelled first.
+    /// If it has `waited` elsewhere, it is ranked by when it first arrived, but `max_wait` counts
+    /// from now.
     pub fn handle_arrival(
-        &mut self,
-        now: Duration,
-        revision: RevisionId,
-        request: Request,
-    ) -> CallKey {
-        self.arrive(now, 0, None, revision, request)
-    }
-
-    /// The same for a call that has `waited` elsewhere, and is ranked by when it first arrived.
-    /// `max_wait` counts from now.
-    pub fn handle_late_arrival(
         &mut self,
         now: Duration,
         waited: Duration,

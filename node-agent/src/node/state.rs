@@ -345,7 +345,7 @@ impl<R: Runtime> State<R> {
         }
         let call = match parent {
             Some(parent) => scheduler.handle_child_arrival(now, parent, revision, request),
-            None => scheduler.handle_late_arrival(now, arrival.age, revision, request),
+            None => scheduler.handle_arrival(now, arrival.age, revision, request),
         };
         let prospect = scheduler.prospect(call, revision, &request);
         if matches!(entry, Entry::Fresh | Entry::Kept) && parent.is_none() {

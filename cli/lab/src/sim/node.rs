@@ -152,7 +152,7 @@ impl<'a> Node<'a> {
         way_back: Micros,
     ) -> CallKey {
         let (function, now) = (self.function(call.function), self.now());
-        let id = (self.scheduler).handle_late_arrival(now, waited, function, describe(call));
+        let id = (self.scheduler).handle_arrival(now, waited, function, describe(call));
         let work = Work {
             duration: nanos(call.duration),
             cpu: nanos(call.cpu),

@@ -49,7 +49,12 @@ fn a_sandbox_takes_only_so_many_payload_bytes() {
         ..Request::default()
     };
     for _ in 0..5 {
-        (world.node.scheduler).handle_arrival(std::time::Duration::ZERO, a, request);
+        (world.node.scheduler).handle_arrival(
+            std::time::Duration::ZERO,
+            Default::default(),
+            a,
+            request,
+        );
     }
     assert_eq!(
         std::iter::from_fn(|| world.node.scheduler.poll_action()).count(),

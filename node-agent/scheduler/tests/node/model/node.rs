@@ -140,7 +140,9 @@ impl Node {
     }
 
     pub(crate) fn request(&mut self, function: RevisionId, request: Request) -> CallKey {
-        let call = self.scheduler.handle_arrival(self.now, function, request);
+        let call = self
+            .scheduler
+            .handle_arrival(self.now, Duration::ZERO, function, request);
         self.admit(call, function, false)
     }
 
@@ -153,7 +155,7 @@ impl Node {
     /// A call that has `waited` on another node.
     pub(crate) fn call_late(&mut self, function: RevisionId, waited: Duration) -> CallKey {
         let request = Request::default();
-        let call = (self.scheduler).handle_late_arrival(self.now, waited, function, request);
+        let call = (self.scheduler).handle_arrival(self.now, waited, function, request);
         self.admit(call, function, false)
     }
 
