@@ -32,25 +32,25 @@ def containers(node: LocalNode) -> list[Path]:
 
 
 def sandboxes(node: LocalNode) -> list[Path]:
-    """The containers that run a function's program, which a spare does not."""
+    """The containers that run a function's program, which a precreated one does not."""
     return [cgroup for cgroup in containers(node) if _programs(cgroup) - {RUNC_INIT}]
 
 
-def spares(node: Node) -> list[Path]:
+def precreated(node: Node) -> list[Path]:
     """Waits until it has a container that is set up but not started, and gives all such."""
 
     def find() -> list[Path]:
         created = [line.split()[0] for line in ctr(node, "tasks", "list") if "CREATED" in line]
         return [cgroup for cgroup in containers(node) if cgroup.name in created]
 
-    return list(node.wait("a spare", find))
+    return list(node.wait("a precreated container", find))
 
 
 def crash_to_nothing(node: Node, function: str) -> None:
-    """Ends the node's only sandbox, and the spare that follows it."""
+    """Ends the node's only sandbox, and the precreated container that follows it."""
     assert node.call(function, "/crash").error == "Crashed"
-    (spare,) = spares(node)
-    os.kill(members(spare)[0], signal.SIGKILL)
+    (container,) = precreated(node)
+    os.kill(members(container)[0], signal.SIGKILL)
     node.wait("their removal", lambda: not any(records(node).values()))
 
 

@@ -132,7 +132,7 @@ def test_a_containerd_restart_under_load_loses_no_call(serve, how):
     assert len(set(warm)) == 1
     assert len(set(cold)) == len(cold)
 
-    # Its spare goes with it.
+    # Its precreated container goes with it.
     node.apply(function("warm"))
 
     def only_the_warm_one_is_left():
