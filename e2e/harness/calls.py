@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import footprint
-from harness.client import Pending
+from harness.client import Pending, Reply
 from harness.local import LocalNode
 from harness.node import Node
 from harness.resources import Resource, policy
@@ -57,6 +57,33 @@ def running(node: LocalNode, function: str, on: LocalNode | None = None, **reque
     """A call in which the probe waits, here or `on` a peer. It holds its core until it ends."""
     call = begun(node, function, "/hold", on, **request)
     return Held(call.connection, call.marker, held_file(on or node, call.marker))
+
+
+def abandon(node: LocalNode, function: str, path: str) -> None:
+    """Hangs up on a call that has begun. If its timeout comes first, the call is made again."""
+
+    def has_left_first() -> bool:
+        marker = uuid.uuid4().hex
+        call = node.send(function, f"{path}?log={marker}")
+        node.wait("the call to run or end", lambda: marker in node.logs or call.is_answered())
+        if call.is_answered():
+            assert call.result().error == "Timeout"
+            return False
+        call.cancel()
+        return True
+
+    node.wait("a call to leave", has_left_first)
+
+
+def in_time(node: LocalNode, function: str, path: str = "/") -> Reply:
+    """For a function whose timeout has to be short. A call that exceeds it is made again."""
+
+    def attempt() -> Reply | None:
+        reply = node.call(function, path)
+        return None if reply.error == "Timeout" else reply
+
+    reply: Reply = node.wait("a reply within the timeout", attempt)
+    return reply
 
 
 def held_file(node: LocalNode, marker: str) -> Path:

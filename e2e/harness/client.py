@@ -5,6 +5,7 @@ import functools
 import http.client
 import json
 import re
+import select
 import socket
 import ssl
 import subprocess
@@ -66,6 +67,10 @@ class Pending:
             return Reply(response.status, response.headers, response.read())
         finally:
             self.connection.close()
+
+    def is_answered(self) -> bool:
+        """Only without TLS, whose own messages would pass for an answer."""
+        return bool(select.select([self.connection.sock], [], [], 0)[0])
 
     def cancel(self) -> None:
         self.connection.close()

@@ -32,6 +32,15 @@ def busybox() -> Path:
     return oci.build(DIRECTORY / "busybox", [files], Cmd=["busybox", "sleep", "inf"])
 
 
+@functools.cache
+def held_probe() -> Path:
+    """It prints `starting`, and runs the probe once a test has removed /tmp/start."""
+    hold = "f=/tmp/start; : > $f; while [ -e $f ]; do busybox usleep 20000; done"
+    command = ["busybox", "sh", "-c", f"echo starting; {hold}; exec probe"]
+    layers = [oci.programs(tools.binary("probe")), oci.programs(tools.program("busybox"))]
+    return oci.build(DIRECTORY / f"held-probe-{tools.BIN.name}", layers, Entrypoint=command)
+
+
 def python_function(name: str, module: str, *layers: oci.Files) -> Path:
     """This Python, the folder `functions/NAME` and its requirements.txt. It runs `module`."""
     source = FUNCTIONS / name

@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+import uuid
 
 import pytest
 
@@ -71,13 +72,19 @@ def test_calls_are_sent_while_others_wait(corelane, serve, protocol):
 
 
 def test_a_call_sent_late_is_timed_from_when_it_was_due(corelane, node):
-    rows = ["0,a,0,/?log=first-of-two", "3,b,0,/"]
-    with corelane.start(*replay(corelane, node, rows, "--json", "-")) as bench:
-        node.wait("the first call", lambda: "first-of-two" in node.logs)
-        bench.send_signal(signal.SIGSTOP)
-        node.call("a", "/sleep?ms=4000")
-        bench.send_signal(signal.SIGCONT)
-        [run] = json.loads(bench.communicate()[0])["runs"]
+    def stopped_before_the_second_call():
+        marker, due = uuid.uuid4().hex, 3
+        rows = [f"0,a,0,/?log={marker}", f"{due},b,0,/"]
+        with corelane.start(*replay(corelane, node, rows, "--json", "-")) as bench:
+            node.wait("the first call", lambda: marker in node.logs)
+            bench.send_signal(signal.SIGSTOP)
+            stopped = time.time()
+            node.call("a", "/sleep?ms=4000")
+            bench.send_signal(signal.SIGCONT)
+            [run] = json.loads(bench.communicate()[0])["runs"]
+        return stopped < run["started_unix_seconds"] + due and run
+
+    run = node.wait("a run that was stopped in time", stopped_before_the_second_call)
     assert run["functions"]["b"]["response_seconds"]["mean"] >= run["max_send_lag_seconds"] > 1
 
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import images
-from harness.calls import FOR_EVER_MS, running
+from harness.calls import FOR_EVER_MS, in_time, running
 from harness.cli import run
 from harness.node import Node
 from harness.resources import function, policy
@@ -64,6 +64,17 @@ def account(node, reply):
     return json.loads(explain(node, reply, "-o", "json"))
 
 
+def expire_in_queue(node, name, obstacle):
+    """Gives the error's text. A call that is late before it has queued meets no obstacle."""
+
+    def text():
+        late = node.call(name, headers={"Corelane-Timeout": "100ms"})
+        assert late.error == "DeadlineExceeded"
+        return obstacle in late.text and late.text
+
+    return node.wait(f"a late call to be told {obstacle!r}", text)
+
+
 def wait_until_cold(node, name):
     node.wait("its sandbox to go", lambda: node.status(name)["warmSandboxes"] == 0)
 
@@ -93,9 +104,7 @@ def test_an_eviction_and_a_full_pool_are_named(serve, strategy):
     assert "minWarm" not in text
 
     holder = running(node, "second")
-    late = node.call("first", headers={"Corelane-Timeout": "100ms"})
-    assert late.error == "DeadlineExceeded"
-    assert "memoryPool was too full" in late.text and "second" not in late.text
+    assert "second" not in expire_in_queue(node, "first", "memoryPool was too full")
     holder.release()
     assert holder.result().status == 200
 
@@ -110,7 +119,10 @@ def test_an_eviction_and_a_full_pool_are_named(serve, strategy):
     ],
 )
 def test_a_cold_call_is_told_what_ended_the_sandbox_before(node, name, path, cause):
-    node.call(name, path)
+    if name == "lapsing":
+        in_time(node, name, path)
+    else:
+        node.call(name, path)
     wait_until_cold(node, name)
     text = explain(node, node.call(name))
     assert cause in text
@@ -129,7 +141,12 @@ def test_a_cold_call_is_told_what_ended_the_sandbox_before(node, name, path, cau
     ],
 )
 def test_a_failed_start_is_not_put_down_to_root_without_evidence(node, name, cause):
-    reply = node.call(name)
+    def once_it_has_run():
+        reply = node.call(name)
+        # Its startupTimeout may be over before it listens at all.
+        return (reply.error != "StartupTimeout" or "it listens on" in reply.text) and reply
+
+    reply = node.wait("its program to run", once_it_has_run)
     assert reply.status == 503 and cause in reply.text
     assert "root" not in reply.text + explain(node, reply)
 
@@ -205,7 +222,6 @@ def test_concurrency_is_suggested_only_for_waiting_calls_that_lacked_a_sandbox(n
 
     assert node.call("waits", "/sleep?ms=300").status == 200
     holder = running(node, "waits")
-    late = node.call("waits", headers={"Corelane-Timeout": "100ms"})
-    assert "at maxSandboxes" in late.text and "raise its concurrency" in late.text
+    assert "raise its concurrency" in expire_in_queue(node, "waits", "at maxSandboxes")
     holder.release()
     assert holder.result().status == 200

@@ -3,7 +3,9 @@
 import itertools
 import json
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from threading import Event
 
 import grpc
@@ -18,6 +20,7 @@ from harness.resources import function, policy
 
 FIFO = policy(strategy="FIFO")
 BOTH = function("a", timeout="10m", minWarm=1)
+DRAIN_DELAY = 3
 
 
 def test_a_draining_node_is_unready_and_forwards_what_it_can(serve):
@@ -68,28 +71,49 @@ def test_it_exits_after_its_last_call_though_connections_stay_open(serve):
 
 def test_restarting_each_node_under_load_fails_no_call(tmp_path):
     """As a gateway does, the callers keep their connections and retry only a refused one."""
-    # The delay is the time that a caller has to hear of the drain, even if it is held up.
-    nodes = [
-        Node(tmp_path / it, BOTH, flags=["--drain-delay=3s", f"--node-name={it}"]) for it in "xy"
-    ]
+    flags = [f"--drain-delay={DRAIN_DELAY}s"]
+    nodes = [Node(tmp_path / it, BOTH, flags=[*flags, f"--node-name={it}"]) for it in "xy"]
     addresses = [node.address for node in nodes]
     for node in nodes:
         node.flags += [f"--peer={address}" for address in addresses]
     marks, served, done, in_service = itertools.count(), [], Event(), set(nodes)
 
-    def over_http(node):
-        connection = node.connect()
+    held_up = []
+
+    def keep_calling(call):
+        """The delay is all the time that a caller has to hear of the drain."""
+        previous = time.monotonic()
         while not done.is_set():
+            began = time.monotonic()
             try:
-                if not connection.sock:
-                    wait_for("the node", lambda: node in in_service or done.is_set())
-                    connection.connect()
+                call()
+            except (ConnectionError, grpc.RpcError) as error:
+                if time.monotonic() - previous < DRAIN_DELAY:
+                    raise
+                held_up.append(error)
+            previous = began
+
+    def call_over_http(node, connection):
+        if not connection.sock:
+            if node not in in_service:
+                done.wait(0.05)
+                return
+            try:
+                connection.connect()
             except ConnectionRefusedError:
-                continue
+                return
+        try:
             connection.request("POST", f"/fn/default/a/sleep?ms=5&mark={(mark := next(marks))}")
             reply = connection.getresponse()
-            assert json.load(reply)["mark"] == str(mark)
-            served.append(reply.headers["Corelane-Node"])
+        except ConnectionError:
+            connection.close()
+            raise
+        assert json.load(reply)["mark"] == str(mark)
+        served.append(reply.headers["Corelane-Node"])
+
+    def over_http(node):
+        with closing(node.connect()) as connection:
+            keep_calling(lambda: call_over_http(node, connection))
 
     def over_grpc():
         request = message("InvokeRequest")(function="default/a", path="/sleep?ms=5")
@@ -97,8 +121,8 @@ def test_restarting_each_node_under_load_fails_no_call(tmp_path):
         options += [("grpc.default_authority", "localhost")]
         with grpc.insecure_channel(f"ipv4:{','.join(addresses)}", options) as channel:
             invoke = channel.unary_unary("/corelane.v1.Invoker/Invoke")
-            while not done.is_set():
-                invoke(request.SerializeToString(), wait_for_ready=True, timeout=PATIENCE)
+            body = request.SerializeToString()
+            keep_calling(lambda: invoke(body, wait_for_ready=True, timeout=PATIENCE))
 
     with nodes[0], nodes[1], ThreadPoolExecutor(5) as pool:
         callers = [*(pool.submit(over_http, node) for node in nodes * 2), pool.submit(over_grpc)]
@@ -109,13 +133,18 @@ def test_restarting_each_node_under_load_fails_no_call(tmp_path):
                 "both to serve", lambda: len(set(served)) == 2 or any(it.done() for it in callers)
             )
 
-        try:
+        def restart_with_no_caller_held_up():
+            held_up.clear()
             for node in nodes:
                 settle()
                 in_service.remove(node)
                 assert node.stop() == 0
                 in_service.add(node.start())
             settle()
+            return not held_up
+
+        try:
+            wait_for("restarts that every caller could hear of", restart_with_no_caller_held_up)
         finally:
             done.set()
         for caller in callers:

@@ -5,7 +5,7 @@ import uuid
 import grpc
 import pytest
 
-from harness.calls import begun, held_file
+from harness.calls import abandon, held_file, short_timeout, wait_for_queue
 from harness.chains import chain
 from harness.local import DRAINING
 from harness.node import Node
@@ -32,15 +32,29 @@ def hang_up(node, name, marker):
     call.cancel()
 
 
+def outlast_deadline(node, name, path):
+    def has_begun():
+        reply = node.call(name, path, headers={"Corelane-Timeout": "1s"})
+        assert (reply.status, reply.error) == (504, "DeadlineExceeded")
+        return not reply.not_started
+
+    node.wait("a call to begin before its deadline", has_begun)
+
+
 def run_out_of_time(node, name, marker):
-    reply = node.call(name, f"/hold?log={marker}", headers={"Corelane-Timeout": "1s"})
-    assert (reply.status, reply.error, reply.not_started) == (504, "DeadlineExceeded", False)
+    outlast_deadline(node, name, f"/hold?log={marker}")
 
 
 def run_out_of_time_over_grpc(node, name, marker):
-    with pytest.raises(grpc.RpcError) as failure:
-        node.invoke(name, f"/hold?log={marker}", timeout=1)
-    assert failure.value.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+    def has_begun():
+        with pytest.raises(grpc.RpcError) as failure:
+            node.invoke(name, f"/hold?log={marker}", timeout=1)
+        assert failure.value.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+        return marker in node.logs
+
+    node.wait("a call to begin before its deadline", has_begun)
+    # If its line was late, another has queued behind it.
+    wait_for_queue(node, 0)
 
 
 @pytest.mark.parametrize(
@@ -58,14 +72,15 @@ def test_it_runs_to_its_end_and_keeps_its_sandbox(node, name, leave):
 def test_so_do_the_calls_that_it_makes_even_past_its_deadline(node, name):
     marker = uuid.uuid4().hex
     path = chain("child", then=f"/hold?log={marker}")
-    assert node.call(name, path, headers={"Corelane-Timeout": "1s"}).error == "DeadlineExceeded"
+    outlast_deadline(node, name, path)
     finish(node, held_file(node, marker), marker)
     assert not node.call("child").cold
 
 
 def test_its_timeout_still_ends_it(serve):
-    node = serve(function("a", timeout="1s", maxSandboxes=1))
-    begun(node, "a", "/hold").cancel()
+    node = serve(function("a", timeout="1h", maxSandboxes=1))
+    with short_timeout(node, "a", "1s"):
+        abandon(node, "a", "/hold")
     assert node.call("a").cold
 
 

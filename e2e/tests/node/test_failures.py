@@ -6,7 +6,8 @@ from pathlib import Path
 import grpc
 import pytest
 
-from harness.calls import FOR_EVER_MS, queued, running, short_timeout
+from harness import images
+from harness.calls import FOR_EVER_MS, held_file, queued, running, short_timeout
 from harness.node import Node
 from harness.resources import function, policy
 
@@ -18,7 +19,7 @@ def node(tmp_path_factory):
         policy(strategy="FC", memoryPool="2Gi"),
         function("a", memory="64Mi", timeout="10m"),
         function("hasty", timeout="1s"),
-        function("slow", env={"PROBE_START_DELAY_MS": 3000}),
+        function("slow", images.held_probe()),
         function("deaf", env={"PROBE_NEVER_LISTEN": 1}, startupTimeout="1s"),
         function("crashing", env={"PROBE_CRASH": "no database"}),
         function("no-program", command=["/missing"]),
@@ -90,8 +91,13 @@ def test_a_sandbox_that_died_while_idle_costs_no_call(serve):
 
 
 def test_a_deadline_during_the_start_keeps_the_sandbox_for_the_next_call(node):
-    reply = node.call("slow", headers={"Corelane-Timeout": "1s"})
-    assert (reply.status, reply.error, reply.not_started) == (504, "DeadlineExceeded", True)
+    def has_caused_a_start():
+        reply = node.call("slow", headers={"Corelane-Timeout": "1s"})
+        assert (reply.status, reply.error, reply.not_started) == (504, "DeadlineExceeded", True)
+        return "stdout] starting" in node.logs
+
+    node.wait("the start", has_caused_a_start)
+    held_file(node, "start").unlink()
     node.wait("the sandbox", lambda: node.status("slow")["warmSandboxes"] == 1)
     reply = node.call("slow", "/info")
     assert (reply.cold, reply.json["calls"]) == (False, 1)

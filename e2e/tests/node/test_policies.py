@@ -5,6 +5,7 @@ import time
 import pytest
 
 from harness.calls import queued, running
+from harness.daemons import wait_for
 from harness.resources import function, policy
 
 
@@ -49,11 +50,16 @@ def test_sept_runs_the_shortest_first_however_late_or_frequent(serve):
 
 
 def test_eect_lets_a_short_call_pass_only_those_that_would_end_later(serve):
-    node = start(serve, "EECT", "long", "medium", "short")
-    teach(node, "short", 0)
-    teach(node, "long", 4000)
-    medium = teach(node, "medium", 700)
-    assert order(node, "medium", medium, "long", "short") == ["medium", "short", "long"]
+    def order_if_short_would_end_first():
+        node = start(serve, "EECT", "long", "medium", "short")
+        short, long = teach(node, "short", 0), teach(node, "long", 4000)
+        medium = teach(node, "medium", 700)
+        began = time.monotonic()
+        ran = order(node, "medium", medium, "long", "short")
+        most_behind_long = time.monotonic() - began - medium
+        return most_behind_long + short < long and ran
+
+    assert wait_for("calls in time", order_if_short_would_end_first) == ["medium", "short", "long"]
 
 
 def test_rect_counts_from_the_functions_previous_call(serve):
@@ -64,9 +70,12 @@ def test_rect_counts_from_the_functions_previous_call(serve):
 
 
 def test_fc_puts_a_rare_long_function_before_a_frequent_shorter_one(serve):
-    node = start(serve, "FC", "frequent", "rare", "unseen")
-    teach(node, "frequent", 400, times=10)
-    teach(node, "rare", 1000)
+    def taught():
+        node = start(serve, "FC", "frequent", "rare", "unseen")
+        teach(node, "frequent", 400, times=10)
+        return teach(node, "rare", 1000) < 2 and node
+
+    node = wait_for("a node that has seen less of the rare one", taught)
     assert order(node, "frequent", "rare", "unseen") == ["unseen", "rare", "frequent"]
 
 

@@ -3,7 +3,8 @@
 import re
 from itertools import pairwise
 
-from harness.calls import queued, running
+from harness import images
+from harness.calls import held_file, queued, running
 from harness.resources import function, policy
 
 FC = policy(strategy="FC")
@@ -48,9 +49,13 @@ def test_fifty_cold_calls_start_one_sandbox_for_each_core(serve):
 
 
 def test_a_call_takes_a_sandbox_that_frees_up_before_its_own_has_started(serve):
-    node = serve(function("a", minWarm=1, env={"PROBE_START_DELAY_MS": 5000}), cores=2)
-    calls = [node.send("a", "/sleep?ms=100") for _ in range(2)]
-    assert len({call.result().json["instance"] for call in calls}) == 1
+    node = serve(function("a", images.held_probe(), minWarm=1, timeout="10m"), cores=2, ready=False)
+    held_file(node, "start").unlink()
+    node.wait_until_ready()
+    first, second = running(node, "a"), queued(node, "a")
+    held_file(node, "start")
+    first.release()
+    assert first.result().json["instance"] == second.result().json["instance"]
 
 
 def test_a_small_pool_evicts_the_sandbox_that_was_used_longest_ago(serve):

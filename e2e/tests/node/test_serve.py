@@ -73,9 +73,7 @@ def test_it_names_the_port_that_the_kernel_chose(tmp_path):
 
 
 def test_it_is_ready_once_the_warm_sandboxes_are_up(serve):
-    script = "f=/tmp/start; : > $f; while [ -e $f ]; do busybox usleep 20000; done"
-    command = ["busybox", "sh", "-c", f"{script}; exec busybox httpd -f -p $PORT"]
-    slow = function("a", images.busybox(), command=command, minWarm=2)
+    slow = function("a", images.held_probe(), minWarm=2)
     broken = function("broken", minWarm=1, env={"PROBE_CRASH": "oops"})
     node = serve(slow, broken, ready=False)
     for _ in range(2):
@@ -96,13 +94,16 @@ def test_a_bad_edit_leaves_the_last_good_configuration_serving(serve):
 
 
 def test_a_new_revision_is_warm_before_it_takes_calls(serve):
-    node = serve(version(1, minWarm=1, timeout="5s"))
+    node = serve(version(1, minWarm=1))
+    new = version(2, {"PROBE_START_DELAY_MS": 500}, minWarm=1)
     with repeating(lambda: node.call("a", "/info"), pause=0) as replies:
-        node.apply(version(2, {"PROBE_START_DELAY_MS": 500}, minWarm=1))
+        node.apply(new)
         node.wait("version 2", lambda: replies[-1].json["env"]["VERSION"] == "2")
     versions = [reply.json["env"]["VERSION"] for reply in replies]
     assert versions == sorted(versions)
     assert not any(reply.cold for reply in replies)
+    # It cuts short the time for work after replies.
+    node.apply(FC, new)
     node.wait("version 1 to stop", lambda: "terminated" in node.logs)
 
 

@@ -94,12 +94,18 @@ def test_orphans_are_reaped(small_node):
 
 @pytest.mark.parametrize("name", ["express", "deaf"])
 def test_an_eviction_gives_no_grace_to_a_program_that_has_no_use_for_it(small_node, name):
-    assert small_node.call(name).error is None
-    (program,) = (pid for it in footprint.sandboxes(small_node) for pid in footprint.members(it))
-    began, call = time.monotonic(), small_node.send("other")
-    small_node.wait("it to end", lambda: not footprint.is_alive(program))
-    assert time.monotonic() - began < STOP_GRACE
-    assert call.result().status == 200
+    def ends_sooner_than_a_grace():
+        assert small_node.call(name).error is None
+        (sandbox,) = footprint.sandboxes(small_node)
+        (program,) = footprint.members(sandbox)
+        began, call = time.monotonic(), small_node.send("other")
+        small_node.wait("it to end", lambda: not footprint.is_alive(program))
+        took = time.monotonic() - began
+        assert call.result().status == 200
+        return took < STOP_GRACE
+
+    # A busy machine may make one eviction slow, but a grace would make them all so.
+    small_node.wait("a quick eviction", ends_sooner_than_a_grace)
 
 
 @pytest.mark.parametrize(

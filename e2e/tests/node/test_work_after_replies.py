@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from harness import footprint, runtimes
-from harness.calls import begun, held_file, running
+from harness.calls import begun, held_file, in_time, running
 from harness.client import PATIENCE
 from harness.local import CALLS_DONE
 from harness.resources import function, policy
@@ -32,7 +32,7 @@ def leave(node, name, **order):
 
 def spinning(node):
     """Leaves a thread computing in the node's only sandbox, and gives that."""
-    assert node.call("busy", "/background").status == 200
+    assert in_time(node, "busy", "/background").status == 200
     (sandbox,) = footprint.sandboxes(node)
     return sandbox
 

@@ -1,6 +1,8 @@
 """Each line names the call that printed it, and can pass for nothing else."""
 
 import re
+from contextlib import suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -70,7 +72,11 @@ def test_a_function_that_timed_out_writes_nothing_more(serve):
     node = serve(python("a", "@.stdlib_server", minWarm=1))
     (sandbox,) = footprint.sandboxes(node)
     with short_timeout(node, "a", "100ms"):
-        assert order(node, "a", sleep=2, fail="too late").result().error == "Timeout"
+        assert order(node, "a", hold="late", log="too late").result().error == "Timeout"
+        # Whatever is left of it may go on.
+        for pid in footprint.members(sandbox):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                Path(f"/proc/{pid}/root/tmp/late").unlink()
     node.wait("its sandbox to end", lambda: not footprint.members(sandbox))
     order(node, "a", log="in time").result()
     labels(node, "in time")

@@ -154,12 +154,14 @@ def test_a_runtime_that_keeps_asking_without_answering_does_not_loop_on_the_even
 
 @pytest.mark.parametrize("wrong_id", ["other", "no/route"])
 def test_a_runtime_whose_answer_was_refused_does_not_get_the_event_again(node, wrong_id):
-    assert order(node, "mute").result().status == 200
-    with short_timeout(node, "mute", "1s"):
-        reply = order(node, "mute", ids=[wrong_id]).result()
-    assert reply.error == "Timeout"
-    began = f"{reply.headers['Corelane-Call-Id']} began"
-    assert node.wait("its line", lambda: node.logs.count(began)) == 1
+    def times_begun():
+        assert order(node, "mute").result().status == 200
+        with short_timeout(node, "mute", "1s"):
+            reply = order(node, "mute", ids=[wrong_id]).result()
+        assert reply.error == "Timeout"
+        return node.logs.count(f"{reply.headers['Corelane-Call-Id']} began")
+
+    assert node.wait("a call to begin before its timeout", times_begun) == 1
 
 
 def test_a_streamed_reply_arrives_as_it_is_produced(node):

@@ -49,9 +49,22 @@ def test_grpc_gets_the_first_part_at_once_and_cancelling_frees_the_core(node, st
     assert node.call("other").status == 200
 
 
+def wait_for_a_cut(node, name, error, **request):
+    """A call whose time is up before its first part gets the `error`, and is made again."""
+
+    def is_cut():
+        try:
+            reply = node.call(name, UNFINISHED["path"], body=FIRST_PART, **request)
+        except (http.client.IncompleteRead, ConnectionResetError):
+            return True
+        assert (reply.status, reply.error) == (504, error)
+        return False
+
+    node.wait("a stream to be cut", is_cut)
+
+
 def test_a_timeout_in_mid_stream_is_an_error(node, stub, pb):
-    with pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
-        node.call("hasty", UNFINISHED["path"], body=FIRST_PART)
+    wait_for_a_cut(node, "hasty", "Timeout")
     with pytest.raises(grpc.RpcError) as failure:
         list(stub.InvokeStream(pb.InvokeRequest(function="default/hasty", **UNFINISHED)))
     assert failure.value.code() == grpc.StatusCode.DEADLINE_EXCEEDED
@@ -60,8 +73,7 @@ def test_a_timeout_in_mid_stream_is_an_error(node, stub, pb):
 
 def test_a_callers_deadline_ends_a_stream(node):
     node.call("wire")
-    with pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
-        node.call("wire", UNFINISHED["path"], body=FIRST_PART, headers={"Corelane-Timeout": "2s"})
+    wait_for_a_cut(node, "wire", "DeadlineExceeded", headers={"Corelane-Timeout": "2s"})
     assert node.call("other").status == 200
 
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from harness import footprint, runtimes
-from harness.calls import begun, queued, running, short_timeout, wait_for_queue
+from harness.calls import abandon, begun, queued, running, short_timeout, wait_for_queue
 from harness.resources import function, policy
 from harness.services import waiter
 
@@ -81,7 +81,7 @@ def test_a_stuck_sandbox_is_replaced_although_every_caller_leaves_before_the_tim
     node = serve(waiter("a", concurrency=10, maxSandboxes=1))
     first = instance(node)
     with short_timeout(node, "a", "3s"):
-        begun(node, "a", "/freeze").cancel()
+        abandon(node, "a", "/freeze")
     node.wait("it to go", lambda: node.status("a")["warmSandboxes"] == 0)
     assert instance(node) != first
 

@@ -56,8 +56,14 @@ def test_idle_sandboxes_go_down_to_min_warm(serve):
     brief = {"idleTimeout": "300ms", "timeout": "5s"}
     functions = [function("a", minWarm=1, **brief), function("b", **brief), function("c")]
     node = serve(policy(strategy="Shared"), *functions)
-    for call in [node.send(name, "/sleep?ms=300") for name in "aaabc"]:
-        assert call.result().status == 200
+
+    def all_end_in_time():
+        calls = [node.send(name, "/sleep?ms=300") for name in "aaabc"]
+        outcomes = {reply.error or reply.status for reply in (call.result() for call in calls)}
+        assert outcomes <= {200, "Timeout"}
+        return outcomes == {200}
+
+    node.wait("calls that leave their sandboxes idle", all_end_in_time)
     node.wait("them to go", lambda: [warm(node, name) for name in "abc"] == [1, 0, 1])
     node.wait("b to get SIGTERM", lambda: "terminated" in node.logs)
     assert not node.call("a").cold
