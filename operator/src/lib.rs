@@ -4,7 +4,6 @@
 //! lease feeds it from watches and agents, and carries out what it asks for.
 
 mod anonymous;
-mod backoff;
 mod certificates;
 mod cluster;
 mod index;

@@ -2,7 +2,9 @@
 
 use std::{fmt::Display, time::Duration};
 
-use crate::{backoff::delay, metrics::Action};
+use corelane_model::backoff::delay;
+
+use crate::metrics::Action;
 
 /// For what cannot be done without.
 pub(crate) async fn retry<T, E: Display, F: Future<Output = Result<T, E>>>(

@@ -1,6 +1,7 @@
 //! The plain types that all of Corelane speaks in, and how they are read from text. Nothing here
 //! needs a Kubernetes library.
 
+pub mod backoff;
 mod execve;
 mod hash;
 pub mod names;

@@ -10,7 +10,6 @@
 
 mod action;
 pub mod background;
-mod backoff;
 mod collections;
 mod config;
 mod estimates;
@@ -24,7 +23,6 @@ pub mod spill;
 mod time;
 
 pub use action::{Action, ChainLimit, Placement, Refusal};
-pub use backoff::Backoff;
 pub use config::{Config, Request, RevisionSpec, Usage};
 pub use estimates::Estimates;
 use ids::TenantId;

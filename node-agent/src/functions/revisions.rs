@@ -2,8 +2,8 @@
 
 use std::{ops::Index, sync::Arc, time::Duration};
 
-use corelane_model::{Failure, Revision, stable_hash};
-use corelane_scheduler::{Backoff, RevisionId, RevisionSpec, Scheduler};
+use corelane_model::{Failure, Revision, backoff::Backoff, stable_hash};
+use corelane_scheduler::{RevisionId, RevisionSpec, Scheduler};
 use slotmap::SecondaryMap;
 use tokio_util::sync::{CancellationToken, DropGuard};
 

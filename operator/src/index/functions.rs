@@ -10,7 +10,7 @@ use std::{
 };
 
 use corelane_crds::{Source, SourceRef};
-use corelane_model::{FunctionReport, NodePolicy};
+use corelane_model::{FunctionReport, NodePolicy, backoff};
 use kube::api::DynamicObject;
 
 pub(super) use self::function::{Diff, Function, Latest, LatestChange, Refusal};
@@ -20,7 +20,6 @@ use super::{
     key::Key,
     messages::{Pinned, Status, Task},
 };
-use crate::backoff;
 
 const LONGEST_LOOKUP_DELAY: Duration = Duration::from_mins(5);
 

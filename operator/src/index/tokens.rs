@@ -5,14 +5,13 @@ use std::{
     time::Duration,
 };
 
-use corelane_model::{Revision, Token, TokenRequest};
+use corelane_model::{Revision, Token, TokenRequest, backoff};
 
 use super::{
     clock::{Clock, Timer},
     key::Key,
     messages::{IssuedToken, Task},
 };
-use crate::backoff;
 
 /// Nothing tells us that a missing ServiceAccount has been made.
 const LONGEST_RETRY: Duration = Duration::from_secs(30);

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use corelane_model::backoff;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -13,7 +14,6 @@ use super::{
     key::{Key, Target},
     messages::{Pinned, Status, Task, Write},
 };
-use crate::backoff;
 
 const WRITES_AT_ONCE: usize = 4;
 /// Counts and messages may change with every call, so they are written at most this often.

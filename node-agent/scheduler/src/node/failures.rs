@@ -5,10 +5,11 @@
 
 use std::collections::BTreeSet;
 
+use corelane_model::backoff::Backoff;
 use slotmap::SecondaryMap;
 
 use crate::collections::timers::Timers;
-use crate::{Backoff, Nanos, RevisionId, SECOND, SandboxId, nanos};
+use crate::{Nanos, RevisionId, SECOND, SandboxId, nanos};
 
 /// Short, so that a function whose database is back is soon served again.
 const LONGEST_FOR_CALLS: Nanos = 30 * SECOND;

@@ -1,11 +1,17 @@
-//! How long to wait after a sandbox has failed to start.
+//! How long to wait after a failure.
 
 use std::time::Duration;
 
 const FIRST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(300);
 
-/// Counts the failures in a row. The default has had none.
+/// A second after the first failure, and twice as long after each further one.
+pub fn delay(failures: u32, longest: Duration) -> Duration {
+    let factor = 2_u32.saturating_pow(failures.saturating_sub(1));
+    FIRST.saturating_mul(factor).min(longest)
+}
+
+/// Counts a revision's failed starts in a row. The default has had none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Backoff {
     failures: u32,
@@ -18,10 +24,8 @@ impl Backoff {
         self.delay()
     }
 
-    /// A second, and twice as long after each further failure, up to five minutes.
     pub fn delay(self) -> Duration {
-        let factor = 2_u32.saturating_pow(self.failures.saturating_sub(1));
-        FIRST.saturating_mul(factor).min(LONGEST)
+        delay(self.failures, LONGEST)
     }
 
     pub fn has_failed(self) -> bool {
