@@ -98,7 +98,7 @@ impl<R: Runtime> Launch<R> {
             runtime.precreate(&self.image, self.plan(tokens), self.retired.clone());
         }
         sandbox.stop().await;
-        // Its memory is free already. Waiting keeps starts from outrunning removals.
+        // The kernel has its memory back already. Waiting keeps starts from outrunning removals.
         tokio::select! {
             () = sandbox.remove() => {}
             () = runtime.stalled() => {}
