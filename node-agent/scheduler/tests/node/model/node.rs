@@ -38,6 +38,8 @@ pub(crate) struct Record {
     pub(crate) queued: Duration,
     pub(crate) paused: Duration,
     pub(crate) longest_pause: Duration,
+    /// Since it last had any time to run.
+    pause: Duration,
     /// When it left its sandbox.
     pub(crate) end: Option<Duration>,
     refusal: Option<Refusal>,
@@ -496,12 +498,15 @@ impl Node {
     fn shift(&mut self, id: SandboxId, from: &[State], to: State) -> &Sandbox {
         let sandbox = self.sandboxes.get_mut(&id).expect("no such sandbox");
         assert!(from.contains(&sandbox.state), "{sandbox:?} became {to:?}");
-        if sandbox.state == State::Paused {
-            let pause = self.now - sandbox.since;
-            for call in &sandbox.calls {
-                let record = self.records.get_mut(call).expect("no such call");
-                record.paused += pause;
-                record.longest_pause = record.longest_pause.max(pause);
+        let time = self.now - sandbox.since;
+        for call in &sandbox.calls {
+            let record = self.records.get_mut(call).expect("no such call");
+            if sandbox.state == State::Paused {
+                record.paused += time;
+                record.pause += time;
+                record.longest_pause = record.longest_pause.max(record.pause);
+            } else if !time.is_zero() {
+                record.pause = Duration::ZERO;
             }
         }
         (sandbox.state, sandbox.since) = (to, self.now);

@@ -111,12 +111,13 @@ impl World {
         }
     }
 
-    /// A start competes for its core for 50 ms, and a stop takes a tick. A run fails before the
-    /// default `max_wait` could hide a deadlock.
+    /// A start competes for its core for 50 ms, a stop takes a tick, and the kernel tells of no
+    /// delay. A run fails before the default `max_wait` could hide a deadlock.
     pub(crate) fn with_overheads(config: Config) -> Self {
         Self {
             cold_start: 50,
             starts_compute: true,
+            measures_delay: false,
             stop_time: TICK,
             time_limit: Duration::from_secs(200),
             ..Self::new(config)
