@@ -175,7 +175,8 @@ impl Adaptive {
         match proposal.step {
             Step::Run(call, sandbox) => self.run(node, call, sandbox, proposal.estimate, at, false),
             Step::Resume(sandbox) => self.runner(node).assign(sandbox, at),
-            Step::Start(call) | Step::Divert(call) => self.start(node, call, at),
+            Step::Start(call) => self.start(node, call, at),
+            Step::Divert(_) => unreachable!("it needs no core"),
         }
         true
     }

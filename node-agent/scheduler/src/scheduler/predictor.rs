@@ -109,8 +109,9 @@ impl<'a> Predictor<'a> {
         (self.node.revisions.is_active(revision)).then(|| self.need_of(revision, Kind::of(request)))
     }
 
-    /// Goes by a peer's `time` and `start` where this node knows no better.
-    pub(crate) fn need_by_hearsay(
+    /// Goes by a peer's `time` and `start` where this node knows no better. A message has zero for
+    /// what its sender does not know.
+    pub(crate) fn need_with_peer_estimates(
         self,
         revision: RevisionId,
         request: &Request,

@@ -69,11 +69,12 @@ impl<P> Intake<P> {
                 continue;
             };
             let (time, start) = (nanos(offer.time), nanos(offer.start));
-            let Some(need) =
-                scheduler
-                    .predictor()
-                    .need_by_hearsay(revision, &offer.request, time, start)
-            else {
+            let Some(need) = scheduler.predictor().need_with_peer_estimates(
+                revision,
+                &offer.request,
+                time,
+                start,
+            ) else {
                 continue;
             };
             let wait = scheduler
