@@ -31,5 +31,5 @@ pub(crate) use self::{
     recorder::Recorder,
     series::Series,
     snapshot::Snapshot,
-    timeline::{Move, Run, Timeline},
+    timeline::{Forwarded, Run, Timeline},
 };

@@ -50,12 +50,12 @@ pub struct Spill<P, F> {
 pub enum Route {
     /// Give it to the scheduler, and then to [`Spill::track`].
     Here,
-    /// It gets one `Keep` or one `Move`, unless it is cancelled first.
+    /// It gets one `Keep` or one `Forward`, unless it is cancelled first.
     Held(Ticket),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MovedCall {
+pub enum ForwardedCall {
     Held(Ticket),
     /// It has left the scheduler, and gets no `Run` or `Refuse`.
     Queued(CallKey),
@@ -73,7 +73,7 @@ pub enum Step<P, F> {
     /// No peer took the call. Go on as for [`Route::Here`], or refuse it if it is not served here.
     Keep(Ticket),
     /// Take the call to the peer's `handle_moved_in`, and then straight to its scheduler.
-    Move { call: MovedCall, peer: P },
+    Forward { call: ForwardedCall, peer: P },
 }
 
 impl<P: Clone + Eq, F: Clone> Spill<P, F> {
@@ -382,8 +382,8 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             (self.peers).note_outcome(self.now, &peer, terms, answer.takes(0));
         }
         if answer.takes(0) {
-            let call = MovedCall::Held(ticket);
-            return self.steps.push_back(Step::Move { call, peer });
+            let call = ForwardedCall::Held(ticket);
+            return self.steps.push_back(Step::Forward { call, peer });
         }
         held.note_declined(peer, terms, &answer.load);
         if !self.offer_held(ticket, held, |it| it.load(scheduler)) {
@@ -406,8 +406,8 @@ impl<P: Clone + Eq, F: Clone> Spill<P, F> {
             }
             if answer.takes(index) && scheduler.is_waiting(call) {
                 scheduler.handle_cancel(Duration::from_nanos(self.now), call);
-                let (call, peer) = (MovedCall::Queued(call), peer.clone());
-                self.steps.push_back(Step::Move { call, peer });
+                let (call, peer) = (ForwardedCall::Queued(call), peer.clone());
+                self.steps.push_back(Step::Forward { call, peer });
             }
         }
         if answer.taken == 0 && self.mode == Mode::Leaving {

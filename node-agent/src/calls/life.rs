@@ -33,7 +33,7 @@ use crate::{
     },
     mesh::{Forward, Remote},
     node::{Arrival, Assignment, Entry, Node, Release, Verdict, Work},
-    observe::{Move, Recorder, Run, Timeline},
+    observe::{Forwarded, Recorder, Run, Timeline},
     sandboxes::{
         Body, Instance, Presence, Runtime, Sandbox,
         protocol::{END_GRACE, Fault},
@@ -179,7 +179,7 @@ async fn forward<R: Runtime>(
 ) -> Option<Result<Reply, CallError>> {
     let waited = recorder.note(|timeline| {
         let (peer, after) = (peer.address().to_owned(), timeline.arrival.elapsed());
-        timeline.moved = Some(Move { peer, after });
+        timeline.forwarded = Some(Forwarded { peer, after });
         after
     });
     let forward = Forward {
@@ -203,7 +203,7 @@ async fn forward<R: Runtime>(
     if !may_try_another && !node.inspect().can_run(&call.function) {
         return Some(Err(refusal));
     }
-    recorder.note(|timeline| timeline.moved = None);
+    recorder.note(|timeline| timeline.forwarded = None);
     None
 }
 

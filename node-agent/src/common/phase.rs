@@ -9,7 +9,7 @@ pub(crate) enum Phase {
     Warming,
     /// Functions that warm later do not undo this, or each would take every node out of service.
     Ready,
-    /// Unready, but it still takes calls, and hands them to peers if it can.
+    /// Unready, but it still takes calls, and forwards them to peers if it can.
     Draining,
     /// Its port is closed.
     Closing,

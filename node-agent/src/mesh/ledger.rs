@@ -1,4 +1,4 @@
-//! The calls that are with peers at the moment, and counts of all that have moved.
+//! The calls that are with peers at the moment, and counts of all that were forwarded.
 
 #[cfg(test)]
 mod tests;

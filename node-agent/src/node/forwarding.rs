@@ -5,7 +5,7 @@ use std::{mem, sync::Arc, time::Duration};
 use corelane_proto::mesh::{Function, Offers};
 use corelane_scheduler::{
     CallKey, Request, RevisionId, Scheduler,
-    spill::{Answer, ExchangeId, Mode, MovedCall, Route, Spill, Step, Ticket},
+    spill::{Answer, ExchangeId, ForwardedCall, Mode, Route, Spill, Step, Ticket},
 };
 
 use super::call_table::Position;
@@ -103,9 +103,9 @@ impl Forwarding {
                 Decision::Offer(Exchange { id, peer, offers })
             }
             Step::Keep(ticket) => Decision::Keep(Position::Held(ticket)),
-            Step::Move { call, peer } => match call {
-                MovedCall::Held(ticket) => Decision::Forward(Position::Held(ticket), peer),
-                MovedCall::Queued(call) => Decision::Forward(Position::Queued(call), peer),
+            Step::Forward { call, peer } => match call {
+                ForwardedCall::Held(ticket) => Decision::Forward(Position::Held(ticket), peer),
+                ForwardedCall::Queued(call) => Decision::Forward(Position::Queued(call), peer),
             },
         })
     }

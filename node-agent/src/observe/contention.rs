@@ -42,7 +42,7 @@ struct Group {
 impl<'a> Contention<'a> {
     pub(super) fn new(call: &'a Record, deletions: Arc<Deletions>) -> Self {
         let rare = call.rare();
-        let waited = rare.moved.map_or(call.timings().queue, |it| it.after);
+        let waited = rare.forwarded.map_or(call.timings().queue, |it| it.after);
         Self {
             call,
             deletions,

@@ -35,7 +35,7 @@ pub(crate) struct Tally {
     pub(crate) failed_starts: u64,
 }
 
-/// Calls that have moved between this agent and its peers, since it started.
+/// Calls forwarded between this agent and its peers, since it started.
 pub(crate) struct MoveCounts {
     /// Sent to a peer.
     pub(crate) sent: u64,

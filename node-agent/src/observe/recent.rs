@@ -89,7 +89,7 @@ impl RecentCalls {
         if let Some(path) = &timeline.path {
             record.route = rings.routes.intern(path.path());
         }
-        if timeline.moved.is_some() {
+        if timeline.forwarded.is_some() {
             rings.relayed.remove(&timeline.id);
         }
         let ring = &mut rings.by_category[category as usize];

@@ -29,12 +29,12 @@ pub(crate) struct Timeline {
     pub(crate) from_peer: Option<Duration>,
     /// `None` if it never came to the queue.
     pub(crate) prospect: Option<Prospect>,
-    /// A peer's, if it moved. For a call that never started, all is `queue`.
+    /// A peer's, if it was forwarded. For a call that never started, all is `queue`.
     pub(crate) timings: Timings,
     /// If it ran here.
     pub(crate) run: Option<Run>,
     pub(crate) sandbox: Option<Arc<History>>,
-    pub(crate) moved: Option<Move>,
+    pub(crate) forwarded: Option<Forwarded>,
     /// The function's, if it began to answer.
     pub(crate) status: Option<StatusCode>,
     /// `None` if the answer was whole.
@@ -54,7 +54,7 @@ pub(crate) struct Run {
 }
 
 #[derive(Clone)]
-pub(crate) struct Move {
+pub(crate) struct Forwarded {
     pub(crate) peer: String,
     /// Since its arrival.
     pub(crate) after: Duration,
@@ -75,7 +75,7 @@ impl Timeline {
             timings: Timings::default(),
             run: None,
             sandbox: None,
-            moved: None,
+            forwarded: None,
             status: None,
             error: None,
             series: None,
@@ -96,7 +96,7 @@ impl Timeline {
     /// `None` if another node counts the call, or will: each is counted once in a cluster.
     pub(super) fn outcome(&self) -> Option<Outcome> {
         let error = self.error.as_ref();
-        let is_ours = if self.moved.is_some() {
+        let is_ours = if self.forwarded.is_some() {
             error.is_some_and(|it| !it.may_have_started() || matches!(it, CallError::PeerLost(_)))
         } else if self.from_peer.is_some() {
             // A refusal goes back, and the call may yet run elsewhere.
@@ -120,7 +120,7 @@ impl Timeline {
             self.end = Instant::now();
         }
         if self.run.is_none() && self.timings.total().is_zero() {
-            let left = self.moved.as_ref().map(|it| it.after);
+            let left = self.forwarded.as_ref().map(|it| it.after);
             self.timings.queue = left.unwrap_or(self.end - self.arrival);
         }
     }

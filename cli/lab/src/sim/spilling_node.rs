@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use corelane_scheduler::spill::{
-    Answer, ExchangeId, Load, Message, MovedCall, Route, Spill, Step, Ticket,
+    Answer, ExchangeId, ForwardedCall, Load, Message, Route, Spill, Step, Ticket,
 };
 
 use super::error::Error;
@@ -123,10 +123,10 @@ impl<'a> SpillingNode<'a> {
                         self.keep(index);
                     }
                 }
-                Step::Move { call, peer } => {
+                Step::Forward { call, peer } => {
                     let index = match call {
-                        MovedCall::Held(ticket) => self.held.remove(&ticket),
-                        MovedCall::Queued(call) => self.node.release(call),
+                        ForwardedCall::Held(ticket) => self.held.remove(&ticket),
+                        ForwardedCall::Queued(call) => self.node.release(call),
                     };
                     index
                         .into_iter()

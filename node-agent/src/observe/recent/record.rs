@@ -16,7 +16,7 @@ use crate::{
     common::call::{CallId, Timings, micros},
     observe::{
         history::History,
-        timeline::{Move, Timeline},
+        timeline::{Forwarded, Timeline},
     },
 };
 
@@ -55,7 +55,7 @@ pub(crate) struct Record {
 pub(in crate::observe) struct Rare {
     /// Its reason and its message.
     pub(in crate::observe) error: Option<(Reason, Box<str>)>,
-    pub(in crate::observe) moved: Option<Move>,
+    pub(in crate::observe) forwarded: Option<Forwarded>,
     pub(in crate::observe) from_peer: Option<Duration>,
     pub(in crate::observe) pauses: Option<(Duration, Duration)>,
     /// If the call was cold, or failed.
@@ -173,15 +173,16 @@ impl Rare {
             let kept = &message[..message.floor_char_boundary(KEPT_MESSAGE_BYTES)];
             (error.reason(), kept.into())
         });
-        let (moved, from_peer) = (timeline.moved.clone(), timeline.from_peer);
+        let (forwarded, from_peer) = (timeline.forwarded.clone(), timeline.from_peer);
         let pauses = timeline.run.and_then(|it| it.pauses);
         let has_failed = timeline.has_failed();
         let needs_sandbox = has_failed || timeline.timings.cold_start.is_some();
-        let has_any = needs_sandbox || moved.is_some() || from_peer.is_some() || pauses.is_some();
+        let has_any =
+            needs_sandbox || forwarded.is_some() || from_peer.is_some() || pauses.is_some();
         has_any.then(|| {
             Box::new(Self {
                 error,
-                moved,
+                forwarded,
                 from_peer,
                 pauses,
                 sandbox: timeline.sandbox.clone().filter(|_| needs_sandbox),

@@ -63,13 +63,13 @@ impl CallSpan {
             return;
         }
         let now = SystemTime::now();
-        match (&self.run, &timeline.moved) {
+        match (&self.run, &timeline.forwarded) {
             (Some(run), _) => {
                 let paused = timeline.timings.paused.as_secs_f64();
                 (run.span()).set_attribute(KeyValue::new("corelane.paused_seconds", paused));
                 run.span().end_with_timestamp(now);
             }
-            (None, Some(moved)) => self.part("queue", now.min(self.since + moved.after)),
+            (None, Some(forwarded)) => self.part("queue", now.min(self.since + forwarded.after)),
             (None, None) => self.part("queue", now),
         }
         let span = self.call.span();
@@ -106,7 +106,7 @@ fn attributes(timeline: &Timeline) -> impl Iterator<Item = KeyValue> {
         status.map(|it| KeyValue::new("http.response.status_code", it)),
         expected.map(|it| KeyValue::new("corelane.expected_seconds", it.as_secs_f64())),
         core.map(|it| KeyValue::new("corelane.core", i64::from(it))),
-        (timeline.moved.as_ref()).map(|it| KeyValue::new("corelane.peer", it.peer.clone())),
+        (timeline.forwarded.as_ref()).map(|it| KeyValue::new("corelane.peer", it.peer.clone())),
     ]
     .into_iter()
     .flatten()

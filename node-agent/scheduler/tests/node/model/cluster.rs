@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use corelane_model::Strategy;
 use corelane_scheduler::spill::{
-    Answer, ExchangeId, Message, MovedCall, Route, Spill, Step, Ticket,
+    Answer, ExchangeId, ForwardedCall, Message, Route, Spill, Step, Ticket,
 };
 use corelane_scheduler::{Action, CallKey, Config, Request, RevisionId, SandboxId};
 
@@ -282,10 +282,10 @@ impl Cluster {
                     .expect("one verdict for a ticket");
                 self.admit(at, call);
             }
-            Step::Move { call, peer } => {
+            Step::Forward { call, peer } => {
                 let call = match call {
-                    MovedCall::Held(ticket) => agent.held.remove(&ticket),
-                    MovedCall::Queued(call) => {
+                    ForwardedCall::Held(ticket) => agent.held.remove(&ticket),
+                    ForwardedCall::Queued(call) => {
                         assert!(agent.node.waiting.remove(&call).is_some(), "it has begun");
                         agent.calls.remove(&call)
                     }
