@@ -5,8 +5,12 @@ use std::{
     ptr,
 };
 
+use futures::FutureExt;
 use nix::{errno::Errno, libc, sched, sys::signal::Signal, unistd::Pid};
-use tokio::io::{Interest, unix::AsyncFd};
+use tokio::{
+    io::{Interest, unix::AsyncFd},
+    task::coop::unconstrained,
+};
 
 use crate::reactor;
 
@@ -50,6 +54,11 @@ impl Process {
     /// The first process of a PID namespace exits only after all the others.
     pub(crate) async fn exited(&self) {
         let _ = self.fd.readable().await;
+    }
+
+    /// It is true for all once `exited` has returned for any.
+    pub(crate) fn has_exited(&self) -> bool {
+        unconstrained(self.exited()).now_or_never().is_some()
     }
 }
 

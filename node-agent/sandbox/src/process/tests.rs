@@ -11,3 +11,18 @@ fn a_signal_is_handled_if_caught_or_blocked() {
     assert!(!handled("SigCgt", !0x4000));
     assert!(!handled("SigIgn", 0x4000));
 }
+
+#[tokio::test]
+async fn an_exit_that_one_has_seen_is_known_to_all() {
+    let mut child = tokio::process::Command::new("sleep")
+        .arg("inf")
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+    let process = Process::open(child.id().unwrap()).unwrap();
+    assert!(!process.has_exited());
+    process.signal(Signal::SIGKILL);
+    process.exited().await;
+    assert!(process.has_exited());
+    child.wait().await.unwrap();
+}

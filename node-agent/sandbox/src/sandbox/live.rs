@@ -117,7 +117,9 @@ impl Live {
     }
 
     pub(super) async fn kill(&self) {
-        self.killed.store(true, Ordering::Relaxed);
+        // Whoever sees it die may come here before `supervise` has looked for the cause.
+        self.killed
+            .fetch_or(!self.process.has_exited(), Ordering::Relaxed);
         // Its program would otherwise run from the thaw until its init has died.
         if !self.control.is_thawed() {
             let cgroup = self.cgroup.clone();
